@@ -1,0 +1,262 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// SecretSynchronizer turns kubeconfig Secrets into Argo CD cluster Secrets. It works only in a trusted namespace.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=kubeferry
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Registered",type=integer,JSONPath=`.status.registered`
+// +kubebuilder:printcolumn:name="Problems",type=integer,JSONPath=`.status.problems`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type SecretSynchronizer struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Spec SecretSynchronizerSpec `json:"spec,omitzero"`
+	// +optional
+	Status SecretSynchronizerStatus `json:"status,omitzero"`
+}
+
+// SecretSynchronizerList is a list of SecretSynchronizers.
+//
+// +kubebuilder:object:root=true
+type SecretSynchronizerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []SecretSynchronizer `json:"items"`
+}
+
+// SecretSynchronizerSpec says which Secrets to read, and how to register their clusters. Every field is optional.
+//
+// +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.source.tenants) && self.source.tenants) || !(has(self.adopt) && self.adopt)",message="adopt is refused with source.tenants: a tenant could take over any cluster Secret"
+// +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.source.tenants) && self.source.tenants) || !has(self.cluster) || ((!has(self.cluster.copyLabels) || size(self.cluster.copyLabels) == 0) && (!has(self.cluster.copyAnnotations) || size(self.cluster.copyAnnotations) == 0))",message="cluster.copyLabels and cluster.copyAnnotations are refused with source.tenants: a tenant could attract other teams' deployments"
+type SecretSynchronizerSpec struct {
+	// source picks the kubeconfig Secrets.
+	// +optional
+	Source KubeconfigSource `json:"source,omitzero"`
+
+	// cluster gives each cluster its name, address and metadata.
+	// +optional
+	Cluster ClusterTemplate `json:"cluster,omitzero"`
+
+	// argocd says which Argo CD gets the clusters, and on what terms.
+	// +optional
+	ArgoCD ArgoCD `json:"argocd,omitzero"`
+
+	// allow lets through kubeconfigs whose connection could be intercepted.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=3
+	// +optional
+	Allow []Allowance `json:"allow,omitempty"`
+
+	// adopt takes over someone else's cluster Secret for the same server, in place, keeping its names and labels.
+	// +optional
+	Adopt bool `json:"adopt,omitempty"`
+
+	// replicateTo copies each cluster Secret. Clusters are given by exact name only.
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:XValidation:rule="!has(self.clusters) || (has(self.clusters.names) && !has(self.clusters.matchLabels) && !has(self.clusters.matchExpressions) && self.clusters.names.all(n, n.matches('^[-.:/@_a-zA-Z0-9]+$')))",message="clusters must be given by exact name: whoever registers a cluster could otherwise attract the keys to all the others"
+	// +optional
+	ReplicateTo []Target `json:"replicateTo,omitempty"`
+
+	// deletion governs a source that is gone or no longer selected, and the deletion of this resource.
+	// +optional
+	Deletion Deletion `json:"deletion,omitzero"`
+
+	// suspend stops all writes. The outputs stay as they are.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+}
+
+// KubeconfigSource picks Secrets, and the kubeconfig and contexts in them.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.tenants) || !has(self.namespaces) || (has(self.namespaces.names) && !has(self.namespaces.matchLabels) && !has(self.namespaces.matchExpressions) && self.namespaces.names.all(n, n.matches('^[-a-z0-9]+$')))",message="tenants must be stated when namespaces are picked by pattern or label: true if people you do not trust can write Secrets there"
+type KubeconfigSource struct {
+	// namespaces picks the namespaces to look in. The default is the synchronizer's own.
+	// +optional
+	Namespaces *Selector `json:"namespaces,omitempty"`
+
+	// tenants says that those who can write the sources are not trusted. A cluster's name then starts with its source's namespace.
+	// +optional
+	Tenants *bool `json:"tenants,omitempty"`
+
+	// secrets picks Secrets by name and label. The default is every Secret that holds a kubeconfig.
+	// +optional
+	Secrets *Selector `json:"secrets,omitempty"`
+
+	// types limits the sources to these Secret types. The default is any type.
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	Types []corev1.SecretType `json:"types,omitempty"`
+
+	// key is the data key that holds the kubeconfig. By default it is found by content.
+	// +optional
+	Key DataKey `json:"key,omitempty"`
+
+	// contexts picks contexts, each of which gives one cluster. The default is the current context.
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Contexts []Pattern `json:"contexts,omitempty"`
+}
+
+// ClusterTemplate describes each registered cluster. name, server and the values of labels are Go templates.
+type ClusterTemplate struct {
+	// name is the cluster's name, made DNS-safe. The default is "{{ .Name }}". A registration keeps its first name.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// server overrides the kubeconfig's address.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Server string `json:"server,omitempty"`
+
+	// tlsServerName overrides the name that the server's certificate is checked against.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	TLSServerName string `json:"tlsServerName,omitempty"`
+
+	// labels are set on the cluster Secret. They win over copied labels.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// annotations are set on the cluster Secret. They win over copied annotations.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+
+	// copyLabels picks label keys to take from the source's namespace, then its owner, then the source; the last wins. The default is none.
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	CopyLabels []Pattern `json:"copyLabels,omitempty"`
+
+	// copyAnnotations picks annotation keys in the same way. The default is none.
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	CopyAnnotations []Pattern `json:"copyAnnotations,omitempty"`
+}
+
+// ArgoCD holds the settings of a cluster that are Argo CD's own.
+type ArgoCD struct {
+	// namespace is where the cluster Secrets go. The default is the operator's --argocd-namespace.
+	// +optional
+	Namespace NamespaceName `json:"namespace,omitempty"`
+
+	// project scopes the cluster to an AppProject. It is a Go template.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Project string `json:"project,omitempty"`
+
+	// namespaces limits Argo CD to these namespaces of the cluster.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=256
+	// +optional
+	Namespaces []NamespaceName `json:"namespaces,omitempty"`
+
+	// clusterResources lets Argo CD manage cluster-scoped objects although namespaces is set.
+	// +optional
+	ClusterResources bool `json:"clusterResources,omitempty"`
+
+	// shard pins the cluster to one application controller. Unset leaves the choice to Argo CD.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	Shard *int64 `json:"shard,omitempty"`
+
+	// onRecreate says what Argo CD is told when a cluster is recreated. The default is Refresh.
+	// +optional
+	OnRecreate RecreateAction `json:"onRecreate,omitempty"`
+}
+
+// RecreateAction is what is done to the Applications of a recreated cluster.
+//
+// +kubebuilder:validation:Enum=Refresh;Sync;None
+type RecreateAction string
+
+const (
+	// RecreateRefresh makes Argo CD compare the Applications at once. Those with selfHeal then deploy.
+	RecreateRefresh RecreateAction = "Refresh"
+	// RecreateSync also starts a sync of the Applications that are automated but lack selfHeal.
+	RecreateSync RecreateAction = "Sync"
+	// RecreateNone leaves the Applications to Argo CD's periodic resync.
+	RecreateNone RecreateAction = "None"
+)
+
+// Allowance lets through one kind of connection that is refused by default.
+//
+// +kubebuilder:validation:Enum=InsecureTLS;PlainHTTP;Proxy
+type Allowance string
+
+const (
+	// AllowInsecureTLS lets through insecure-skip-tls-verify.
+	AllowInsecureTLS Allowance = "InsecureTLS"
+	// AllowPlainHTTP lets through an http:// server.
+	AllowPlainHTTP Allowance = "PlainHTTP"
+	// AllowProxy lets through proxy-url.
+	AllowProxy Allowance = "Proxy"
+)
+
+// SecretSynchronizerStatus says which clusters are registered, and why others are not.
+type SecretSynchronizerStatus struct {
+	Observed `json:",inline"`
+
+	// registered counts the clusters whose cluster Secret is up to date.
+	// +optional
+	Registered int32 `json:"registered"`
+
+	// problems counts the entries that make Ready false.
+	// +optional
+	Problems int32 `json:"problems"`
+
+	// clusters lists up to 100 clusters and sources, problems first.
+	// +kubebuilder:validation:MaxItems=100
+	// +optional
+	Clusters []ClusterStatus `json:"clusters,omitempty"`
+
+	// copies is the state of what replicateTo asks for.
+	// +optional
+	Copies *CopiesStatus `json:"copies,omitempty"`
+}
+
+// ClusterStatus is the state of one cluster, or of a source that gives none.
+type ClusterStatus struct {
+	// name is the cluster's name in Argo CD.
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// source is the kubeconfig Secret, as namespace/name.
+	Source string `json:"source"`
+
+	// sourceVersion is the resourceVersion of the source that this entry describes.
+	// +optional
+	SourceVersion string `json:"sourceVersion,omitempty"`
+
+	// server is the address of the cluster's API server.
+	// +optional
+	Server string `json:"server,omitempty"`
+
+	// reason is Registered, or says why the cluster is not.
+	Reason Reason `json:"reason"`
+
+	// message gives the cause and the remedy of whatever is amiss.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// reachable says whether the cluster accepted the registered credential at the last probe. It is unset until the first.
+	// +optional
+	Reachable *bool `json:"reachable,omitempty"`
+
+	// credentialsExpirationTime is when the registered credential expires, if it tells.
+	// +optional
+	CredentialsExpirationTime *metav1.Time `json:"credentialsExpirationTime,omitempty"`
+}

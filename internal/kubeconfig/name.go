@@ -1,0 +1,44 @@
+package kubeconfig
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+var notInLabel = regexp.MustCompile(`[^-a-z0-9]+`)
+
+// ClusterName returns the name that Cluster API's label gives, or else the
+// Secret's name less what its producer added. It is not yet DNS-safe.
+func ClusterName(secret *corev1.Secret) string {
+	if name := secret.Labels[LabelClusterName]; name != "" {
+		return name
+	}
+	for _, suffix := range []string{"-admin-kubeconfig", "-user-kubeconfig", "-proxied-kubeconfig", "-kubeconfig"} {
+		if name, ok := strings.CutSuffix(secret.Name, suffix); ok && name != "" {
+			return name
+		}
+	}
+	for _, prefix := range []string{"kubeconfig-", vclusterPrefix} {
+		if name, ok := strings.CutPrefix(secret.Name, prefix); ok && name != "" {
+			return name
+		}
+	}
+	return secret.Name
+}
+
+// DNSSafe turns name into a DNS label, or into "" if nothing of it is left. A
+// label is returned as it is. A name that must be cut ends in a hash of the whole.
+func DNSSafe(name string) string {
+	label := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	if len(label) <= validation.DNS1123LabelMaxLength {
+		return label
+	}
+	sum := sha256.Sum256([]byte(name))
+	suffix := fmt.Sprintf("-%x", sum[:4])
+	return strings.TrimRight(label[:validation.DNS1123LabelMaxLength-len(suffix)], "-") + suffix
+}

@@ -1,0 +1,153 @@
+package kubeconfig
+
+import (
+	"net"
+	"net/netip"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	// bareScheme is what Crossplane writes until a cluster has an address.
+	bareScheme      = "https://"
+	maxServerLength = 2048
+)
+
+// hostName is ASCII only, because Go's HTTP client folds other spellings into
+// names that the check for the in-cluster address would not have seen.
+var hostName = regexp.MustCompile(`^[-_a-zA-Z0-9]+(\.[-_a-zA-Z0-9]+)*\.?$`)
+
+// serverFault is what was wrong with an address before it was made safe to
+// print. It holds for as long as Entry.Server is not replaced.
+type serverFault struct {
+	server string
+	err    error
+}
+
+// WithServer returns e with another address, tidied as the kubeconfig's own is.
+// VetEndpoint reports what was wrong with it.
+func (e Entry) WithServer(server string) Entry {
+	e.Server, e.serverFault = "", serverFault{}
+	u, ok := parseServer(withScheme(server))
+	switch {
+	case strings.TrimSpace(server) == bareScheme:
+		e.serverFault.err = e.origin.pending()
+	case strings.TrimSpace(server) == "":
+		e.serverFault.err = e.origin.invalid("context %s has no server; mend the kubeconfig, or set spec.cluster.server", quote(e.Context))
+	case !ok:
+		e.serverFault.err = e.malformedServer()
+	default:
+		e.Server = u.Scheme + "://" + strings.ReplaceAll(u.Host, "%", "%25") + strings.TrimRight(u.EscapedPath(), "/")
+		if u.User != nil {
+			e.serverFault = serverFault{e.Server, e.userinfo()}
+		}
+	}
+	return e
+}
+
+func (e Entry) vetServer() (*url.URL, error) {
+	if e.serverFault.err != nil && e.serverFault.server == e.Server {
+		return nil, e.serverFault.err
+	}
+	u, ok := parseServer(e.Server)
+	switch {
+	case !ok:
+		return nil, e.malformedServer()
+	case u.User != nil:
+		return nil, e.userinfo()
+	case inCluster(u.Hostname()):
+		return nil, e.origin.unsafe("the server of context %s is the in-cluster address, where Argo CD would deploy to its own cluster "+
+			"with its own account; set spec.cluster.server to an address that reaches the cluster from outside", quote(e.Context))
+	case strings.ContainsAny(e.Server, "?#"):
+		return nil, e.malformedServer()
+	}
+	return u, nil
+}
+
+func (e Entry) malformedServer() error {
+	return e.origin.invalid("the server of context %s is not of the form https://host[:port][/path]; mend it, or set spec.cluster.server", quote(e.Context))
+}
+
+func (e Entry) userinfo() error {
+	return e.origin.unsafe("the server of context %s has a user or password in its URL, where Argo CD would show it; move it to the kubeconfig's user", quote(e.Context))
+}
+
+func withScheme(server string) string {
+	server = strings.TrimSpace(server)
+	if addr, err := netip.ParseAddr(server); err == nil && addr.Is6() {
+		server = "[" + server + "]"
+	}
+	if !strings.Contains(server, "://") {
+		return bareScheme + server
+	}
+	return server
+}
+
+func parseServer(server string) (*url.URL, bool) {
+	u, err := url.Parse(server)
+	if err != nil || len(server) > maxServerLength || defaultPort(u.Scheme) == "" || !validHost(u) {
+		return nil, false
+	}
+	// A password with a slash or the like in it ends the host early, and would pass for a port and a path.
+	return u, !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")
+}
+
+func validHost(u *url.URL) bool {
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) || strings.HasSuffix(u.Host, ":") {
+		return false
+	}
+	if strings.HasPrefix(u.Host, "[") {
+		addr, err := netip.ParseAddr(u.Hostname())
+		return err == nil && (addr.Zone() == "" || hostName.MatchString(addr.Zone()))
+	}
+	return hostName.MatchString(u.Hostname())
+}
+
+func validProxy(proxy string) bool {
+	u, err := url.Parse(proxy)
+	return err == nil && slices.Contains([]string{"http", "https", "socks5"}, u.Scheme) && validHost(u)
+}
+
+func defaultPort(scheme string) string {
+	switch scheme {
+	case "https":
+		return "443"
+	case "http":
+		return "80"
+	}
+	return ""
+}
+
+// inCluster reports whether a pod would resolve host to its own cluster's API server.
+func inCluster(host string) bool {
+	host = strings.TrimSuffix(strings.ToLower(host), ".") + "."
+	return host == "kubernetes." || host == "kubernetes.default." || strings.HasPrefix(host, "kubernetes.default.svc.")
+}
+
+// CanonicalServer returns a form of server that is equal for all spellings of
+// one address. It folds the host's case, a default port, userinfo, the query and
+// a trailing slash, but keeps the path, by which Rancher tells clusters apart.
+func CanonicalServer(server string) string {
+	u, err := url.Parse(withScheme(server))
+	if err != nil || u.Host == "" {
+		return strings.TrimRight(strings.TrimSpace(server), "/")
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
+	if addr, err := netip.ParseAddr(host); err == nil {
+		host = addr.Unmap().String()
+	}
+	port := strings.TrimLeft(u.Port(), "0")
+	if port == defaultPort(u.Scheme) {
+		port = ""
+	}
+	canonical := url.URL{
+		Scheme: u.Scheme,
+		Host:   strings.TrimSuffix(net.JoinHostPort(host, port), ":"),
+		Path:   strings.TrimSuffix(path.Clean("/"+u.Path), "/"),
+	}
+	return canonical.String()
+}

@@ -55,7 +55,6 @@ type Shape struct {
 	Keys []KeyMapping `json:"keys,omitempty"`
 
 	// type is the type of a copied Secret. The default is the source's.
-	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Type corev1.SecretType `json:"type,omitempty"`
 

@@ -1,0 +1,5 @@
+# The CustomResourceDefinitions alone. `make generate` writes them from api/.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - kubeferry.dev_secretsynchronizers.yaml

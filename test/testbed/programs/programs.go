@@ -52,6 +52,9 @@ var (
 	argoCD = &pin{"argocd", "github.com/argoproj/argo-cd/v2", func(string) string { return "-s -w" }}
 )
 
+// Name returns the name of the program's file.
+func (p Program) Name() string { return p.name }
+
 // Path returns where the program is, and builds it if need be, with progress on
 // standard error. A program of the same name in $KUBEBUILDER_ASSETS is used instead.
 func (p Program) Path(ctx context.Context) (string, error) {

@@ -1,0 +1,66 @@
+# Needs only Go, git and make.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# Flags for go test, such as TESTFLAGS='-run Recreat -v'.
+TESTFLAGS ?=
+
+BIN := $(CURDIR)/bin
+# The modules that hold Go code, and those that only pin programs.
+CODE_MODULES := . test/argocd
+PIN_MODULES := test/kubernetes test/tools
+GENERATED := api/*/zz_generated.*.go config/crd/*.yaml
+
+# $(call each,MODULES,COMMAND) runs a command in each module, and stops at the first failure.
+each = for module in $(1); do (cd $$module && $(2)) || exit; done
+
+.DEFAULT_GOAL := help
+.PHONY: help build demo test test-quick programs lint fmt vet generate check-generated clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build bin/kubeferry
+	go build -ldflags '-X kubeferry.dev/kubeferry/internal/version.Version=$(VERSION)' -o bin/kubeferry ./cmd/kubeferry
+
+demo: ## Watch a cluster being registered, copied and recreated, on real API servers
+	@go run ./test/testbed/cmd/prebuild etcd kube-apiserver kubectl kubeferry
+	@go build -o bin/demo ./test/demo
+	@KUBEFERRY_BINARY='$(BIN)/kubeferry' exec bin/demo
+
+# Go's test cache cannot see the binary and manifests that tests run, hence -count=1.
+test: export KUBEFERRY_BINARY := $(BIN)/kubeferry
+test: programs build ## Run every test, against real Kubernetes and Argo CD
+	$(call each,$(CODE_MODULES),go test -count=1 -timeout 30m $(TESTFLAGS) ./...)
+
+test-quick: ## Run the tests that need no cluster
+	go test $(TESTFLAGS) $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
+		awk '!/kubeferry\/test\// {print $$1}')
+
+programs: ## Build etcd, Kubernetes and Argo CD into the user's cache folder, once
+	go run ./test/testbed/cmd/prebuild
+
+lint: bin/golangci-lint ## Lint every module, tests included
+	$(call each,$(CODE_MODULES),'$(BIN)/golangci-lint' run --allow-serial-runners)
+
+fmt: bin/golangci-lint ## Format the code
+	$(call each,$(CODE_MODULES),'$(BIN)/golangci-lint' fmt)
+
+vet: ## Run go vet in every module
+	$(call each,$(CODE_MODULES),go vet ./...)
+
+generate: bin/controller-gen ## Write the deep copies and CRDs from api/
+	bin/controller-gen object crd paths=./api/... output:crd:dir=config/crd
+
+check-generated: bin/controller-gen ## Fail if a generated file or a go.mod is stale
+	@before=$$(cksum $(GENERATED)) && $(MAKE) --no-print-directory generate && \
+		[ "$$before" = "$$(cksum $(GENERATED))" ] || \
+		{ echo 'Generated files were stale: run make generate, and commit the result.' >&2; exit 1; }
+	$(call each,$(CODE_MODULES) $(PIN_MODULES),go mod tidy -diff)
+
+clean: ## Remove bin/
+	rm -rf bin
+
+bin/controller-gen: PACKAGE := sigs.k8s.io/controller-tools/cmd/controller-gen
+bin/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+bin/controller-gen bin/golangci-lint: test/tools/go.mod test/tools/go.sum
+	go build -C test/tools -o '$(CURDIR)/$@' $(PACKAGE)

@@ -1,0 +1,191 @@
+// Package argocd runs a real Argo CD against a testbed cluster: the repo server, the application
+// controller and the ApplicationSet controller, from the module that test/argocd pins.
+//
+// Its periodic resync is an hour, so whatever it deploys in a test, something has asked it to.
+package argocd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"kubeferry.dev/kubeferry/test/testbed"
+	"kubeferry.dev/kubeferry/test/testbed/process"
+	"kubeferry.dev/kubeferry/test/testbed/programs"
+)
+
+// Namespace is where Argo CD looks for clusters and Applications.
+const Namespace = "argocd"
+
+// logLines is how much of each log a failed test shows.
+const logLines = 40
+
+const settings = `
+apiVersion: v1
+kind: Namespace
+metadata: {name: ` + Namespace + `}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: argocd-cm
+  namespace: ` + Namespace + `
+  labels: {app.kubernetes.io/part-of: argocd}
+data:
+  cluster.inClusterEnabled: "false" # it runs in no pod
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: argocd-secret
+  namespace: ` + Namespace + `
+  labels: {app.kubernetes.io/part-of: argocd}
+stringData: {server.secretkey: unused}
+---
+apiVersion: argoproj.io/v1alpha1
+kind: AppProject
+metadata: {name: default, namespace: ` + Namespace + `}
+spec:
+  sourceRepos: ["*"]
+  destinations: [{server: "*", namespace: "*"}]
+  clusterResourceWhitelist: [{group: "*", kind: "*"}]
+`
+
+// ArgoCD is a running Argo CD.
+type ArgoCD struct {
+	dir       string
+	redis     *miniredis.Miniredis
+	processes []*process.Process
+}
+
+// New starts an Argo CD that lasts as long as the test, and shows its logs if the test fails.
+func New(t testing.TB, hub *testbed.Cluster) *ArgoCD {
+	t.Helper()
+	a, err := Start(t.Context(), hub)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		assert.NoError(t, a.Close())
+		if t.Failed() {
+			for _, p := range a.processes {
+				t.Logf("the log of %s ends:\n%s", p.Name(), process.Tail(p.Logs(), logLines))
+			}
+		}
+	})
+	return a
+}
+
+// Start installs Argo CD in hub, with a project "default" that allows everything, and runs it. The caller closes it.
+func Start(ctx context.Context, hub *testbed.Cluster) (*ArgoCD, error) {
+	dir, err := os.MkdirTemp("", "kubeferry-argocd-")
+	if err != nil {
+		return nil, err
+	}
+	a := &ArgoCD{dir: dir, redis: miniredis.NewMiniRedis()}
+	if err := errors.Join(a.install(ctx, hub), a.redis.Start()); err != nil {
+		return nil, errors.Join(err, a.Close())
+	}
+	if err := a.run(ctx); err != nil {
+		return nil, errors.Join(err, a.Close())
+	}
+	return a, nil
+}
+
+// Close ends Argo CD's processes and removes its files. What it put in the hub stays.
+func (a *ArgoCD) Close() error {
+	for _, p := range a.processes {
+		p.Kill()
+	}
+	a.redis.Close()
+	return os.RemoveAll(a.dir)
+}
+
+func (a *ArgoCD) install(ctx context.Context, hub *testbed.Cluster) error {
+	if err := InstallCRDs(ctx, hub); err != nil {
+		return err
+	}
+	if err := hub.Apply(ctx, settings); err != nil {
+		return err
+	}
+	// Argo CD takes its namespace from the current context.
+	kubeconfig, err := clientcmd.LoadFromFile(hub.KubeconfigPath())
+	if err != nil {
+		return err
+	}
+	kubeconfig.Contexts[kubeconfig.CurrentContext].Namespace = Namespace
+	return clientcmd.WriteToFile(*kubeconfig, a.path("kubeconfig"))
+}
+
+func (a *ArgoCD) run(ctx context.Context) error {
+	repoPort, err := process.FreePort()
+	if err != nil {
+		return err
+	}
+	repoServer := process.Address(repoPort)
+
+	repo, err := a.launch(ctx, "argocd-repo-server",
+		"--address=127.0.0.1", "--port="+strconv.Itoa(repoPort), "--disable-tls",
+		"--metrics-address=127.0.0.1", "--metrics-port=0",
+		"--redis="+a.redis.Addr(),
+	)
+	if err != nil {
+		return err
+	}
+	if err := repo.WaitReady(ctx, process.Listening(repoServer)); err != nil {
+		return err
+	}
+	_, applicationsErr := a.launch(ctx, "argocd-application-controller",
+		"--repo-server="+repoServer, "--repo-server-plaintext",
+		"--redis="+a.redis.Addr(),
+		"--commit-server="+process.Address(1), // never called; the default is a Service's name
+		"--metrics-port=0",
+		"--app-resync=3600",
+	)
+	_, setsErr := a.launch(ctx, "argocd-applicationset-controller",
+		"--argocd-repo-server="+repoServer, "--repo-server-plaintext",
+		"--metrics-addr=0", "--probe-addr=0", "--webhook-addr="+process.Address(0),
+		"--enable-scm-providers=false",
+	)
+	return errors.Join(applicationsErr, setsErr)
+}
+
+func (a *ArgoCD) launch(ctx context.Context, name string, flags ...string) (*process.Process, error) {
+	path, err := programs.ArgoCD.Path(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := process.Start(process.Spec{
+		Name: name,
+		Path: path,
+		Args: flags,
+		Env:  append(a.environment(), "ARGOCD_BINARY_NAME="+name),
+		Dir:  a.dir,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("running Argo CD: %w", err)
+	}
+	a.processes = append(a.processes, p)
+	return p, nil
+}
+
+func (a *ArgoCD) environment() []string {
+	return []string{
+		"PATH=" + os.Getenv("PATH"), // for git
+		"HOME=" + a.dir,
+		"TMPDIR=" + a.dir,
+		"KUBECONFIG=" + a.path("kubeconfig"),
+		"ARGOCD_ASK_PASS_SOCK=" + a.path("ask-pass.sock"),
+		"ARGOCD_GPG_ENABLED=false",
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
+}
+
+func (a *ArgoCD) path(name string) string { return filepath.Join(a.dir, name) }

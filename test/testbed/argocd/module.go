@@ -1,0 +1,61 @@
+package argocd
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"kubeferry.dev/kubeferry/test/testbed"
+	"kubeferry.dev/kubeferry/test/testbed/programs"
+)
+
+const module = "github.com/argoproj/argo-cd/v2"
+
+// InstallCRDs adds Argo CD's kinds to a cluster, and waits until they are served. It starts no controller.
+func InstallCRDs(ctx context.Context, cluster *testbed.Cluster) error {
+	out, err := goInPinningModule(ctx, "mod", "download", "-json", module)
+	if err != nil {
+		return err
+	}
+	var download struct{ Dir string }
+	if err := json.Unmarshal(out, &download); err != nil {
+		return fmt.Errorf("finding the folder of %s: %w", module, err)
+	}
+	// Server-side, because the ApplicationSet's schema is too long for kubectl's last-applied annotation.
+	if _, err := cluster.Kubectl(ctx, "apply", "--server-side", "-k", filepath.Join(download.Dir, "manifests", "crds")); err != nil {
+		return err
+	}
+	return cluster.WaitForCRDs(ctx)
+}
+
+// BuildJudge brings bin/argocd-judge up to date with test/argocd/judge, and returns its path.
+func BuildJudge(ctx context.Context) (string, error) {
+	root, err := programs.Root()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(root, "bin", "argocd-judge")
+	_, err = goInPinningModule(ctx, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./judge")
+	return path, err
+}
+
+func goInPinningModule(ctx context.Context, args ...string) ([]byte, error) {
+	root, err := programs.Root()
+	if err != nil {
+		return nil, err
+	}
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir = filepath.Join(root, "test", "argocd")
+	cmd.Env = append(os.Environ(), "GOWORK=off")
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w: %s%s", cmd, err, out, &stderr)
+	}
+	return out, nil
+}

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,9 +12,8 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/selector"
 )
-
-const maxPatternLength = 1000
 
 var (
 	allowances = []string{string(v1alpha1.AllowInsecureTLS), string(v1alpha1.AllowPlainHTTP), string(v1alpha1.AllowProxy)}
@@ -134,11 +132,7 @@ func (f convertFlags) conversion() (*conversion, error) {
 		c.allow = append(c.allow, v1alpha1.Allowance(allowances[i]))
 	}
 	for _, text := range f.contexts {
-		pattern, err := newContextPattern(text)
-		if err != nil {
-			return nil, err
-		}
-		c.contexts = append(c.contexts, pattern)
+		c.contexts = append(c.contexts, newContextPattern(text))
 	}
 	if len(c.contexts) > 0 {
 		c.query.Contexts = c.picks
@@ -148,27 +142,26 @@ func (f convertFlags) conversion() (*conversion, error) {
 
 // contextPattern is one --context: a name as it is, or a pattern for whole names.
 type contextPattern struct {
-	text string
-	// expression is nil if text can only be a name.
-	expression *regexp.Regexp
-	matched    bool
+	text     string
+	patterns selector.Patterns
+	// fault says why text can only be a name.
+	fault   error
+	matched bool
 }
 
-func newContextPattern(text string) (*contextPattern, error) {
-	if len(text) > maxPatternLength {
-		return nil, fmt.Errorf("--context is longer than the limit of %d characters; repeat the flag instead", maxPatternLength)
-	}
+func newContextPattern(text string) *contextPattern {
 	pattern := &contextPattern{text: strings.TrimSpace(text)}
-	source := pattern.text
-	if source == "*" {
-		source = ".*"
-	}
-	if _, err := regexp.Compile(source); err == nil {
-		pattern.expression, _ = regexp.Compile("^(?:" + source + ")$")
-	}
-	return pattern, nil
+	pattern.patterns, pattern.fault = selector.Compile(pattern.text)
+	return pattern
 }
 
 func (p *contextPattern) matches(name string) bool {
-	return name == p.text || p.expression != nil && p.expression.MatchString(name)
+	return name == p.text || p.patterns.Matches(name)
+}
+
+func (p *contextPattern) unmatched() error {
+	if p.fault != nil {
+		return refusal.New(v1alpha1.ReasonInvalidSpec, "--context %.100q matches no context: %v", p.text, p.fault)
+	}
+	return refusal.New(v1alpha1.ReasonInvalidSpec, "--context %.100q matches no context; give a whole name, or a pattern such as prod-.*", p.text)
 }

@@ -63,7 +63,7 @@ func (c *conversion) add(in input) {
 		case kind == "":
 			c.notes = append(c.notes, in.name+": a document has no kind, and is not a kubeconfig")
 		default:
-			c.notes = append(c.notes, fmt.Sprintf("%s: %.100s %.100q is not a Secret", in.name, kind, object.Object("metadata").String("name")))
+			c.notes = append(c.notes, fmt.Sprintf("%s: a document has the kind %.100q, not Secret or Config", in.name, kind))
 		}
 		if errors.Is(err, kubeconfig.ErrNotKubeconfig) {
 			c.notes = append(c.notes, err.Error())
@@ -139,7 +139,7 @@ func (c *conversion) secrets() []corev1.Secret {
 func (c *conversion) checkFlags() error {
 	for _, pattern := range c.contexts {
 		if !pattern.matched && len(c.refusals) == 0 {
-			return refusal.New(v1alpha1.ReasonInvalidSpec, "--context %q matches no context; give a whole name, or a pattern such as prod-.*", pattern.text)
+			return pattern.unmatched()
 		}
 	}
 	differs := func(other candidate) bool {

@@ -136,5 +136,8 @@ func (f *file) inline(field, path string, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, f.origin.invalid("the file that %s names cannot be read: %v; mend the path", field, err)
 	}
-	return manifest.Text(content), nil
+	if field == "tokenFile" {
+		return manifest.Text(content), nil
+	}
+	return pemBytes(content), nil
 }

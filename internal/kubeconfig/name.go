@@ -6,11 +6,15 @@ import (
 	"regexp"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-var notInLabel = regexp.MustCompile(`[^-a-z0-9]+`)
+var (
+	accents    = regexp.MustCompile(`\p{Mn}`)
+	notInLabel = regexp.MustCompile(`[^-a-z0-9]+`)
+)
 
 // ClusterName returns the name that Cluster API's label gives, or else the
 // Secret's name less what its producer added. It is not yet DNS-safe.
@@ -34,6 +38,7 @@ func ClusterName(secret *corev1.Secret) string {
 // DNSSafe turns name into a DNS label, or into "" if nothing of it is left. A
 // label is returned as it is. A name that must be cut ends in a hash of the whole.
 func DNSSafe(name string) string {
+	name = accents.ReplaceAllString(norm.NFKD.String(name), "")
 	label := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(name), "-"), "-")
 	if len(label) <= validation.DNS1123LabelMaxLength {
 		return label

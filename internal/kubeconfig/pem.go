@@ -10,7 +10,8 @@ import (
 
 const pemBegin = "-----BEGIN"
 
-// pemBytes takes the layers of base64 off PEM. Anything else comes back as it was, for vetting to refuse.
+// pemBytes takes the layers of base64 off PEM and tidies its lines, so that one
+// certificate is always the same bytes. Anything else comes back as it was, for vetting to refuse.
 func pemBytes(value []byte) []byte {
 	value = manifest.Text(value)
 	if len(bytes.TrimSpace(value)) == 0 {
@@ -24,7 +25,11 @@ func pemBytes(value []byte) []byte {
 		}
 		text = manifest.Text(decoded)
 	}
-	return text
+	var tidied []byte
+	for line := range bytes.Lines(bytes.TrimSpace(text)) {
+		tidied = append(append(tidied, bytes.TrimSpace(line)...), '\n')
+	}
+	return tidied
 }
 
 // certificates returns the certificates in data, or none if a block is unfinished.

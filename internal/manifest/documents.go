@@ -24,6 +24,8 @@ var (
 	errTooDeep = fmt.Errorf("it nests deeper than the limit of %d levels", maxDepth)
 	errAliases = fmt.Errorf("its YAML aliases expand by more than the limit of %d MiB", maxGrowth>>20)
 	lineNumber = regexp.MustCompile(`^yaml: (line \d+):`)
+	// commentLine cannot be part of a JSON string, which has no line breaks.
+	commentLine = regexp.MustCompile(`(?m)^[ \t]*(//|#).*`)
 )
 
 // Object is a YAML or JSON mapping. Its values are Objects, lists ([]any),
@@ -67,8 +69,16 @@ func Documents(text []byte, maxValues int) ([]any, error) {
 }
 
 // jsonDocuments reads the JSON that is not YAML: values one after another, as
-// jq prints them, and escaped surrogate pairs. It leaves it to the YAML parser to explain a fault.
+// jq prints them, lines of // comments, and escaped surrogate pairs. It leaves it
+// to the YAML parser to explain a fault.
 func jsonDocuments(text []byte) ([]any, bool) {
+	start := bytes.TrimSpace(text)
+	if len(start) == 0 || !strings.Contains("{[/", string(start[:1])) {
+		return nil, false
+	}
+	if !json.Valid(text) {
+		text = commentLine.ReplaceAll(text, nil)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	var documents []any
@@ -122,7 +132,7 @@ func yamlDocuments(text []byte, budget int) ([]any, error) {
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, text)
 		}
 		for _, node := range root.Content {
 			document, err := expansion.value(node, 0)
@@ -137,14 +147,32 @@ func yamlDocuments(text []byte, budget int) ([]any, error) {
 }
 
 // syntaxError keeps only the line number of a parser's error, since the rest may quote the input.
-func syntaxError(err error) error {
+func syntaxError(err error, text []byte) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return errTooDeep
 	}
+	message := "it is not valid YAML or JSON"
 	if match := lineNumber.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("it is not valid YAML or JSON near %s", match[1])
+		message += " near " + match[1]
 	}
-	return errors.New("it is not valid YAML or JSON")
+	return errors.New(message + pasteDamage(text))
+}
+
+// pasteDamage names the first thing that an editor or a web page may have added, and that is hard to see.
+func pasteDamage(text []byte) string {
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		switch {
+		case bytes.HasPrefix(line, []byte("```")):
+			return fmt.Sprintf(" (line %d is a Markdown fence)", number)
+		case bytes.Contains(line, []byte("\u00a0")):
+			return fmt.Sprintf(" (line %d has a no-break space)", number)
+		case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) && !bytes.HasPrefix(text, []byte("{")):
+			return fmt.Sprintf(" (line %d is indented with a tab)", number)
+		}
+	}
+	return ""
 }
 
 // expansion resolves aliases and merge keys until its budget of bytes is spent.

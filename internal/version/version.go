@@ -1,18 +1,16 @@
 // Package version says which kubeferry this is.
 package version
 
-import (
-	"runtime/debug"
-)
+import "runtime/debug"
 
-// version is set by -ldflags "-X kubeferry.dev/kubeferry/internal/version.version=v1.2.3".
-var version string
+// Version is for the linker's -X flag to set. Read it through String.
+var Version string
 
 // String returns the version given to the linker, or else the one that Go
 // recorded from the module or the git checkout, or else "devel".
 func String() string {
-	if version != "" {
-		return version
+	if Version != "" {
+		return Version
 	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version

@@ -47,7 +47,7 @@ func TestACutAtAnyByteGivesTheWholeEntryOrNone(t *testing.T) {
 			s := secret("demo", "Opaque", values)
 			whole, text := only(t, s), s.Data["kubeconfig"]
 			require.NoError(t, whole.Vet(nil))
-			for n := range len(text) {
+			for n := range text {
 				s.Data["kubeconfig"] = text[:n]
 				entries, err := kubeconfig.Find(s, kubeconfig.Query{})
 				require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "cut at %d", n)

@@ -27,7 +27,8 @@ func Find(secret *corev1.Secret, q Query) ([]Entry, error) {
 		return nil, from.notKubeconfig("it holds no kubeconfig (%s)", keysOf(secret))
 	}
 
-	key, found := q.Key, false
+	key := q.Key
+	var found bool
 	if key == "" {
 		key, found = bestKey(secret)
 	} else {

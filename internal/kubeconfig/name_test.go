@@ -32,7 +32,7 @@ func TestDNSSafe(t *testing.T) {
 	for name, want := range map[string]string{
 		"a--b":                                "a--b",
 		"arn:aws:eks:eu-west-1:1:cluster/Big": "arn-aws-eks-eu-west-1-1-cluster-big",
-		" admin@prod.example_":                "admin-prod-example",
+		"_admin@prod.example_":                "admin-prod-example",
 		"Z\u00fcrich":                         "zurich",
 		"Zu\u0308rich":                        "zurich",
 		"集群":                                  "",

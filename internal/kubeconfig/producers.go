@@ -16,7 +16,8 @@ const (
 	LabelArgoCDSecretType = "argocd.argoproj.io/secret-type"
 
 	typeCrossplane corev1.SecretType = "connection.crossplane.io/v1alpha1"
-	vclusterPrefix                   = "vc-"
+
+	vclusterPrefix = "vc-"
 )
 
 // Claims reports whether secret claims to be a kubeconfig: by its content or,

@@ -73,7 +73,7 @@ func Documents(text []byte, maxValues int) ([]any, error) {
 // to the YAML parser to explain a fault.
 func jsonDocuments(text []byte) ([]any, bool) {
 	start := bytes.TrimSpace(text)
-	if len(start) == 0 || !strings.Contains("{[/", string(start[:1])) {
+	if len(start) == 0 || !bytes.ContainsAny(start[:1], "{[/") {
 		return nil, false
 	}
 	if !json.Valid(text) {

@@ -1,0 +1,115 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/test/testbed"
+	"kubeferry.dev/kubeferry/test/testbed/argocd"
+)
+
+// applicationSet lacks preserveResourcesOnDeletion, so that any slip of the operator's costs the workload.
+const applicationSet = `{
+	goTemplate: true,
+	generators: [{clusters: {selector: {matchLabels: {env: prod}}}}],
+	template: {
+		metadata: {name: "{{ .name }}-%[1]s"},
+		spec: {
+			project: default,
+			source: {repoURL: %[2]q, targetRevision: HEAD, path: %[1]s},
+			destination: {name: "{{ .name }}", namespace: default},
+			syncPolicy: {automated: {selfHeal: %[3]t}}}}}`
+
+// Each step builds on the one before. All judge by the workload, since an Application stays Synced over an empty cluster.
+func TestRealArgoCD(t *testing.T) {
+	t.Parallel()
+
+	// Each ConfigMap has an ApplicationSet, a folder in git and an Application to itself.
+	const healing, waiting = "with-self-heal", "without-self-heal"
+
+	s := newPrivateScene(t, testbed.Options{})
+	s.argocd = argocd.Namespace
+	workload := testbed.NewCluster(t, testbed.Options{Controllers: true}) // Argo CD's deletes need a garbage collector
+	files := map[string]string{}
+	for _, name := range []string{healing, waiting} {
+		files[name+"/configmap.yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\n"
+	}
+	repository, err := argocd.New(t, s.hub.Cluster).NewRepository(t.Context(), files)
+	require.NoError(t, err)
+	for name, selfHeal := range map[string]bool{healing: true, waiting: false} {
+		key := client.ObjectKey{Namespace: s.argocd, Name: name}
+		s.create(s.manifest(argoCDAPIVersion, "ApplicationSet", key, fmt.Sprintf(applicationSet, name, repository, selfHeal)))
+	}
+
+	t.Log("a registered cluster is deployed to")
+	r := s.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), `cluster: {labels: {env: prod}}`)
+	s.awaitDeployed(workload, healing, waiting)
+	s.awaitIncarnation(r.sync, workload, 1)
+	applications := s.applicationUIDs()
+	require.Len(t, applications, 2)
+
+	t.Log("recreated on a new port, it gets what heals itself")
+	require.NoError(t, workload.Recreate(t.Context(), testbed.NewPort))
+	s.rewrite(r.source, string(workload.TokenKubeconfig()))
+	s.awaitDeployed(workload, healing)
+	s.awaitIncarnation(r.sync, workload, 2)
+
+	t.Log("recreated on the same port with a new CA, and with onRecreate: Sync, it gets both")
+	s.patch(r.sync, `spec: {argocd: {onRecreate: Sync}}`)
+	require.NoError(t, workload.Recreate(t.Context(), testbed.NewCA))
+	s.rewrite(r.source, string(workload.TokenKubeconfig()))
+	deployed := s.awaitDeployed(workload, healing, waiting)
+	s.awaitIncarnation(r.sync, workload, 3)
+
+	t.Log("deleting and remaking the source deletes no Application and no workload")
+	s.delete(r.source)
+	s.awaitDeadline("demo")
+	s.catchUp()
+	s.awaitEntry(r.sync, s.source(r.source.Name, parseKubeconfig(t, workload.TokenKubeconfig())), v1alpha1.ReasonRegistered)
+	assert.Equal(t, r.output.UID, s.awaitIncarnation(r.sync, workload, 3).UID)
+	assert.Equal(t, applications, s.applicationUIDs())
+	assert.Equal(t, deployed, s.awaitDeployed(workload, healing, waiting))
+
+	t.Log("which means something, because taking the label off does delete them")
+	s.patch(r.sync, `spec: {cluster: {labels: {env: retired}}}`)
+	s.eventually(func(c *assert.CollectT) {
+		err := workload.Client.Get(t.Context(), client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: healing}, &corev1.ConfigMap{})
+		assert.True(c, apierrors.IsNotFound(err), "the ConfigMap is not gone (%v)", err)
+	})
+}
+
+// awaitDeployed waits for ConfigMaps in a workload cluster, and returns their UIDs.
+func (s *scene) awaitDeployed(workload *testbed.Cluster, names ...string) (uids []types.UID) {
+	s.t.Helper()
+	s.eventually(func(c *assert.CollectT) {
+		uids = nil
+		for _, name := range names {
+			var configMap corev1.ConfigMap
+			require.NoError(c, workload.Client.Get(s.t.Context(), client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: name}, &configMap))
+			uids = append(uids, configMap.UID)
+		}
+	})
+	return uids
+}
+
+// applicationUIDs leaves out Applications that are being deleted.
+func (s *scene) applicationUIDs() (uids []types.UID) {
+	s.t.Helper()
+	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: argoCDAPIVersion, Kind: "ApplicationList"}}
+	require.NoError(s.t, s.hub.Client.List(s.t.Context(), &list, client.InNamespace(s.argocd)))
+	for _, app := range list.Items {
+		if app.DeletionTimestamp == nil {
+			uids = append(uids, app.UID)
+		}
+	}
+	return uids
+}

@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kubeferry.dev/kubeferry/internal/argocd"
+)
+
+// The judge only says what Argo CD would run. Without -dial it runs nothing.
+func TestArgoCDUnderstandsCloudLogins(t *testing.T) {
+	t.Parallel()
+
+	for name, tc := range map[string]struct {
+		config     argocd.Config
+		understood string
+		command    []string
+	}{
+		"awsAuthConfig": {
+			argocd.Config{AWSAuthConfig: &argocd.AWSAuthConfig{ClusterName: "eks", RoleARN: "arn:role", Profile: "prod"}},
+			`{"tlsClientConfig": {"insecure": false}, "awsAuthConfig": {"clusterName": "eks", "roleARN": "arn:role", "profile": "prod"}}`,
+			[]string{"argocd-k8s-auth", "aws", "--cluster-name", "eks", "--role-arn", "arn:role", "--profile", "prod"},
+		},
+		"execProviderConfig": {
+			argocd.Config{ExecProviderConfig: &argocd.ExecProviderConfig{
+				Command: "argocd-k8s-auth", Args: []string{"azure"}, Env: map[string]string{"AZURE_CLIENT_ID": "id"},
+				APIVersion: "client.authentication.k8s.io/v1beta1",
+			}},
+			`{"tlsClientConfig": {"insecure": false}, "execProviderConfig": {"command": "argocd-k8s-auth", "args": ["azure"],
+				"env": {"AZURE_CLIENT_ID": "id"}, "apiVersion": "client.authentication.k8s.io/v1beta1"}}`,
+			[]string{"argocd-k8s-auth", "azure"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			data, err := argocd.Encode(argocd.Cluster{Name: "demo", Server: nowhere, Config: tc.config})
+			require.NoError(t, err)
+			secret := newSecret("argocd", "cluster-demo", nil)
+			secret.Labels, secret.Data = map[string]string{secretTypeLabel: "cluster"}, data
+
+			v := judge(t, secret)
+			assert.JSONEq(t, tc.understood, string(v.Cluster.Config))
+			assert.Equal(t, tc.command, v.Exec)
+		})
+	}
+}

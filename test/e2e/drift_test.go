@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+)
+
+func TestDrift(t *testing.T) {
+	t.Parallel()
+
+	for name, drift := range map[string]string{
+		"a changed server":                `stringData: {server: "` + nowhere + `/drifted"}`,
+		"a changed name":                  `stringData: {name: drifted}`,
+		"a changed token":                 `stringData: {config: '{"bearerToken":"drifted","tlsClientConfig":{}}'}`,
+		"a malformed config":              `stringData: {config: "{"}`,
+		"a removed key":                   `data: {project: null}`,
+		"a removed label":                 `metadata: {labels: {env: null}}`,
+		"the label that cluster rm takes": `metadata: {labels: {` + secretTypeLabel + `: null}}`,
+	} {
+		run(t, name+" is repaired in place, and is no recreation", func(t *testing.T, s *scene) {
+			r := s.register(`{cluster: {labels: {env: prod}}, argocd: {project: team}}`)
+
+			s.patch(r.output.DeepCopy(), "%s", drift)
+			repaired := s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+				assert.Equal(c, r.output.Data, output.Data)
+				assert.Equal(c, r.output.Labels, output.Labels)
+			})
+			assert.Equal(t, r.output.UID, repaired.UID)
+			assert.Equal(t, "1", repaired.Annotations[v1alpha1.AnnotationIncarnation])
+		})
+	}
+
+	run(t, "a deleted output is made again", func(t *testing.T, s *scene) {
+		r := s.register(``)
+
+		s.delete(r.output)
+		assert.Equal(t, r.output.Data, s.output("demo").Data)
+	})
+
+	run(t, "what others add causes no write, and outlives one", func(t *testing.T, s *scene) {
+		r := s.register(``)
+
+		s.patch(r.output, `{stringData: {shard: "2"}, metadata: {
+			labels: {argocd.argoproj.io/kubernetes-version: "1.37"}, annotations: {managed-by: argocd.argoproj.io}}}`)
+		s.catchUp()
+		s.assertUntouched(r.output)
+
+		rotated := r.cluster.withNewToken()
+		s.rewrite(r.source, rotated.String())
+		output := s.awaitToken("demo", rotated.Token)
+		assert.Equal(t, "1.37", output.Labels["argocd.argoproj.io/kubernetes-version"])
+		assert.Equal(t, "argocd.argoproj.io", output.Annotations["managed-by"])
+		assert.Equal(t, "2", string(output.Data["shard"]))
+	})
+
+	run(t, "the same config in other bytes causes no write", func(t *testing.T, s *scene) {
+		r := s.register(``)
+
+		asArgoCDWrites := string(judge(t, r.output).Cluster.Config)
+		for _, config := range []string{asArgoCDWrites, " " + asArgoCDWrites + "\n"} {
+			s.patch(r.output, `stringData: {config: %q}`, config)
+			s.catchUp()
+			s.assertUntouched(r.output)
+		}
+	})
+}

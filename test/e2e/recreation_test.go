@@ -1,0 +1,97 @@
+package e2e
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/test/pki"
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+func TestRecreation(t *testing.T) {
+	t.Parallel()
+
+	otherCA := pki.NewCA("other").Cert
+	for name, tc := range map[string]struct {
+		change      func(*kubeconfig)
+		incarnation int
+	}{
+		"a new server is one":        {func(k *kubeconfig) { k.Server += "-2" }, 2},
+		"a new CA is one":            {func(k *kubeconfig) { k.CertificateAuthorityData = otherCA }, 2},
+		"both at once are one":       {func(k *kubeconfig) { k.Server, k.CertificateAuthorityData = k.Server+"-2", otherCA }, 2},
+		"a new token is none":        {func(*kubeconfig) {}, 1},
+		"a trailing slash is none":   {func(k *kubeconfig) { k.Server += "/" }, 1},
+		"a certificate more is none": {func(k *kubeconfig) { k.CertificateAuthorityData = slices.Concat(otherCA, fakeCA) }, 1},
+	} {
+		run(t, name, func(t *testing.T, s *scene) {
+			r := s.register(``)
+
+			next := r.cluster.withNewToken()
+			tc.change(&next)
+			s.rewrite(r.source, next.String())
+			s.awaitEntry(r.sync, r.source, v1alpha1.ReasonRegistered)
+			output := s.awaitToken("demo", next.Token)
+			assert.Equal(t, r.output.UID, output.UID)
+			assert.Equal(t, strconv.Itoa(tc.incarnation), output.Annotations[v1alpha1.AnnotationIncarnation])
+
+			if tc.incarnation > 1 {
+				assert.Contains(t, s.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated).Note, "demo")
+			} else {
+				events, err := s.events(r.sync)
+				require.NoError(t, err)
+				assert.NotContains(t, events, v1alpha1.ReasonClusterRecreated)
+			}
+		})
+	}
+
+	run(t, "the Event of a new server says that Argo CD keeps dialling the old one", func(t *testing.T, s *scene) {
+		r := s.register(``)
+
+		s.rewrite(r.source, fakeCluster().String())
+		assert.Contains(t, s.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated).Note, "restart")
+	})
+
+	run(t, "a new kube-system behind the same kubeconfig is one, and an outage is none", func(t *testing.T, s *scene) {
+		workload := testbed.NewCluster(t, testbed.Options{})
+		r := s.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), ``)
+		s.awaitIncarnation(r.sync, workload, 1)
+
+		workload.StopAPIServer()
+		s.awaitReachable(r.sync, false)
+		assert.Equal(t, "1", s.output("demo").Annotations[v1alpha1.AnnotationIncarnation])
+
+		require.NoError(t, workload.Recreate(t.Context(), testbed.SameCredentials))
+		output := s.awaitIncarnation(r.sync, workload, 2)
+		assert.Equal(t, r.output.UID, output.UID)
+		assert.Equal(t, r.output.Data, output.Data)
+		s.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated)
+	})
+}
+
+// awaitIncarnation waits for an incarnation of the cluster "demo", registered with the workload's token,
+// and checks that the probes which follow do not count the same recreation again.
+func (s *scene) awaitIncarnation(sync *v1alpha1.SecretSynchronizer, workload *testbed.Cluster, incarnation int) *corev1.Secret {
+	s.t.Helper()
+	s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+		assert.Equal(c, strconv.Itoa(incarnation), output.Annotations[v1alpha1.AnnotationIncarnation])
+	})
+	s.awaitReachable(sync, true)
+
+	probes := func(t require.TestingT) int {
+		requests, err := workload.RequestsBy(testbed.TokenUser)
+		require.NoError(t, err)
+		return len(requests.For("namespaces").Where(func(r testbed.Request) bool { return r.Name == "kube-system" }))
+	}
+	before := probes(s.t)
+	s.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, probes(c), before+2) })
+
+	output := s.output("demo")
+	assert.Equal(s.t, strconv.Itoa(incarnation), output.Annotations[v1alpha1.AnnotationIncarnation])
+	return output
+}

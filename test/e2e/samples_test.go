@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubeferry.dev/kubeferry/test/testbed"
+	"kubeferry.dev/kubeferry/test/testbed/argocd"
+	"kubeferry.dev/kubeferry/test/testbed/programs"
+)
+
+// standIns are the kinds of other projects that the samples use. Their real schemas are not checked.
+var standIns = []struct{ group, version, kind, plural, scope string }{
+	{"apiextensions.crossplane.io", "v1", "Composition", "compositions", "Cluster"},
+	{"apiextensions.crossplane.io", "v1", "CompositeResourceDefinition", "compositeresourcedefinitions", "Cluster"},
+}
+
+const standInCRD = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %[4]s.%[1]s}
+spec:
+  group: %[1]s
+  names: {kind: %[3]s, plural: %[4]s}
+  scope: %[5]s
+  versions:
+    - name: %[2]s
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+`
+
+func TestSamples(t *testing.T) {
+	t.Parallel()
+	hub := testbed.NewHub(t, testbed.Options{})
+	require.NoError(t, hub.Client.Create(t.Context(), newNamespace(argocd.Namespace, nil)))
+
+	t.Run("config/default and samples are all that it takes to register a cluster", func(t *testing.T) {
+		s := newSceneOn(t, hub, hub.NewOperator(t, testbed.OperatorOptions{}))
+		s.home, s.argocd = testbed.OperatorNamespace, argocd.Namespace
+		_, err := hub.Kubectl(t.Context(), "apply", "-k", "samples")
+		require.NoError(t, err)
+
+		source := newSecret(metav1.NamespaceDefault, "kubeconfig-demo-cluster", map[string]string{"kubeconfig": string(sharedWorkload.get(t).CertKubeconfig())})
+		source.Type = corev1.SecretTypeOpaque
+		s.create(source)
+
+		understood := judge(t, s.output("demo-cluster"), "-dial")
+		assert.Equal(t, "demo-cluster", understood.Cluster.Name)
+		assert.Equal(t, testbed.CertUser, understood.User)
+		requests, err := hub.Requests()
+		require.NoError(t, err)
+		assert.NotEmpty(t, requests.For("secrets").Writes(), "the operator must write as its own account")
+		assert.Empty(t, requests.Forbidden())
+	})
+
+	// No operator runs now, so nothing dials the addresses that a sample names.
+	t.Run("the API server accepts every manifest", func(t *testing.T) {
+		for _, kind := range standIns {
+			require.NoError(t, hub.Apply(t.Context(), fmt.Sprintf(standInCRD, kind.group, kind.version, kind.kind, kind.plural, kind.scope)))
+		}
+		require.NoError(t, argocd.InstallCRDs(t.Context(), hub.Cluster))
+		require.NoError(t, hub.Client.Create(t.Context(), newNamespace("crossplane-system", nil)))
+
+		manifests := sampleManifests(t)
+		require.NotEmpty(t, manifests)
+		for _, manifest := range manifests {
+			_, err := hub.Kubectl(t.Context(), "apply", "--validate=strict", "-f", manifest)
+			assert.NoError(t, err)
+		}
+	})
+}
+
+// sampleManifests returns the paths of the manifests in samples/, from the top of the checkout.
+func sampleManifests(t *testing.T) (paths []string) {
+	t.Helper()
+	root, err := programs.Root()
+	require.NoError(t, err)
+	require.NoError(t, fs.WalkDir(os.DirFS(root), "samples", func(name string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(name, ".yaml") && path.Base(name) != "kustomization.yaml" {
+			paths = append(paths, filepath.FromSlash(name))
+		}
+		return err
+	}))
+	return paths
+}

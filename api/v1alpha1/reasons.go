@@ -34,6 +34,8 @@ const (
 const (
 	// ReasonRegistered means that the cluster Secret is up to date.
 	ReasonRegistered Reason = "Registered"
+	// ReasonNoSources means that no Secret holds a kubeconfig where the spec looks. That is no problem.
+	ReasonNoSources Reason = "NoSources"
 	// ReasonInvalidKubeconfig is a kubeconfig that is malformed, cut off or over a limit.
 	ReasonInvalidKubeconfig Reason = "InvalidKubeconfig"
 	// ReasonNoCredentials is a kubeconfig whose user has nothing to log in with.

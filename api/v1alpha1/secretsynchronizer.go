@@ -260,3 +260,6 @@ type ClusterStatus struct {
 	// +optional
 	CredentialsExpirationTime *metav1.Time `json:"credentialsExpirationTime,omitempty"`
 }
+
+// Observed returns the part of the status that every kind has.
+func (s *SecretSynchronizer) Observed() *Observed { return &s.Status.Observed }

@@ -31,3 +31,8 @@ func ReasonOf(err error) v1alpha1.Reason {
 	}
 	return v1alpha1.ReasonFailed
 }
+
+// Is reports whether err is not nil, and has that reason.
+func Is(err error, reason v1alpha1.Reason) bool {
+	return err != nil && ReasonOf(err) == reason
+}

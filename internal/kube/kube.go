@@ -1,0 +1,71 @@
+// Package kube makes API clients the way that kubeferry needs them.
+package kube
+
+import (
+	"net/http"
+
+	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/version"
+)
+
+// Kinds that several packages watch.
+var (
+	Namespace = corev1.SchemeGroupVersion.WithKind("Namespace")
+	Secret    = corev1.SchemeGroupVersion.WithKind("Secret")
+)
+
+// Scheme holds every kind that kubeferry handles as a Go type.
+var Scheme = func() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(
+		appsv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme, coordinationv1.AddToScheme,
+		corev1.AddToScheme, rbacv1.AddToScheme, v1alpha1.AddToScheme,
+	)
+	utilruntime.Must(builder.AddToScheme(scheme))
+	return scheme
+}()
+
+// builtIn maps the kinds that every cluster has. It spares each connection the round trips and the memory of discovery.
+var builtIn = func() meta.RESTMapper {
+	mapper := meta.NewDefaultRESTMapper(nil)
+	add := func(gv schema.GroupVersion, scope meta.RESTScope, kinds ...string) {
+		for _, kind := range kinds {
+			mapper.Add(gv.WithKind(kind), scope)
+		}
+	}
+	add(corev1.SchemeGroupVersion, meta.RESTScopeRoot, "Namespace")
+	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "Secret", "ConfigMap", "ServiceAccount")
+	add(rbacv1.SchemeGroupVersion, meta.RESTScopeRoot, "ClusterRole", "ClusterRoleBinding")
+	add(rbacv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Role", "RoleBinding")
+	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Deployment", "StatefulSet", "DaemonSet")
+	add(authorizationv1.SchemeGroupVersion, meta.RESTScopeRoot, "SelfSubjectAccessReview")
+	return mapper
+}()
+
+// Tune returns config with kubeferry's name, and without the client-side
+// throttle: the number of workers bounds the load, and the server's priority and fairness shapes it.
+func Tune(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.QPS = -1
+	config.UserAgent = "kubeferry/" + version.String()
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	return config
+}
+
+// NewClient returns a client for the built-in kinds that kubeferry writes. It makes no request.
+func NewClient(config *rest.Config, httpClient *http.Client) (client.WithWatch, error) {
+	return client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Scheme: Scheme, Mapper: builtIn})
+}

@@ -1,0 +1,110 @@
+package mirror
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// pageSize bounds what is in memory untrimmed, where a server cannot stream its lists.
+const pageSize = 100
+
+func (s *scope) run(ctx context.Context) {
+	lw := &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
+	reflector := cache.NewReflectorWithOptions(lw, s.mirror.newObject(), s, cache.ReflectorOptions{
+		Name:    s.mirror.kind.Kind,
+		Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 8, Cap: 20 * time.Second},
+	})
+	// Complete carries the failures to whoever they matter to; the reflector would log each retry.
+	reflector.RunWithContext(logr.NewContext(ctx, logr.Discard()))
+}
+
+func (s *scope) options(raw metav1.ListOptions) *client.ListOptions {
+	return &client.ListOptions{
+		Namespace: s.namespace, LabelSelector: s.mirror.opts.Selector,
+		Limit: raw.Limit, Continue: raw.Continue, Raw: &raw,
+	}
+}
+
+func (s *scope) list(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	// Asked for a version, a server may ignore the limit and send everything at once.
+	raw.ResourceVersion, raw.ResourceVersionMatch, raw.Limit = "", "", pageSize
+	page := s.mirror.newList()
+	if err := s.mirror.client.List(ctx, page, s.options(raw)); err != nil {
+		s.report(err)
+		return nil, err
+	}
+	s.hear()
+	return page, meta.EachListItem(page, func(item runtime.Object) error {
+		if obj, ok := item.(client.Object); ok {
+			s.mirror.trim(obj)
+		}
+		return nil
+	})
+}
+
+func (s *scope) watch(parent context.Context, raw metav1.ListOptions) (watch.Interface, error) {
+	ctx, cancel := context.WithCancel(parent)
+	silence := time.AfterFunc(s.mirror.opts.Silence, cancel)
+	streamsList := raw.SendInitialEvents != nil
+
+	source, err := s.mirror.client.Watch(ctx, s.mirror.newList(), s.options(raw))
+	if err != nil {
+		silence.Stop()
+		cancel()
+		// A server that cannot stream lists says so, and is then asked for a plain one.
+		if !streamsList || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+			s.report(err)
+		}
+		return nil, err
+	}
+	s.hear()
+	if !streamsList {
+		s.report(nil)
+	}
+
+	events := make(chan watch.Event)
+	relay := watch.NewProxyWatcher(events)
+	go func() {
+		defer close(events)
+		defer cancel()
+		defer silence.Stop()
+		defer source.Stop()
+		for {
+			select {
+			case event, open := <-source.ResultChan():
+				if !open {
+					return
+				}
+				silence.Reset(s.mirror.opts.Silence)
+				s.hear()
+				if obj, ok := event.Object.(client.Object); ok && event.Type != watch.Bookmark {
+					s.mirror.trim(obj)
+				}
+				select {
+				case events <- event:
+				case <-relay.StopChan():
+					return
+				}
+			case <-relay.StopChan():
+				return
+			}
+		}
+	}()
+	return relay, nil
+}
+
+func (s *scope) hear() {
+	s.heard.Store(new(time.Now()))
+}

@@ -1,0 +1,129 @@
+package mirror
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// RequestTimeout bounds every request but a watch.
+const RequestTimeout = 15 * time.Second
+
+// Fetch reads an object from the server, whole. It returns nil if there is none.
+func (m *Mirror) Fetch(ctx context.Context, key types.NamespacedName) (client.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	obj := m.newObject()
+	if err := m.client.Get(ctx, key, obj); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	obj.SetManagedFields(nil)
+	return obj, nil
+}
+
+// Whole returns obj with its payload, which is fetched if the mirror dropped
+// it. The result may be newer than obj, or nil if the object has gone.
+func (m *Mirror) Whole(ctx context.Context, obj client.Object) (client.Object, error) {
+	if obj == nil || !Trimmed(obj) {
+		return obj, nil
+	}
+	return m.Fetch(ctx, client.ObjectKeyFromObject(obj))
+}
+
+// Create creates obj, which then belongs to the mirror.
+func (m *Mirror) Create(ctx context.Context, obj client.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if err := m.client.Create(ctx, obj); err != nil {
+		return err
+	}
+	m.written(obj)
+	return nil
+}
+
+// Validate returns the server's complaint if obj would be invalid as a new object.
+func (m *Mirror) Validate(ctx context.Context, obj client.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if err := m.client.Create(ctx, Clone(obj), client.DryRunAll); apierrors.IsInvalid(err) {
+		return err
+	}
+	return nil
+}
+
+// Update updates obj, which then belongs to the mirror.
+func (m *Mirror) Update(ctx context.Context, obj client.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if err := m.client.Update(ctx, obj); err != nil {
+		return err
+	}
+	m.written(obj)
+	return nil
+}
+
+// Delete deletes obj, provided that it is still the very version that the caller looked at.
+func (m *Mirror) Delete(ctx context.Context, obj client.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	uid, version := obj.GetUID(), obj.GetResourceVersion()
+	err := m.client.Delete(ctx, Clone(obj),
+		client.Preconditions{UID: &uid, ResourceVersion: &version}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	m.edit(func() []change {
+		key := client.ObjectKeyFromObject(obj)
+		if held := m.objects[key]; held == nil || held.GetResourceVersion() != version {
+			return nil
+		}
+		return []change{m.set(key, nil)}
+	})
+	return nil
+}
+
+// written takes in the result of a write, unless the watch has already passed it.
+func (m *Mirror) written(obj client.Object) {
+	if m.opts.Selector != nil && !m.opts.Selector.Matches(labels.Set(obj.GetLabels())) {
+		return
+	}
+	m.trim(obj)
+	m.edit(func() []change {
+		s := m.scopeOf(obj.GetNamespace())
+		if s == nil || !newer(obj.GetResourceVersion(), s.version) {
+			return nil
+		}
+		return m.advance(obj)
+	})
+}
+
+// Clone returns a deep copy of obj.
+func Clone[T client.Object](obj T) T {
+	return obj.DeepCopyObject().(T) //nolint:forcetypeassert // A copy has its original's type.
+}
+
+func (m *Mirror) newObject() client.Object {
+	return newOf[client.Object](m, m.kind.Kind, &unstructured.Unstructured{})
+}
+
+func (m *Mirror) newList() client.ObjectList {
+	return newOf[client.ObjectList](m, m.kind.Kind+"List", &unstructured.UnstructuredList{})
+}
+
+func newOf[T runtime.Object](m *Mirror, kind string, untyped T) T {
+	gvk := m.kind.GroupVersion().WithKind(kind)
+	if made, err := m.client.Scheme().New(gvk); err == nil {
+		if typed, ok := made.(T); ok {
+			return typed
+		}
+	}
+	untyped.GetObjectKind().SetGroupVersionKind(gvk)
+	return untyped
+}

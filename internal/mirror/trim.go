@@ -1,0 +1,52 @@
+package mirror
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// trimmedMark goes in selfLink, a field that servers have stopped setting and that users cannot set.
+const trimmedMark = "trimmed"
+
+// Trimmed reports whether obj lacks its payload. It still has its metadata, its type and the keys of its data.
+func Trimmed(obj client.Object) bool {
+	return obj.GetSelfLink() == trimmedMark
+}
+
+// trim cuts obj down, in place, to what is worth keeping.
+func (m *Mirror) trim(obj client.Object) {
+	// An update without managed fields leaves the server's as they are.
+	obj.SetManagedFields(nil)
+	if m.opts.Keep == nil || m.opts.Keep(obj) {
+		return
+	}
+	obj.SetSelfLink(trimmedMark)
+	if annotations := obj.GetAnnotations(); len(annotations) > 0 {
+		for _, key := range payloadAnnotations {
+			delete(annotations, key)
+		}
+		obj.SetAnnotations(annotations)
+	}
+	switch obj := obj.(type) {
+	case *corev1.Secret:
+		blank(obj.Data)
+	case *corev1.ConfigMap:
+		blank(obj.Data)
+		blank(obj.BinaryData)
+	case *rbacv1.Role:
+		obj.Rules = nil
+	case *rbacv1.RoleBinding:
+		obj.Subjects = nil
+	}
+}
+
+// payloadAnnotations repeat the whole object.
+var payloadAnnotations = []string{corev1.LastAppliedConfigAnnotation, "kapp.k14s.io/original", "objectset.rio.cattle.io/applied"}
+
+func blank[V string | []byte](data map[string]V) {
+	var empty V
+	for key := range data {
+		data[key] = empty
+	}
+}

@@ -1,0 +1,156 @@
+// Package ownership reads and writes the markers that say whose an output is.
+//
+// The markers are all the memory that kubeferry has: they survive a restart and
+// a restore, so they name the rule and never its UID. Anyone who can write an
+// object can forge them, so they never grant a read.
+package ownership
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+)
+
+// Owner is the rule that wants an output: a resource, or an annotated object.
+type Owner struct {
+	Kind, Namespace, Name string
+}
+
+// OwnerOf returns obj, which is of the given kind, as an Owner.
+func OwnerOf(kind string, obj metav1.Object) Owner {
+	return Owner{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// Key returns the owner's namespace and name.
+func (o Owner) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
+}
+
+// String names the owner for a message.
+func (o Owner) String() string {
+	return o.Kind + " " + strings.TrimPrefix(o.Key().String(), "/")
+}
+
+// Compare orders owners by name.
+func (o Owner) Compare(other Owner) int {
+	return cmp.Or(cmp.Compare(o.Namespace, other.Namespace), cmp.Compare(o.Name, other.Name), cmp.Compare(o.Kind, other.Kind))
+}
+
+// Deletion says what becomes of an output once it is unwanted. It is recorded
+// on the output, so that a deleted rule needs no finalizer to be obeyed.
+type Deletion struct {
+	Retain bool            `json:"retain,omitempty"`
+	Grace  metav1.Duration `json:"grace,omitzero"`
+}
+
+// DeletionFor fills in the defaults of spec.
+func DeletionFor(spec v1alpha1.Deletion, defaultGrace time.Duration) Deletion {
+	d := Deletion{Retain: spec.Policy == v1alpha1.DeletionPolicyRetain, Grace: metav1.Duration{Duration: defaultGrace}}
+	if spec.GracePeriod != nil {
+		d.Grace = *spec.GracePeriod
+	}
+	return d
+}
+
+// Mark is the ownership of one output.
+type Mark struct {
+	Installation string
+	// Output is the value of v1alpha1.LabelOutput.
+	Output string
+	Owner  Owner
+	Source types.NamespacedName
+	// DeleteAfter is zero unless a grace period is running.
+	DeleteAfter time.Time
+	Written
+}
+
+// Written is the content of v1alpha1.AnnotationWritten.
+type Written struct {
+	// As is the namespace/name that the output was written under. Markers that
+	// another tool has carried to another object claim nothing there.
+	As string `json:"as"`
+	// Via is the fleet cluster whose connection wrote the output; empty for the local one.
+	Via string `json:"via,omitempty"`
+	// At is when the content was last written.
+	At metav1.Time `json:"at,omitzero"`
+
+	// Labels, Annotations and Keys are kubeferry's to change and remove. All others belong to someone else.
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
+	Keys        []string `json:"keys,omitempty"`
+
+	Deletion
+}
+
+// Read returns the mark on obj, of whichever installation.
+func Read(obj metav1.Object) (Mark, bool) {
+	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
+	mark := Mark{Installation: labels[v1alpha1.LabelInstallation], Output: labels[v1alpha1.LabelOutput]}
+	if mark.Installation == "" {
+		return Mark{}, false
+	}
+	owner := strings.SplitN(annotations[v1alpha1.AnnotationOwner], "/", 3)
+	if len(owner) != 3 {
+		return Mark{}, false
+	}
+	mark.Owner = Owner{Kind: owner[0], Namespace: owner[1], Name: owner[2]}
+	mark.Source.Namespace, mark.Source.Name, _ = strings.Cut(annotations[v1alpha1.AnnotationSource], "/")
+	// A deadline that cannot be read starts again, which errs towards keeping.
+	mark.DeleteAfter, _ = time.Parse(time.RFC3339, annotations[v1alpha1.AnnotationDeleteAfter])
+
+	if err := json.Unmarshal([]byte(annotations[v1alpha1.AnnotationWritten]), &mark.Written); err != nil {
+		// A live rule repairs the record. Without one, nothing says that the output may be deleted.
+		mark.Written = Written{As: placeOf(obj), Deletion: Deletion{Retain: true}}
+	}
+	if mark.As != placeOf(obj) {
+		return Mark{}, false
+	}
+	return mark, true
+}
+
+// Stamp writes the mark on obj.
+func (m Mark) Stamp(obj metav1.Object) {
+	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
+	if labels == nil {
+		labels = map[string]string{}
+	}
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+	m.As = placeOf(obj)
+	written, _ := json.Marshal(m.Written) //nolint:errchkjson // Strings, times and durations always marshal.
+
+	labels[v1alpha1.LabelInstallation] = m.Installation
+	labels[v1alpha1.LabelOutput] = m.Output
+	annotations[v1alpha1.AnnotationOwner] = m.Owner.Kind + "/" + m.Owner.Key().String()
+	annotations[v1alpha1.AnnotationSource] = m.Source.String()
+	annotations[v1alpha1.AnnotationWritten] = string(written)
+	if m.DeleteAfter.IsZero() {
+		delete(annotations, v1alpha1.AnnotationDeleteAfter)
+	} else {
+		annotations[v1alpha1.AnnotationDeleteAfter] = m.DeleteAfter.UTC().Format(time.RFC3339)
+	}
+	obj.SetLabels(labels)
+	obj.SetAnnotations(annotations)
+}
+
+func placeOf(obj metav1.Object) string {
+	return obj.GetNamespace() + "/" + obj.GetName()
+}
+
+// Installation is the identity of one running kubeferry, its --instance-id.
+type Installation string
+
+// Owns returns the mark on obj if it is this installation's output of the given sort.
+func (i Installation) Owns(obj metav1.Object, output string) (Mark, bool) {
+	if labels := obj.GetLabels(); labels[v1alpha1.LabelInstallation] != string(i) || labels[v1alpha1.LabelOutput] != output {
+		return Mark{}, false
+	}
+	return Read(obj)
+}

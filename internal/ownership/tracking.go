@@ -1,0 +1,53 @@
+package ownership
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+)
+
+var (
+	trackingKeys = []string{
+		corev1.LastAppliedConfigAnnotation,
+		"app.kubernetes.io/instance",
+		"applyset.kubernetes.io/part-of",
+		"argocd.argoproj.io/instance",
+		"argocd.argoproj.io/installation-id",
+		"argocd.argoproj.io/tracking-id",
+	}
+	trackingPrefixes = []string{
+		v1alpha1.Prefix,
+		"helm.toolkit.fluxcd.io/",
+		"kapp.k14s.io/",
+		"kustomize.toolkit.fluxcd.io/",
+		"meta.helm.sh/",
+	}
+)
+
+// Tracks reports whether a label or annotation key is how some tool knows an
+// object as its own. Copied to an output, it would get the output pruned. Some
+// of these also hold the whole source, data included.
+func Tracks(key string) bool {
+	return slices.Contains(trackingKeys, key) ||
+		slices.ContainsFunc(trackingPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+var markerKeys = []string{
+	v1alpha1.LabelInstallation, v1alpha1.LabelOutput,
+	v1alpha1.AnnotationOwner, v1alpha1.AnnotationSource, v1alpha1.AnnotationWritten, v1alpha1.AnnotationDeleteAfter,
+	v1alpha1.AnnotationIncarnation, v1alpha1.AnnotationRegistration,
+}
+
+// CheckKeys refuses labels or annotations that would overwrite kubeferry's own records.
+func CheckKeys(set map[string]string) error {
+	for _, key := range markerKeys {
+		if _, ok := set[key]; ok {
+			return fmt.Errorf("the key %s is kubeferry's own; remove it", key)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package writer
+
+import (
+	"encoding/base64"
+	"errors"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/refusal"
+)
+
+// explain turns a server's answer into one for the user.
+func explain(err error, place Place, obj client.Object) error {
+	if _, refused := errors.AsType[*refusal.Error](err); err == nil || refused || errors.Is(err, ErrStale) {
+		return err
+	}
+	switch {
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return refusal.New(v1alpha1.ReasonNamespaceMissing,
+			"%s cannot be written: namespace %s is being deleted; create it again, or choose another", describe(place, obj), obj.GetNamespace())
+	case namespaceNotFound(err):
+		return refusal.New(v1alpha1.ReasonNamespaceMissing,
+			"%s cannot be written: namespace %s does not exist; create it, or choose another", describe(place, obj), obj.GetNamespace())
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		return ErrStale
+	case apierrors.IsNotFound(err) && place.Get(client.ObjectKeyFromObject(obj)) != nil:
+		return ErrStale
+	}
+	return refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", describe(place, obj), redact(err.Error(), obj))
+}
+
+func namespaceNotFound(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
+}
+
+// shortestSecret is the length under which a value, such as "true" or a port, would blank out innocent words.
+const shortestSecret = 6
+
+// redact removes a Secret's values from a message. Admission policies may quote the object that they refuse.
+func redact(message string, obj client.Object) string {
+	secret, ok := obj.(*corev1.Secret)
+	if !ok {
+		return message
+	}
+	for _, value := range secret.Data {
+		if len(value) >= shortestSecret {
+			message = strings.NewReplacer(string(value), "[redacted]", base64.StdEncoding.EncodeToString(value), "[redacted]").Replace(message)
+		}
+	}
+	return message
+}

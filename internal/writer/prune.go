@@ -1,0 +1,80 @@
+package writer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/ownership"
+)
+
+// Retire deals with an output that is no longer wanted, as deletion says. It
+// returns the end of the grace period while one runs: call again then.
+func (w *Writer) Retire(ctx context.Context, place Place, existing client.Object, deletion ownership.Deletion) (Action, time.Time, error) {
+	mark, err := w.markOn(place, existing)
+	if err != nil {
+		return Unchanged, time.Time{}, err
+	}
+	now := w.Clock.Now()
+	var deadline time.Time
+	switch {
+	case deletion.Retain:
+	case deletion.Grace.Duration == 0:
+		deadline = now
+	case mark.DeleteAfter.IsZero():
+		deadline = ceilSecond(now.Add(deletion.Grace.Duration))
+	default:
+		// A grace period that is edited while it runs keeps its start.
+		deadline = ceilSecond(mark.DeleteAfter.Add(deletion.Grace.Duration - mark.Grace.Duration))
+	}
+	if !deletion.Retain && !deadline.After(now) {
+		return Deleted, time.Time{}, w.Delete(ctx, place, existing)
+	}
+	action, err := w.remark(ctx, place, existing, mark, deletion, deadline)
+	return action, deadline, err
+}
+
+// Hold keeps an output whose source is there but unusable. It ends a grace period, and changes no content.
+func (w *Writer) Hold(ctx context.Context, place Place, existing client.Object, deletion ownership.Deletion) error {
+	mark, err := w.markOn(place, existing)
+	if err != nil {
+		return err
+	}
+	_, err = w.remark(ctx, place, existing, mark, deletion, time.Time{})
+	return err
+}
+
+// Delete deletes an output at once.
+func (w *Writer) Delete(ctx context.Context, place Place, existing client.Object) error {
+	mark, err := w.markOn(place, existing)
+	if err != nil || existing.GetDeletionTimestamp() != nil {
+		return err
+	}
+	return explain(w.commit(Deleted, place, existing, mark, func() error { return place.Delete(ctx, existing) }), place, existing)
+}
+
+func (w *Writer) remark(ctx context.Context, place Place, existing client.Object, mark ownership.Mark, deletion ownership.Deletion, deadline time.Time) (Action, error) {
+	if mark.Deletion == deletion && mark.DeleteAfter.Equal(deadline) {
+		return Unchanged, nil
+	}
+	mark.Deletion, mark.DeleteAfter = deletion, deadline
+	obj := mirror.Clone(existing)
+	mark.Stamp(obj)
+	return Marked, explain(w.commit(Marked, place, obj, mark, func() error { return place.Update(ctx, obj) }), place, existing)
+}
+
+func (w *Writer) markOn(place Place, existing client.Object) (ownership.Mark, error) {
+	mark, marked := ownership.Read(existing)
+	if !marked || mark.Installation != string(w.Installation) || mirror.Trimmed(existing) {
+		return mark, fmt.Errorf("%s is not an output of this installation", describe(place, existing))
+	}
+	return mark, nil
+}
+
+// ceilSecond rounds up to what the annotation can hold.
+func ceilSecond(t time.Time) time.Time {
+	return t.Add(time.Second - 1).Truncate(time.Second)
+}

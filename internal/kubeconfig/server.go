@@ -151,3 +151,9 @@ func CanonicalServer(server string) string {
 	}
 	return canonical.String()
 }
+
+// IsInCluster reports whether server is the address by which a pod reaches its own cluster.
+func IsInCluster(server string) bool {
+	u, err := url.Parse(withScheme(server))
+	return err == nil && inCluster(u.Hostname())
+}

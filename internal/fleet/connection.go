@@ -1,0 +1,103 @@
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/internal/argocd"
+	"kubeferry.dev/kubeferry/internal/kube"
+)
+
+// dialTimeout bounds the TCP and the TLS handshake, each.
+const dialTimeout = 5 * time.Second
+
+var errClosed = errors.New("the connection was closed")
+
+// Connection is the way to one cluster.
+type Connection struct {
+	// Server is the cluster's address, and CA the bundle that verifies it.
+	Server string
+	CA     []byte
+
+	config *rest.Config
+	http   *http.Client
+	client func() (client.WithWatch, error)
+
+	login  atomic.Pointer[login]
+	closed atomic.Bool
+	dialer *connrotation.Dialer
+}
+
+// Local wraps the operator's own client as a Connection. It is never closed.
+func Local(config *rest.Config, httpClient *http.Client, c client.WithWatch) *Connection {
+	return &Connection{
+		Server: config.Host, CA: config.CAData, config: config, http: httpClient,
+		client: func() (client.WithWatch, error) { return c, nil },
+	}
+}
+
+// Dial prepares a connection, and sends nothing yet. It reads no file and runs no program. The caller closes it.
+func Dial(cluster argocd.Cluster) (*Connection, error) {
+	tlsSettings := cluster.Config.TLSClientConfig
+	tlsConfig, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
+		Insecure: tlsSettings.Insecure, ServerName: tlsSettings.ServerName,
+		CAData: tlsSettings.CAData, CertData: tlsSettings.CertData, KeyData: tlsSettings.KeyData,
+	}})
+	if err != nil {
+		return nil, fmt.Errorf("its TLS settings are unusable: %w", err)
+	}
+	c := &Connection{
+		Server: cluster.Server, CA: tlsSettings.CAData,
+		config: kube.Tune(&rest.Config{Host: cluster.Server}),
+		dialer: connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext),
+	}
+	// A transport of its own, since client-go's cache would keep it for ever.
+	transport := &http.Transport{
+		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: dialTimeout, DialContext: c.dialer.DialContext,
+		MaxIdleConnsPerHost: 16, DisableCompression: cluster.Config.DisableCompression,
+	}
+	if cluster.Config.ProxyURL != "" {
+		proxy, err := url.Parse(cluster.Config.ProxyURL)
+		if err != nil {
+			return nil, errors.New("its proxyUrl is not a URL")
+		}
+		transport.Proxy = http.ProxyURL(proxy)
+	}
+	c.SetLogin(cluster.Config)
+	c.http = &http.Client{
+		Transport: &authenticator{conn: c, next: utilnet.SetTransportDefaults(transport)},
+		// The credential is for this server alone.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	c.client = sync.OnceValues(func() (client.WithWatch, error) { return kube.NewClient(c.config, c.http) })
+	return c, nil
+}
+
+// Client returns a client for the kinds that kube.NewClient knows.
+func (c *Connection) Client() (client.WithWatch, error) {
+	return c.client()
+}
+
+// Close ends every request and watch, and refuses new ones.
+func (c *Connection) Close() {
+	c.closed.Store(true)
+	c.dialer.CloseAll()
+}
+
+// sameEndpoint reports whether one transport serves both clusters.
+func sameEndpoint(a, b argocd.Cluster) bool {
+	return a.Server == b.Server && a.Config.ProxyURL == b.Config.ProxyURL && a.Config.DisableCompression == b.Config.DisableCompression &&
+		reflect.DeepEqual(a.Config.TLSClientConfig, b.Config.TLSClientConfig)
+}

@@ -1,0 +1,154 @@
+package fleet
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	probeTimeout = 10 * time.Second
+	// maxReply bounds what an untrusted server can make a probe read.
+	maxReply = 1 << 20
+)
+
+// plausibleUID keeps a server's own words out of the annotations that record its identity.
+var plausibleUID = regexp.MustCompile(`^[-0-9a-zA-Z]{1,64}$`)
+
+// Health is the result of the last probe.
+type Health struct {
+	// Probed is false until the first probe has ended.
+	Probed bool
+	// Err is nil if the cluster answers and the credential has rights there. It quotes nothing that the server said.
+	Err error
+	// Unauthorized says that the server did not recognise the credential.
+	Unauthorized bool
+	// UID is that of the cluster's kube-system namespace, when it was last readable.
+	UID types.UID
+
+	authenticated bool
+}
+
+func (h Health) equal(other Health) bool {
+	return h.Probed == other.Probed && h.Unauthorized == other.Unauthorized && h.UID == other.UID && fmt.Sprint(h.Err) == fmt.Sprint(other.Err)
+}
+
+// Probe asks who the cluster is, and whether the credential is good for
+// anything. namespaces are those that the credential is meant for, if it is limited.
+func (c *Connection) Probe(ctx context.Context, namespaces []string) Health {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+
+	var system metav1.PartialObjectMetadata
+	code, err := c.ask(ctx, http.MethodGet, "/api/v1/namespaces/"+metav1.NamespaceSystem, nil, func(d *json.Decoder) error { return d.Decode(&system) })
+	switch {
+	case err != nil:
+		return Health{Probed: true, Err: err}
+	case code == http.StatusOK && plausibleUID.MatchString(string(system.UID)):
+		return Health{Probed: true, UID: system.UID, authenticated: true}
+	case code == http.StatusForbidden, code == http.StatusNotFound:
+		return c.probeRights(ctx, namespaces)
+	}
+	return healthOf(code)
+}
+
+// probeRights judges a credential that cannot read kube-system.
+func (c *Connection) probeRights(ctx context.Context, namespaces []string) Health {
+	review := authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: metav1.NamespaceDefault}}
+	if len(namespaces) > 0 {
+		review.Spec.Namespace = namespaces[0]
+	}
+	namespace := review.Spec.Namespace
+	body, err := json.Marshal(review)
+	if err != nil {
+		return Health{Probed: true, Err: err}
+	}
+	code, err := c.ask(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", body,
+		func(d *json.Decoder) error { return d.Decode(&review) })
+	switch {
+	case err != nil:
+		return Health{Probed: true, Err: err}
+	case code != http.StatusCreated:
+		return healthOf(code)
+	case review.Status.Incomplete || slices.ContainsFunc(review.Status.ResourceRules, beyondEveryones):
+		return Health{Probed: true, authenticated: true}
+	}
+	// It may still have rights in a namespace that nobody named, so the connection is handed out.
+	return Health{Probed: true, authenticated: true, Err: fmt.Errorf(
+		"the credential is recognised, but has no rights in namespace %s or cluster-wide; bind a role to it, or list its namespaces in the registration", namespace)}
+}
+
+// beyondEveryones reports whether a rule gives more than any user who has logged in gets.
+func beyondEveryones(rule authorizationv1.ResourceRule) bool {
+	return slices.ContainsFunc(rule.Resources, func(resource string) bool {
+		return !strings.HasPrefix(resource, "selfsubject") && resource != "clustertrustbundles"
+	})
+}
+
+func healthOf(code int) Health {
+	health := Health{Probed: true, Unauthorized: code == http.StatusUnauthorized}
+	switch code {
+	case http.StatusUnauthorized:
+		health.Err = errors.New("the server does not accept the credential (401); it has expired, or is for another cluster")
+	case http.StatusForbidden:
+		health.Err = errors.New("the server treats the credential as anonymous (403); register one that it recognises")
+	default:
+		health.Err = fmt.Errorf("the server answers with status %d, and not as a healthy Kubernetes API server; check the address", code)
+	}
+	return health
+}
+
+// ask makes one request, and hands a successful reply to decode.
+func (c *Connection) ask(ctx context.Context, method, path string, body []byte, decode func(*json.Decoder) error) (int, error) {
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return 0, errors.New("the server's address is not a URL")
+	}
+	req.Header.Set("Accept", "application/json")
+	req.Header.Set("Content-Type", "application/json")
+	reply, err := c.http.Do(req)
+	if err != nil {
+		return 0, cause(err)
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode/100 == 2 && decode(json.NewDecoder(io.LimitReader(reply.Body, maxReply))) != nil {
+		return 0, errors.New("the server's reply is not that of a Kubernetes API server; check the address")
+	}
+	return reply.StatusCode, nil
+}
+
+// cause words a transport error so that it stays the same from one probe to the next: no local ports, no clock times.
+func cause(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Errorf("the name %s does not resolve; check the address", dns.Name)
+	}
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		return errors.New("the server does not answer in time; check the address, and the network between the operator and it")
+	}
+	if verify, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		problem, _, _ := strings.Cut(verify.Err.Error(), ": current time")
+		return fmt.Errorf("the server's certificate is not trusted (%s); check the CA and the server name", problem)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return fmt.Errorf("%w; check that the cluster is up, and that the operator can reach it", op.Err)
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+// Package hub is the cluster that the operator runs against, as its engines share it.
+package hub
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/access"
+	"kubeferry.dev/kubeferry/internal/departure"
+	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/notice"
+	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/writer"
+)
+
+// Hub is set up once, before anything runs.
+type Hub struct {
+	Installation ownership.Installation
+	Policy       access.Policy
+	Clock        clock.WithTicker
+
+	Client client.WithWatch
+	// REST reaches the APIs that have no Go types here.
+	REST rest.Interface
+
+	Secrets *mirror.Mirror
+	// Namespaces is nil under --watch-namespaces, where they cannot be listed.
+	Namespaces *mirror.Mirror
+
+	Fleet   *fleet.Fleet
+	Writer  *writer.Writer
+	Judge   *departure.Judge
+	Notices *notice.Board
+}
+
+// SecretPlace is where the writer puts Secrets on the hub.
+func (h *Hub) SecretPlace() writer.Place {
+	return writer.Place{Mirror: h.Secrets, Cluster: v1alpha1.InCluster}
+}
+
+// Secret returns a Secret from the mirror, or nil.
+func (h *Hub) Secret(key types.NamespacedName) *corev1.Secret {
+	secret, _ := h.Secrets.Get(key).(*corev1.Secret)
+	return secret
+}
+
+// Namespace returns a namespace from the mirror, or nil.
+func (h *Hub) Namespace(name string) *corev1.Namespace {
+	if h.Namespaces == nil {
+		return nil
+	}
+	namespace, _ := h.Namespaces.Get(types.NamespacedName{Name: name}).(*corev1.Namespace)
+	return namespace
+}
+
+// Mirrors returns every mirror of the hub.
+func (h *Hub) Mirrors() []*mirror.Mirror {
+	mirrors := []*mirror.Mirror{h.Secrets}
+	if h.Namespaces != nil {
+		mirrors = append(mirrors, h.Namespaces)
+	}
+	return mirrors
+}

@@ -1,0 +1,71 @@
+package redeploy
+
+import (
+	"cmp"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"kubeferry.dev/kubeferry/internal/argocd"
+)
+
+// application is the part of Argo CD's Application that matters here.
+type application struct {
+	Metadata struct {
+		Namespace         string       `json:"namespace"`
+		Name              string       `json:"name"`
+		DeletionTimestamp *metav1.Time `json:"deletionTimestamp"`
+	} `json:"metadata"`
+	Spec struct {
+		Destination struct {
+			Name   string `json:"name"`
+			Server string `json:"server"`
+		} `json:"destination"`
+		SyncPolicy struct {
+			Automated *struct {
+				Enabled  *bool `json:"enabled"`
+				SelfHeal bool  `json:"selfHeal"`
+			} `json:"automated"`
+			SyncOptions []string        `json:"syncOptions"`
+			Retry       json.RawMessage `json:"retry"`
+		} `json:"syncPolicy"`
+	} `json:"spec"`
+	Operation *struct{} `json:"operation"`
+	Status    struct {
+		ControllerNamespace string `json:"controllerNamespace"`
+	} `json:"status"`
+}
+
+type operation struct {
+	InitiatedBy struct {
+		Username string `json:"username"`
+	} `json:"initiatedBy"`
+	Sync struct {
+		SyncOptions []string `json:"syncOptions,omitempty"`
+	} `json:"sync"`
+	Retry json.RawMessage `json:"retry,omitempty"`
+}
+
+func (a application) deploysTo(req Request) bool {
+	// An Application in another namespace says in its status whose it is.
+	if cmp.Or(a.Status.ControllerNamespace, a.Metadata.Namespace) != req.Namespace || a.Metadata.DeletionTimestamp != nil {
+		return false
+	}
+	to := a.Spec.Destination
+	return to.Name == req.Name || to.Server != "" && argocd.CanonicalServer(to.Server) == argocd.CanonicalServer(req.Server)
+}
+
+// waitsForSync reports whether the Application would go OutOfSync and stay so, although it is automated.
+func (a application) waitsForSync() bool {
+	automated := a.Spec.SyncPolicy.Automated
+	return automated != nil && ptr.Deref(automated.Enabled, true) && !automated.SelfHeal && a.Operation == nil
+}
+
+// syncOperation carries the Application's own options: without CreateNamespace, a sync into an empty cluster fails.
+func (a application) syncOperation() *operation {
+	op := &operation{Retry: a.Spec.SyncPolicy.Retry}
+	op.InitiatedBy.Username = "kubeferry"
+	op.Sync.SyncOptions = a.Spec.SyncPolicy.SyncOptions
+	return op
+}

@@ -1,0 +1,117 @@
+// Package redeploy gets Argo CD to deploy into a recreated cluster.
+//
+// A changed cluster Secret is not enough: the Applications stay Synced and
+// Healthy over the new, empty cluster until Argo CD's next periodic resync.
+package redeploy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"kubeferry.dev/kubeferry/internal/argocd"
+)
+
+const (
+	apiPath  = "/apis/argoproj.io/v1alpha1"
+	resource = "applications"
+	pageSize = "200"
+)
+
+// Request names a cluster whose Applications are due.
+type Request struct {
+	// Namespace is Argo CD's.
+	Namespace string
+	// Name and Server are the two ways in which an Application names its destination.
+	Name, Server string
+	// Sync also starts a sync of the Applications that are automated but would not heal themselves.
+	Sync bool
+}
+
+// Result counts the Applications that were refreshed, and those of them whose sync was started.
+type Result struct {
+	Refreshed, Synced int
+}
+
+// Run nudges the cluster's Applications. Where Argo CD is not installed it does nothing.
+func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
+	apps, err := list(ctx, api, metav1.NamespaceAll, req)
+	if apierrors.IsForbidden(err) {
+		apps, err = list(ctx, api, req.Namespace, req)
+	}
+	if apierrors.IsNotFound(err) {
+		return Result{}, nil
+	}
+	if err != nil {
+		return Result{}, fmt.Errorf("list Applications: %w", err)
+	}
+
+	var result Result
+	var faults []error
+	for _, app := range apps {
+		sync := req.Sync && app.waitsForSync()
+		switch err := nudge(ctx, api, app, sync); {
+		case apierrors.IsNotFound(err):
+		case err != nil:
+			faults = append(faults, fmt.Errorf("patch Application %s/%s: %w", app.Metadata.Namespace, app.Metadata.Name, err))
+		case sync:
+			result.Synced++
+			fallthrough
+		default:
+			result.Refreshed++
+		}
+	}
+	return result, errors.Join(faults...)
+}
+
+func list(ctx context.Context, api rest.Interface, namespace string, req Request) ([]application, error) {
+	var due []application
+	for next := ""; ; {
+		body, err := api.Get().AbsPath(apiPath).NamespaceIfScoped(namespace, namespace != "").Resource(resource).
+			SetHeader("Accept", "application/json").Param("limit", pageSize).Param("continue", next).DoRaw(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var page struct {
+			Metadata metav1.ListMeta `json:"metadata"`
+			Items    []application   `json:"items"`
+		}
+		if err := json.Unmarshal(body, &page); err != nil {
+			return nil, err
+		}
+		for _, app := range page.Items {
+			if app.deploysTo(req) {
+				due = append(due, app)
+			}
+		}
+		if next = page.Metadata.Continue; next == "" {
+			return due, nil
+		}
+	}
+}
+
+func nudge(ctx context.Context, api rest.Interface, app application, sync bool) error {
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]string `json:"annotations"`
+		} `json:"metadata"`
+		Operation *operation `json:"operation,omitempty"`
+	}
+	patch.Metadata.Annotations = map[string]string{argocd.AnnotationRefresh: "normal"}
+	if sync {
+		patch.Operation = app.syncOperation()
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = api.Patch(types.MergePatchType).AbsPath(apiPath).Namespace(app.Metadata.Namespace).Resource(resource).Name(app.Metadata.Name).
+		SetHeader("Accept", "application/json").Body(body).DoRaw(ctx)
+	return err
+}

@@ -1,0 +1,237 @@
+package registrar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/argocd"
+	"kubeferry.dev/kubeferry/internal/notice"
+	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/registration"
+	"kubeferry.dev/kubeferry/internal/work"
+	"kubeferry.dev/kubeferry/internal/writer"
+)
+
+// planJob asks for the group of a claim to be planned.
+type planJob struct {
+	claim registration.Claim
+	// timed marks a retry or a deadline, which is due although nothing has changed.
+	timed bool
+}
+
+// outcome is what came of one decision.
+type outcome struct {
+	// entry is nil if there is nothing left to report.
+	entry *entry
+	next  work.Next
+	// stale says that the decision rested on an object that has changed since.
+	stale bool
+}
+
+func (r *Registrar) plan(ctx context.Context, job planJob) work.Next {
+	g := r.acquire(job)
+	if g == nil {
+		return work.Next{}
+	}
+	decisions := registration.Plan(g.candidates, g.standing, g.frozen.Has)
+
+	outcomes := make([]outcome, len(decisions))
+	var parallel errgroup.Group
+	parallel.SetLimit(workers)
+	for i, d := range decisions {
+		parallel.Go(func() error {
+			outcomes[i] = r.apply(ctx, d, g.active[d.Owner()])
+			return nil
+		})
+	}
+	_ = parallel.Wait()
+
+	// Each source has one timer, whichever claim led to its group.
+	timers := map[types.NamespacedName]work.Next{}
+	for i, d := range decisions {
+		timers[d.Source()] = timers[d.Source()].And(outcomes[i].next)
+	}
+	r.finish(g, decisions, outcomes)
+	var own work.Next
+	for source, next := range timers {
+		if timer := (planJob{claim: registration.SourceClaim(source), timed: true}); timer == job {
+			own = next
+		} else {
+			r.plans.Schedule(timer, next)
+		}
+	}
+	return own
+}
+
+func (r *Registrar) apply(ctx context.Context, d registration.Decision, owner *synchronizer) outcome {
+	e := newEntry(d)
+	var next work.Next
+	var err error
+	switch {
+	case d.Candidate == nil:
+		next, err = r.retire(ctx, d.Existing, owner)
+	case d.Err != nil:
+		err = r.refuse(ctx, d)
+	default:
+		next, err = r.register(ctx, d, e)
+	}
+
+	switch {
+	case errors.Is(err, writer.ErrStale):
+		return outcome{stale: true, next: work.Next{Retry: true}}
+	case d.Candidate == nil && (err == nil || owner == nil || d.Existing.Secret.Namespace != owner.Namespace):
+		// Markers can be forged, so a stray output must not be able to spoil a status.
+		e = nil
+	case err != nil:
+		e.reason, e.message = refusal.ReasonOf(err), err.Error()
+	}
+	if slices.Contains([]v1alpha1.Reason{v1alpha1.ReasonFailed, v1alpha1.ReasonNamespaceMissing}, refusal.ReasonOf(err)) && err != nil {
+		next.Retry = true
+	}
+	return outcome{entry: e, next: next}
+}
+
+func (r *Registrar) register(ctx context.Context, d registration.Decision, e *entry) (work.Next, error) {
+	s := d.Candidate.Synchronizer
+	rendering, err := registration.Render(d, r.factsFor(d.Existing))
+	if err != nil {
+		return work.Next{}, err
+	}
+	want := writer.Output{
+		Object: rendering.Secret, Sort: v1alpha1.OutputCluster, Owner: s.Owner, Source: d.Source(), Deletion: s.Deletion,
+	}
+	var existing client.Object
+	if d.Existing != nil {
+		existing = d.Existing.Secret
+		want.TakeOver = func(obj client.Object) bool { return obj == existing }
+	}
+	if rendering.Recreation != "" && rendering.Record.Redeploy {
+		// Makes Argo CD drop what it has cached of the old cluster.
+		want.Hints = map[string]string{argocd.AnnotationRefresh: r.hub.Clock.Now().UTC().Format(time.RFC3339)}
+	}
+
+	action, err := r.hub.Writer.Put(ctx, r.hub.SecretPlace(), want, existing)
+	if refusal.ReasonOf(err) == v1alpha1.ReasonNamespaceMissing {
+		err = fmt.Errorf("%w in spec.argocd.namespace or --argocd-namespace", err)
+	}
+	if err != nil {
+		return work.Next{}, err
+	}
+
+	e.registered, e.name, e.output = true, rendering.Record.Name, secretKey(rendering.Secret)
+	e.server, e.expires = rendering.Record.Server, d.Candidate.Entry.Credential.Expiry()
+	if written := r.hub.Secret(e.output); written != nil {
+		r.hub.Fleet.Vouch(written)
+	}
+	r.announce(d, e, rendering, action)
+	if rendering.Record.Redeploy && !r.hub.Writer.DryRun {
+		r.redeploys.Add(e.output)
+	}
+	return work.Next{At: rendering.Expires}, rendering.Objection
+}
+
+func (r *Registrar) factsFor(existing *registration.Standing) registration.Facts {
+	facts := registration.Facts{Now: r.hub.Clock.Now()}
+	if existing == nil {
+		return facts
+	}
+	if cluster, ok := r.hub.Fleet.BySecret(existing.Key()); ok && cluster.Connection != nil {
+		facts.Probed = registration.IdentityOf(cluster.Connection.Server, cluster.Connection.CA, cluster.UID)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if state := r.redeployed[existing.Key()]; state.done && state.secret == existing.Secret.UID {
+		facts.Redeployed = state.incarnation
+	}
+	return facts
+}
+
+func (r *Registrar) announce(d registration.Decision, e *entry, rendering registration.Rendering, action writer.Action) {
+	post := func(reason v1alpha1.Reason, format string, args ...any) {
+		r.post(d.Candidate.Synchronizer, notice.Notice{
+			About:  notice.About("Secret", e.output, fmt.Sprint("incarnation ", rendering.Incarnation)),
+			Reason: reason, Message: fmt.Sprintf(format, args...),
+		})
+	}
+	switch {
+	case action == writer.Created:
+		post(v1alpha1.ReasonRegistered, "Secret %s is registered as cluster %s, in Secret %s", e.source, e.name, e.output)
+	case action == writer.Adopted:
+		post(v1alpha1.ReasonAdopted, "cluster Secret %s is adopted, and now follows Secret %s", e.output, e.source)
+	case rendering.Recreation != "":
+		post(v1alpha1.ReasonClusterRecreated, "cluster %s was recreated, and is at incarnation %d: %s", e.name, rendering.Incarnation, rendering.Recreation)
+	}
+}
+
+func (r *Registrar) post(s *registration.Synchronizer, n notice.Notice) {
+	n.To = notice.Ref(v1alpha1.KindSecretSynchronizer, s.Resource)
+	r.hub.Notices.Post(n)
+}
+
+// refuse returns the decision's refusal, having seen to it that the last good output stays.
+func (r *Registrar) refuse(ctx context.Context, d registration.Decision) error {
+	if d.Existing == nil {
+		return d.Err
+	}
+	if err := r.hub.Writer.Hold(ctx, r.hub.SecretPlace(), d.Existing.Secret, d.Candidate.Synchronizer.Deletion); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w; meanwhile cluster Secret %s stays as it is", d.Err, d.Existing.Key())
+}
+
+// retire returns a SourceGone refusal for as long as the output stays. owner is nil if the synchronizer is gone.
+func (r *Registrar) retire(ctx context.Context, output *registration.Standing, owner *synchronizer) (work.Next, error) {
+	deletion, err := r.deletionFor(ctx, output.Mark, owner)
+	if err != nil {
+		return work.Next{}, err
+	}
+	action, deadline, err := r.hub.Writer.Retire(ctx, r.hub.SecretPlace(), output.Secret, deletion)
+	switch {
+	case err != nil:
+		return work.Next{}, err
+	case action == writer.Deleted:
+		if owner != nil {
+			r.post(owner.Synchronizer, notice.Notice{
+				About: notice.About("Secret", output.Key(), ""), Reason: v1alpha1.ReasonDeleted,
+				Message: fmt.Sprintf("cluster Secret %s is deleted, since its source %s is gone or no longer selected", output.Key(), output.Mark.Source),
+			})
+		}
+		return work.Next{}, nil
+	case deletion.Retain:
+		return work.Next{}, refusal.New(v1alpha1.ReasonSourceGone,
+			"Secret %s is gone or no longer selected; cluster Secret %s is retained, so delete it when the cluster is no longer needed", output.Mark.Source, output.Key())
+	}
+	return work.Next{At: deadline}, refusal.New(v1alpha1.ReasonSourceGone,
+		"Secret %s is gone or no longer selected; cluster Secret %s is deleted at %s unless it comes back",
+		output.Mark.Source, output.Key(), deadline.UTC().Format(time.RFC3339))
+}
+
+func (r *Registrar) deletionFor(ctx context.Context, mark ownership.Mark, owner *synchronizer) (ownership.Deletion, error) {
+	if owner != nil {
+		return owner.Deletion, r.hub.Judge.Steady(ctx)
+	}
+	r.mu.Lock()
+	deletion, known := r.lastWill[mark.Owner]
+	r.mu.Unlock()
+	if !known {
+		deletion = mark.Deletion
+	}
+	if deletion.Retain {
+		return deletion, nil
+	}
+	return deletion, r.hub.Judge.Confirm(ctx, mark.Owner)
+}
+
+func secretKey(secret *corev1.Secret) types.NamespacedName {
+	return client.ObjectKeyFromObject(secret)
+}

@@ -1,0 +1,81 @@
+package registration
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/internal/argocd"
+)
+
+// Claim is something that only one cluster can have in an Argo CD namespace, or
+// the source that ties outputs together. Decisions that share no claim cannot
+// affect each other, so Plan need only be given what is linked by claims.
+type Claim string
+
+func nameClaim(namespace, name string) Claim {
+	return Claim("name " + namespace + "/" + name)
+}
+
+func serverClaim(namespace, server string) Claim {
+	return Claim("server " + namespace + "/" + argocd.CanonicalServer(server))
+}
+
+// SecretClaim is the claim to the name of a Secret.
+func SecretClaim(key types.NamespacedName) Claim {
+	return Claim("secret " + key.String())
+}
+
+// SourceClaim links everything that comes from one source.
+func SourceClaim(key types.NamespacedName) Claim {
+	return Claim("source " + key.String())
+}
+
+// Secret is the inverse of SecretClaim.
+func (c Claim) Secret() (types.NamespacedName, bool) { return c.key("secret ") }
+
+// Source is the inverse of SourceClaim.
+func (c Claim) Source() (types.NamespacedName, bool) { return c.key("source ") }
+
+func (c Claim) key(prefix string) (types.NamespacedName, bool) {
+	rest, ok := strings.CutPrefix(string(c), prefix)
+	namespace, name, _ := strings.Cut(rest, "/")
+	return types.NamespacedName{Namespace: namespace, Name: name}, ok
+}
+
+// Output returns the Secret that a new registration would go to.
+func (c *Candidate) Output() types.NamespacedName {
+	return types.NamespacedName{Namespace: c.Synchronizer.Namespace, Name: argocd.SecretName(c.Cluster.Name)}
+}
+
+// Claims returns what the candidate competes for.
+func (c *Candidate) Claims() []Claim {
+	namespace := c.Synchronizer.Namespace
+	claims := []Claim{SourceClaim(c.Source)}
+	if c.Cluster.Server != "" {
+		claims = append(claims, serverClaim(namespace, c.Cluster.Server))
+	}
+	if c.Err == nil {
+		claims = append(claims, nameClaim(namespace, c.Cluster.Name), SecretClaim(c.Output()))
+	}
+	return claims
+}
+
+// Claims returns what the Secret holds.
+func (s *Standing) Claims() []Claim {
+	namespace := s.Secret.Namespace
+	claims := []Claim{SecretClaim(s.Key())}
+	if s.Name != "" {
+		claims = append(claims, nameClaim(namespace, s.Name))
+	}
+	if s.Record.AdoptedAs != "" {
+		claims = append(claims, nameClaim(namespace, s.Record.AdoptedAs))
+	}
+	if s.Server != "" {
+		claims = append(claims, serverClaim(namespace, s.Server))
+	}
+	if s.Ours {
+		claims = append(claims, SourceClaim(s.Mark.Source))
+	}
+	return claims
+}

@@ -1,0 +1,138 @@
+package registration
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/argocd"
+	"kubeferry.dev/kubeferry/internal/refusal"
+)
+
+// Facts are what Render needs to know beyond the hub's objects.
+type Facts struct {
+	Now time.Time
+	// Probed is who answered the last probe of the existing registration.
+	Probed Identity
+	// Redeployed is the last incarnation that Argo CD has been told of.
+	Redeployed int
+}
+
+// Rendering is a registration as it should be.
+type Rendering struct {
+	Secret      *corev1.Secret
+	Record      Record
+	Incarnation int
+	// Recreation says what shows that the cluster is a new one. It is empty if it is the same.
+	Recreation string
+	// Expires is when the rendering goes out of date by itself. It is zero for never.
+	Expires time.Time
+	// Objection is a problem that does not stop the write.
+	Objection error
+}
+
+// Render makes the cluster Secret for a decision to register.
+func Render(d Decision, facts Facts) (Rendering, error) {
+	c := d.Candidate
+	cluster := c.Cluster
+	r := Rendering{Secret: c.newSecret(), Incarnation: 1, Record: Record{
+		Name: cluster.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace,
+		Identity: IdentityOf(cluster.Server, c.Entry.CA, ""),
+	}}
+	r.Secret.Labels, r.Secret.Annotations = maps.Clone(c.labels), maps.Clone(c.annotations)
+	r.Record.Derived = make(map[string]*time.Time, len(c.derived))
+	for _, key := range c.derived {
+		r.Record.Derived[key] = nil
+	}
+	if d.Existing != nil {
+		r.keepNames(c, d.Existing)
+		r.keepVanishedLabels(c, d.Existing, facts.Now)
+		r.followIdentity(c, d.Existing, facts)
+	}
+
+	cluster.Name = r.Record.Name
+	data, err := argocd.Encode(cluster)
+	if err != nil {
+		return r, refusal.New(v1alpha1.ReasonInvalidKubeconfig, "Secret %s: Argo CD could not use the result: %v", c.Source, err)
+	}
+	if d.Existing != nil && argocd.SameConfig(d.Existing.Secret.Data[argocd.KeyConfig], data[argocd.KeyConfig]) {
+		data[argocd.KeyConfig] = d.Existing.Secret.Data[argocd.KeyConfig]
+	}
+	record, err := json.Marshal(r.Record)
+	r.Secret.Data = data
+	r.Secret.Annotations[v1alpha1.AnnotationRegistration] = string(record)
+	r.Secret.Annotations[v1alpha1.AnnotationIncarnation] = strconv.Itoa(r.Incarnation)
+	return r, err
+}
+
+func (c *Candidate) newSecret() *corev1.Secret {
+	key := c.Output()
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+}
+
+// keepNames holds on to the first names, since a new one makes an ApplicationSet replace its Applications.
+func (r *Rendering) keepNames(c *Candidate, existing *Standing) {
+	r.Secret.Name = existing.Secret.Name
+	r.Record.Name = cmp.Or(existing.Name, c.Cluster.Name)
+	switch {
+	case r.Record.Name == c.Cluster.Name:
+	case !existing.Ours || existing.Record.AdoptedAs == c.Cluster.Name:
+		r.Record.AdoptedAs = c.Cluster.Name
+	default:
+		r.Record.AdoptedAs = existing.Record.AdoptedAs
+		r.Objection = refusal.New(v1alpha1.ReasonRenameRefused,
+			"Secret %s: the cluster keeps the name %q and does not become %q, since Argo CD would replace its Applications; delete Secret %s to rename it",
+			c.Source, r.Record.Name, c.Cluster.Name, existing.Key())
+	}
+}
+
+// keepVanishedLabels gives a derived label the grace period: without it for
+// half a second, an ApplicationSet deletes the cluster's workloads.
+func (r *Rendering) keepVanishedLabels(c *Candidate, existing *Standing, now time.Time) {
+	for key, until := range existing.Record.Derived {
+		value, present := existing.Secret.Labels[key]
+		if _, wanted := c.labels[key]; wanted || !present {
+			continue
+		}
+		if until == nil {
+			until = new(now.Add(c.Synchronizer.Deletion.Grace.Duration).UTC().Truncate(time.Millisecond))
+		}
+		if until.After(now) {
+			r.Secret.Labels[key], r.Record.Derived[key] = value, until
+			r.expire(*until)
+		}
+	}
+}
+
+func (r *Rendering) expire(at time.Time) {
+	if r.Expires.IsZero() || at.Before(r.Expires) {
+		r.Expires = at
+	}
+}
+
+func (r *Rendering) followIdentity(c *Candidate, existing *Standing, facts Facts) {
+	before, now := existing.Record.Identity, &r.Record.Identity
+	if before.continuedBy(*now) {
+		now.UID = before.UID
+		if facts.Probed.UID != "" && facts.Probed.continuedBy(*now) {
+			now.UID = facts.Probed.UID
+		}
+	}
+	if existing.Ours {
+		r.Incarnation = existing.Incarnation()
+	}
+	r.Record.Redeploy = existing.Record.Redeploy && facts.Redeployed != r.Incarnation
+	if r.Recreation = before.recreation(*now); r.Recreation != "" {
+		r.Incarnation++
+		r.Record.Redeploy = true
+	}
+	if c.Synchronizer.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateNone {
+		r.Record.Redeploy = false
+	}
+}

@@ -1,0 +1,92 @@
+package registration
+
+import (
+	"cmp"
+	"encoding/json"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/argocd"
+	"kubeferry.dev/kubeferry/internal/ownership"
+)
+
+// Record is the content of v1alpha1.AnnotationRegistration. It is kept apart
+// from the data, so that an edit by hand is drift, and no rename or recreation.
+type Record struct {
+	// Name is the cluster's first name.
+	Name string `json:"name"`
+	// AdoptedAs is the name that the spec gave a cluster which was adopted under another.
+	AdoptedAs string `json:"adoptedAs,omitempty"`
+	// Context and Namespace are those of the kubeconfig context that was registered.
+	Context   string `json:"context,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+
+	Identity
+
+	// Derived lists the labels that come from another object, each with the end of its grace period once it has vanished there.
+	Derived map[string]*time.Time `json:"derived,omitempty"`
+	// Redeploy says that Argo CD has yet to be told of this incarnation.
+	Redeploy bool `json:"redeploy,omitempty"`
+}
+
+// RecordOf returns the record on a cluster Secret. It is zero if there is none that can be read.
+func RecordOf(secret *corev1.Secret) Record {
+	var record Record
+	if err := json.Unmarshal([]byte(secret.Annotations[v1alpha1.AnnotationRegistration]), &record); err != nil {
+		return Record{}
+	}
+	return record
+}
+
+// Standing is a Secret that stands where clusters are registered, whoever made it.
+type Standing struct {
+	Secret *corev1.Secret
+	// Name and Server are what Argo CD reads. They are empty for a Secret that is no cluster.
+	Name, Server string
+
+	// Ours marks a registration of this installation. The fields below are only set for one.
+	Ours   bool
+	Mark   ownership.Mark
+	Record Record
+}
+
+// Stand reads a Secret.
+func Stand(secret *corev1.Secret, installation ownership.Installation) *Standing {
+	s := &Standing{Secret: secret}
+	if s.Mark, s.Ours = installation.Owns(secret, v1alpha1.OutputCluster); s.Ours {
+		s.Record = RecordOf(secret)
+	}
+	if s.Ours || argocd.IsCluster(secret) {
+		s.Name = cmp.Or(s.Record.Name, string(secret.Data[argocd.KeyName]))
+		s.Server = cmp.Or(s.Record.Server, strings.TrimSpace(string(secret.Data[argocd.KeyServer])))
+	}
+	return s
+}
+
+// Key returns the Secret's namespace and name.
+func (s *Standing) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: s.Secret.Namespace, Name: s.Secret.Name}
+}
+
+// Incarnation returns the number in v1alpha1.AnnotationIncarnation.
+func (s *Standing) Incarnation() int {
+	number, _ := strconv.Atoi(s.Secret.Annotations[v1alpha1.AnnotationIncarnation])
+	return max(number, 1)
+}
+
+// requested returns the name that the spec gave the cluster when it was registered.
+func (s *Standing) requested() string {
+	return cmp.Or(s.Record.AdoptedAs, s.Name)
+}
+
+func (s *Standing) String() string {
+	if s.Ours {
+		return "cluster Secret " + s.Key().String() + ", registered from " + s.Mark.Source.String()
+	}
+	return "Secret " + s.Key().String()
+}

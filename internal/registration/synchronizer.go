@@ -1,0 +1,159 @@
+package registration
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/access"
+	"kubeferry.dev/kubeferry/internal/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/selector"
+)
+
+// DefaultGracePeriod outlasts a producer that deletes its Secret and makes it again.
+const DefaultGracePeriod = 5 * time.Minute
+
+// Synchronizer is a SecretSynchronizer, checked and with its defaults filled in.
+type Synchronizer struct {
+	Resource *v1alpha1.SecretSynchronizer
+	Owner    ownership.Owner
+	// Namespace is where its cluster Secrets go.
+	Namespace string
+	Deletion  ownership.Deletion
+	// Fault is why it does nothing: it is suspended, invalid or not allowed. Its outputs then stay as they are.
+	Fault error
+
+	// Namespaces picks the namespaces of its sources.
+	Namespaces *selector.Selector
+
+	secrets                     *selector.Selector
+	query                       kubeconfig.Query
+	templates                   templates
+	copyLabels, copyAnnotations selector.Patterns
+}
+
+// Compile never fails: what is wrong with the resource is the result's Fault.
+func Compile(resource *v1alpha1.SecretSynchronizer, policy access.Policy) *Synchronizer {
+	s := &Synchronizer{
+		Resource:  resource,
+		Owner:     ownership.OwnerOf(v1alpha1.KindSecretSynchronizer, resource),
+		Namespace: cmp.Or(string(resource.Spec.ArgoCD.Namespace), policy.ArgoCDNamespace),
+		Deletion:  ownership.DeletionFor(resource.Spec.Deletion, DefaultGracePeriod),
+	}
+	if !policy.Trusts(resource.Namespace) {
+		s.Fault = refusal.New(v1alpha1.ReasonNotAllowed,
+			"a SecretSynchronizer works only in a trusted namespace, and %s is none; move it to %s, or add %[1]s to --trusted-namespaces",
+			resource.Namespace, policy.Namespace)
+	} else if err := errors.Join(s.compileSource(), s.compileCluster()); err != nil {
+		s.Fault = refusal.New(v1alpha1.ReasonInvalidSpec, "%v", err)
+	} else if resource.Spec.Suspend {
+		s.Fault = refusal.New(v1alpha1.ReasonSuspended, "spec.suspend is set, so the cluster Secrets stay as they are; unset it to go on")
+	}
+	return s
+}
+
+func (s *Synchronizer) compileSource() (err error) {
+	source := s.Resource.Spec.Source
+	s.Namespaces = selector.Named(s.Resource.Namespace)
+	if source.Namespaces != nil {
+		if s.Namespaces, err = selector.New(source.Namespaces); err != nil {
+			return fmt.Errorf("spec.source.namespaces: %w", err)
+		}
+	}
+	if source.Secrets != nil {
+		if s.secrets, err = selector.New(source.Secrets); err != nil {
+			return fmt.Errorf("spec.source.secrets: %w", err)
+		}
+	}
+	s.query.Key = string(source.Key)
+	if len(source.Contexts) > 0 {
+		contexts, err := selector.Compile(source.Contexts...)
+		if err != nil {
+			return fmt.Errorf("spec.source.contexts: %w", err)
+		}
+		s.query.Contexts = contexts.Matches
+	}
+	return nil
+}
+
+func (s *Synchronizer) compileCluster() (err error) {
+	cluster := s.Resource.Spec.Cluster
+	if s.copyLabels, err = selector.Compile(cluster.CopyLabels...); err != nil {
+		return fmt.Errorf("spec.cluster.copyLabels: %w", err)
+	}
+	if s.copyAnnotations, err = selector.Compile(cluster.CopyAnnotations...); err != nil {
+		return fmt.Errorf("spec.cluster.copyAnnotations: %w", err)
+	}
+	if err := apivalidation.ValidateAnnotations(cluster.Annotations, field.NewPath("spec", "cluster", "annotations")).ToAggregate(); err != nil {
+		return err
+	}
+	if err := errors.Join(ownership.CheckKeys(cluster.Labels), ownership.CheckKeys(cluster.Annotations)); err != nil {
+		return fmt.Errorf("spec.cluster: %w", err)
+	}
+	s.templates, err = parseTemplates(s.Resource.Spec)
+	return err
+}
+
+func (s *Synchronizer) tenants() bool {
+	return ptr.Deref(s.Resource.Spec.Source.Tenants, false)
+}
+
+// Selects returns nil if the synchronizer looks into a Secret, and otherwise an
+// ErrNotSelected that says why not. namespace is nil where it cannot be read;
+// if the answer depends on it, the error is a Pending refusal.
+func (s *Synchronizer) Selects(secret *corev1.Secret, namespace *corev1.Namespace) error {
+	spec := s.Resource.Spec.Source
+	switch {
+	case !s.Namespaces.MatchesName(secret.Namespace):
+		return notSelected{s, secret, "namespace"}
+	case s.secrets != nil && !s.secrets.Matches(secret.Name, secret.Labels):
+		return notSelected{s, secret, "name"}
+	case len(spec.Types) > 0 && !slices.Contains(spec.Types, secret.Type):
+		return notSelected{s, secret, "type"}
+	case !s.Namespaces.UsesLabels():
+		return nil
+	case namespace == nil:
+		return refusal.New(v1alpha1.ReasonPending, "the labels of namespace %s are not known yet", secret.Namespace)
+	case !s.Namespaces.Matches(namespace.Name, namespace.Labels):
+		return notSelected{s, secret, "namespace"}
+	}
+	return nil
+}
+
+// ErrNotSelected is what Selects returns for a Secret that the spec leaves out.
+var ErrNotSelected = errors.New("not selected")
+
+// notSelected words its message late, since it is the answer for nearly every Secret in a cluster.
+type notSelected struct {
+	by     *Synchronizer
+	secret *corev1.Secret
+	part   string
+}
+
+func (notSelected) Is(target error) bool { return target == ErrNotSelected }
+
+func (e notSelected) Error() string {
+	switch e.part {
+	case "namespace":
+		return fmt.Sprintf("namespace %s is not among those it looks in (%s); add it to spec.source.namespaces", e.secret.Namespace, e.by.Namespaces)
+	case "type":
+		return fmt.Sprintf("the type %s is not in spec.source.types; add it", e.secret.Type)
+	}
+	return fmt.Sprintf("spec.source.secrets (%s) leaves the Secret out; widen it", e.by.secrets)
+}
+
+// Annotations matches the annotation keys that the spec puts on a cluster Secret.
+func (s *Synchronizer) Annotations() selector.Patterns {
+	return s.copyAnnotations.Or(slices.Collect(maps.Keys(s.Resource.Spec.Cluster.Annotations))...)
+}

@@ -28,7 +28,7 @@ func New() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newConvertCommand(),
+		newRunCommand(), newConvertCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"kubeferry.dev/kubeferry/internal/operator"
+)
+
+func newRunCommand() *cobra.Command {
+	var (
+		opts       operator.Options
+		logging    logFlags
+		kubeconfig string
+	)
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the operator",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log, err := logging.install(cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			config, err := loadConfig(kubeconfig)
+			if err != nil {
+				return err
+			}
+			return operator.Run(cmd.Context(), config, opts, log)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "the hub's kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's own account)")
+	flags.StringVar(&opts.Namespace, "namespace", "", "the operator's own namespace (default: the pod's, else "+operator.DefaultNamespace+")")
+	flags.StringVar(&opts.ArgoCDNamespace, "argocd-namespace", operator.DefaultArgoCDNamespace, "where cluster Secrets go by default")
+	flags.StringVar(&opts.TrustedNamespaces, "trusted-namespaces", "", "comma list of patterns: more namespaces whose resources may read and write anywhere")
+	flags.StringVar(&opts.InstanceID, "instance-id", "", "marks this installation's outputs (default: the UID of the hub's kube-system); set it to restore into a new hub")
+	flags.StringSliceVar(&opts.WatchNamespaces, "watch-namespaces", nil, "work in these namespaces and the operator's own, for which Roles are enough (default: all)")
+	flags.BoolVar(&opts.DryRun, "dry-run", false, "print what would be created, changed, adopted and deleted, and write nothing")
+	flags.DurationVar(&opts.ProbeInterval, "probe-interval", time.Minute, "time between probes of each cluster; 0 turns probes off")
+	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "work only while holding the lease, so that several replicas can run")
+	flags.StringVar(&opts.MetricsAddress, "metrics-bind-address", ":8080", "where /metrics is served; 0 turns it off")
+	flags.StringVar(&opts.HealthAddress, "health-probe-bind-address", ":8081", "where /healthz and /readyz are served; 0 turns them off")
+	logging.bind(flags)
+	return cmd
+}
+
+// loadConfig finds a cluster as kubectl does, and falls back on the pod's own.
+func loadConfig(path string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("no cluster to run against: this is not a pod, and there is no kubeconfig in %v", rules.GetLoadingPrecedence())
+	}
+	return config, err
+}
+
+// logFlags configure the log of a command that runs until it is stopped.
+type logFlags struct {
+	format  string
+	verbose bool
+}
+
+func (l *logFlags) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&l.format, "log-format", "text", "text or json")
+	flags.BoolVarP(&l.verbose, "verbose", "v", false, "log every write")
+}
+
+// install makes the logger that the libraries use too. There is no level at which they log requests, whose bodies hold secrets.
+func (l *logFlags) install(out io.Writer) (logr.Logger, error) {
+	options := &slog.HandlerOptions{Level: slog.LevelInfo}
+	if l.verbose {
+		options.Level = slog.LevelInfo - 1
+	}
+	var handler slog.Handler
+	switch l.format {
+	case "text":
+		handler = slog.NewTextHandler(out, options)
+	case "json":
+		handler = slog.NewJSONHandler(out, options)
+	default:
+		return logr.Logger{}, fmt.Errorf("--log-format is %q; use text or json", l.format)
+	}
+	log := logr.FromSlogHandler(handler)
+	klog.SetLogger(log)
+	ctrllog.SetLogger(log)
+	return log, nil
+}

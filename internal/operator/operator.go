@@ -1,0 +1,129 @@
+// Package operator puts the parts of `kubeferry run` together.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/controllers"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/registrar"
+	"kubeferry.dev/kubeferry/internal/replicator"
+	"kubeferry.dev/kubeferry/internal/version"
+)
+
+// Run runs the operator until ctx ends, or it loses the lead.
+func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger) error {
+	policy, err := opts.complete()
+	if err != nil {
+		return err
+	}
+	config = kube.Tune(config)
+	mgr, err := newManager(config, opts, log)
+	if err != nil {
+		return err
+	}
+	h, err := newHub(ctx, mgr, policy, opts)
+	if err != nil {
+		return err
+	}
+
+	set := controllers.NewSet(mgr, h)
+	clusters := registrar.New(h, func(key types.NamespacedName) { set.Wake(v1alpha1.KindSecretSynchronizer, key) })
+	copies := replicator.New(h, func(owner ownership.Owner) { set.Wake(owner.Kind, owner.Key()) })
+	if err := set.AddSecretSynchronizer(ctx, clusters, copies); meta.IsNoMatchError(err) {
+		return fmt.Errorf("the CRDs are not installed; run kubectl apply -k config/crd: %w", err)
+	} else if err != nil {
+		return err
+	}
+
+	mirrors := h.Mirrors()
+	ready := func() bool {
+		return !slices.ContainsFunc(mirrors, func(m *mirror.Mirror) bool { return !m.Settled() }) && set.Synced()
+	}
+	err = errors.Join(
+		mgr.Add(standby(mirrors)),
+		mgr.Add(lead(ready, h.Fleet, clusters, copies)),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("caches", func(*http.Request) error {
+			if !ready() {
+				return errors.New("the first read is not complete")
+			}
+			return h.Secrets.Complete(opts.Namespace)
+		}),
+	)
+	if err != nil {
+		return err
+	}
+	log.Info("Starting", "version", version.String(), "installation", h.Installation, "namespace", opts.Namespace, "dryRun", opts.DryRun)
+	return mgr.Start(ctx)
+}
+
+func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Manager, error) {
+	caches := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
+	if len(opts.WatchNamespaces) > 0 {
+		caches.DefaultNamespaces = map[string]cache.Config{}
+		for _, namespace := range opts.WatchNamespaces {
+			caches.DefaultNamespaces[namespace] = cache.Config{}
+		}
+	}
+	return manager.New(config, manager.Options{
+		Scheme: kube.Scheme, Logger: log, Cache: caches,
+		Controller:             ctrlconfig.Controller{SkipNameValidation: new(true)},
+		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},
+		HealthProbeBindAddress: opts.HealthAddress,
+		// A dry run must not take the lead from the operator that does the work.
+		LeaderElection:                opts.LeaderElect && !opts.DryRun,
+		LeaderElectionID:              "kubeferry",
+		LeaderElectionNamespace:       opts.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+}
+
+// standby runs the mirrors on every replica, so that a new leader starts warm.
+type standby []*mirror.Mirror
+
+func (standby) NeedLeaderElection() bool { return false }
+
+func (s standby) Start(ctx context.Context) error {
+	var running wait.Group
+	for _, m := range s {
+		running.StartWithContext(ctx, m.Run)
+	}
+	running.Wait()
+	return nil
+}
+
+// lead runs the engines on the leader, once it has seen all that there is.
+func lead(ready func() bool, engines ...manager.Runnable) manager.RunnableFunc {
+	return func(ctx context.Context) error {
+		_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return ready(), nil })
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // A shutdown is no failure.
+		}
+		running, ctx := errgroup.WithContext(ctx)
+		for _, engine := range engines {
+			running.Go(func() error { return engine.Start(ctx) })
+		}
+		return running.Wait()
+	}
+}

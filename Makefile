@@ -34,7 +34,7 @@ test: programs build ## Run every test, against real Kubernetes and Argo CD
 
 test-quick: ## Run the tests that need no cluster
 	go test $(TESTFLAGS) $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
-		awk '!/kubeferry\/test\// {print $$1}')
+		awk '!/test\/testbed/ {print $$1}')
 
 programs: ## Build etcd, Kubernetes and Argo CD into the user's cache folder, once
 	go run ./test/testbed/cmd/prebuild

@@ -124,9 +124,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		}
 	}
 	if c.credentials == nil {
-		if c.credentials, err = newCredentials(); err != nil {
-			return err
-		}
+		c.credentials = newCredentials()
 	}
 	for _, step := range []func(context.Context) error{c.configure, c.startEtcd, c.StartAPIServer, c.startControllers} {
 		if err := step(ctx); err != nil {
@@ -140,11 +138,12 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 func (c *Cluster) configure(context.Context) (err error) {
 	keys := c.credentials
 	for path, content := range map[string][]byte{
-		c.KubeconfigPath():      c.Kubeconfig(keys.admin.login()),
-		c.path(caFile):          keys.ca.certPEM,
-		c.path(servingCertFile): keys.serving.certPEM,
-		c.path(servingKeyFile):  keys.serving.keyPEM,
-		c.path(signerKeyFile):   keys.signer.keyPEM,
+		c.KubeconfigPath():      c.Kubeconfig(loginWith(keys.admin)),
+		c.path(caFile):          keys.ca.Cert,
+		c.path(servingCertFile): keys.serving.Cert,
+		c.path(servingKeyFile):  keys.serving.Key,
+		c.path(signerCertFile):  keys.signer.Cert,
+		c.path(signerKeyFile):   keys.signer.Key,
 		c.path(tokensFile):      fmt.Appendf(nil, "%s,%s,%[2]s,%s\n", keys.token, TokenUser, mastersGroup),
 		c.path(auditPolicyFile): []byte(auditPolicy),
 	} {
@@ -154,7 +153,7 @@ func (c *Cluster) configure(context.Context) (err error) {
 	}
 	c.Config = &rest.Config{
 		Host:            c.Server(),
-		TLSClientConfig: rest.TLSClientConfig{CAData: c.CA(), CertData: keys.admin.certPEM, KeyData: keys.admin.keyPEM},
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.CA(), CertData: keys.admin.Cert, KeyData: keys.admin.Key},
 		QPS:             -1,
 		WarningHandler:  rest.NoWarnings{},
 	}

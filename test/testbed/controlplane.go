@@ -21,6 +21,7 @@ const (
 	caFile          = "ca.crt"
 	servingCertFile = "serving.crt"
 	servingKeyFile  = "serving.key"
+	signerCertFile  = "signer.crt"
 	signerKeyFile   = "signer.key"
 	tokensFile      = "tokens.csv"
 	auditPolicyFile = "audit-policy.yaml"
@@ -88,7 +89,7 @@ func (c *Cluster) apiServerFlags() []string {
 		"--token-auth-file=" + c.path(tokensFile),
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=" + c.Server(),
-		"--service-account-key-file=" + c.path(signerKeyFile),
+		"--service-account-key-file=" + c.path(signerCertFile),
 		"--service-account-signing-key-file=" + c.path(signerKeyFile),
 		"--service-cluster-ip-range=10.0.0.0/16",
 	}

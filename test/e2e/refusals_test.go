@@ -29,7 +29,7 @@ func TestBadSourceKeepsTheLastGoodOutput(t *testing.T) {
 		message string
 	}{
 		"an empty value": {
-			func(kubeconfig) string { return "" }, v1alpha1.ReasonPending, `empty|no data`,
+			func(kubeconfig) string { return "" }, v1alpha1.ReasonPending, `no cluster in it yet`,
 		},
 		"a kubeconfig cut off in its CA": {
 			func(k kubeconfig) string { return k.String()[:200] }, v1alpha1.ReasonInvalidKubeconfig, `key "kubeconfig"`,

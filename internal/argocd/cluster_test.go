@@ -1,8 +1,6 @@
 package argocd_test
 
 import (
-	"flag"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,14 +12,8 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/refusal"
+	_ "kubeferry.dev/kubeferry/test/seeded"
 )
-
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 func TestEncode(t *testing.T) {
 	t.Run("every field has Argo CD's spelling", func(t *testing.T) {

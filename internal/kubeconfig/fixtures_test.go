@@ -3,9 +3,7 @@ package kubeconfig_test
 import (
 	"bytes"
 	"encoding/base64"
-	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -19,6 +17,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/test/pki"
+	_ "kubeferry.dev/kubeferry/test/seeded"
 )
 
 const (
@@ -39,13 +38,6 @@ var (
 	certUser   = "client-certificate-data: " + b64(client.Cert) + "\nclient-key-data: " + b64(client.Key)
 	plain      = config(tlsCluster, tokenUser)
 )
-
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 func b64[T string | []byte](value T) string { return base64.StdEncoding.EncodeToString([]byte(value)) }
 

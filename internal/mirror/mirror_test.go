@@ -1,0 +1,129 @@
+package mirror_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	clientfeatures "k8s.io/client-go/features"
+	clientfeaturestesting "k8s.io/client-go/features/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+const (
+	patience = time.Minute
+	tick     = 10 * time.Millisecond
+)
+
+func secret(namespace, name string) *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: "payload"}},
+		Data:       map[string][]byte{"key": []byte("payload")},
+	}
+}
+
+func run(t *testing.T, m *mirror.Mirror) {
+	var running sync.WaitGroup
+	running.Go(func() { m.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+	require.Eventually(t, m.Settled, patience, tick)
+}
+
+// mute is a client whose first watch opens and then says nothing, as behind a stuck proxy.
+type mute struct {
+	client.WithWatch
+	watches atomic.Int32
+}
+
+func (m *mute) Watch(ctx context.Context, list client.ObjectList, opts ...client.ListOption) (watch.Interface, error) {
+	w, err := m.WithWatch.Watch(ctx, list, opts...)
+	if err != nil || m.watches.Add(1) > 1 {
+		return w, err
+	}
+	return watch.Filter(w, func(e watch.Event) (watch.Event, bool) { return e, false }), nil
+}
+
+func TestMirror(t *testing.T) {
+	cluster := testbed.NewCluster(t, testbed.Options{NoAudit: true})
+	create := func(t *testing.T, obj client.Object) { require.NoError(t, cluster.Client.Create(t.Context(), obj)) }
+	for i := range 250 {
+		create(t, secret("default", fmt.Sprint("unrelated-", i)))
+	}
+	create(t, secret("default", "kept"))
+
+	for _, streams := range []bool{true, false} {
+		t.Run(fmt.Sprint("unrelated payloads are dropped, with streamed lists ", streams), func(t *testing.T) {
+			clientfeaturestesting.SetFeatureDuringTest(t, clientfeatures.WatchListClient, streams)
+			m := mirror.New(cluster.Client, kube.Secret, mirror.Options{Keep: func(obj client.Object) bool { return obj.GetName() == "kept" }})
+			run(t, m)
+			require.Len(t, m.In("default"), 251)
+			for _, obj := range m.List() {
+				held := obj.(*corev1.Secret)
+				kept := held.Name == "kept"
+				assert.Equal(t, kept, strings.Contains(fmt.Sprintf("%s %s", held.Data, held.Annotations), "payload"), held.Name)
+				assert.Equal(t, kept, !mirror.Trimmed(held))
+				assert.Contains(t, held.Data, "key")
+			}
+
+			whole, err := m.Whole(t.Context(), m.Get(types.NamespacedName{Namespace: "default", Name: "unrelated-0"}))
+			require.NoError(t, err)
+			assert.Equal(t, "payload", string(whole.(*corev1.Secret).Data["key"]))
+		})
+	}
+
+	t.Run("a write is seen at once, and announced once", func(t *testing.T) {
+		m := mirror.New(cluster.Client, kube.Secret, mirror.Options{Namespaces: []string{"kube-public"}})
+		var changes atomic.Int32
+		m.OnChange(func(_, _ client.Object) { changes.Add(1) })
+		run(t, m)
+
+		require.NoError(t, m.Create(t.Context(), secret("kube-public", "own")))
+		assert.NotNil(t, m.Get(types.NamespacedName{Namespace: "kube-public", Name: "own"}))
+		create(t, secret("kube-public", "later"))
+		require.Eventually(t, func() bool { return len(m.List()) == 2 && changes.Load() >= 2 }, patience, tick)
+		assert.EqualValues(t, 2, changes.Load())
+	})
+
+	t.Run("what is not watched, or not read yet, is not absent", func(t *testing.T) {
+		m := mirror.New(cluster.Client, kube.Secret, mirror.Options{Namespaces: []string{"default"}})
+		assert.True(t, refusal.Is(m.Complete("default"), v1alpha1.ReasonPending))
+		run(t, m)
+		require.NoError(t, m.Complete("default"))
+		assert.True(t, refusal.Is(m.Complete("other"), v1alpha1.ReasonNotWatched))
+	})
+
+	t.Run("a silent watch is replaced", func(t *testing.T) {
+		clientfeaturestesting.SetFeatureDuringTest(t, clientfeatures.WatchListClient, false)
+		m := mirror.New(&mute{WithWatch: cluster.Client}, kube.Secret, mirror.Options{Namespaces: []string{"kube-node-lease"}, Silence: 500 * time.Millisecond})
+		run(t, m)
+		create(t, secret("kube-node-lease", "unheard"))
+		require.Eventually(t, func() bool { return len(m.List()) == 1 }, patience, tick)
+	})
+
+	t.Run("an outage keeps the content, and says that it may be stale", func(t *testing.T) {
+		m := mirror.New(cluster.Client, kube.Secret, mirror.Options{Namespaces: []string{"default"}})
+		run(t, m)
+		cluster.StopAPIServer()
+		require.Eventually(t, func() bool { return m.Complete("default") != nil }, patience, tick)
+		assert.Len(t, m.List(), 251)
+		require.NoError(t, cluster.StartAPIServer(t.Context()))
+		create(t, secret("default", "after"))
+		require.Eventually(t, func() bool { return m.Complete("default") == nil && len(m.List()) == 252 }, patience, tick)
+	})
+}

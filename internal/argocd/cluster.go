@@ -101,6 +101,8 @@ func (c Cluster) fault() string {
 		return "it has no name; set spec.cluster.name"
 	case err != nil, server.Scheme != "https" && server.Scheme != "http", server.Hostname() == "", server.User != nil:
 		return "its server is not of the form https://host[:port][/path]; set spec.cluster.server"
+	case server.Scheme == "http" && c.Config.runsCloudAuth():
+		return "its server uses http://, over which a cloud's token is never sent; set spec.cluster.server to an https:// address"
 	case c.Project != "" && len(validation.IsDNS1123Subdomain(c.Project)) > 0:
 		return fmt.Sprintf("%.100q is not an AppProject's name; mend spec.argocd.project", c.Project)
 	case c.Shard != nil && *c.Shard < 0:

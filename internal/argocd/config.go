@@ -99,10 +99,12 @@ func (c Config) fault() string {
 		return "it has only one of a client certificate and its key; give both"
 	case c.AWSAuthConfig != nil && c.ExecProviderConfig != nil:
 		return "it has both awsAuthConfig and execProviderConfig; keep one"
-	case c.AWSAuthConfig != nil && c.AWSAuthConfig.ClusterName == "":
-		return "its EKS cluster has no name; set spec.credentials.aws.clusterName"
 	case c.ExecProviderConfig != nil && (c.ExecProviderConfig.Command == "" || c.ExecProviderConfig.APIVersion == ""):
 		return "its execProviderConfig lacks a command or an apiVersion; give both"
+	case c.runsCloudAuth():
+		if _, err := LoginOf(c); err != nil {
+			return err.Error()
+		}
 	}
 	return ""
 }

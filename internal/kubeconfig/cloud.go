@@ -2,6 +2,9 @@ package kubeconfig
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,7 +18,13 @@ const (
 	ProviderAzure = "Azure"
 )
 
-// CloudLogin is a recognised exec or auth-provider, and the defaults that it supplies.
+// AKSServerID is the Microsoft Entra application that every AKS API server accepts tokens for.
+const AKSServerID = "6dae42f8-4368-4678-94ff-3960e28e3630"
+
+// aksPublicClientID is the application through which people log in to AKS. It is no workload's identity.
+const aksPublicClientID = "80faf920-1908-4b52-b5ef-a8e7bedfc67a"
+
+// CloudLogin says how to get a token from a cloud. It holds no secret.
 type CloudLogin struct {
 	// Provider is ProviderAWS, ProviderGCP or ProviderAzure.
 	Provider string
@@ -23,6 +32,40 @@ type CloudLogin struct {
 	ClusterName, Region, RoleARN, Profile string
 	// These are for Azure.
 	ClientID, TenantID string
+	// LoginMethod is kubelogin's name for a way to log in to Azure, or empty for workload identity.
+	// Only a cluster Secret sets it: a kubeconfig's method is that of some other machine.
+	LoginMethod string
+}
+
+var (
+	plainValue = regexp.MustCompile(`^\w[-\w+=,.@:/]{0,999}$`)
+	// hostPart is for the values that end up in the address of a token endpoint.
+	hostPart = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9]{0,62}$`)
+	tenant   = regexp.MustCompile(`^[a-zA-Z0-9][-.a-zA-Z0-9]{0,252}$`)
+)
+
+// Validate refuses a login that is incomplete, or has a value that could pass for
+// a flag or bend an address. The error names the field of spec.credentials.
+func (l CloudLogin) Validate() error {
+	if l.Provider == ProviderAWS && l.ClusterName == "" {
+		return errors.New("its EKS cluster has no name; set spec.credentials.aws.clusterName")
+	}
+	for _, field := range []struct {
+		value, what, path string
+		form              *regexp.Regexp
+	}{
+		{l.ClusterName, "EKS cluster name", "aws.clusterName", plainValue},
+		{l.Region, "AWS region", "aws.region", hostPart},
+		{l.RoleARN, "AWS role", "aws.roleARN", plainValue},
+		{l.Profile, "AWS profile", "aws.profile", plainValue},
+		{l.ClientID, "Azure client ID", "azure.clientID", plainValue},
+		{l.TenantID, "Azure tenant ID", "azure.tenantID", tenant},
+	} {
+		if field.value != "" && !field.form.MatchString(field.value) {
+			return fmt.Errorf("its %s %s is malformed; mend it, or set spec.credentials.%s", field.what, quote(field.value), field.path)
+		}
+	}
+	return nil
 }
 
 func cloudLogin(user *clientcmdapi.AuthInfo) *CloudLogin {
@@ -35,6 +78,16 @@ func cloudLogin(user *clientcmdapi.AuthInfo) *CloudLogin {
 		return &CloudLogin{Provider: ProviderAzure, ClientID: provider.Config["client-id"], TenantID: provider.Config["tenant-id"]}
 	}
 	return nil
+}
+
+// forPeople reports whether user logs in to Azure as a person, whose client ID no workload can use.
+func forPeople(user *clientcmdapi.AuthInfo) bool {
+	if user.Exec == nil {
+		return true
+	}
+	c := command{user.Exec}
+	method := cmp.Or(c.flag("--login", "-l"), c.env("AAD_LOGIN_METHOD"))
+	return slices.Contains([]string{"devicecode", "interactive", "ropc"}, method)
 }
 
 type command struct{ *clientcmdapi.ExecConfig }
@@ -87,17 +140,4 @@ func (c command) env(name string) string {
 		}
 	}
 	return ""
-}
-
-// remedyByServer guesses the cloud of a user without credentials. GKE is the
-// usual case, but its addresses are bare IPs.
-func remedyByServer(server string) string {
-	switch {
-	case strings.Contains(server, ".eks.amazonaws.com"):
-		return "set spec.credentials.mode to " + ProviderAWS
-	case strings.Contains(server, ".azmk8s.io"):
-		return "set spec.credentials.mode to " + ProviderAzure
-	default:
-		return "set spec.credentials.mode to " + ProviderGCP + " if this is GKE, or else give it a token or a client certificate"
-	}
 }

@@ -91,7 +91,7 @@ func extends(start string) func(string) bool {
 
 func (f *file) entry(name string) Entry {
 	context := f.Contexts[name]
-	e := Entry{Context: name, Namespace: context.Namespace, origin: f.origin, user: context.AuthInfo}
+	e := Entry{Context: name, Namespace: context.Namespace, origin: f.origin, cluster: context.Cluster, user: context.AuthInfo}
 	if cluster := f.Clusters[context.Cluster]; cluster != nil {
 		e = e.WithServer(cluster.Server)
 		e.TLSServerName, e.ProxyURL, e.Insecure = cluster.TLSServerName, cluster.ProxyURL, cluster.InsecureSkipTLSVerify
@@ -100,11 +100,12 @@ func (f *file) entry(name string) Entry {
 		e.endpointFault = f.origin.invalid("context %s uses the cluster %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.Cluster))
 	}
 	if user := f.AuthInfos[context.AuthInfo]; user != nil {
-		e.Cloud = cloudLogin(user)
+		e.Cloud, e.personal, e.identityFault = cloudLogin(user), forPeople(user), e.vetIdentity(user)
 		e.Credential, e.credentialFault = f.credential(user)
-		e.credentialFault = cmp.Or(e.vetLogin(user), e.credentialFault)
+		e.credentialFault = cmp.Or(e.identityFault, e.vetLogin(user), e.credentialFault)
 	} else if context.AuthInfo != "" {
-		e.credentialFault = f.origin.invalid("context %s uses the user %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.AuthInfo))
+		e.identityFault = f.origin.invalid("context %s uses the user %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.AuthInfo))
+		e.credentialFault = e.identityFault
 	}
 	return e
 }

@@ -41,7 +41,7 @@ func (e Entry) VetCredential() error {
 	case e.credentialFault != nil:
 		return e.credentialFault
 	case c.isZero():
-		return e.origin.refuse(v1alpha1.ReasonNoCredentials, "%s has no credentials; %s", e.who(), remedyByServer(e.Server))
+		return e.origin.refuse(v1alpha1.ReasonNoCredentials, "%s has no credentials; %s", e.who(), e.remedyForNoCredentials())
 	case redacted(c.Token), redacted(c.Password), redacted(string(c.Cert)), redacted(string(c.Key)):
 		return e.origin.redacted()
 	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
@@ -59,6 +59,14 @@ func (e Entry) VetCredential() error {
 	return nil
 }
 
+func (e Entry) vetIdentity(user *clientcmdapi.AuthInfo) error {
+	if user.Impersonate == "" && user.ImpersonateUID == "" && len(user.ImpersonateGroups)+len(user.ImpersonateUserExtra) == 0 {
+		return nil
+	}
+	return e.origin.unsafe("%s impersonates another (as, as-groups), which Argo CD cannot do and which would raise its rights if dropped; "+
+		"use a credential of the impersonated user", e.who())
+}
+
 // vetLogin refuses the ways to log in that are more than a credential.
 func (e Entry) vetLogin(user *clientcmdapi.AuthInfo) error {
 	remedy := "give it a token or a client certificate instead"
@@ -66,9 +74,6 @@ func (e Entry) vetLogin(user *clientcmdapi.AuthInfo) error {
 		remedy = "set spec.credentials.mode to " + e.Cloud.Provider
 	}
 	switch {
-	case user.Impersonate != "" || user.ImpersonateUID != "" || len(user.ImpersonateGroups)+len(user.ImpersonateUserExtra) > 0:
-		return e.origin.unsafe("%s impersonates another (as, as-groups), which Argo CD cannot do and which would raise its rights if dropped; "+
-			"use a credential of the impersonated user", e.who())
 	case user.Exec != nil:
 		return e.origin.unsafe("%s logs in through exec, and no program is ever run; %s", e.who(), remedy)
 	case user.AuthProvider != nil:

@@ -25,11 +25,15 @@ type Entry struct {
 	// Cloud is set if the user logs in through a cloud's plugin.
 	Cloud *CloudLogin
 
-	origin          origin
-	user            string
+	origin        origin
+	cluster, user string
+	// personal is set if Cloud's client ID is that of an application that people log in through.
+	personal        bool
 	serverFault     serverFault
 	endpointFault   error
 	credentialFault error
+	// identityFault is the part of credentialFault that no other credential mends.
+	identityFault error
 }
 
 // Vet returns the refusal of VetEndpoint, or else of VetCredential.

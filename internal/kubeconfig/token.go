@@ -87,14 +87,22 @@ func tokenExpiry(token string) time.Time {
 	if signed, err := time.Parse("20060102T150405Z", eksQuery(token).Get("X-Amz-Date")); err == nil && signed.Year() < 9999 {
 		return signed.Add(eksLifetime)
 	}
-	segments := strings.Split(token, ".")
-	if len(segments) != 3 {
-		return time.Time{}
-	}
 	var claims struct{ Exp float64 }
-	payload, err := decodeSegment(segments[1])
-	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.Exp <= 0 || claims.Exp > lastSecond {
+	if json.Unmarshal(jwtPayload(token), &claims) != nil || claims.Exp <= 0 || claims.Exp > lastSecond {
 		return time.Time{}
 	}
 	return time.Unix(int64(claims.Exp), 0).UTC()
+}
+
+// jwtPayload returns the claims of a JWT, unverified, and nil for any other token.
+func jwtPayload(token string) []byte {
+	segments := strings.Split(token, ".")
+	if len(segments) != 3 {
+		return nil
+	}
+	payload, err := decodeSegment(segments[1])
+	if err != nil {
+		return nil
+	}
+	return payload
 }

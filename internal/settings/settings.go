@@ -1,0 +1,143 @@
+// Package settings tells the command line which flags the operator runs with.
+//
+// The operator publishes them in a ConfigMap and never reads them back, so an
+// edit there changes what `kubeferry explain` says and nothing that is done.
+package settings
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/internal/access"
+	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/selector"
+)
+
+// Name is the name of the ConfigMap, which is in the operator's namespace.
+const Name = "kubeferry-settings"
+
+// The defaults of the namespaces.
+const (
+	DefaultNamespace       = "kubeferry-system"
+	DefaultArgoCDNamespace = "argocd"
+)
+
+// The ConfigMap's keys. All but the version are named after the flags.
+const (
+	keyInstallation = "instance-id"
+	keyArgoCD       = "argocd-namespace"
+	keyTrusted      = "trusted-namespaces"
+	keyWatched      = "watch-namespaces"
+	keyDialects     = "annotations"
+	keyVersion      = "version"
+)
+
+// Settings are the flags of `kubeferry run` that decide what it does with an object, with their defaults filled in.
+type Settings struct {
+	Installation ownership.Installation
+	// Namespace is the operator's own.
+	Namespace       string
+	ArgoCDNamespace string
+	// TrustedNamespaces is a comma list of patterns.
+	TrustedNamespaces string
+	// WatchNamespaces is empty if all are watched.
+	WatchNamespaces []string
+	// Dialects is --annotations.
+	Dialects []string
+	Version  string
+}
+
+// Defaults returns the settings of an operator that runs in a namespace with no flags, as far as they are fixed.
+func Defaults(namespace string) Settings {
+	return Settings{Namespace: namespace, ArgoCDNamespace: DefaultArgoCDNamespace}
+}
+
+// Policy returns the trust that the settings describe. A TrustedNamespaces that
+// does not compile, which Read never returns, trusts no further namespace.
+func (s Settings) Policy() access.Policy {
+	policy := access.Policy{Namespace: s.Namespace, ArgoCDNamespace: s.ArgoCDNamespace}
+	if trusted, err := selector.CompileList(s.TrustedNamespaces); err == nil {
+		policy.Trusted = trusted
+	}
+	return policy
+}
+
+// Watches reports whether the operator sees the resources in a namespace.
+func (s Settings) Watches(namespace string) bool {
+	return len(s.WatchNamespaces) == 0 || namespace == s.Namespace || slices.Contains(s.WatchNamespaces, namespace)
+}
+
+// WatchesSecrets reports whether the operator sees the Secrets in a namespace.
+func (s Settings) WatchesSecrets(namespace string) bool {
+	return s.Watches(namespace) || namespace == s.ArgoCDNamespace
+}
+
+// Publish writes the ConfigMap, unless it is right already. A missing namespace
+// or right is only logged, to the logger in ctx: the operator works without it.
+func Publish(ctx context.Context, c client.Client, s Settings) error {
+	err := write(ctx, c, s)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		logr.FromContextOrDiscard(ctx).Info("Cannot publish the settings, so status and explain will assume the defaults", "cause", err.Error())
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write ConfigMap %s/%s: %w", s.Namespace, Name, err)
+	}
+	return nil
+}
+
+func write(ctx context.Context, c client.Client, s Settings) error {
+	data := map[string]string{
+		keyInstallation: string(s.Installation),
+		keyArgoCD:       s.ArgoCDNamespace,
+		keyTrusted:      s.TrustedNamespaces,
+		keyWatched:      strings.Join(s.WatchNamespaces, ","),
+		keyDialects:     strings.Join(s.Dialects, ","),
+		keyVersion:      s.Version,
+	}
+	var stored corev1.ConfigMap
+	switch err := c.Get(ctx, types.NamespacedName{Namespace: s.Namespace, Name: Name}, &stored); {
+	case apierrors.IsNotFound(err):
+		return c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: Name}, Data: data})
+	case err != nil, maps.Equal(stored.Data, data):
+		return err
+	}
+	stored.Data = data
+	return c.Update(ctx, &stored)
+}
+
+// Read returns what the operator in a namespace has published.
+func Read(ctx context.Context, c client.Reader, namespace string) (Settings, error) {
+	var stored corev1.ConfigMap
+	key := types.NamespacedName{Namespace: namespace, Name: Name}
+	if err := c.Get(ctx, key, &stored); err != nil {
+		return Settings{}, fmt.Errorf("cannot read ConfigMap %s: %w", key, err)
+	}
+	for _, needed := range []string{keyInstallation, keyArgoCD} {
+		if stored.Data[needed] == "" {
+			return Settings{}, fmt.Errorf("ConfigMap %s lacks the key %s; restart the operator to have it written again", key, needed)
+		}
+	}
+	if _, err := selector.CompileList(stored.Data[keyTrusted]); err != nil {
+		return Settings{}, fmt.Errorf("ConfigMap %s, key %s: %w", key, keyTrusted, err)
+	}
+	return Settings{
+		Installation:      ownership.Installation(stored.Data[keyInstallation]),
+		Namespace:         namespace,
+		ArgoCDNamespace:   stored.Data[keyArgoCD],
+		TrustedNamespaces: stored.Data[keyTrusted],
+		WatchNamespaces:   selector.Split(stored.Data[keyWatched]),
+		Dialects:          selector.Split(stored.Data[keyDialects]),
+		Version:           stored.Data[keyVersion],
+	}, nil
+}

@@ -87,11 +87,11 @@ func TestCloudLogins(t *testing.T) {
 	}
 
 	t.Run("EKS refuses a token for another cluster", func(t *testing.T) {
-		assert.True(t, logIn(t, eks("other", "", "")).Probe(t.Context(), nil).Unauthorized)
+		require.ErrorContains(t, logIn(t, eks("other", "", "")).Probe(t.Context(), nil).Err, "(401)")
 	})
 	t.Run("EKS refuses a token signed with a wrong key", func(t *testing.T) {
 		t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-		assert.True(t, logIn(t, eks(eksCluster, "", "")).Probe(t.Context(), nil).Unauthorized)
+		require.ErrorContains(t, logIn(t, eks(eksCluster, "", "")).Probe(t.Context(), nil).Err, "(401)")
 	})
 	t.Run("a hand-made Secret sets no endpoint, file or audience", func(t *testing.T) {
 		config := argocd.CloudConfig(endpoint, aks(entraClient, ""))
@@ -108,7 +108,7 @@ func TestCloudLogins(t *testing.T) {
 			conn := logIn(t, login)
 			assert.Equal(t, before, clouds.issued.Load())
 			clouds.voidNext.Store(true)
-			assert.True(t, conn.Probe(t.Context(), nil).Unauthorized)
+			require.ErrorContains(t, conn.Probe(t.Context(), nil).Err, "(401)")
 			whoAmI(t, conn)
 			whoAmI(t, conn)
 			assert.Equal(t, before+2, clouds.issued.Load())

@@ -30,7 +30,7 @@ demo: ## Watch a cluster being registered, copied and recreated, on real API ser
 # Go's test cache cannot see the binary and manifests that tests run, hence -count=1.
 test: export KUBEFERRY_BINARY := $(BIN)/kubeferry
 test: programs build ## Run every test, against real Kubernetes and Argo CD
-	$(call each,$(CODE_MODULES),go test -count=1 -timeout 30m $(TESTFLAGS) ./...)
+	go test -count=1 -timeout 30m $(TESTFLAGS) ./...
 
 test-quick: ## Run the tests that need no cluster
 	go test $(TESTFLAGS) $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \

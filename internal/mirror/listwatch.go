@@ -89,6 +89,9 @@ func (s *scope) watch(parent context.Context, raw metav1.ListOptions) (watch.Int
 				}
 				silence.Reset(s.mirror.opts.Silence)
 				s.hear()
+				if event.Type == watch.Error && !streamsList {
+					s.report(apierrors.FromObject(event.Object))
+				}
 				if obj, ok := event.Object.(client.Object); ok && event.Type != watch.Bookmark {
 					s.mirror.trim(obj)
 				}

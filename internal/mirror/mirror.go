@@ -31,6 +31,8 @@ type Options struct {
 	Selector labels.Selector
 	// Keep picks the objects whose payload stays in memory. Nil keeps all.
 	Keep func(client.Object) bool
+	// MetadataOnly asks the server for nothing but metadata.
+	MetadataOnly bool
 	// Narrow makes a mirror that is forbidden the whole cluster watch, one by
 	// one, the namespaces that Complete is asked about.
 	Narrow bool

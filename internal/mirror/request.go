@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,14 +49,25 @@ func (m *Mirror) Create(ctx context.Context, obj client.Object) error {
 	return nil
 }
 
-// Validate returns the server's complaint if obj would be invalid as a new object.
+// Current asks the server whether the mirror is up to date on one object. Just after an outage, it may not be.
+func (m *Mirror) Current(ctx context.Context, key types.NamespacedName) (bool, error) {
+	held := m.Get(key)
+	live, err := m.Fetch(ctx, key)
+	if live == nil || held == nil {
+		return live == nil && held == nil, err
+	}
+	return live.GetResourceVersion() == held.GetResourceVersion(), nil
+}
+
+// Validate returns nil if the server would take obj as a new object, once its namesake has made room.
 func (m *Mirror) Validate(ctx context.Context, obj client.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	if err := m.client.Create(ctx, Clone(obj), client.DryRunAll); apierrors.IsInvalid(err) {
-		return err
+	err := m.client.Create(ctx, Clone(obj), client.DryRunAll)
+	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+		return nil
 	}
-	return nil
+	return client.IgnoreAlreadyExists(err)
 }
 
 // Update updates obj, which then belongs to the mirror.
@@ -110,10 +122,16 @@ func Clone[T client.Object](obj T) T {
 }
 
 func (m *Mirror) newObject() client.Object {
+	if m.opts.MetadataOnly {
+		return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: m.kind.GroupVersion().String(), Kind: m.kind.Kind}}
+	}
 	return newOf[client.Object](m, m.kind.Kind, &unstructured.Unstructured{})
 }
 
 func (m *Mirror) newList() client.ObjectList {
+	if m.opts.MetadataOnly {
+		return &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: m.kind.GroupVersion().String(), Kind: m.kind.Kind + "List"}}
+	}
 	return newOf[client.ObjectList](m, m.kind.Kind+"List", &unstructured.UnstructuredList{})
 }
 

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"kubeferry.dev/kubeferry/internal/argocd"
@@ -32,6 +33,8 @@ type Request struct {
 	Name, Server string
 	// Sync also starts a sync of the Applications that are automated but would not heal themselves.
 	Sync bool
+	// Nudged lists the Applications to skip. Run adds those that it deals with.
+	Nudged sets.Set[types.NamespacedName]
 }
 
 // Result counts the Applications that were refreshed, and those of them whose sync was started.
@@ -55,16 +58,19 @@ func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
 	var result Result
 	var faults []error
 	for _, app := range apps {
+		key := types.NamespacedName{Namespace: app.Metadata.Namespace, Name: app.Metadata.Name}
+		if req.Nudged.Has(key) {
+			continue
+		}
 		sync := req.Sync && app.waitsForSync()
-		switch err := nudge(ctx, api, app, sync); {
-		case apierrors.IsNotFound(err):
-		case err != nil:
-			faults = append(faults, fmt.Errorf("patch Application %s/%s: %w", app.Metadata.Namespace, app.Metadata.Name, err))
-		case sync:
+		if err := nudge(ctx, api, app, sync); err != nil && !apierrors.IsNotFound(err) {
+			faults = append(faults, fmt.Errorf("patch Application %s: %w", key, err))
+			continue
+		}
+		req.Nudged.Insert(key)
+		result.Refreshed++
+		if sync {
 			result.Synced++
-			fallthrough
-		default:
-			result.Refreshed++
 		}
 	}
 	return result, errors.Join(faults...)

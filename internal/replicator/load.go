@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/replica"
@@ -81,11 +83,18 @@ func (r *Replicator) sourcesOf(rule *replica.Rule, only types.NamespacedName) (r
 		secrets = append(secrets, secret)
 	}
 	for _, secret := range secrets {
-		if mark, ours := r.hub.Installation.Owns(secret, v1alpha1.OutputCluster); ours && mark.Owner == rule.Owner && secret.GetNamespace() == rule.Source.Namespace {
+		mark, ours := r.hub.Installation.Owns(secret, v1alpha1.OutputCluster)
+		if ours && mark.Owner == rule.Owner && secret.GetNamespace() == rule.Source.Namespace && r.genuine(secret) {
 			refs = append(refs, replica.Ref{Kind: rule.Source.Kind, NamespacedName: client.ObjectKeyFromObject(secret)})
 		}
 	}
 	return refs
+}
+
+// genuine is false for a cluster Secret that the users of an Argo CD project could have forged.
+func (r *Replicator) genuine(obj client.Object) bool {
+	secret, ok := obj.(*corev1.Secret)
+	return ok && (len(secret.Data[argocd.KeyProject]) == 0 || r.hub.Fleet.Vouched(secret))
 }
 
 // feed reads one source. It returns last if nothing has changed.

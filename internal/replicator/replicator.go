@@ -68,6 +68,11 @@ func New(h *hub.Hub, changed func(ownership.Owner)) *Replicator {
 		m.OnChange(func(before, after client.Object) { r.sourceChanged(kind, before, after) })
 		m.OnState(r.reloadAll)
 	}
+	h.Fleet.OnChange(func(key types.NamespacedName, _ string) {
+		if secret := h.Secrets.Get(key); secret != nil {
+			r.sourceChanged(kube.Secret.Kind, nil, secret) // It may have been vouched for.
+		}
+	})
 	return r
 }
 

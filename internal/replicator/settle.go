@@ -118,7 +118,8 @@ func (v *visit) write(ctx context.Context, claim replica.Claim) error {
 	}
 	want := writer.Output{
 		Object: obj, Sort: v1alpha1.OutputCopy, Owner: feed.Owner, Source: feed.Ref.NamespacedName, Deletion: feed.Deletion,
-		TakeOver: func(existing client.Object) bool { return v.mayTakeOver(claim, existing) },
+		Adoptable: feed.Owner.Kind != v1alpha1.KindSecretSynchronizer,
+		TakeOver:  func(existing client.Object) bool { return v.mayTakeOver(claim, existing) },
 	}
 	action, err := v.hub.Writer.Put(ctx, v.place, want, v.existing)
 	if refusal.Is(err, v1alpha1.ReasonNamespaceMissing) && claim.Target.CreateNamespace && v.slot.NamespaceObject == nil {
@@ -182,7 +183,13 @@ func (v *visit) frozen() bool {
 
 // prune deals with a copy that nothing claims.
 func (v *visit) prune(ctx context.Context) error {
-	if v.mark == nil || v.frozen() {
+	switch {
+	case v.mark == nil:
+		return nil
+	case v.frozen() && v.rule != nil && v.rule.Deletion.Retain:
+		// The one thing that a suspended or invalid rule may still write: that the copy is to outlive it.
+		return v.hub.Writer.Hold(ctx, v.place, v.existing, v.rule.Deletion)
+	case v.frozen():
 		return nil
 	}
 	deletion, err := v.deletion(ctx)
@@ -250,7 +257,11 @@ func (v *visit) followsRegistration() (fate, error) {
 }
 
 func (v *visit) retire(ctx context.Context, deletion ownership.Deletion, why string) (time.Time, error) {
-	action, deadline, err := v.hub.Writer.Retire(ctx, v.place, v.existing, deletion)
+	var sources *mirror.Mirror
+	if deletion.Grace.Duration > 0 {
+		sources = v.sources[v.slot.Kind]
+	}
+	action, deadline, err := v.hub.Writer.Retire(ctx, v.place, v.existing, deletion, sources)
 	v.next.At = deadline
 	if err == nil && action == writer.Deleted && v.rule != nil {
 		v.tell(v.rule, v1alpha1.ReasonDeleted, false, fmt.Sprintf("%s in cluster %s is deleted, since %s", v.slot.Ref, v.name, why))

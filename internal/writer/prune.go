@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,7 +14,10 @@ import (
 
 // Retire deals with an output that is no longer wanted, as deletion says. It
 // returns the end of the grace period while one runs: call again then.
-func (w *Writer) Retire(ctx context.Context, place Place, existing client.Object, deletion ownership.Deletion) (Action, time.Time, error) {
+//
+// sources, unless nil, is where the output's source would be. A grace period may
+// have run out during an outage, so the server has the last word on that source.
+func (w *Writer) Retire(ctx context.Context, place Place, existing client.Object, deletion ownership.Deletion, sources *mirror.Mirror) (Action, time.Time, error) {
 	mark, err := w.markOn(place, existing)
 	if err != nil {
 		return Unchanged, time.Time{}, err
@@ -30,7 +34,15 @@ func (w *Writer) Retire(ctx context.Context, place Place, existing client.Object
 		// A grace period that is edited while it runs keeps its start.
 		deadline = ceilSecond(mark.DeleteAfter.Add(deletion.Grace.Duration - mark.Grace.Duration))
 	}
+	if latest := ceilSecond(now.Add(deletion.Grace.Duration)); deadline.After(latest) {
+		deadline = latest
+	}
 	if !deletion.Retain && !deadline.After(now) {
+		if sources != nil && sources.Complete(mark.Source.Namespace) == nil {
+			if current, err := sources.Current(ctx, mark.Source); !current || err != nil {
+				return Unchanged, time.Time{}, cmp.Or(err, ErrStale)
+			}
+		}
 		return Deleted, time.Time{}, w.Delete(ctx, place, existing)
 	}
 	action, err := w.remark(ctx, place, existing, mark, deletion, deadline)

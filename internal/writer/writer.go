@@ -70,6 +70,10 @@ type Output struct {
 	// TakeOver says whether an object that is not Owner's may become so. Nil
 	// means never. It is not asked about another installation's.
 	TakeOver func(existing client.Object) bool
+	// Adoptable says that the rule has a spec.adopt which would take over someone else's object.
+	Adoptable bool
+	// InPlace forbids deleting the object to make a change that the server refuses as an update.
+	InPlace bool
 }
 
 // Writer writes one installation's outputs. It is safe for concurrent use.
@@ -150,8 +154,11 @@ func (w *Writer) claim(place Place, want Output, existing client.Object) (owners
 		return mark, refusal.New(v1alpha1.ReasonConflict,
 			"%s belongs to %s; change one of the two rules, or delete it", describe(place, existing), mark.Owner)
 	}
-	return mark, refusal.New(v1alpha1.ReasonConflict,
-		"%s exists and is not kubeferry's; delete it, choose another name, or set spec.adopt to take it over", describe(place, existing))
+	remedy := "delete it, or choose another name"
+	if want.Adoptable {
+		remedy = "delete it, choose another name, or set spec.adopt to take it over"
+	}
+	return mark, refusal.New(v1alpha1.ReasonConflict, "%s exists and is not kubeferry's; %s", describe(place, existing), remedy)
 }
 
 func (w *Writer) repair(ctx context.Context, place Place, want Output, existing client.Object, before ownership.Mark) (Action, error) {
@@ -161,12 +168,15 @@ func (w *Writer) repair(ctx context.Context, place Place, want Output, existing 
 
 	action := Updated
 	switch {
+	case diff == incompatible && want.InPlace:
+		return Unchanged, refusal.New(v1alpha1.ReasonConflict,
+			"%s is immutable and out of date; delete it to have it made again", describe(place, existing))
 	case diff == incompatible:
 		action = Recreated
 	case before.Installation == "":
 		action = Adopted
 	case diff == same && len(want.Hints) == 0:
-		mark.At = before.At
+		mark.At, mark.Via = before.At, before.Via
 		action = Marked
 	}
 	mark.Stamp(obj)
@@ -183,7 +193,7 @@ func (w *Writer) repair(ctx context.Context, place Place, want Output, existing 
 	})
 }
 
-// recreate replaces an object whose change the server would refuse. The old one stays if the new one is invalid.
+// recreate replaces an object whose change the server would refuse. The old one stays if the new one would be refused too.
 func recreate(ctx context.Context, place Place, existing, obj client.Object) error {
 	obj.SetUID("")
 	obj.SetResourceVersion("")

@@ -91,7 +91,7 @@ func TestWriter(t *testing.T) {
 	t.Run("a grace period keeps its start, and a hold ends it", func(t *testing.T) {
 		put(t, output("grace", "", "a"), writer.Created)
 		retire := func(grace time.Duration) time.Time {
-			_, deadline, err := w.Retire(t.Context(), place, get("grace"), ownership.Deletion{Grace: metav1.Duration{Duration: grace}})
+			_, deadline, err := w.Retire(t.Context(), place, get("grace"), ownership.Deletion{Grace: metav1.Duration{Duration: grace}}, nil)
 			require.NoError(t, err)
 			return deadline
 		}

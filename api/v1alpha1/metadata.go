@@ -32,3 +32,14 @@ const (
 	// AnnotationRegistration records, as JSON, the cluster's first name and what identifies this incarnation.
 	AnnotationRegistration = Prefix + "registration"
 )
+
+// Markers on the bindings that mode ServiceAccount makes in a registered cluster.
+const (
+	// LabelAccount identifies the service account that a binding was made for.
+	LabelAccount = Prefix + "account"
+	// AnnotationGrantedFor names the installation and the Argo CD namespace that a binding serves.
+	AnnotationGrantedFor = Prefix + "granted-for"
+)
+
+// LabelAggregateToOwners, set to "true" on a ClusterRole, lets the operator read more kinds of owner.
+const LabelAggregateToOwners = Prefix + "aggregate-to-owners"

@@ -40,6 +40,10 @@ const (
 	ReasonInvalidKubeconfig Reason = "InvalidKubeconfig"
 	// ReasonNoCredentials is a kubeconfig whose user has nothing to log in with.
 	ReasonNoCredentials Reason = "NoCredentials"
+	// ReasonCredentialsExpired means that the copied credential has run out.
+	ReasonCredentialsExpired Reason = "CredentialsExpired"
+	// ReasonOwnerUnreadable means that a template needs the source's owner, which cannot be read.
+	ReasonOwnerUnreadable Reason = "OwnerUnreadable"
 	// ReasonUnsafeKubeconfig is a kubeconfig that would run a program, open a file or allow interception.
 	ReasonUnsafeKubeconfig Reason = "UnsafeKubeconfig"
 	// ReasonNameConflict means that another cluster has the name.

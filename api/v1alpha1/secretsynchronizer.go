@@ -40,6 +40,7 @@ type SecretSynchronizerList struct {
 //
 // +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.source.tenants) && self.source.tenants) || !(has(self.adopt) && self.adopt)",message="adopt is refused with source.tenants: a tenant could take over any cluster Secret"
 // +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.source.tenants) && self.source.tenants) || !has(self.cluster) || ((!has(self.cluster.copyLabels) || size(self.cluster.copyLabels) == 0) && (!has(self.cluster.copyAnnotations) || size(self.cluster.copyAnnotations) == 0))",message="cluster.copyLabels and cluster.copyAnnotations are refused with source.tenants: a tenant could attract other teams' deployments"
+// +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.source.tenants) && self.source.tenants) || !has(self.credentials) || !has(self.credentials.mode) || self.credentials.mode in ['Copy', 'ServiceAccount']",message="the modes AWS, GCP and Azure are refused with source.tenants: Argo CD would send its own cloud token to a tenant's server"
 type SecretSynchronizerSpec struct {
 	// source picks the kubeconfig Secrets.
 	// +optional
@@ -52,6 +53,10 @@ type SecretSynchronizerSpec struct {
 	// argocd says which Argo CD gets the clusters, and on what terms.
 	// +optional
 	ArgoCD ArgoCD `json:"argocd,omitzero"`
+
+	// credentials says what Argo CD is given to log in with.
+	// +optional
+	Credentials Credentials `json:"credentials,omitzero"`
 
 	// allow lets through kubeconfigs whose connection could be intercepted.
 	// +listType=set

@@ -189,6 +189,87 @@ spec:
                     maxLength: 253
                     type: string
                 type: object
+              credentials:
+                description: credentials says what Argo CD is given to log in with.
+                properties:
+                  aws:
+                    description: aws is used in mode AWS. What is left out comes from
+                      the kubeconfig.
+                    properties:
+                      clusterName:
+                        description: clusterName is the cluster's name in EKS. It
+                          is a Go template.
+                        maxLength: 4096
+                        type: string
+                      profile:
+                        description: profile is a profile of the shared AWS configuration.
+                        maxLength: 256
+                        type: string
+                      region:
+                        description: region is the region whose STS signs the token.
+                        maxLength: 64
+                        pattern: ^([a-z0-9][-a-z0-9]*)?$
+                        type: string
+                      roleARN:
+                        description: roleARN is a role to assume first.
+                        maxLength: 2048
+                        pattern: ^(arn:\S+)?$
+                        type: string
+                    type: object
+                  azure:
+                    description: azure is used in mode Azure. What is left out comes
+                      from the kubeconfig.
+                    properties:
+                      clientID:
+                        description: clientID is the identity's client id.
+                        maxLength: 256
+                        type: string
+                      tenantID:
+                        description: tenantID is the identity's tenant.
+                        maxLength: 256
+                        type: string
+                    type: object
+                  mode:
+                    description: mode is Copy, the default, ServiceAccount, AWS, GCP
+                      or Azure.
+                    enum:
+                    - Copy
+                    - ServiceAccount
+                    - AWS
+                    - GCP
+                    - Azure
+                    type: string
+                  serviceAccount:
+                    description: serviceAccount is used in mode ServiceAccount.
+                    properties:
+                      clusterRole:
+                        description: clusterRole is bound cluster-wide, or only in
+                          argocd.namespaces. The default is cluster-admin.
+                        maxLength: 253
+                        type: string
+                      lifetime:
+                        description: lifetime is asked for each token, which is renewed
+                          at half of the life that it is granted. The default is 720h;
+                          0s gives a token that does not expire.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be 0s, or a duration from 10m to 876000h
+                          rule: duration(self) == duration('0s') || (duration(self)
+                            >= duration('10m') && duration(self) <= duration('876000h'))
+                      name:
+                        description: name is the account's name. The default is kubeferry-manager.
+                        maxLength: 200
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      namespace:
+                        description: namespace is the account's namespace. The default
+                          is kube-system.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                type: object
               deletion:
                 description: deletion governs a source that is gone or no longer selected,
                   and the deletion of this resource.
@@ -674,6 +755,11 @@ spec:
                 || !has(self.cluster) || ((!has(self.cluster.copyLabels) || size(self.cluster.copyLabels)
                 == 0) && (!has(self.cluster.copyAnnotations) || size(self.cluster.copyAnnotations)
                 == 0))'
+            - message: 'the modes AWS, GCP and Azure are refused with source.tenants:
+                Argo CD would send its own cloud token to a tenant''s server'
+              rule: '!(has(self.source) && has(self.source.tenants) && self.source.tenants)
+                || !has(self.credentials) || !has(self.credentials.mode) || self.credentials.mode
+                in [''Copy'', ''ServiceAccount'']'
           status:
             description: SecretSynchronizerStatus says which clusters are registered,
               and why others are not.

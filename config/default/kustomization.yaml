@@ -11,6 +11,7 @@ resources:
   - ../operator
   - ../rbac/cluster
   - ../rbac/namespaced
+  - ../rbac/owners
 images:
   - name: kubeferry
     newName: kubeferry

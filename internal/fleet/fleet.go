@@ -242,3 +242,33 @@ func (f *Fleet) announce(key types.NamespacedName, name string) {
 func (f *Fleet) Probes() bool {
 	return f.opts.ProbeInterval > 0
 }
+
+// Vouched reports whether Vouch was called for this very Secret.
+func (f *Fleet) Vouched(secret client.Object) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.vouched[client.ObjectKeyFromObject(secret)] == secret.GetUID()
+}
+
+// Reprobe forgets that a cluster Secret's credential was rejected, and has it probed soon.
+func (f *Fleet) Reprobe(key types.NamespacedName) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if m, ok := f.members[key]; ok {
+		m.mu.Lock()
+		m.state.Rejected = false
+		m.mu.Unlock()
+		m.poke()
+	}
+}
+
+// All returns the cluster of every cluster Secret that is followed, in no order.
+func (f *Fleet) All() []Cluster {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	all := make([]Cluster, 0, len(f.members))
+	for _, m := range f.members {
+		all = append(all, m.snapshot())
+	}
+	return all
+}

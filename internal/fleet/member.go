@@ -80,7 +80,7 @@ func (m *member) update(secret *corev1.Secret) bool {
 			m.dialled.SetLogin(decoded.Config)
 		}
 		// A refusal of the old credential says nothing about the new one.
-		m.state.Unauthorized = false
+		m.state.Rejected = false
 		m.poke()
 	}
 	m.decoded, m.state.Secret = decoded, secret
@@ -154,7 +154,9 @@ func (m *member) check(ctx context.Context) bool {
 		conn.Close()
 		m.dialled, m.state.Connection, m.state.Health = nil, nil, Health{UID: health.UID}
 		m.mu.Unlock()
-		return m.check(ctx)
+		m.fleet.announce(m.key, m.name)
+		m.poke()
+		return false
 	}
 	health.UID = cmp.Or(health.UID, before.UID)
 	m.state.Health, m.state.Connection = health, nil

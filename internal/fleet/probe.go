@@ -36,8 +36,8 @@ type Health struct {
 	Probed bool
 	// Err is nil if the cluster answers and the credential has rights there. It quotes nothing that the server said.
 	Err error
-	// Unauthorized says that the server did not recognise the credential.
-	Unauthorized bool
+	// Rejected says that the server is up, and that the credential is unknown or has no rights there.
+	Rejected bool
 	// UID is that of the cluster's kube-system namespace, when it was last readable.
 	UID types.UID
 
@@ -45,7 +45,7 @@ type Health struct {
 }
 
 func (h Health) equal(other Health) bool {
-	return h.Probed == other.Probed && h.Unauthorized == other.Unauthorized && h.UID == other.UID && fmt.Sprint(h.Err) == fmt.Sprint(other.Err)
+	return h.Probed == other.Probed && h.Rejected == other.Rejected && h.UID == other.UID && fmt.Sprint(h.Err) == fmt.Sprint(other.Err)
 }
 
 // Probe asks who the cluster is, and whether the credential is good for
@@ -89,7 +89,7 @@ func (c *Connection) probeRights(ctx context.Context, namespaces []string) Healt
 		return Health{Probed: true, authenticated: true}
 	}
 	// It may still have rights in a namespace that nobody named, so the connection is handed out.
-	return Health{Probed: true, authenticated: true, Err: fmt.Errorf(
+	return Health{Probed: true, authenticated: true, Rejected: true, Err: fmt.Errorf(
 		"the credential is recognised, but has no rights in namespace %s or cluster-wide; bind a role to it, or list its namespaces in the registration", namespace)}
 }
 
@@ -101,7 +101,7 @@ func beyondEveryones(rule authorizationv1.ResourceRule) bool {
 }
 
 func healthOf(code int) Health {
-	health := Health{Probed: true, Unauthorized: code == http.StatusUnauthorized}
+	health := Health{Probed: true, Rejected: code == http.StatusUnauthorized}
 	switch code {
 	case http.StatusUnauthorized:
 		health.Err = errors.New("the server does not accept the credential (401); it has expired, or is for another cluster")

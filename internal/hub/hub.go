@@ -4,7 +4,6 @@ package hub
 import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -12,6 +11,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/access"
 	"kubeferry.dev/kubeferry/internal/departure"
 	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/ownership"
@@ -25,8 +25,8 @@ type Hub struct {
 	Clock        clock.WithTicker
 
 	Client client.WithWatch
-	// REST reaches the APIs that have no Go types here.
-	REST rest.Interface
+	// API reaches the kinds that have no Go types here.
+	API *kube.API
 
 	Secrets *mirror.Mirror
 	// Namespaces is nil under --watch-namespaces, where they cannot be listed.

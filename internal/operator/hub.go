@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -35,7 +34,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 	if err != nil {
 		return nil, err
 	}
-	raw, err := discovery.NewDiscoveryClientForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	api, err := kube.NewAPI(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +46,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 	h := &hub.Hub{
 		// With Roles alone kube-system cannot be read, and the namespace is what tells installations apart.
 		Installation: ownership.Installation(cmp.Or(opts.InstanceID, string(uid), opts.Namespace)),
-		Policy:       policy, Clock: opts.Clock, Client: c, REST: raw.RESTClient(),
+		Policy:       policy, Clock: opts.Clock, Client: c, API: api,
 		Judge: &departure.Judge{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Watched: opts.WatchNamespaces},
 	}
 	h.Secrets = mirror.New(c, kube.Secret, mirror.Options{Namespaces: including(opts.WatchNamespaces, opts.ArgoCDNamespace), Keep: related(h.Installation)})

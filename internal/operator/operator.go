@@ -19,16 +19,21 @@ import (
 	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/controllers"
+	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/metrics"
 	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/registrar"
 	"kubeferry.dev/kubeferry/internal/replicator"
+	"kubeferry.dev/kubeferry/internal/settings"
 	"kubeferry.dev/kubeferry/internal/version"
+	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // Run runs the operator until ctx ends, or it loses the lead.
@@ -56,13 +61,25 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 		return err
 	}
 
+	collector := metrics.New(h, clusters)
+	if err := ctrlmetrics.Registry.Register(collector); err != nil {
+		return err
+	}
+	defer ctrlmetrics.Registry.Unregister(collector)
+	if logWrite := h.Writer.Observe; !opts.DryRun {
+		h.Writer.Observe = func(change writer.Change) {
+			logWrite(change)
+			collector.Observe(change)
+		}
+	}
+
 	mirrors := h.Mirrors()
 	ready := func() bool {
 		return !slices.ContainsFunc(mirrors, func(m *mirror.Mirror) bool { return !m.Settled() }) && set.Synced()
 	}
 	err = errors.Join(
 		mgr.Add(standby(mirrors)),
-		mgr.Add(lead(ready, h.Fleet, clusters, copies)),
+		mgr.Add(lead(ready, h.Fleet, clusters, copies, publish(h, opts))),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
 			if !ready() {
@@ -125,5 +142,21 @@ func lead(ready func() bool, engines ...manager.Runnable) manager.RunnableFunc {
 			running.Go(func() error { return engine.Start(ctx) })
 		}
 		return running.Wait()
+	}
+}
+
+// publish lets `kubeferry explain` judge as this operator does. Nothing else depends on it.
+func publish(h *hub.Hub, opts Options) manager.RunnableFunc {
+	return func(ctx context.Context) error {
+		if opts.DryRun {
+			return nil
+		}
+		_ = wait.PollUntilContextCancel(ctx, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+			return settings.Publish(ctx, h.Client, settings.Settings{
+				Installation: h.Installation, Namespace: opts.Namespace, ArgoCDNamespace: opts.ArgoCDNamespace,
+				TrustedNamespaces: opts.TrustedNamespaces, WatchNamespaces: opts.WatchNamespaces, Version: version.String(),
+			}) == nil, nil
+		})
+		return nil
 	}
 }

@@ -1,10 +1,10 @@
 package registrar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -61,11 +61,17 @@ func (r *Registrar) plan(ctx context.Context, job planJob) work.Next {
 	for i, d := range decisions {
 		timers[d.Source()] = timers[d.Source()].And(outcomes[i].next)
 	}
-	r.finish(g, decisions, outcomes)
 	var own work.Next
+	if retry := r.recordRetain(ctx, g); job.timed {
+		own = retry
+	} else if retry.Retry {
+		r.plans.Schedule(planJob{claim: job.claim, timed: true}, retry)
+	}
+	r.minter.dropUnwanted(g)
+	r.finish(g, decisions, outcomes)
 	for source, next := range timers {
 		if timer := (planJob{claim: registration.SourceClaim(source), timed: true}); timer == job {
-			own = next
+			own = own.And(next)
 		} else {
 			r.plans.Schedule(timer, next)
 		}
@@ -89,33 +95,56 @@ func (r *Registrar) apply(ctx context.Context, d registration.Decision, owner *s
 	switch {
 	case errors.Is(err, writer.ErrStale):
 		return outcome{stale: true, next: work.Next{Retry: true}}
-	case d.Candidate == nil && (err == nil || owner == nil || d.Existing.Secret.Namespace != owner.Namespace):
-		// Markers can be forged, so a stray output must not be able to spoil a status.
+	case d.Candidate == nil && (err == nil || owner == nil), stray(d, owner):
 		e = nil
 	case err != nil:
 		e.reason, e.message = refusal.ReasonOf(err), err.Error()
 	}
-	if slices.Contains([]v1alpha1.Reason{v1alpha1.ReasonFailed, v1alpha1.ReasonNamespaceMissing}, refusal.ReasonOf(err)) && err != nil {
-		next.Retry = true
-	}
+	next.Retry = refusal.Is(err, v1alpha1.ReasonFailed) || refusal.Is(err, v1alpha1.ReasonNamespaceMissing)
 	return outcome{entry: e, next: next}
+}
+
+// stray reports whether a decision rests on nothing but an output outside the
+// Argo CD namespace. Its markers may be forged, so it must not spoil a status.
+func stray(d registration.Decision, owner *synchronizer) bool {
+	return d.Existing != nil && d.Existing.Secret.Namespace != owner.Namespace && (d.Candidate == nil || d.Candidate.ReadFrom.Secret == nil)
+}
+
+// recordRetain writes the one thing that a suspended or invalid synchronizer
+// still may: that its outputs are to outlive it.
+func (r *Registrar) recordRetain(ctx context.Context, g *group) (next work.Next) {
+	for _, s := range g.standing {
+		if owner := g.active[s.Mark.Owner]; s.Ours && owner != nil && owner.Fault != nil && owner.Deletion.Retain && !s.Mark.Retain {
+			next.Retry = r.hub.Writer.Hold(ctx, r.hub.SecretPlace(), s.Secret, owner.Deletion) != nil || next.Retry
+		}
+	}
+	return next
 }
 
 func (r *Registrar) register(ctx context.Context, d registration.Decision, e *entry) (work.Next, error) {
 	s := d.Candidate.Synchronizer
-	rendering, err := registration.Render(d, r.factsFor(d.Existing))
+	facts := r.factsFor(d.Existing)
+	var unminted error
+	if terms := s.Terms(); terms != nil {
+		if facts.Token, unminted = r.tokenFor(ctx, d, *terms); facts.Token == nil {
+			d.Err = unminted
+			return work.Next{}, r.refuse(ctx, d)
+		}
+	}
+	rendering, err := registration.Render(d, facts)
 	if err != nil {
 		return work.Next{}, err
 	}
 	want := writer.Output{
 		Object: rendering.Secret, Sort: v1alpha1.OutputCluster, Owner: s.Owner, Source: d.Source(), Deletion: s.Deletion,
+		InPlace: true, // Even a moment without it costs the cluster its Applications.
 	}
 	var existing client.Object
 	if d.Existing != nil {
 		existing = d.Existing.Secret
 		want.TakeOver = func(obj client.Object) bool { return obj == existing }
 	}
-	if rendering.Recreation != "" && rendering.Record.Redeploy {
+	if rendering.Recreation != "" && rendering.Record.RedeployDue() {
 		// Makes Argo CD drop what it has cached of the old cluster.
 		want.Hints = map[string]string{argocd.AnnotationRefresh: r.hub.Clock.Now().UTC().Format(time.RFC3339)}
 	}
@@ -129,15 +158,15 @@ func (r *Registrar) register(ctx context.Context, d registration.Decision, e *en
 	}
 
 	e.registered, e.name, e.output = true, rendering.Record.Name, secretKey(rendering.Secret)
-	e.server, e.expires = rendering.Record.Server, d.Candidate.Entry.Credential.Expiry()
+	e.server, e.expires, e.message = rendering.Record.Server, rendering.CredentialExpires, rendering.Remark
 	if written := r.hub.Secret(e.output); written != nil {
 		r.hub.Fleet.Vouch(written)
 	}
 	r.announce(d, e, rendering, action)
-	if rendering.Record.Redeploy && !r.hub.Writer.DryRun {
+	if rendering.Record.RedeployDue() && !r.hub.Writer.DryRun {
 		r.redeploys.Add(e.output)
 	}
-	return work.Next{At: rendering.Expires}, rendering.Objection
+	return work.Next{At: rendering.Expires}, cmp.Or(unminted, rendering.Objection)
 }
 
 func (r *Registrar) factsFor(existing *registration.Standing) registration.Facts {
@@ -180,7 +209,7 @@ func (r *Registrar) post(s *registration.Synchronizer, n notice.Notice) {
 
 // refuse returns the decision's refusal, having seen to it that the last good output stays.
 func (r *Registrar) refuse(ctx context.Context, d registration.Decision) error {
-	if d.Existing == nil {
+	if d.Existing == nil || !d.Existing.Ours {
 		return d.Err
 	}
 	if err := r.hub.Writer.Hold(ctx, r.hub.SecretPlace(), d.Existing.Secret, d.Candidate.Synchronizer.Deletion); err != nil {
@@ -195,7 +224,7 @@ func (r *Registrar) retire(ctx context.Context, output *registration.Standing, o
 	if err != nil {
 		return work.Next{}, err
 	}
-	action, deadline, err := r.hub.Writer.Retire(ctx, r.hub.SecretPlace(), output.Secret, deletion)
+	action, deadline, err := r.hub.Writer.Retire(ctx, r.hub.SecretPlace(), output.Secret, deletion, r.hub.Secrets)
 	switch {
 	case err != nil:
 		return work.Next{}, err
@@ -203,7 +232,7 @@ func (r *Registrar) retire(ctx context.Context, output *registration.Standing, o
 		if owner != nil {
 			r.post(owner.Synchronizer, notice.Notice{
 				About: notice.About("Secret", output.Key(), ""), Reason: v1alpha1.ReasonDeleted,
-				Message: fmt.Sprintf("cluster Secret %s is deleted, since its source %s is gone or no longer selected", output.Key(), output.Mark.Source),
+				Message: fmt.Sprintf("cluster Secret %s is deleted, since its source %s is gone, no longer selected, or registered elsewhere", output.Key(), output.Mark.Source),
 			})
 		}
 		return work.Next{}, nil

@@ -143,7 +143,11 @@ func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchroniz
 	if s.Selects(secret, namespace) != nil || namespace == nil && r.hub.Namespaces != nil {
 		return nil, work.Next{}
 	}
-	if held := r.reusable(s, secret, namespace); held != nil {
+	source := registration.Source{Secret: secret, Namespace: namespace}
+	if s.NeedsOwner() {
+		source.Owner = r.owners.Of(secret)
+	}
+	if held := r.reusable(s, source); held != nil {
 		return held, work.Next{}
 	}
 
@@ -155,16 +159,17 @@ func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchroniz
 	if !ok {
 		return nil, work.Next{}
 	}
-	candidates, _ := s.Read(registration.Source{Secret: whole, Namespace: namespace})
+	source.Secret = whole
+	candidates, _ := s.Read(source)
 	return candidates, work.Next{}
 }
 
 // reusable returns the candidates that were read from these very objects, if any.
-func (r *Registrar) reusable(s *registration.Synchronizer, secret *corev1.Secret, namespace *corev1.Namespace) []*registration.Candidate {
+func (r *Registrar) reusable(s *registration.Synchronizer, source registration.Source) []*registration.Candidate {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	held := r.candidates.byOwner[s.Owner][client.ObjectKeyFromObject(secret)]
-	if len(held) > 0 && held[0].Synchronizer == s && held[0].ReadFrom == (registration.Source{Secret: secret, Namespace: namespace}) {
+	held := r.candidates.byOwner[s.Owner][secretKey(source.Secret)]
+	if len(held) > 0 && held[0].Synchronizer == s && held[0].ReadFrom == source {
 		return held
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/notice"
@@ -29,6 +30,8 @@ type redeployment struct {
 	// A kubeconfig is often written before its server is up. Argo CD is then told
 	// twice: at once, since it may reach what the operator cannot, and when the cluster answers.
 	told, done bool
+	// nudged holds the Applications that the current round has dealt with, so that a retry syncs none twice.
+	nudged sets.Set[types.NamespacedName]
 }
 
 func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work.Next {
@@ -47,9 +50,9 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 
 	ctx, cancel := context.WithTimeout(ctx, redeployTimeout)
 	defer cancel()
-	result, err := redeploy.Run(ctx, r.hub.REST, redeploy.Request{
+	result, err := redeploy.Run(ctx, r.hub.API.REST, redeploy.Request{
 		Namespace: key.Namespace, Name: output.Name, Server: output.Server,
-		Sync: owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateSync,
+		Sync: owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateSync, Nudged: state.nudged,
 	})
 	about := notice.About("Secret", key, fmt.Sprint("incarnation ", state.incarnation))
 	if err != nil {
@@ -63,6 +66,7 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 	}
 
 	state.told, state.done = true, up
+	state.nudged.Clear()
 	r.mu.Lock()
 	r.redeployed[key] = state
 	r.mu.Unlock()
@@ -75,13 +79,14 @@ func (r *Registrar) redeploymentOf(key types.NamespacedName) (*registration.Stan
 	output := r.stand(r.hub.Secrets.Get(key))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if output == nil || !output.Record.Redeploy || r.active[output.Mark.Owner] == nil {
+	if output == nil || !output.Record.RedeployDue() || r.active[output.Mark.Owner] == nil {
 		delete(r.redeployed, key)
 		return nil, nil, redeployment{}
 	}
 	state := r.redeployed[key]
 	if state.secret != output.Secret.UID || state.incarnation != output.Incarnation() {
 		state = redeployment{secret: output.Secret.UID, incarnation: output.Incarnation(), due: r.hub.Clock.Now().Add(settleTime)}
+		state.nudged = sets.New[types.NamespacedName]()
 		r.redeployed[key] = state
 	}
 	return output, r.active[output.Mark.Owner], state

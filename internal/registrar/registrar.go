@@ -21,6 +21,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/owners"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/registration"
 	"kubeferry.dev/kubeferry/internal/work"
@@ -37,6 +38,8 @@ type Registrar struct {
 	plans     *work.Queue[planJob]
 	redeploys *work.Queue[types.NamespacedName]
 	changed   func(types.NamespacedName)
+	owners    *owners.Tracker
+	minter    minter
 
 	mu sync.Mutex
 	// declared are the resources as last seen. One becomes active together with
@@ -73,6 +76,8 @@ func New(h *hub.Hub, changed func(types.NamespacedName)) *Registrar {
 		entries:    map[types.NamespacedName][]entry{},
 		redeployed: map[types.NamespacedName]redeployment{},
 	}
+	r.minter.mints = map[types.NamespacedName]map[types.NamespacedName]*mint{}
+	r.owners = owners.NewTracker(h.API, h.Secrets, h.Judge.Watched, func(source types.NamespacedName) { r.reads.Add(subject{source: source}) })
 	r.standing = h.Secrets.AddIndex(func(obj client.Object) (values []string) {
 		if s := r.stand(obj); s != nil {
 			for _, claim := range s.Claims() {
@@ -113,18 +118,20 @@ func (r *Registrar) Remove(resource *v1alpha1.SecretSynchronizer) {
 // Start works until ctx ends. Every synchronizer must have been Set, and the mirrors must have settled.
 func (r *Registrar) Start(ctx context.Context) error {
 	// All claims are known before the first is granted, so the older wins whatever the order of events.
-	for _, owner := range r.owners() {
+	for _, owner := range r.declaredOwners() {
 		r.activate(ctx, owner)
 	}
 	var running sync.WaitGroup
 	running.Go(func() { r.reads.Run(ctx, 1, r.read) })
 	running.Go(func() { r.plans.Run(ctx, workers, r.plan) })
 	running.Go(func() { r.redeploys.Run(ctx, 2, r.redeploy) })
+	running.Go(func() { _ = r.owners.Start(ctx) })
 	running.Wait()
+	r.minter.running.Wait()
 	return nil
 }
 
-func (r *Registrar) owners() []ownership.Owner {
+func (r *Registrar) declaredOwners() []ownership.Owner {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return sets.KeySet(r.declared).UnsortedList()
@@ -144,16 +151,12 @@ func (r *Registrar) secretChanged(before, after client.Object) {
 	if strings.HasPrefix(key.Name, argocd.SecretName("")) {
 		r.replan(registration.SecretClaim(key))
 	}
-	cluster := false
 	for _, obj := range []client.Object{before, after} {
 		if s := r.stand(obj); s != nil {
 			r.replan(s.Claims()...)
-			cluster = true
 		}
 	}
-	if !cluster {
-		r.reads.Add(subject{source: key})
-	}
+	r.reads.Add(subject{source: key})
 }
 
 func (r *Registrar) namespaceChanged(before, after client.Object) {
@@ -183,7 +186,7 @@ func (r *Registrar) claimsInto(namespace string) (claims []registration.Claim) {
 }
 
 func (r *Registrar) rereadAll() {
-	for _, owner := range r.owners() {
+	for _, owner := range r.declaredOwners() {
 		r.reads.Add(subject{synchronizer: owner, again: true})
 	}
 }

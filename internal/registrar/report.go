@@ -46,7 +46,7 @@ func newEntry(d registration.Decision) *entry {
 
 // IsProblem reports whether an entry with this reason makes a synchronizer not Ready.
 func IsProblem(reason v1alpha1.Reason) bool {
-	return reason != v1alpha1.ReasonRegistered && reason != v1alpha1.ReasonPending && reason != v1alpha1.ReasonDuplicateServer
+	return !slices.Contains([]v1alpha1.Reason{v1alpha1.ReasonRegistered, v1alpha1.ReasonPending, v1alpha1.ReasonDuplicateServer, v1alpha1.ReasonUnreachable}, reason)
 }
 
 // finish records what came of a group, unlocks it, and tells the users what is new.
@@ -133,7 +133,7 @@ func (r *Registrar) tell(s *synchronizer, e entry) {
 	if s != nil {
 		r.post(s.Synchronizer, notice.Notice{
 			About:   notice.About("Secret", e.source, e.name+" at "+e.sourceVersion),
-			Warning: IsProblem(e.reason), Reason: e.reason, Message: e.message,
+			Warning: e.reason != v1alpha1.ReasonPending && e.reason != v1alpha1.ReasonDuplicateServer, Reason: e.reason, Message: e.message,
 		})
 	}
 }
@@ -166,6 +166,9 @@ func (r *Registrar) Report(resource *v1alpha1.SecretSynchronizer) (Report, bool)
 	}
 
 	report := Report{Looked: s.Namespaces.String()}
+	if r.hub.Fleet.Probes() {
+		recallHealth(entries, resource.Status.Clusters)
+	}
 	entries = append(entries, r.blindSpots(s)...)
 	slices.SortFunc(entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.name, b.name),
@@ -181,6 +184,23 @@ func (r *Registrar) Report(resource *v1alpha1.SecretSynchronizer) (Report, bool)
 		report.Clusters = append(report.Clusters, e.status())
 	}
 	return report, true
+}
+
+// recallHealth lets the last status stand until the first probe after a restart has ended.
+func recallHealth(entries []entry, stored []v1alpha1.ClusterStatus) {
+	type cluster struct{ name, server, sourceVersion string }
+	last := make(map[cluster]v1alpha1.ClusterStatus, len(stored))
+	for _, status := range stored {
+		last[cluster{status.Name, status.Server, status.SourceVersion}] = status
+	}
+	for i := range entries {
+		e := &entries[i]
+		if status := last[cluster{e.name, e.server, e.sourceVersion}]; !e.probed && e.registered && status.Reachable != nil {
+			if e.probed = true; !*status.Reachable {
+				e.unreachable = status.Message
+			}
+		}
+	}
 }
 
 func (r *Registrar) entriesOf(owner ownership.Owner) (found []entry) {
@@ -215,13 +235,21 @@ func (e entry) rank() int {
 	return 2
 }
 
+// words puts a cluster's being unreachable before a mere remark, and after a refusal.
+func (e entry) words() string {
+	if e.reason == v1alpha1.ReasonRegistered {
+		return cmp.Or(e.unreachable, e.message)
+	}
+	return cmp.Or(e.message, e.unreachable)
+}
+
 func (e entry) status() v1alpha1.ClusterStatus {
 	status := v1alpha1.ClusterStatus{
 		Name: e.name, Source: e.source.String(), SourceVersion: e.sourceVersion, Server: notice.Clip(e.server, notice.MaxMessage),
-		Reason: e.reason, Message: notice.Clip(cmp.Or(e.message, e.unreachable), notice.MaxMessage),
+		Reason: e.reason, Message: notice.Clip(e.words(), notice.MaxMessage),
 	}
-	if e.probed {
-		status.Reachable = new(e.unreachable == "")
+	if e.probed || e.reason == v1alpha1.ReasonUnreachable {
+		status.Reachable = new(e.probed && e.unreachable == "")
 	}
 	if !e.expires.IsZero() {
 		status.CredentialsExpirationTime = new(metav1.NewTime(e.expires).Rfc3339Copy())

@@ -26,6 +26,8 @@ type Source struct {
 	Secret *corev1.Secret
 	// Namespace is nil where namespaces cannot be read.
 	Namespace *corev1.Namespace
+	// Owner may be left out unless the synchronizer NeedsOwner.
+	Owner Owner
 }
 
 // Candidate is one cluster that a synchronizer would register, or the reason why a source gives none.
@@ -41,7 +43,7 @@ type Candidate struct {
 	Entry   kubeconfig.Entry
 	Cluster argocd.Cluster
 
-	created time.Time
+	created, expires time.Time
 	// whole marks a fault of the source itself, which speaks for all its contexts.
 	whole bool
 	// labels are all that are wanted; derived names those that come from another object.
@@ -106,34 +108,56 @@ func (s *Synchronizer) newCandidate(secret *corev1.Secret) *Candidate {
 }
 
 func (c *Candidate) fill(source Source) error {
-	spec := c.Synchronizer.Resource.Spec
-	if err := c.applyTemplates(source); err != nil {
-		return refusal.New(v1alpha1.ReasonInvalidTemplate, "Secret %s: %v; correct the template", c.Source, err)
+	s, spec := c.Synchronizer, c.Synchronizer.Resource.Spec
+	switch owner := source.Owner; {
+	case owner.Pending:
+		// Labels go in with the first write.
+		return refusal.New(v1alpha1.ReasonPending, "Secret %s: its owner, %s %s, is being read", c.Source, owner.Kind, owner.Name)
+	case owner.Unreadable != "" && s.identifiesByOwner():
+		return refusal.New(v1alpha1.ReasonOwnerUnreadable, "%s", c.ownerTrouble())
+	}
+	v := c.values(source)
+	if err := c.applyTemplates(source, v); err != nil {
+		return c.badTemplate(err)
 	}
 	c.Entry.TLSServerName = cmp.Or(spec.Cluster.TLSServerName, c.Entry.TLSServerName)
 	c.Cluster.Server = c.Entry.Server
-	if err := c.Entry.Vet(spec.Allow); err != nil {
+	c.Cluster.Namespaces, c.Cluster.ClusterResources, c.Cluster.Shard = s.limitedTo(), spec.ArgoCD.ClusterResources, spec.ArgoCD.Shard
+	if err := c.Entry.VetEndpoint(spec.Allow); err != nil {
 		return err
 	}
-	c.Cluster.Config = argocd.ConfigFor(c.Entry)
-	c.Cluster.ClusterResources, c.Cluster.Shard = spec.ArgoCD.ClusterResources, spec.ArgoCD.Shard
-	for _, namespace := range spec.ArgoCD.Namespaces {
-		c.Cluster.Namespaces = append(c.Cluster.Namespaces, string(namespace))
-	}
-	return nil
+	return c.login(v)
 }
 
-func (c *Candidate) applyTemplates(source Source) (err error) {
-	s, secret := c.Synchronizer, source.Secret
+func (c *Candidate) badTemplate(err error) error {
+	return refusal.New(v1alpha1.ReasonInvalidTemplate, "Secret %s: %v; correct the template", c.Source, err)
+}
+
+func (c *Candidate) ownerTrouble() string {
+	owner := c.ReadFrom.Owner
+	return fmt.Sprintf("Secret %s: its owner, %s %s, cannot be read (%s); allow it in a ClusterRole labelled %s",
+		c.Source, owner.Kind, owner.Name, owner.Unreadable, v1alpha1.LabelAggregateToOwners+"=true")
+}
+
+func (c *Candidate) values(source Source) values {
+	secret := source.Secret
 	v := values{
 		Name: kubeconfig.ClusterName(secret), Namespace: secret.Namespace, SecretName: secret.Name,
 		Context: c.Entry.Context, Server: c.Entry.Server, Labels: secret.Labels,
+		Owner: ownerValues{Kind: source.Owner.Kind, Name: source.Owner.Name},
 	}
-	if s.query.Contexts != nil {
+	if c.Synchronizer.query.Contexts != nil {
 		v.Name = c.Entry.Context
 	}
 	v.Name = kubeconfig.DNSSafe(v.Name)
+	if source.Owner.Object != nil {
+		v.Owner.Labels = source.Owner.Object.GetLabels()
+	}
+	return v
+}
 
+func (c *Candidate) applyTemplates(source Source, v values) (err error) {
+	s := c.Synchronizer
 	if c.Cluster.Name, err = s.name(v); err != nil {
 		return err
 	}
@@ -174,6 +198,9 @@ func (c *Candidate) copyMetadata(source Source) {
 	if source.Namespace != nil {
 		take(source.Namespace.Labels, source.Namespace.Annotations)
 	}
+	if owner := source.Owner.Object; owner != nil {
+		take(owner.GetLabels(), owner.GetAnnotations())
+	}
 	take(source.Secret.Labels, source.Secret.Annotations)
 	maps.Copy(c.annotations, c.Synchronizer.Resource.Spec.Cluster.Annotations)
 }
@@ -193,6 +220,9 @@ func (c *Candidate) setLabels(v values) error {
 		t := s.templates.labels[key]
 		if t == nil {
 			fixed[key] = cmp.Or(fixed[key], s.Resource.Spec.Cluster.Labels[key])
+			continue
+		}
+		if c.ReadFrom.Owner.Unreadable != "" && usesOwner(s.Resource.Spec.Cluster.Labels[key]) {
 			continue
 		}
 		value, err := execute(t, v)

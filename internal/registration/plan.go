@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
 )
@@ -40,6 +41,7 @@ func Plan(candidates []*Candidate, standing []*Standing, frozen func(ownership.O
 		p.unbound[s] = s.Ours && !frozen(s.Mark.Owner)
 	}
 	p.bind(candidates)
+	p.findMovers(candidates)
 
 	// Incumbents choose first. The refused come last, to learn whether their cluster is registered anyway.
 	for _, turn := range []func(*Candidate) bool{
@@ -65,8 +67,10 @@ type planner struct {
 	held map[Claim][]*Standing
 	won  map[Claim]*Candidate
 	// unbound holds the registrations that no candidate has taken so far.
-	unbound   map[*Standing]bool
-	bound     map[*Candidate][]*Standing
+	unbound map[*Standing]bool
+	bound   map[*Candidate][]*Standing
+	// moving holds the registrations that give up their server in this plan.
+	moving    map[*Standing]bool
 	decisions []Decision
 }
 
@@ -86,6 +90,35 @@ func (p *planner) bind(candidates []*Candidate) {
 	p.pair(candidates, byName, func(c *Candidate, s *Standing) bool {
 		return c.Err == nil && s.Mark.Source.Namespace == c.Source.Namespace && s.requested() == c.Cluster.Name
 	})
+	// After a change of spec.argocd.namespace, the old Secret stays until the new one exists.
+	for _, c := range candidates {
+		for _, s := range p.held[bySource(c)] {
+			if len(p.bound[c]) == 0 && made(c, s) && !here(c, s) && (c.Synchronizer.query.Contexts == nil || s.Record.Context == c.Entry.Context) {
+				p.unbound[s] = false
+			}
+		}
+	}
+}
+
+// findMovers lets recreated clusters take each other's addresses, which neither could if it had to go first.
+func (p *planner) findMovers(candidates []*Candidate) {
+	p.moving = map[*Standing]bool{}
+	var movers []*Candidate
+	asked := map[Claim]bool{}
+	for _, c := range candidates {
+		if c.Err == nil && len(p.bound[c]) == 1 && !slices.Contains(p.held[byServer(c)], p.bound[c][0]) && !asked[byServer(c)] {
+			asked[byServer(c)], p.moving[p.bound[c][0]] = true, true
+			movers = append(movers, c)
+		}
+	}
+	for settled := false; !settled; {
+		settled = true
+		for _, c := range movers {
+			if p.moving[p.bound[c][0]] && slices.ContainsFunc(p.held[byServer(c)], func(s *Standing) bool { return !p.moving[s] }) {
+				p.moving[p.bound[c][0]], settled = false, false
+			}
+		}
+	}
 }
 
 func bySource(c *Candidate) Claim { return SourceClaim(c.Source) }
@@ -97,10 +130,20 @@ func (p *planner) pair(candidates []*Candidate, among func(*Candidate) Claim, ma
 		for _, s := range p.held[among(c)] {
 			if p.unbound[s] && (c.whole || len(p.bound[c]) == 0) && match(c, s) {
 				p.unbound[s] = false
-				p.bound[c] = append(p.bound[c], s)
+				if c.trusts(s) {
+					p.bound[c] = append(p.bound[c], s)
+				}
 			}
 		}
 	}
+}
+
+// trusts guards against the users of an Argo CD project, who can create a cluster
+// Secret with any markers, though not under a name of their choice. A credential
+// written into one whose project stayed would be theirs.
+func (c *Candidate) trusts(s *Standing) bool {
+	projectStays := len(s.Secret.Data[argocd.KeyProject]) > 0 && c.Cluster.Project == "" && !slices.Contains(s.Mark.Keys, argocd.KeyProject)
+	return c.Err != nil || !projectStays || s.Key() == c.Output() || c.Synchronizer.Resource.Spec.Adopt
 }
 
 func (p *planner) decide(c *Candidate) {
@@ -110,7 +153,7 @@ func (p *planner) decide(c *Candidate) {
 	}
 	for _, existing := range p.bound[c] {
 		err := c.Err
-		if err == nil && !slices.Contains(p.held[byServer(c)], existing) {
+		if err == nil && !p.moving[existing] && !slices.Contains(p.held[byServer(c)], existing) {
 			err = p.serverFree(c)
 		}
 		p.record(Decision{Candidate: c, Existing: existing, Err: err})
@@ -173,6 +216,10 @@ func (p *planner) serverFree(c *Candidate) error {
 }
 
 func (p *planner) nameFree(c *Candidate) error {
+	if squatters := p.held[SecretClaim(c.Output())]; len(squatters) > 0 && squatters[0].Server == "" {
+		return refusal.New(v1alpha1.ReasonConflict,
+			"Secret %s: %s exists and is no cluster Secret; delete it, or choose another name in spec.cluster.name", c.Source, squatters[0])
+	}
 	holder := cmp.Or(p.holder(byName(c)), p.holder(SecretClaim(c.Output())))
 	if c.Cluster.Name == v1alpha1.InCluster {
 		holder = "the local cluster"

@@ -88,3 +88,28 @@ func TestNoSequenceOfSourcesGivesTwoClustersOneNameOrServer(t *testing.T) {
 		}
 	})
 }
+
+func TestClustersMaySwapAddresses(t *testing.T) {
+	s := compile(t, ``)
+	var standing []*registration.Standing
+	for port, name := range []string{"x", "y", "z"} {
+		output, _ := write(t, registration.Decision{Candidate: read(t, s, source("a", name, port+1, 0))}, registration.Facts{})
+		standing = append(standing, output)
+	}
+	plan := func(x, y int) []string {
+		return summary(registration.Plan([]*registration.Candidate{
+			read(t, s, source("a", "x", x, 0)), read(t, s, source("a", "y", y, 0)), read(t, s, source("a", "z", 3, 0)),
+		}, standing, noneFrozen))
+	}
+	assert.Equal(t, []string{"a/x register", "a/y register", "a/z register"}, plan(2, 1))
+	assert.Equal(t, []string{"a/x DuplicateServer", "a/y DuplicateServer", "a/z register"}, plan(2, 3))
+}
+
+func TestAProjectsUserCannotAttractACredentialWithForgedMarkers(t *testing.T) {
+	s := compile(t, ``)
+	genuine := read(t, s, source("a", "prod", 1, 0))
+	forged, _ := write(t, registration.Decision{Candidate: read(t, s, source("a", "prod", 2, 0))}, registration.Facts{})
+	forged.Secret.Name, forged.Secret.Data["project"] = "cluster-127.0.0.1-42", []byte("theirs")
+	assert.Equal(t, []string{"a/prod NameConflict"},
+		summary(registration.Plan([]*registration.Candidate{genuine}, []*registration.Standing{forged}, noneFrozen)))
+}

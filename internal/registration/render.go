@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,9 @@ import (
 	"kubeferry.dev/kubeferry/internal/refusal"
 )
 
+// redeployWindow is how long a recreated cluster is waited for. One that only Argo CD can reach never answers the operator.
+const redeployWindow = time.Hour
+
 // Facts are what Render needs to know beyond the hub's objects.
 type Facts struct {
 	Now time.Time
@@ -22,6 +26,8 @@ type Facts struct {
 	Probed Identity
 	// Redeployed is the last incarnation that Argo CD has been told of.
 	Redeployed int
+	// Token is the one to write. It must be set in mode ServiceAccount.
+	Token *Minted
 }
 
 // Rendering is a registration as it should be.
@@ -33,8 +39,11 @@ type Rendering struct {
 	Recreation string
 	// Expires is when the rendering goes out of date by itself. It is zero for never.
 	Expires time.Time
-	// Objection is a problem that does not stop the write.
+	// CredentialExpires is zero if the credential does not tell.
+	CredentialExpires time.Time
+	// Objection is a problem that does not stop the write, and Remark something that is no problem yet.
 	Objection error
+	Remark    string
 }
 
 // Render makes the cluster Secret for a decision to register.
@@ -52,11 +61,17 @@ func Render(d Decision, facts Facts) (Rendering, error) {
 	}
 	if d.Existing != nil {
 		r.keepNames(c, d.Existing)
+		r.keepOwnersMetadata(c, d.Existing)
 		r.keepVanishedLabels(c, d.Existing, facts.Now)
 		r.followIdentity(c, d.Existing, facts)
 	}
 
-	cluster.Name = r.Record.Name
+	r.setCredential(c, &cluster.Config, facts)
+	if c.ReadFrom.Owner.Unreadable != "" {
+		r.Remark = c.ownerTrouble()
+	}
+
+	cluster.Name, cluster.Server = r.Record.Name, r.Record.Server
 	data, err := argocd.Encode(cluster)
 	if err != nil {
 		return r, refusal.New(v1alpha1.ReasonInvalidKubeconfig, "Secret %s: Argo CD could not use the result: %v", c.Source, err)
@@ -79,6 +94,10 @@ func (c *Candidate) newSecret() *corev1.Secret {
 // keepNames holds on to the first names, since a new one makes an ApplicationSet replace its Applications.
 func (r *Rendering) keepNames(c *Candidate, existing *Standing) {
 	r.Secret.Name = existing.Secret.Name
+	// Argo CD matches an Application's destination letter by letter.
+	if !(Identity{Server: existing.Server}).moved(r.Record.Identity) {
+		r.Record.Server = strings.TrimRight(existing.Server, "/")
+	}
 	r.Record.Name = cmp.Or(existing.Name, c.Cluster.Name)
 	switch {
 	case r.Record.Name == c.Cluster.Name:
@@ -92,12 +111,42 @@ func (r *Rendering) keepNames(c *Candidate, existing *Standing) {
 	}
 }
 
+// keepOwnersMetadata leaves alone whatever may have come from an owner that cannot be read.
+func (r *Rendering) keepOwnersMetadata(c *Candidate, existing *Standing) {
+	if c.ReadFrom.Owner.Unreadable == "" {
+		return
+	}
+	spec, source := c.Synchronizer.Resource.Spec.Cluster, c.ReadFrom.Secret
+	for key, until := range existing.Record.Derived {
+		text, inSpec := spec.Labels[key]
+		_, inSource := source.Labels[key]
+		if value, present := existing.Secret.Labels[key]; present && until == nil && (usesOwner(text) || !inSpec && !inSource && c.Synchronizer.copyLabels.Matches(key)) {
+			r.Secret.Labels[key], r.Record.Derived[key] = value, nil
+		}
+	}
+	for _, key := range existing.Mark.Annotations {
+		_, inSpec := spec.Annotations[key]
+		_, inSource := source.Annotations[key]
+		if value, present := existing.Secret.Annotations[key]; present && !inSpec && !inSource && c.Synchronizer.copyAnnotations.Matches(key) {
+			r.Secret.Annotations[key] = value
+		}
+	}
+}
+
 // keepVanishedLabels gives a derived label the grace period: without it for
 // half a second, an ApplicationSet deletes the cluster's workloads.
 func (r *Rendering) keepVanishedLabels(c *Candidate, existing *Standing, now time.Time) {
-	for key, until := range existing.Record.Derived {
+	derived := map[string]*time.Time{}
+	if existing.Mark.Owner != c.Synchronizer.Owner {
+		// No one asked for the labels of the last synchronizer to be taken off.
+		for _, key := range existing.Mark.Labels {
+			derived[key] = nil
+		}
+	}
+	maps.Copy(derived, existing.Record.Derived)
+	for key, until := range derived {
 		value, present := existing.Secret.Labels[key]
-		if _, wanted := c.labels[key]; wanted || !present {
+		if _, wanted := r.Secret.Labels[key]; wanted || !present {
 			continue
 		}
 		if until == nil {
@@ -127,12 +176,13 @@ func (r *Rendering) followIdentity(c *Candidate, existing *Standing, facts Facts
 	if existing.Ours {
 		r.Incarnation = existing.Incarnation()
 	}
-	r.Record.Redeploy = existing.Record.Redeploy && facts.Redeployed != r.Incarnation
+	redeployBy := existing.Record.RedeployBy
 	if r.Recreation = before.recreation(*now); r.Recreation != "" {
 		r.Incarnation++
-		r.Record.Redeploy = true
+		redeployBy = facts.Now.Add(redeployWindow).UTC().Truncate(time.Second)
 	}
-	if c.Synchronizer.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateNone {
-		r.Record.Redeploy = false
+	if redeployBy.After(facts.Now) && facts.Redeployed != r.Incarnation && c.Synchronizer.Resource.Spec.ArgoCD.OnRecreate != v1alpha1.RecreateNone {
+		r.Record.RedeployBy = redeployBy
+		r.expire(redeployBy)
 	}
 }

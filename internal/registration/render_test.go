@@ -7,9 +7,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
@@ -79,4 +82,25 @@ func TestATemplateThatFailsRefusesOnlyItsSource(t *testing.T) {
 		require.ErrorContains(t, err, cause)
 		assert.Equal(t, v1alpha1.ReasonInvalidTemplate, refusal.ReasonOf(err))
 	}
+}
+
+func TestTheServerKeepsItsFirstSpelling(t *testing.T) {
+	c := read(t, compile(t, ``), source("a", "demo", 443, 0))
+	handMade := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "argocd", Name: "theirs", Labels: map[string]string{argocd.LabelSecretType: "cluster"}},
+		Data:       map[string][]byte{"name": []byte("theirs"), "server": []byte("https://127.0.0.1")},
+	}
+	output, _ := write(t, registration.Decision{Candidate: c, Existing: registration.Stand(handMade, installation)}, registration.Facts{})
+	output, rendering := write(t, registration.Decision{Candidate: c, Existing: output}, registration.Facts{})
+	assert.Equal(t, "https://127.0.0.1", string(output.Secret.Data["server"]))
+	assert.Equal(t, 1, output.Incarnation())
+	assert.NoError(t, rendering.Objection)
+}
+
+func TestAnotherSynchronizersLabelsOutlastATakeover(t *testing.T) {
+	output, _ := write(t, registration.Decision{Candidate: read(t, compile(t, `cluster: {labels: {env: prod}}`), source("a", "demo", 1, 0))}, registration.Facts{})
+	output.Mark.Owner.Name, output.Mark.Labels = "deleted", []string{"env"}
+	output, rendering := write(t, registration.Decision{Candidate: read(t, compile(t, ``), source("a", "demo", 1, 0)), Existing: output}, registration.Facts{Now: epoch})
+	assert.Equal(t, "prod", output.Secret.Labels["env"])
+	assert.Equal(t, epoch.Add(5*time.Minute), rendering.Expires)
 }

@@ -28,10 +28,12 @@ type Record struct {
 
 	Identity
 
+	// Token describes the token that mode ServiceAccount minted.
+	Token *Minted `json:"token,omitempty"`
 	// Derived lists the labels that come from another object, each with the end of its grace period once it has vanished there.
 	Derived map[string]*time.Time `json:"derived,omitempty"`
-	// Redeploy says that Argo CD has yet to be told of this incarnation.
-	Redeploy bool `json:"redeploy,omitempty"`
+	// RedeployBy is set while Argo CD has yet to be told of this incarnation, and says when to give up.
+	RedeployBy time.Time `json:"redeployBy,omitzero"`
 }
 
 // RecordOf returns the record on a cluster Secret. It is zero if there is none that can be read.
@@ -89,4 +91,9 @@ func (s *Standing) String() string {
 		return "cluster Secret " + s.Key().String() + ", registered from " + s.Mark.Source.String()
 	}
 	return "Secret " + s.Key().String()
+}
+
+// RedeployDue reports whether Argo CD has yet to be told of a recreation.
+func (r Record) RedeployDue() bool {
+	return !r.RedeployBy.IsZero()
 }

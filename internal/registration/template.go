@@ -40,7 +40,7 @@ var functions = template.FuncMap{
 
 // templates are those of one spec. A field that is not set is nil.
 type templates struct {
-	name, server, project *template.Template
+	name, server, project, eksName *template.Template
 	// labels holds the values that have actions in them.
 	labels map[string]*template.Template
 }
@@ -59,6 +59,7 @@ func parseTemplates(spec v1alpha1.SecretSynchronizerSpec) (templates, error) {
 		name:    parse("spec.cluster.name", spec.Cluster.Name),
 		server:  parse("spec.cluster.server", spec.Cluster.Server),
 		project: parse("spec.argocd.project", spec.ArgoCD.Project),
+		eksName: parse("spec.credentials.aws.clusterName", spec.Credentials.AWS.ClusterName),
 		labels:  map[string]*template.Template{},
 	}
 	for _, key := range slices.Sorted(maps.Keys(spec.Cluster.Labels)) {

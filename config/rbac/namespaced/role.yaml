@@ -13,6 +13,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update, delete]
+  # The settings that kubeferry explain reads.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, update]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]

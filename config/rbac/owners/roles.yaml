@@ -1,0 +1,23 @@
+# To add a kind, give get, list and watch on it in a ClusterRole with the first of these labels.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeferry-owners
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        kubeferry.dev/aggregate-to-owners: "true"
+    # Crossplane keeps such a role for each provider and composite kind.
+    - matchLabels:
+        rbac.crossplane.io/aggregate-to-view: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeferry-owners-cluster-api
+  labels:
+    kubeferry.dev/aggregate-to-owners: "true"
+rules:
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, list, watch]

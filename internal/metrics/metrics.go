@@ -1,0 +1,88 @@
+// Package metrics serves kubeferry's Prometheus metrics.
+//
+// Gauges are read off the engines at each scrape, so a cluster that has gone leaves no series behind.
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/hub"
+	"kubeferry.dev/kubeferry/internal/registrar"
+	"kubeferry.dev/kubeferry/internal/writer"
+)
+
+var (
+	registrations = prometheus.NewDesc("kubeferry_registrations",
+		"Clusters and sources of a SecretSynchronizer, by reason.", []string{"synchronizer", "reason"}, nil)
+	reachable = prometheus.NewDesc("kubeferry_cluster_reachable",
+		"1 if the cluster accepted its credential at the last probe, else 0.", []string{"cluster", "secret"}, nil)
+	expiration = prometheus.NewDesc("kubeferry_credentials_expiration_timestamp_seconds",
+		"When a registered credential expires.", []string{"cluster", "secret"}, nil)
+	silence = prometheus.NewDesc("kubeferry_watch_silence_seconds",
+		"Time since a watch last heard from its server, which speaks at least once a minute.", []string{"cluster", "kind"}, nil)
+)
+
+// Collector is a prometheus.Collector.
+type Collector struct {
+	hub      *hub.Hub
+	clusters *registrar.Registrar
+	writes   *prometheus.CounterVec
+}
+
+// New returns a Collector that has yet to be registered.
+func New(h *hub.Hub, clusters *registrar.Registrar) *Collector {
+	return &Collector{hub: h, clusters: clusters, writes: prometheus.NewCounterVec(
+		prometheus.CounterOpts{Name: "kubeferry_writes_total", Help: "Writes to outputs."}, []string{"action", "kind"})}
+}
+
+// Observe counts a write.
+func (c *Collector) Observe(change writer.Change) {
+	c.writes.WithLabelValues(string(change.Action), change.Kind).Inc()
+}
+
+// Describe implements prometheus.Collector.
+func (c *Collector) Describe(out chan<- *prometheus.Desc) {
+	c.writes.Describe(out)
+	for _, desc := range []*prometheus.Desc{registrations, reachable, expiration, silence} {
+		out <- desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (c *Collector) Collect(out chan<- prometheus.Metric) {
+	c.writes.Collect(out)
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		// The name in a hand-made cluster Secret may be no valid label, and must not spoil the scrape.
+		if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...); err == nil {
+			out <- metric
+		}
+	}
+
+	census := c.clusters.Census()
+	for key, count := range census.Counts {
+		gauge(registrations, float64(count), key.Synchronizer.String(), string(key.Reason))
+	}
+	for secret, credential := range census.Expiring {
+		gauge(expiration, float64(credential.Expires.Unix()), credential.Cluster, secret.String())
+	}
+	for _, cluster := range c.hub.Fleet.All() {
+		if cluster.Probed {
+			gauge(reachable, oneIf(cluster.Err == nil), cluster.Name, cluster.Secret.Namespace+"/"+cluster.Secret.Name)
+		}
+	}
+	for _, m := range c.hub.Mirrors() {
+		if heard := m.LastHeard(); !heard.IsZero() {
+			gauge(silence, time.Since(heard).Seconds(), v1alpha1.InCluster, m.Kind().Kind)
+		}
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

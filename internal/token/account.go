@@ -1,0 +1,159 @@
+package token
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/refusal"
+)
+
+// Grant is an account, and all that kubeferry lets it do.
+type Grant struct {
+	Account     types.NamespacedName
+	ClusterRole string
+	// Namespaces are where the role is bound. None means cluster-wide.
+	Namespaces []string
+	// Holder names who the grant is made for. Holders may share an account only on equal terms.
+	Holder string
+}
+
+// binding is a RoleBinding or, with no namespace, a ClusterRoleBinding.
+type binding struct {
+	client.Object
+	role     *rbacv1.RoleRef
+	subjects *[]rbacv1.Subject
+}
+
+// Ensure makes the account and its bindings, and removes the bindings of an earlier, different grant.
+func (g Grant) Ensure(ctx context.Context, c client.Client) error {
+	existing, err := g.bindings(ctx, c)
+	if err != nil {
+		return fmt.Errorf("list the bindings of ServiceAccount %s: %w", g.Account, err)
+	}
+	missing := slices.Clone(g.Namespaces)
+	if len(missing) == 0 {
+		missing = []string{metav1.NamespaceNone}
+	}
+	var surplus []binding
+	other := ""
+	for _, b := range existing {
+		if holder := b.GetAnnotations()[v1alpha1.AnnotationGrantedFor]; holder != g.Holder {
+			other = holder
+		}
+		if i := slices.Index(missing, b.GetNamespace()); i >= 0 && b.role.Name == g.ClusterRole && slices.Equal(*b.subjects, g.subjects()) {
+			missing = slices.Delete(missing, i, i+1)
+		} else {
+			surplus = append(surplus, b)
+		}
+	}
+	if other != "" && len(surplus)+len(missing) > 0 {
+		return refusal.New(v1alpha1.ReasonConflict,
+			"ServiceAccount %s has other rights for %s; choose another name for the account, or delete its bindings %s", g.Account, other, g.bindingName())
+	}
+
+	for _, b := range surplus {
+		if err := c.Delete(ctx, b.Object, client.Preconditions{UID: new(b.GetUID())}); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("delete the binding %s: %w", g.bindingName(), err)
+		}
+	}
+	if err := EnsureAccount(ctx, c, g.Account); err != nil {
+		return err
+	}
+	for _, namespace := range missing {
+		if err := create(ctx, c, g.newBinding(namespace).Object); err != nil {
+			return fmt.Errorf("bind ClusterRole %s to ServiceAccount %s: %w", g.ClusterRole, g.Account, err)
+		}
+	}
+	return nil
+}
+
+// EnsureAccount makes a service account, and its namespace, unless they exist.
+func EnsureAccount(ctx context.Context, c client.Client, key types.NamespacedName) error {
+	err := c.Get(ctx, key, &corev1.ServiceAccount{})
+	if apierrors.IsNotFound(err) {
+		err = create(ctx, c, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: madeByKubeferry()}})
+	}
+	if err != nil {
+		return fmt.Errorf("make ServiceAccount %s: %w", key, err)
+	}
+	return nil
+}
+
+// create makes obj, after its namespace if that is missing, as most are in a new cluster.
+func create(ctx context.Context, c client.Client, obj client.Object) error {
+	err := c.Create(ctx, obj)
+	if apierrors.IsNotFound(err) && obj.GetNamespace() != "" {
+		if err := c.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: obj.GetNamespace()}}); client.IgnoreAlreadyExists(err) != nil {
+			return err
+		}
+		err = c.Create(ctx, obj)
+	}
+	return client.IgnoreAlreadyExists(err)
+}
+
+// bindings returns those that kubeferry made for the account. A credential that may not list a kind cannot have made one.
+func (g Grant) bindings(ctx context.Context, c client.Client) (found []binding, err error) {
+	ours := client.MatchingLabels{v1alpha1.LabelAccount: g.accountID()}
+	var wide rbacv1.ClusterRoleBindingList
+	if err := c.List(ctx, &wide, ours); err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	for i := range wide.Items {
+		found = append(found, binding{&wide.Items[i], &wide.Items[i].RoleRef, &wide.Items[i].Subjects})
+	}
+	var narrow rbacv1.RoleBindingList
+	if err := c.List(ctx, &narrow, ours); err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	for i := range narrow.Items {
+		found = append(found, binding{&narrow.Items[i], &narrow.Items[i].RoleRef, &narrow.Items[i].Subjects})
+	}
+	return found, nil
+}
+
+func (g Grant) newBinding(namespace string) binding {
+	wide := &rbacv1.ClusterRoleBinding{}
+	b := binding{wide, &wide.RoleRef, &wide.Subjects}
+	if namespace != metav1.NamespaceNone {
+		narrow := &rbacv1.RoleBinding{}
+		b = binding{narrow, &narrow.RoleRef, &narrow.Subjects}
+	}
+	labels := madeByKubeferry()
+	labels[v1alpha1.LabelAccount] = g.accountID()
+	b.SetNamespace(namespace)
+	b.SetName(g.bindingName())
+	b.SetLabels(labels)
+	b.SetAnnotations(map[string]string{v1alpha1.AnnotationGrantedFor: g.Holder})
+	*b.role = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: g.ClusterRole}
+	*b.subjects = g.subjects()
+	return b
+}
+
+func (g Grant) subjects() []rbacv1.Subject {
+	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: g.Account.Namespace, Name: g.Account.Name}}
+}
+
+func (g Grant) bindingName() string {
+	return "kubeferry:" + g.Account.Namespace + ":" + g.Account.Name
+}
+
+// accountID fits the account's name into a label value.
+func (g Grant) accountID() string {
+	sum := sha256.Sum256([]byte(g.Account.String()))
+	return hex.EncodeToString(sum[:16])
+}
+
+func madeByKubeferry() map[string]string {
+	return map[string]string{"app.kubernetes.io/managed-by": "kubeferry"}
+}

@@ -1,0 +1,71 @@
+package token
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// fillWait is how long the cluster's token controller is given.
+const fillWait = 20 * time.Second
+
+// LastingSecret returns the Secret that holds an account's lasting token. Deleting it revokes the token.
+func LastingSecret(account types.NamespacedName) types.NamespacedName {
+	return types.NamespacedName{Namespace: account.Namespace, Name: account.Name + "-token"}
+}
+
+// Lasting returns a token that does not expire, the same one on each call. Unlike
+// one that is renewed, it cannot be stranded by an outage longer than its life.
+func Lasting(ctx context.Context, c client.Client, account types.NamespacedName) (Token, error) {
+	var holder corev1.ServiceAccount
+	if err := c.Get(ctx, account, &holder); err != nil {
+		return Token{}, fmt.Errorf("read ServiceAccount %s: %w", account, err)
+	}
+	key := LastingSecret(account)
+	var secret corev1.Secret
+	var fault error
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, fillWait, true, func(context.Context) (bool, error) {
+		secret = corev1.Secret{}
+		fault = prepare(ctx, c, &holder, &secret)
+		return len(secret.Data[corev1.ServiceAccountTokenKey]) > 0, fault
+	})
+	switch {
+	case fault != nil:
+		return Token{}, fmt.Errorf("make the token Secret %s: %w", key, fault)
+	case err != nil:
+		return Token{}, fmt.Errorf("Secret %s was given no token; check that the cluster's controller manager runs its token controller", key)
+	}
+	return Token{Value: string(secret.Data[corev1.ServiceAccountTokenKey])}, nil
+}
+
+// prepare reads the account's token Secret into secret, or takes one step towards there being one.
+func prepare(ctx context.Context, c client.Client, account *corev1.ServiceAccount, secret *corev1.Secret) error {
+	key := LastingSecret(client.ObjectKeyFromObject(account))
+	err := c.Get(ctx, key, secret)
+	switch uid := secret.Annotations[corev1.ServiceAccountUIDKey]; {
+	case apierrors.IsNotFound(err):
+		return client.IgnoreAlreadyExists(c.Create(ctx, &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: key.Namespace, Name: key.Name, Labels: madeByKubeferry(),
+				Annotations: map[string]string{corev1.ServiceAccountNameKey: account.Name},
+			},
+			Type: corev1.SecretTypeServiceAccountToken,
+		}))
+	case err != nil:
+		return err
+	case secret.Type != corev1.SecretTypeServiceAccountToken || secret.Annotations[corev1.ServiceAccountNameKey] != account.Name:
+		return fmt.Errorf("it exists, and is not the token of %s; delete it, or choose another name for the account", account.Name)
+	case uid != "" && uid != string(account.UID):
+		// The token of an earlier account of that name.
+		secret.Data = nil
+		return client.IgnoreNotFound(c.Delete(ctx, secret, client.Preconditions{UID: &secret.UID}))
+	}
+	return nil
+}

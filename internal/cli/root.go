@@ -28,7 +28,7 @@ func New() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newRunCommand(), newConvertCommand(),
+		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(),
 		newVersionCommand(),
 	)
 	return root
@@ -41,7 +41,11 @@ func Main() int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	if err := New().ExecuteContext(ctx); err != nil {
+	root := New()
+	if isPlugin(os.Args[0]) {
+		asPlugin(root)
+	}
+	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", strings.TrimSpace(err.Error()))
 		return 1
 	}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"kubeferry.dev/kubeferry/internal/explain"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/settings"
+)
+
+const defaultRequestTimeout = 30 * time.Second
+
+// hubFlags are kubectl's flags, for a command that reads the hub with the user's rights.
+type hubFlags struct {
+	*genericclioptions.ConfigFlags
+	operatorNamespace string
+}
+
+func bindHubFlags(cmd *cobra.Command) *hubFlags {
+	f := &hubFlags{ConfigFlags: genericclioptions.NewConfigFlags(true)}
+	f.CacheDir, f.Timeout = nil, new(defaultRequestTimeout.String())
+	f.AddFlags(cmd.Flags())
+	cmd.Flags().StringVar(&f.operatorNamespace, "operator-namespace", settings.DefaultNamespace, "the namespace that the operator runs in")
+	return f
+}
+
+// connect makes no request.
+func (f *hubFlags) connect() (explain.Hub, error) {
+	hub := explain.Hub{OperatorNamespace: f.operatorNamespace}
+	if err := checkNamespace(f.operatorNamespace); err != nil {
+		return hub, fmt.Errorf("--operator-namespace: %w", err)
+	}
+	if err := checkNamespace(*f.Namespace); err != nil && *f.Namespace != "" {
+		return hub, fmt.Errorf("--namespace: %w", err)
+	}
+	config, err := f.ToRESTConfig()
+	if err != nil {
+		return hub, err
+	}
+	loader := f.ToRawKubeConfigLoader()
+	// With nothing to go by, the loader would try localhost:8080.
+	if raw, _ := loader.RawConfig(); raw.CurrentContext+*f.Context+*f.ClusterName+*f.APIServer == "" && config.Host == clientcmd.ClusterDefaults.Server {
+		return hub, errors.New("no cluster is chosen; set KUBECONFIG, --kubeconfig or --context")
+	}
+	if hub.UserNamespace, _, err = loader.Namespace(); err != nil {
+		return hub, err
+	}
+	ctrllog.SetLogger(logr.Discard())
+	hub.Client, err = client.New(kube.Tune(config), client.Options{Scheme: kube.Scheme})
+	return hub, err
+}
+
+func checkNamespace(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("%q is not the name of a namespace", name)
+	}
+	return nil
+}

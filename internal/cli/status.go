@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+func newStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the registered clusters, their copies, and what is amiss",
+		Long: `Show the registered clusters, their copies, and what is amiss.
+
+It covers the rules in every namespace that you may list or, with -n, in one,
+and their outputs wherever those are. No secret value is shown.`,
+		Example: `  kubeferry status
+  kubeferry status -n kubeferry-system -o wide
+  kubeferry status -o json | jq '.clusters[] | select(.reachable == false)'`,
+		Args: cobra.NoArgs,
+	}
+	flags, output := bindHubFlags(cmd), bindOutputFlag(cmd, "wide", "json", "yaml")
+	all := cmd.Flags().BoolP("all-namespaces", "A", false, "cover all namespaces, even if -n is given; without -n this is the default")
+	noHeaders := cmd.Flags().Bool("no-headers", false, "print the tables' rows and nothing else")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		hub, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		namespace := *flags.Namespace
+		if *all {
+			namespace = ""
+		}
+		status, err := hub.Status(cmd.Context(), namespace)
+		if err != nil {
+			return err
+		}
+		return output.print(cmd, status, status.Caveats, func(out io.Writer) error {
+			if len(status.Rules)+len(status.Clusters)+len(status.Copies) == 0 {
+				cmd.PrintErrln("No SecretSynchronizers found.")
+			}
+			return printStatus(out, status, statusStyle{wide: output.format == "wide", noHeaders: *noHeaders, now: time.Now()})
+		})
+	}
+	return cmd
+}

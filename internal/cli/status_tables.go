@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	"kubeferry.dev/kubeferry/internal/explain"
+)
+
+// What stands in an empty cell, as in kubectl.
+const (
+	cellNone    = "<none>"
+	cellUnknown = "<unknown>"
+)
+
+type statusStyle struct {
+	wide, noHeaders bool
+	now             time.Time
+}
+
+// table is one section of the status.
+type table struct {
+	metav1.Table
+	// problems are too long for a column, and follow the tables.
+	problems []string
+}
+
+func newTable(columns []string, wideColumns ...string) *table {
+	t := &table{}
+	for priority, names := range [][]string{columns, wideColumns} {
+		for _, name := range names {
+			t.ColumnDefinitions = append(t.ColumnDefinitions, metav1.TableColumnDefinition{Name: name, Type: "string", Priority: int32(priority)})
+		}
+	}
+	return t
+}
+
+func (t *table) row(cells ...string) {
+	var row metav1.TableRow
+	for _, cell := range cells {
+		row.Cells = append(row.Cells, cmp.Or(cell, cellNone))
+	}
+	t.Rows = append(t.Rows, row)
+}
+
+func (t *table) problem(subject string, verdict explain.Verdict) {
+	if verdict.Message != "" {
+		t.problems = append(t.problems, oneLine(fmt.Sprintf("%s (%s): %s", subject, verdict.Reason, verdict.Message)))
+	}
+}
+
+func printStatus(out io.Writer, status *explain.Status, style statusStyle) error {
+	var sections [][]byte
+	var problems []byte
+	for _, t := range []*table{rulesTable(status.Rules), clustersTable(status.Clusters, style.now), copiesTable(status.Copies, style.now)} {
+		if len(t.Rows) == 0 {
+			continue
+		}
+		var text bytes.Buffer
+		if err := printers.NewTablePrinter(printers.PrintOptions{Wide: style.wide, NoHeaders: style.noHeaders}).PrintObj(&t.Table, &text); err != nil {
+			return err
+		}
+		sections = append(sections, text.Bytes())
+		for _, problem := range t.problems {
+			problems = fmt.Appendf(problems, "  %s\n", problem)
+		}
+	}
+	if len(problems) > 0 && !style.noHeaders {
+		sections = append(sections, append([]byte("Problems:\n"), problems...))
+	}
+	_, err := out.Write(bytes.Join(sections, []byte("\n")))
+	return err
+}
+
+func rulesTable(rules []explain.Rule) *table {
+	t := newTable([]string{"Rule", "Kind", "Ready", "Reason"})
+	for _, r := range rules {
+		t.row(r.Path(), r.Kind, truth(&r.Ready), string(r.Reason))
+		if !r.Ready {
+			t.problem(r.String(), r.Verdict)
+		}
+	}
+	return t
+}
+
+func clustersTable(clusters []explain.Cluster, now time.Time) *table {
+	t := newTable([]string{"Cluster", "Source", "Server", "Reason", "Reachable", "Expires", "Incarnation"}, "Secret", "Rule")
+	for _, c := range clusters {
+		incarnation := ""
+		if c.Incarnation > 0 {
+			incarnation = strconv.Itoa(c.Incarnation)
+		}
+		t.row(c.Name, c.Source.Path(), c.Server, string(c.Reason), truth(c.Reachable), relative(c.CredentialsExpirationTime, now), incarnation,
+			pathOf(c.Secret), c.Rule.Path())
+		t.problem("cluster "+cmp.Or(c.Name, "of "+c.Source.String()), c.Verdict)
+	}
+	return t
+}
+
+func copiesTable(copies []explain.Copy, now time.Time) *table {
+	t := newTable([]string{"Copy", "Kind", "Cluster", "Source", "Reason", "Written"}, "Rule")
+	for _, c := range copies {
+		t.row(c.Path(), c.Kind, c.Cluster, cmp.Or(pathOf(c.Source), cellUnknown), string(c.Reason), relative(c.ReplicatedAt, now), c.Rule.Path())
+		t.problem("copy "+cmp.Or(c.Path(), "in "+c.Cluster), c.Verdict)
+	}
+	return t
+}
+
+func pathOf(ref *explain.Ref) string {
+	if ref == nil {
+		return ""
+	}
+	return ref.Path()
+}
+
+func truth(value *bool) string {
+	switch {
+	case value == nil:
+		return cellUnknown
+	case *value:
+		return string(metav1.ConditionTrue)
+	}
+	return string(metav1.ConditionFalse)
+}
+
+func relative(at *metav1.Time, now time.Time) string {
+	switch {
+	case at == nil:
+		return ""
+	case at.After(now):
+		return "in " + duration.HumanDuration(at.Sub(now))
+	}
+	return duration.HumanDuration(now.Sub(at.Time)) + " ago"
+}

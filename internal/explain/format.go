@@ -1,0 +1,162 @@
+package explain
+
+import (
+	"cmp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/ownership"
+)
+
+// APIVersion names the format of `-o json`, which the types in this file define.
+// It is a public contract: fields and reasons may be added, and none may change or go.
+const APIVersion = "cli." + v1alpha1.Group + "/v1"
+
+// Reasons that no status carries, because the operator passes over these cases in silence.
+const (
+	ReasonNotFound       v1alpha1.Reason = "NotFound"
+	ReasonCRDsMissing    v1alpha1.Reason = "CRDsMissing"
+	ReasonNoSynchronizer v1alpha1.Reason = "NoSynchronizer"
+	ReasonWrongNamespace v1alpha1.Reason = "WrongNamespace"
+	ReasonNotSelected    v1alpha1.Reason = "NotSelected"
+	ReasonWrongKey       v1alpha1.Reason = "WrongKey"
+	ReasonNotKubeconfig  v1alpha1.Reason = "NotKubeconfig"
+	// ReasonNotYetSeen means that nothing stands in the way, and the operator has not acted yet.
+	ReasonNotYetSeen v1alpha1.Reason = "NotYetSeen"
+	// ReasonUnknown means that what could be read does not tell.
+	ReasonUnknown v1alpha1.Reason = "Unknown"
+)
+
+// Caveats say how far a report can be relied on.
+type Caveats struct {
+	// Partial says that something is missing. The notes say what.
+	Partial bool     `json:"partial"`
+	Notes   []string `json:"notes"`
+}
+
+// Status is the state of all that kubeferry looks after.
+type Status struct {
+	metav1.TypeMeta `json:",inline"`
+	Caveats         `json:",inline"`
+
+	Rules    []Rule    `json:"rules"`
+	Clusters []Cluster `json:"clusters"`
+	Copies   []Copy    `json:"copies"`
+}
+
+// Explanation says why one object is, or is not, registered or copied.
+type Explanation struct {
+	metav1.TypeMeta `json:",inline"`
+	Caveats         `json:",inline"`
+
+	Object Ref `json:"object"`
+	// Origin is set if the object is a cluster Secret or a copy.
+	Origin *Origin `json:"origin,omitempty"`
+	// Answers has the rules that take the object before those that pass over it.
+	Answers []Answer `json:"answers"`
+}
+
+// Ref names an object.
+type Ref struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// Verdict is a reason, and a message that gives the cause and the remedy of whatever is amiss.
+type Verdict struct {
+	Reason  v1alpha1.Reason `json:"reason"`
+	Message string          `json:"message,omitempty"`
+}
+
+// Rule is a resource of any of kubeferry's kinds, and its Ready condition.
+type Rule struct {
+	Ref     `json:",inline"`
+	Ready   bool `json:"ready"`
+	Verdict `json:",inline"`
+}
+
+// Cluster is a registered cluster, or a source that gives none.
+type Cluster struct {
+	Registration `json:",inline"`
+	Rule         Ref `json:"rule"`
+	Source       Ref `json:"source"`
+	Verdict      `json:",inline"`
+}
+
+// Registration is what is known of a cluster.
+type Registration struct {
+	Name   string `json:"name,omitempty"`
+	Server string `json:"server,omitempty"`
+	// Secret is the cluster Secret, if there is one that the user may list.
+	Secret                    *Ref         `json:"secret,omitempty"`
+	Incarnation               int          `json:"incarnation,omitempty"`
+	Reachable                 *bool        `json:"reachable,omitempty"`
+	CredentialsExpirationTime *metav1.Time `json:"credentialsExpirationTime,omitempty"`
+}
+
+// Copy is a copy that exists, or should.
+type Copy struct {
+	Place `json:",inline"`
+	Rule  Ref `json:"rule"`
+	// Source is set if the user may list the copy.
+	Source       *Ref         `json:"source,omitempty"`
+	ReplicatedAt *metav1.Time `json:"replicatedAt,omitempty"`
+	Verdict      `json:",inline"`
+}
+
+// Place names an object in any cluster.
+type Place struct {
+	Cluster string `json:"cluster"`
+	Ref     `json:",inline"`
+}
+
+// Origin says where an output comes from. Only Output and Message are set for a cluster Secret that kubeferry did not make.
+type Origin struct {
+	// Output is "cluster" or "copy".
+	Output       string `json:"output"`
+	Installation string `json:"installation,omitempty"`
+	Rule         *Ref   `json:"rule,omitempty"`
+	Source       *Ref   `json:"source,omitempty"`
+	Message      string `json:"message"`
+}
+
+// Answer is what one rule makes of the object, for one cluster or one copy.
+type Answer struct {
+	// Rule is unset in an answer that holds for all rules.
+	Rule    *Ref `json:"rule,omitempty"`
+	Verdict `json:",inline"`
+	Cluster *Registration `json:"cluster,omitempty"`
+	Copy    *Place        `json:"copy,omitempty"`
+}
+
+// Path returns namespace/name, without the part that is empty.
+func (r Ref) Path() string { return strings.Trim(r.Namespace+"/"+r.Name, "/") }
+
+func (r Ref) String() string { return r.Kind + " " + r.Path() }
+
+func (r Ref) compare(other Ref) int {
+	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Kind, other.Kind))
+}
+
+func (p Place) compare(other Place) int {
+	return cmp.Or(cmp.Compare(p.Cluster, other.Cluster), p.Ref.compare(other.Ref))
+}
+
+func ruleRef(owner ownership.Owner) Ref { return Ref(owner) }
+
+func secretRef(key types.NamespacedName) Ref {
+	return Ref{Kind: kube.Secret.Kind, Namespace: key.Namespace, Name: key.Name}
+}
+
+func localSecret(key types.NamespacedName) Place {
+	return Place{Cluster: v1alpha1.InCluster, Ref: secretRef(key)}
+}
+
+func placeOf(target v1alpha1.TargetStatus) Place {
+	return Place{Cluster: target.Cluster, Ref: Ref{Kind: target.Kind, Namespace: target.Namespace, Name: target.Name}}
+}

@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/settings"
+)
+
+func TestCLISettings(t *testing.T) {
+	t.Parallel()
+
+	run(t, "they are read as they were published, and written only on a difference", func(t *testing.T, s *scene) {
+		want := settings.Settings{
+			Installation: "one", Namespace: s.home, ArgoCDNamespace: "gitops", TrustedNamespaces: "a{1,3},b",
+			WatchNamespaces: []string{"a", "b"}, Dialects: []string{"kubed"}, Version: "v1",
+		}
+		require.NoError(t, settings.Publish(t.Context(), s.hub.Client, want))
+		stored, err := s.current(&corev1.ConfigMap{ObjectMeta: named(s.home, settings.Name)})
+		require.NoError(t, err)
+		require.NoError(t, settings.Publish(t.Context(), s.hub.Client, want))
+		s.assertUntouched(stored)
+
+		want.Version = "v2"
+		require.NoError(t, settings.Publish(t.Context(), s.hub.Client, want))
+		got, err := settings.Read(t.Context(), s.hub.Client, s.home)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		assert.True(t, got.Policy().Trusts("aaa"))
+	})
+
+	run(t, "a missing namespace does not stop the operator", func(t *testing.T, s *scene) {
+		assert.NoError(t, settings.Publish(t.Context(), s.hub.Client, settings.Defaults("missing")))
+	})
+
+	run(t, "explain judges by those in --operator-namespace", func(t *testing.T, s *scene) {
+		unwatched := kubeconfigSecret(s.namespace("unwatched"), "demo", fakeCluster())
+		s.create(unwatched)
+		sync := s.synchronizer(`{suspend: true, source: {namespaces: {names: [%s]}}}`, unwatched.Namespace)
+		require.NoError(t, settings.Publish(t.Context(), s.hub.Client, settings.Settings{
+			Installation: "one", Namespace: s.home, ArgoCDNamespace: s.argocd, WatchNamespaces: []string{s.home},
+		}))
+
+		e := s.admin().explain(keyOf(unwatched), "--operator-namespace", s.home)
+		assert.Empty(t, e.Notes)
+		for _, a := range e.Answers {
+			assert.Equal(t, v1alpha1.ReasonNotWatched, a.Reason)
+			if a.Rule.Path() == keyOf(sync) {
+				assertExplains(t, a.Message, unwatched.Namespace)
+				return
+			}
+		}
+		assert.Fail(t, "the synchronizer has no answer")
+	})
+}

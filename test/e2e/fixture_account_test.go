@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+// remoteAccount is a service account in a workload cluster's kube-system, with a name that no other has.
+type remoteAccount struct {
+	*corev1.ServiceAccount
+	t       *testing.T
+	cluster *testbed.Cluster
+}
+
+// nameAccount returns an account that does not exist yet.
+func nameAccount(t *testing.T, cluster *testbed.Cluster) remoteAccount {
+	return remoteAccount{&corev1.ServiceAccount{ObjectMeta: named(metav1.NamespaceSystem, uniqueName("account"))}, t, cluster}
+}
+
+// createAccount returns an account that has no rights.
+func createAccount(t *testing.T, cluster *testbed.Cluster) remoteAccount {
+	t.Helper()
+	a := nameAccount(t, cluster)
+	require.NoError(t, cluster.Client.Create(t.Context(), a.ServiceAccount))
+	return a
+}
+
+// createAdministrator returns an account that may do anything, and whose requests are the test's alone.
+func createAdministrator(t *testing.T, cluster *testbed.Cluster) remoteAccount {
+	t.Helper()
+	a := createAccount(t, cluster)
+	a.promote()
+	return a
+}
+
+func (a remoteAccount) promote() {
+	a.t.Helper()
+	require.NoError(a.t, a.cluster.Client.Create(a.t.Context(), clusterBinding("cluster-admin", a.user())))
+}
+
+func (a remoteAccount) remove() {
+	a.t.Helper()
+	require.NoError(a.t, a.cluster.Client.Delete(a.t.Context(), a.ServiceAccount))
+}
+
+func (a remoteAccount) user() string { return "system:serviceaccount:" + a.Namespace + ":" + a.Name }
+
+// login returns a kubeconfig with a new token.
+func (a remoteAccount) login() kubeconfig {
+	a.t.Helper()
+	data, err := a.cluster.AccountKubeconfig(a.t.Context(), a.Namespace, a.Name)
+	require.NoError(a.t, err)
+	return parseKubeconfig(a.t, data)
+}
+
+func (a remoteAccount) requests(t require.TestingT) testbed.Requests {
+	requests, err := a.cluster.RequestsBy(a.user())
+	require.NoError(t, err)
+	return requests
+}
+
+// mints returns the tokens that the account has asked for.
+func (a remoteAccount) mints(t require.TestingT) testbed.Requests {
+	return a.requests(t).Where(func(r testbed.Request) bool { return r.Subresource == "token" })
+}
+
+// credentials returns the field of a synchronizer's spec that has Argo CD log in as this account.
+func (a remoteAccount) credentials() string {
+	return `credentials: {mode: ServiceAccount, serviceAccount: {name: ` + a.Name + `}}`
+}
+
+func clusterBinding(role, user string) *rbacv1.ClusterRoleBinding {
+	return &rbacv1.ClusterRoleBinding{
+		ObjectMeta: named("", uniqueName("binding")),
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
+		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user}},
+	}
+}
+
+// registerSettled is registerCluster for a cluster that answers. It also waits for the write that follows the first probe.
+func (s *scene) registerSettled(cluster kubeconfig, spec string, args ...any) registration {
+	s.t.Helper()
+	r := s.registerCluster(cluster, spec, args...)
+	s.awaitReachable(r.sync, true)
+	s.catchUp()
+	r.output = s.output("demo")
+	return r
+}
+
+// awaitTokenOtherThan waits until the cluster "demo" has another token than in an earlier output.
+func (s *scene) awaitTokenOtherThan(earlier *corev1.Secret) *corev1.Secret {
+	s.t.Helper()
+	return s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+		assert.False(c, bearerToken(c, output) == bearerToken(c, earlier), "the token is still the same")
+	})
+}
+
+func bearerToken(t require.TestingT, output *corev1.Secret) string {
+	var config struct{ BearerToken string }
+	require.NoError(t, json.Unmarshal(output.Data["config"], &config))
+	require.NotEmpty(t, config.BearerToken)
+	return config.BearerToken
+}
+
+// tokenLife returns how long an output's token was granted for, and when it ends. Both are zero if it never does.
+func tokenLife(t *testing.T, output *corev1.Secret) (life time.Duration, end time.Time) {
+	t.Helper()
+	segments := strings.Split(bearerToken(t, output), ".")
+	require.Len(t, segments, 3)
+	payload, err := base64.RawURLEncoding.DecodeString(segments[1])
+	require.NoError(t, err)
+	var claims struct{ Iat, Exp int64 }
+	require.NoError(t, json.Unmarshal(payload, &claims))
+	if claims.Exp == 0 {
+		return 0, time.Time{}
+	}
+	return time.Duration(claims.Exp-claims.Iat) * time.Second, time.Unix(claims.Exp, 0)
+}
+
+// clientWithTokenOf logs in to a cluster with an output's token.
+func clientWithTokenOf(t require.TestingT, output *corev1.Secret, cluster *testbed.Cluster) client.Client {
+	config := rest.AnonymousClientConfig(cluster.Config)
+	config.BearerToken = bearerToken(t, output)
+	c, err := client.New(config, client.Options{Scheme: testbed.Scheme, Mapper: cluster.Client.RESTMapper()})
+	require.NoError(t, err)
+	return c
+}

@@ -1,0 +1,60 @@
+package e2e
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/clock"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"kubeferry.dev/kubeferry/internal/operator"
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+// jumpingClock keeps pace with real time, since the operator's retries go by it too, and can be put forward.
+type jumpingClock struct {
+	clock.WithTicker
+	ahead atomic.Int64
+}
+
+func newJumpingClock(t *testing.T) *jumpingClock {
+	fake := clocktesting.NewFakeClock(time.Now())
+	c := &jumpingClock{WithTicker: fake}
+	go wait.Until(func() { fake.SetTime(time.Now().Add(time.Duration(c.ahead.Load()))) }, 10*time.Millisecond, t.Context().Done())
+	return c
+}
+
+func (c *jumpingClock) jump(by time.Duration) { c.ahead.Add(int64(by)) }
+
+// newSceneWithClock sets a scene on the spare hub. Its operator runs in the test's process, under the shipped
+// RBAC, so the scene has no logs or metrics, and nothing to restart.
+func newSceneWithClock(t *testing.T, c clock.WithTicker) *scene {
+	t.Helper()
+	hub := borrowSpareHub(t)
+	login, err := hub.AccountKubeconfig(t.Context(), testbed.OperatorNamespace, testbed.OperatorAccount)
+	require.NoError(t, err)
+	config, err := clientcmd.RESTConfigFromKubeConfig(login)
+	require.NoError(t, err)
+
+	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
+	var running sync.WaitGroup
+	running.Go(func() {
+		assert.NoError(t, operator.Run(ctx, config, operator.Options{
+			Namespace: testbed.OperatorNamespace, ArgoCDNamespace: operator.DefaultArgoCDNamespace, TrustedNamespaces: "trusted-.*",
+			ProbeInterval: time.Second, MetricsAddress: "0", HealthAddress: "0", Clock: c,
+		}, logr.Discard()))
+	})
+	t.Cleanup(func() {
+		stop()
+		running.Wait()
+	})
+	return newSceneOn(t, hub, &testbed.Operator{})
+}

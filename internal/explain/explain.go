@@ -97,8 +97,10 @@ func (q *inquiry) answer(ctx context.Context, key types.NamespacedName, e *Expla
 }
 
 func (q *inquiry) aboutMissing(key types.NamespacedName) []Answer {
-	answers := []Answer{{Verdict: Verdict{ReasonNotFound,
-		fmt.Sprintf("there is no Secret %s; check the namespace and the name, or wait for its producer to write it", key)}}}
+	answers := []Answer{{Verdict: Verdict{
+		ReasonNotFound,
+		fmt.Sprintf("there is no Secret %s; check the namespace and the name, or wait for its producer to write it", key),
+	}}}
 	for _, output := range q.outputs.bySource[key] {
 		answers = append(answers, q.leftBehind(output, "its source is gone"))
 	}

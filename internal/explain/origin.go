@@ -78,8 +78,10 @@ func (q *inquiry) aboutCopy(ctx context.Context, s synchronizer, source *corev1.
 			return []Answer{a}, err
 		}
 	}
-	return []Answer{{Rule: s.ref(), Copy: &place, Verdict: Verdict{ReasonNotSelected,
-		"spec.replicateTo does not ask for this copy; add its namespace there, or delete it"}}}, err
+	return []Answer{{Rule: s.ref(), Copy: &place, Verdict: Verdict{
+		ReasonNotSelected,
+		"spec.replicateTo does not ask for this copy; add its namespace there, or delete it",
+	}}}, err
 }
 
 func (q *inquiry) aboutRegistration(ctx context.Context, s synchronizer, source, output *corev1.Secret) (answers []Answer, _ error) {

@@ -21,7 +21,7 @@ func unsafeCluster() kubeconfig {
 func TestCLIExplain(t *testing.T) {
 	t.Parallel()
 
-	run(t, "it says why a Secret is passed over", func(t *testing.T, s *scene) {
+	run(t, "it says why a Secret is passed over", func(_ *testing.T, s *scene) {
 		user := s.admin()
 		sync := s.synchronizer(`source: {key: value, secrets: {names: ["prod-.*"]}, contexts: [prod]}`)
 		elsewhere := kubeconfigSecret(s.namespace("team"), "prod-a", fakeCluster())
@@ -36,7 +36,7 @@ func TestCLIExplain(t *testing.T) {
 		user.assertAnswer(sync, password, explain.ReasonNotKubeconfig, `"password"`)
 	})
 
-	run(t, "it says why a source is refused", func(t *testing.T, s *scene) {
+	run(t, "it says why a source is refused", func(_ *testing.T, s *scene) {
 		user, r := s.admin(), s.register(``)
 		pending := newSecret(s.home, "kubeconfig-new", map[string]string{"kubeconfig": ""})
 		s.create(pending)

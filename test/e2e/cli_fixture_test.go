@@ -73,7 +73,7 @@ func (u terminal) execute(program string, env []string, args ...string) printed 
 	u.t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(u.t.Context(), program, args...)
-	cmd.Env = append([]string{"KUBECONFIG="+u.kubeconfig, "HOME="+u.t.TempDir()}, env...)
+	cmd.Env = append([]string{"KUBECONFIG=" + u.kubeconfig, "HOME=" + u.t.TempDir()}, env...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); err != nil {
 		require.ErrorAs(u.t, err, new(*exec.ExitError))

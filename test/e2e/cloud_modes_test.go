@@ -35,30 +35,42 @@ func TestCloudModes(t *testing.T) {
 		env         map[string]string
 	}{
 		"AWS takes its defaults from the AWS CLI's exec": {
-			clientcmdapi.AuthInfo{Exec: eks}, `{mode: AWS}`,
-			[]string{"aws", "--cluster-name=prod", "--role-arn=arn:aws:iam::1:role/ci"}, map[string]string{"AWS_REGION": "eu-west-1"},
+			clientcmdapi.AuthInfo{Exec: eks},
+			`{mode: AWS}`,
+			[]string{"aws", "--cluster-name=prod", "--role-arn=arn:aws:iam::1:role/ci"},
+			map[string]string{"AWS_REGION": "eu-west-1"},
 		},
 		"AWS takes them from aws-iam-authenticator": {
-			clientcmdapi.AuthInfo{Exec: execPlugin("aws-iam-authenticator", "token", "-i", "prod")}, `{mode: AWS}`,
-			[]string{"aws", "--cluster-name=prod"}, nil,
+			clientcmdapi.AuthInfo{Exec: execPlugin("aws-iam-authenticator", "token", "-i", "prod")},
+			`{mode: AWS}`,
+			[]string{"aws", "--cluster-name=prod"},
+			nil,
 		},
 		"AWS prefers the spec, field by field": {
-			clientcmdapi.AuthInfo{Exec: eks}, `{mode: AWS, aws: {roleARN: "arn:aws:iam::1:role/argo", region: us-east-2, profile: hub}}`,
-			[]string{"aws", "--cluster-name=prod", "--role-arn=arn:aws:iam::1:role/argo", "--profile=hub"}, map[string]string{"AWS_REGION": "us-east-2"},
+			clientcmdapi.AuthInfo{Exec: eks},
+			`{mode: AWS, aws: {roleARN: "arn:aws:iam::1:role/argo", region: us-east-2, profile: hub}}`,
+			[]string{"aws", "--cluster-name=prod", "--role-arn=arn:aws:iam::1:role/argo", "--profile=hub"},
+			map[string]string{"AWS_REGION": "us-east-2"},
 		},
 		"AWS leaves the source's token out": {
-			clientcmdapi.AuthInfo{Token: secretValue()}, `{mode: AWS, aws: {clusterName: prod}}`,
-			[]string{"aws", "--cluster-name=prod"}, nil,
+			clientcmdapi.AuthInfo{Token: secretValue()},
+			`{mode: AWS, aws: {clusterName: prod}}`,
+			[]string{"aws", "--cluster-name=prod"},
+			nil,
 		},
 		"GCP needs no credential":   {clientcmdapi.AuthInfo{}, `{mode: GCP}`, []string{"gcp"}, nil},
 		"GCP replaces GKE's plugin": {clientcmdapi.AuthInfo{Exec: execPlugin("gke-gcloud-auth-plugin")}, `{mode: GCP}`, []string{"gcp"}, nil},
 		"Azure takes its defaults from kubelogin, but no secret": {
-			clientcmdapi.AuthInfo{Exec: aks}, `{mode: Azure}`,
-			[]string{"azure"}, map[string]string{"AAD_LOGIN_METHOD": "workloadidentity", "AZURE_CLIENT_ID": "client", "AZURE_TENANT_ID": "tenant"},
+			clientcmdapi.AuthInfo{Exec: aks},
+			`{mode: Azure}`,
+			[]string{"azure"},
+			map[string]string{"AAD_LOGIN_METHOD": "workloadidentity", "AZURE_CLIENT_ID": "client", "AZURE_TENANT_ID": "tenant"},
 		},
 		"Azure prefers the spec, field by field": {
-			clientcmdapi.AuthInfo{Exec: aks}, `{mode: Azure, azure: {clientID: argo}}`,
-			[]string{"azure"}, map[string]string{"AAD_LOGIN_METHOD": "workloadidentity", "AZURE_CLIENT_ID": "argo", "AZURE_TENANT_ID": "tenant"},
+			clientcmdapi.AuthInfo{Exec: aks},
+			`{mode: Azure, azure: {clientID: argo}}`,
+			[]string{"azure"},
+			map[string]string{"AAD_LOGIN_METHOD": "workloadidentity", "AZURE_CLIENT_ID": "argo", "AZURE_TENANT_ID": "tenant"},
 		},
 	} {
 		play(name, func(t *testing.T, s *scene) {
@@ -101,7 +113,7 @@ func TestCloudModes(t *testing.T) {
 			return hub.Client.Create(t.Context(), s.synchronizerManifest(`{source: {tenants: true}, credentials: {mode: `+mode+`}}`), client.DryRunAll)
 		}
 		for _, mode := range []string{"AWS", "GCP", "Azure"} {
-			assert.ErrorContains(t, submit(mode), "source.tenants", mode)
+			require.ErrorContains(t, submit(mode), "source.tenants", mode)
 		}
 		for _, mode := range []string{"Copy", "ServiceAccount"} {
 			assert.NoError(t, submit(mode))

@@ -104,7 +104,7 @@ func (s *scene) registerSettled(cluster kubeconfig, spec string, args ...any) re
 func (s *scene) awaitTokenOtherThan(earlier *corev1.Secret) *corev1.Secret {
 	s.t.Helper()
 	return s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
-		assert.False(c, bearerToken(c, output) == bearerToken(c, earlier), "the token is still the same")
+		assert.NotEqual(c, bearerToken(c, earlier), bearerToken(c, output))
 	})
 }
 

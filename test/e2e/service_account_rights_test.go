@@ -30,7 +30,7 @@ func TestServiceAccountRights(t *testing.T) {
 			existing: true, missing: true, metav1.NamespaceDefault: false, metav1.NamespaceSystem: false, metav1.NamespaceAll: false,
 		})
 		argo := clientWithTokenOf(t, r.output, workload)
-		assert.NoError(t, argo.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: named(missing, "deployed")}))
+		require.NoError(t, argo.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: named(missing, "deployed")}))
 		assert.True(t, apierrors.IsForbidden(argo.Create(t.Context(), newNamespace(uniqueName("more"), nil))))
 		assert.ElementsMatch(t, []string{existing, missing}, judge(t, r.output).Cluster.Namespaces)
 		s.awaitReachable(r.sync, true)

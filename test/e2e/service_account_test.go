@@ -100,7 +100,7 @@ func TestServiceAccountMode(t *testing.T) {
 		s.delete(r.sync)
 		s.awaitGone(r.output)
 		s.catchUp()
-		assert.NoError(t, workload.Client.Get(t.Context(), client.ObjectKeyFromObject(account), &corev1.ServiceAccount{}))
+		require.NoError(t, workload.Client.Get(t.Context(), client.ObjectKeyFromObject(account), &corev1.ServiceAccount{}))
 		assert.Empty(t, admin.requests(t).For("serviceaccounts").Where(func(r testbed.Request) bool { return r.Verb == "delete" }))
 	})
 

@@ -23,6 +23,9 @@ import (
 // dialTimeout bounds the TCP and the TLS handshake, each.
 const dialTimeout = 5 * time.Second
 
+// defaultMaxReply is a page of the largest objects that a server takes.
+const defaultMaxReply = 160 << 20
+
 var errClosed = errors.New("the connection was closed")
 
 // Connection is the way to one cluster.
@@ -35,9 +38,10 @@ type Connection struct {
 	http   *http.Client
 	client func() (client.WithWatch, error)
 
-	login  atomic.Pointer[login]
-	closed atomic.Bool
-	dialer *connrotation.Dialer
+	login    atomic.Pointer[login]
+	closed   atomic.Bool
+	maxReply atomic.Int64
+	dialer   *connrotation.Dialer
 }
 
 // Local wraps the operator's own client as a Connection. It is never closed.
@@ -76,6 +80,7 @@ func Dial(cluster argocd.Cluster) (*Connection, error) {
 		transport.Proxy = http.ProxyURL(proxy)
 	}
 	c.SetLogin(cluster.Config)
+	c.LimitReplies(defaultMaxReply)
 	c.http = &http.Client{
 		Transport: &authenticator{conn: c, next: utilnet.SetTransportDefaults(transport)},
 		// The credential is for this server alone.
@@ -88,6 +93,11 @@ func Dial(cluster argocd.Cluster) (*Connection, error) {
 // Client returns a client for the kinds that kube.NewClient knows.
 func (c *Connection) Client() (client.WithWatch, error) {
 	return c.client()
+}
+
+// LimitReplies bounds the size of each reply, but for a watch, whose decoder bounds each event.
+func (c *Connection) LimitReplies(bytes int64) {
+	c.maxReply.Store(bytes)
 }
 
 // Close ends every request and watch, and refuses new ones.

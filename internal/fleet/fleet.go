@@ -191,7 +191,7 @@ func (f *Fleet) refresh(key types.NamespacedName) {
 	var names []string
 	m := f.members[key]
 	followed := secret != nil && f.opts.Follows(secret, f.vouched[key] == secret.UID)
-	if m != nil && !(followed && m.update(secret)) {
+	if m != nil && (!followed || !m.update(secret)) {
 		f.remove(m)
 		names = append(names, m.name)
 		m = nil

@@ -89,6 +89,9 @@ func (a *authenticator) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err == nil && reply.StatusCode == http.StatusUnauthorized && refused != nil {
 		refused()
 	}
+	if err == nil && req.URL.Query().Get("watch") != "true" {
+		reply.Body = http.MaxBytesReader(nil, reply.Body, a.conn.maxReply.Load())
+	}
 	return reply, err
 }
 

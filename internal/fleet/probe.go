@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -25,10 +26,15 @@ const (
 	probeTimeout = 10 * time.Second
 	// maxReply bounds what an untrusted server can make a probe read.
 	maxReply = 1 << 20
+	// maxProbedNamespaces bounds the requests of one probe.
+	maxProbedNamespaces = 16
 )
 
 // plausibleUID keeps a server's own words out of the annotations that record its identity.
 var plausibleUID = regexp.MustCompile(`^[-0-9a-zA-Z]{1,64}$`)
+
+// ErrUnrecognised is the Err of a probe that was answered with a 401.
+var ErrUnrecognised = errors.New("the server does not accept the credential (401); it has expired, or is for another cluster")
 
 // Health is the result of the last probe.
 type Health struct {
@@ -62,18 +68,18 @@ func (c *Connection) Probe(ctx context.Context, namespaces []string) Health {
 	case code == http.StatusOK && plausibleUID.MatchString(string(system.UID)):
 		return Health{Probed: true, UID: system.UID, authenticated: true}
 	case code == http.StatusForbidden, code == http.StatusNotFound:
-		return c.probeRights(ctx, namespaces)
+		health := c.probeRights(ctx, cmp.Or(append(slices.Clone(namespaces), metav1.NamespaceDefault)...))
+		for i := 1; i < min(len(namespaces), maxProbedNamespaces) && health.Err == nil; i++ {
+			health = c.probeRights(ctx, namespaces[i])
+		}
+		return health
 	}
 	return healthOf(code)
 }
 
 // probeRights judges a credential that cannot read kube-system.
-func (c *Connection) probeRights(ctx context.Context, namespaces []string) Health {
-	review := authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: metav1.NamespaceDefault}}
-	if len(namespaces) > 0 {
-		review.Spec.Namespace = namespaces[0]
-	}
-	namespace := review.Spec.Namespace
+func (c *Connection) probeRights(ctx context.Context, namespace string) Health {
+	review := authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}
 	body, err := json.Marshal(review)
 	if err != nil {
 		return Health{Probed: true, Err: err}
@@ -104,7 +110,7 @@ func healthOf(code int) Health {
 	health := Health{Probed: true, Rejected: code == http.StatusUnauthorized}
 	switch code {
 	case http.StatusUnauthorized:
-		health.Err = errors.New("the server does not accept the credential (401); it has expired, or is for another cluster")
+		health.Err = ErrUnrecognised
 	case http.StatusForbidden:
 		health.Err = errors.New("the server treats the credential as anonymous (403); register one that it recognises")
 	default:

@@ -3,6 +3,7 @@ package owners
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -106,14 +108,12 @@ func (t *Tracker) follow(ctx context.Context, kind schema.GroupKind) {
 		asking, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 		served, err := t.api.Discover(asking, kind.WithVersion(""))
 		cancel()
+		pause := rediscover
 		if err == nil {
+			pause = time.Second
 			t.run(ctx, served)
 		} else {
 			t.publish(kind, watched{err: err})
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(rediscover):
 		}
 
 		t.mu.Lock()
@@ -125,10 +125,14 @@ func (t *Tracker) follow(ctx context.Context, kind schema.GroupKind) {
 		if unused {
 			return
 		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
 	}
 }
 
-// run returns when the server no longer has that version of the kind.
+// run returns when the server no longer has that version of the kind, or no Secret refers to it.
 func (t *Tracker) run(ctx context.Context, kind kube.Kind) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -151,7 +155,14 @@ func (t *Tracker) run(ctx context.Context, kind kube.Kind) {
 		}
 	})
 	t.publish(kind.GroupKind(), watched{mirror: m, namespaced: kind.Namespaced})
+	t.running.Go(func() {
+		_ = wait.PollUntilContextCancel(ctx, rediscover, false, func(context.Context) (bool, error) {
+			return len(t.dependants.Get(kind.GroupKind().String())) == 0, nil
+		})
+		cancel()
+	})
 	m.Run(ctx)
+	t.publish(kind.GroupKind(), watched{err: fmt.Errorf("%s is not being watched just now", kind.GroupKind())})
 }
 
 func (t *Tracker) publish(kind schema.GroupKind, w watched) {

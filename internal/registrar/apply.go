@@ -34,7 +34,7 @@ type outcome struct {
 	// entry is nil if there is nothing left to report.
 	entry *entry
 	next  work.Next
-	// stale says that the decision rested on an object that has changed since.
+	// stale says that the decision rested on an object that has changed since, or is about to.
 	stale bool
 }
 
@@ -42,6 +42,11 @@ func (r *Registrar) plan(ctx context.Context, job planJob) work.Next {
 	g := r.acquire(job)
 	if g == nil {
 		return work.Next{}
+	}
+	for _, s := range g.standing {
+		if owner := g.active[s.Mark.Owner]; s.Ours && owner != nil && owner.Namespace == s.Secret.Namespace && s.Unforged() {
+			r.hub.Fleet.Vouch(s.Secret)
+		}
 	}
 	decisions := registration.Plan(g.candidates, g.standing, g.frozen.Has)
 
@@ -80,6 +85,9 @@ func (r *Registrar) plan(ctx context.Context, job planJob) work.Next {
 }
 
 func (r *Registrar) apply(ctx context.Context, d registration.Decision, owner *synchronizer) outcome {
+	if d.Candidate != nil && d.Candidate.ReadFrom.Owner.Pending {
+		return outcome{stale: true} // The end of the first read comes as a change.
+	}
 	e := newEntry(d)
 	var next work.Next
 	var err error

@@ -2,6 +2,7 @@ package registrar
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"sync"
@@ -20,6 +21,8 @@ import (
 
 const (
 	mintTimeout = time.Minute
+	// maxReply bounds what a tenant's server can make the operator read.
+	maxReply = 4 << 20
 	// rightsWait is how long a new binding may take to reach every API server.
 	rightsWait = 5 * time.Second
 )
@@ -61,7 +64,7 @@ func (r *Registrar) tokenFor(ctx context.Context, d registration.Decision, terms
 	if r.hub.Writer.DryRun {
 		return &registration.Minted{Terms: terms, Token: token.Token{Value: "not-minted-in-a-dry-run"}}, nil
 	}
-	o := order{cluster: c.Cluster, terms: terms, holder: fmt.Sprintf("%s/%s", r.hub.Installation, c.Synchronizer.Namespace)}
+	o := order{cluster: c.Cluster, terms: terms, holder: fmt.Sprintf("%s/%s/%s", r.hub.Installation, c.Synchronizer.Namespace, c.Cluster.Name)}
 	if held != nil {
 		o.replaces = held.Value
 	}
@@ -77,9 +80,12 @@ func (r *Registrar) tokenFor(ctx context.Context, d registration.Decision, terms
 	case m.token != nil && m.token.Value == o.replaces && r.rejected(d.Existing, o.replaces):
 		// A lasting token is the same again once its rights are back. It has been tried, so the verdict on it is out of date.
 		r.hub.Fleet.Reprobe(d.Existing.Key())
+		m.wanted = false
 		return m.token, nil
 	case m.token != nil:
 		return m.token, nil
+	case m.err != nil && held != nil && !held.Expires.IsZero() && held.Expires.Before(r.hub.Clock.Now()):
+		return held, refusal.New(v1alpha1.ReasonCredentialsExpired, "Secret %s: the token for cluster %s has expired, and there is no new one: %v", c.Source, c.Cluster.Name, m.err)
 	case m.err != nil:
 		return held, fmt.Errorf("Secret %s: no token for cluster %s: %w", c.Source, c.Cluster.Name, m.err)
 	case held != nil:
@@ -151,7 +157,9 @@ func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, er
 		return nil, err
 	}
 	defer conn.Close()
-	if health := conn.Probe(ctx, o.terms.Namespaces); health.Err != nil {
+	conn.LimitReplies(maxReply)
+	health := conn.Probe(ctx, o.terms.Namespaces)
+	if health.Err != nil {
 		return nil, refusal.New(v1alpha1.ReasonUnreachable, "with the source's credential, %v", health.Err)
 	}
 	remote, err := conn.Client()
@@ -163,7 +171,7 @@ func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, er
 	if err := grant.Ensure(ctx, remote); err != nil {
 		return nil, err
 	}
-	minted := &registration.Minted{Terms: o.terms}
+	minted := &registration.Minted{Terms: o.terms, ClusterUID: health.UID}
 	if o.terms.Lifetime.Duration == 0 {
 		minted.Token, err = token.Lasting(ctx, remote, grant.Account)
 	} else {
@@ -171,6 +179,10 @@ func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, er
 	}
 	if err == nil {
 		err = try(ctx, o, minted.Value)
+	}
+	if errors.Is(err, fleet.ErrUnrecognised) && o.terms.Lifetime.Duration == 0 {
+		// The cluster's signing key has changed. The next attempt gets a new token.
+		err = errors.Join(err, token.Discard(ctx, remote, grant.Account))
 	}
 	if err != nil {
 		return nil, err

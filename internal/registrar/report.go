@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,6 +41,7 @@ func newEntry(d registration.Decision) *entry {
 	}
 	if s := d.Existing; s != nil {
 		e.name, e.server, e.output = s.Name, s.Server, s.Key()
+		e.expires = s.CredentialExpires()
 	}
 	return e
 }
@@ -197,7 +199,7 @@ func recallHealth(entries []entry, stored []v1alpha1.ClusterStatus) {
 		e := &entries[i]
 		if status := last[cluster{e.name, e.server, e.sourceVersion}]; !e.probed && e.registered && status.Reachable != nil {
 			if e.probed = true; !*status.Reachable {
-				e.unreachable = status.Message
+				e.unreachable = strings.TrimPrefix(status.Message, e.message+messageJoint)
 			}
 		}
 	}
@@ -235,13 +237,14 @@ func (e entry) rank() int {
 	return 2
 }
 
-// words puts a cluster's being unreachable before a mere remark, and after a refusal.
 func (e entry) words() string {
-	if e.reason == v1alpha1.ReasonRegistered {
-		return cmp.Or(e.unreachable, e.message)
+	if e.message == "" || e.unreachable == "" {
+		return e.message + e.unreachable
 	}
-	return cmp.Or(e.message, e.unreachable)
+	return e.message + messageJoint + e.unreachable
 }
+
+const messageJoint = ". Also, "
 
 func (e entry) status() v1alpha1.ClusterStatus {
 	status := v1alpha1.ClusterStatus{

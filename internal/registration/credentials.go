@@ -48,6 +48,8 @@ func (t Terms) Equal(other Terms) bool {
 type Minted struct {
 	Terms
 	token.Token
+	// ClusterUID is what the source's credential saw when it minted. The token itself may not be allowed to see it.
+	ClusterUID types.UID `json:"-"`
 }
 
 // Terms returns nil unless the mode is ServiceAccount.

@@ -51,13 +51,16 @@ func Render(d Decision, facts Facts) (Rendering, error) {
 	c := d.Candidate
 	cluster := c.Cluster
 	r := Rendering{Secret: c.newSecret(), Incarnation: 1, Record: Record{
-		Name: cluster.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace,
+		Name: cluster.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace, Tenant: c.Synchronizer.tenants(),
 		Identity: IdentityOf(cluster.Server, c.Entry.CA, ""),
 	}}
 	r.Secret.Labels, r.Secret.Annotations = maps.Clone(c.labels), maps.Clone(c.annotations)
 	r.Record.Derived = make(map[string]*time.Time, len(c.derived))
 	for _, key := range c.derived {
 		r.Record.Derived[key] = nil
+	}
+	if facts.Token != nil {
+		r.Record.UID = facts.Token.ClusterUID
 	}
 	if d.Existing != nil {
 		r.keepNames(c, d.Existing)
@@ -120,8 +123,8 @@ func (r *Rendering) keepOwnersMetadata(c *Candidate, existing *Standing) {
 	for key, until := range existing.Record.Derived {
 		text, inSpec := spec.Labels[key]
 		_, inSource := source.Labels[key]
-		if value, present := existing.Secret.Labels[key]; present && until == nil && (usesOwner(text) || !inSpec && !inSource && c.Synchronizer.copyLabels.Matches(key)) {
-			r.Secret.Labels[key], r.Record.Derived[key] = value, nil
+		if value, present := existing.Secret.Labels[key]; present && (usesOwner(text) || !inSpec && !inSource && c.Synchronizer.copyLabels.Matches(key)) {
+			r.Secret.Labels[key], r.Record.Derived[key] = value, until
 		}
 	}
 	for _, key := range existing.Mark.Annotations {
@@ -172,6 +175,9 @@ func (r *Rendering) followIdentity(c *Candidate, existing *Standing, facts Facts
 		if facts.Probed.UID != "" && facts.Probed.continuedBy(*now) {
 			now.UID = facts.Probed.UID
 		}
+	}
+	if facts.Token != nil && facts.Token.ClusterUID != "" {
+		now.UID = facts.Token.ClusterUID
 	}
 	if existing.Ours {
 		r.Incarnation = existing.Incarnation()

@@ -3,6 +3,7 @@ package registration
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ type Record struct {
 	// Context and Namespace are those of the kubeconfig context that was registered.
 	Context   string `json:"context,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
+	// Tenant says that whoever chose those two is not trusted, so that no rule goes by them.
+	Tenant bool `json:"tenant,omitempty"`
 
 	Identity
 
@@ -96,4 +99,20 @@ func (s *Standing) String() string {
 // RedeployDue reports whether Argo CD has yet to be told of a recreation.
 func (r Record) RedeployDue() bool {
 	return !r.RedeployBy.IsZero()
+}
+
+// generatedName is how the name of every Secret ends that Argo CD's API makes.
+var generatedName = regexp.MustCompile(`-[0-9]+$`)
+
+// Unforged reports whether the Secret cannot have been made by a user of Argo CD, who can choose its markers but not its name.
+func (s *Standing) Unforged() bool {
+	return s.Secret.Name == argocd.SecretName(s.Name) && !generatedName.MatchString(s.Secret.Name)
+}
+
+// CredentialExpires returns when the token that was minted for the Secret expires. It is zero for any other credential.
+func (s *Standing) CredentialExpires() time.Time {
+	if s.Record.Token == nil {
+		return time.Time{}
+	}
+	return s.Record.Token.Expires
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -37,6 +39,12 @@ type binding struct {
 
 // Ensure makes the account and its bindings, and removes the bindings of an earlier, different grant.
 func (g Grant) Ensure(ctx context.Context, c client.Client) error {
+	if err := EnsureAccount(ctx, c, g.Account); err != nil {
+		return err
+	}
+	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return g.claim(ctx, c) }); err != nil {
+		return err
+	}
 	existing, err := g.bindings(ctx, c)
 	if err != nil {
 		return fmt.Errorf("list the bindings of ServiceAccount %s: %w", g.Account, err)
@@ -46,29 +54,17 @@ func (g Grant) Ensure(ctx context.Context, c client.Client) error {
 		missing = []string{metav1.NamespaceNone}
 	}
 	var surplus []binding
-	other := ""
 	for _, b := range existing {
-		if holder := b.GetAnnotations()[v1alpha1.AnnotationGrantedFor]; holder != g.Holder {
-			other = holder
-		}
 		if i := slices.Index(missing, b.GetNamespace()); i >= 0 && b.role.Name == g.ClusterRole && slices.Equal(*b.subjects, g.subjects()) {
 			missing = slices.Delete(missing, i, i+1)
 		} else {
 			surplus = append(surplus, b)
 		}
 	}
-	if other != "" && len(surplus)+len(missing) > 0 {
-		return refusal.New(v1alpha1.ReasonConflict,
-			"ServiceAccount %s has other rights for %s; choose another name for the account, or delete its bindings %s", g.Account, other, g.bindingName())
-	}
-
 	for _, b := range surplus {
 		if err := c.Delete(ctx, b.Object, client.Preconditions{UID: new(b.GetUID())}); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("delete the binding %s: %w", g.bindingName(), err)
 		}
-	}
-	if err := EnsureAccount(ctx, c, g.Account); err != nil {
-		return err
 	}
 	for _, namespace := range missing {
 		if err := create(ctx, c, g.newBinding(namespace).Object); err != nil {
@@ -76,6 +72,38 @@ func (g Grant) Ensure(ctx context.Context, c client.Client) error {
 		}
 	}
 	return nil
+}
+
+// granted is the content of v1alpha1.AnnotationGrantedFor.
+type granted struct {
+	ClusterRole string   `json:"clusterRole"`
+	Namespaces  []string `json:"namespaces,omitempty"`
+	Holders     []string `json:"holders"`
+}
+
+// claim records the holder on the account. The update is versioned, so of two holders with different terms only one gets past it.
+func (g Grant) claim(ctx context.Context, c client.Client) error {
+	var account corev1.ServiceAccount
+	if err := c.Get(ctx, g.Account, &account); err != nil {
+		return fmt.Errorf("read ServiceAccount %s: %w", g.Account, err)
+	}
+	var record granted
+	_ = json.Unmarshal([]byte(account.Annotations[v1alpha1.AnnotationGrantedFor]), &record) // Without a record, no one relies on it.
+	others := slices.DeleteFunc(slices.Clone(record.Holders), func(holder string) bool { return holder == g.Holder })
+	switch same := record.ClusterRole == g.ClusterRole && slices.Equal(record.Namespaces, g.Namespaces); {
+	case same && len(others) < len(record.Holders):
+		return nil
+	case !same && len(others) > 0:
+		return refusal.New(v1alpha1.ReasonConflict,
+			"ServiceAccount %s has other rights for the registration %s; choose another name for the account or, if that registration is gone, remove the account's annotation %s",
+			g.Account, others[0], v1alpha1.AnnotationGrantedFor)
+	}
+	text, err := json.Marshal(granted{g.ClusterRole, g.Namespaces, append(others, g.Holder)})
+	if err != nil {
+		return err
+	}
+	metav1.SetMetaDataAnnotation(&account.ObjectMeta, v1alpha1.AnnotationGrantedFor, string(text))
+	return c.Update(ctx, &account)
 }
 
 // EnsureAccount makes a service account, and its namespace, unless they exist.
@@ -134,7 +162,6 @@ func (g Grant) newBinding(namespace string) binding {
 	b.SetNamespace(namespace)
 	b.SetName(g.bindingName())
 	b.SetLabels(labels)
-	b.SetAnnotations(map[string]string{v1alpha1.AnnotationGrantedFor: g.Holder})
 	*b.role = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: g.ClusterRole}
 	*b.subjects = g.subjects()
 	return b

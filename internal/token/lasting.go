@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -68,4 +69,13 @@ func prepare(ctx context.Context, c client.Client, account *corev1.ServiceAccoun
 		return client.IgnoreNotFound(c.Delete(ctx, secret, client.Preconditions{UID: &secret.UID}))
 	}
 	return nil
+}
+
+// Discard deletes the Secret of a lasting token that the server no longer accepts, if kubeferry made it.
+func Discard(ctx context.Context, c client.Client, account types.NamespacedName) error {
+	var secret corev1.Secret
+	if err := c.Get(ctx, LastingSecret(account), &secret); err != nil || !labels.SelectorFromSet(madeByKubeferry()).Matches(labels.Set(secret.Labels)) {
+		return client.IgnoreNotFound(err)
+	}
+	return client.IgnoreNotFound(c.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID}))
 }

@@ -24,7 +24,7 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-require github.com/dlclark/regexp2/v2 v2.13.3 // indirect
+require github.com/dlclark/regexp2/v2 v2.13.3
 
 require (
 	cloud.google.com/go/compute/metadata v0.3.0 // indirect
@@ -86,9 +86,9 @@ require (
 	github.com/peterbourgon/diskv v2.0.1+incompatible // indirect
 	github.com/pkg/browser v0.0.0-20240102092130-5ac0b6a4141c // indirect
 	github.com/pmezard/go-difflib v1.0.1-0.20181226105442-5d4384ee4fb2 // indirect
-	github.com/prometheus/client_golang v1.24.0 // indirect
+	github.com/prometheus/client_golang v1.24.0
 	github.com/prometheus/client_model v0.6.2 // indirect
-	github.com/prometheus/common v0.70.0 // indirect
+	github.com/prometheus/common v0.70.0
 	github.com/prometheus/procfs v0.21.1 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
 	github.com/xlab/treeprint v1.2.0 // indirect

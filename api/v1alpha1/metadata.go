@@ -7,7 +7,7 @@ const Prefix = Group + "/"
 const (
 	// LabelInstallation holds the --instance-id of the installation that owns the output.
 	LabelInstallation = Prefix + "installation"
-	// LabelOutput says what sort of output this is: OutputCluster or OutputCopy.
+	// LabelOutput says what sort of output this is.
 	LabelOutput = Prefix + "output"
 	// AnnotationOwner names the rule that wants the output, as kind/namespace/name.
 	AnnotationOwner = Prefix + "owner"
@@ -23,6 +23,8 @@ const (
 const (
 	OutputCluster = "cluster"
 	OutputCopy    = "copy"
+	// OutputPlaceholder is a user's own object that kubeferry fills, and never deletes.
+	OutputPlaceholder = "placeholder"
 )
 
 // Annotations on the cluster Secrets that a SecretSynchronizer writes.
@@ -33,13 +35,31 @@ const (
 	AnnotationRegistration = Prefix + "registration"
 )
 
-// Markers on the bindings that mode ServiceAccount makes in a registered cluster.
+// Markers on the account and the bindings that mode ServiceAccount makes in a registered cluster.
 const (
 	// LabelAccount identifies the service account that a binding was made for.
 	LabelAccount = Prefix + "account"
-	// AnnotationGrantedFor names the installation and the Argo CD namespace that a binding serves.
+	// AnnotationGrantedFor records on the account, as JSON, its rights and the registrations that rely on them.
 	AnnotationGrantedFor = Prefix + "granted-for"
 )
 
 // LabelAggregateToOwners, set to "true" on a ClusterRole, lets the operator read more kinds of owner.
 const LabelAggregateToOwners = Prefix + "aggregate-to-owners"
+
+// Metadata that users set.
+const (
+	// AnnotationAcceptFrom, on a namespace or a cluster Secret, lists patterns of the namespaces whose rules may write there.
+	AnnotationAcceptFrom = Prefix + "accept-from"
+	// LabelRestartOnChange, set to "true" on a workload, has it restarted when the data of a copy that it uses changes.
+	LabelRestartOnChange = Prefix + "restart-on-change"
+)
+
+// AnnotationRestartedFor, on a pod template, names the version of the copy that caused the last restart.
+const AnnotationRestartedFor = Prefix + "restarted-for"
+
+// The prefixes of the older tools' annotations, which --annotations turns on.
+const (
+	PrefixMittwald  = "replicator.v1.mittwald.de/"
+	PrefixKubed     = "kubed.appscode.com/"
+	PrefixReflector = "reflector.v1.k8s.emberstack.com/"
+)

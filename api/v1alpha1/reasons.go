@@ -60,6 +60,10 @@ const (
 const (
 	// ReasonReplicated means that the copy is up to date.
 	ReasonReplicated Reason = "Replicated"
+	// ReasonGranted means that a grant is in force.
+	ReasonGranted Reason = "Granted"
+	// ReasonUnknownCluster means that the fleet has no cluster of a name.
+	ReasonUnknownCluster Reason = "UnknownCluster"
 	// ReasonKeyMissing means that a target asks for a key that the source lacks.
 	ReasonKeyMissing Reason = "KeyMissing"
 )
@@ -72,6 +76,12 @@ const (
 	ReasonRedeployed Reason = "Redeployed"
 	// ReasonAdopted says that someone else's object was taken over.
 	ReasonAdopted Reason = "Adopted"
+	// ReasonRestarted says that a workload was restarted for a changed copy.
+	ReasonRestarted Reason = "Restarted"
+	// ReasonInvalidAnnotation warns of an older tool's annotation that is misspelt, or cannot work.
+	ReasonInvalidAnnotation Reason = "InvalidAnnotation"
+	// ReasonLeftover warns of an older tool's copy that no rule wants. It is not deleted.
+	ReasonLeftover Reason = "Leftover"
 	// ReasonDeleted says that an output was deleted.
 	ReasonDeleted Reason = "Deleted"
 )

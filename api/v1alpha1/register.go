@@ -11,7 +11,10 @@ const Group = "kubeferry.dev"
 
 // The kinds of this group.
 const (
-	KindSecretSynchronizer = "SecretSynchronizer"
+	KindSecretSynchronizer      = "SecretSynchronizer"
+	KindReplicationConfig       = "ReplicationConfig"
+	KindReplicationSourceConfig = "ReplicationSourceConfig"
+	KindReplicationTargetConfig = "ReplicationTargetConfig"
 )
 
 // GroupVersion identifies this API.
@@ -21,6 +24,9 @@ var GroupVersion = schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&SecretSynchronizer{}, &SecretSynchronizerList{},
+		&ReplicationConfig{}, &ReplicationConfigList{},
+		&ReplicationSourceConfig{}, &ReplicationSourceConfigList{},
+		&ReplicationTargetConfig{}, &ReplicationTargetConfigList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -36,6 +36,7 @@ func newRunCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			opts.Out = cmd.OutOrStdout()
 			return operator.Run(cmd.Context(), config, opts, log)
 		},
 	}
@@ -46,6 +47,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&opts.TrustedNamespaces, "trusted-namespaces", "", "comma list of patterns: more namespaces whose resources may read and write anywhere")
 	flags.StringVar(&opts.InstanceID, "instance-id", "", "marks this installation's outputs (default: the UID of the hub's kube-system); set it to restore into a new hub")
 	flags.StringSliceVar(&opts.WatchNamespaces, "watch-namespaces", nil, "work in these namespaces and the operator's own, for which Roles are enough (default: all)")
+	flags.StringSliceVar(&opts.Annotations, "annotations", nil, "older tools whose annotations are obeyed: any of mittwald, kubed, reflector (default: none)")
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "print what would be created, changed, adopted and deleted, and write nothing")
 	flags.DurationVar(&opts.ProbeInterval, "probe-interval", time.Minute, "time between probes of each cluster; 0 turns probes off")
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "work only while holding the lease, so that several replicas can run")

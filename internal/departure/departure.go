@@ -63,6 +63,7 @@ func (j *Judge) Watches(namespace string) bool {
 }
 
 // Confirm returns nil if a resource has been deleted for itself, so that its outputs may follow.
+// An owner with no name stands for whichever resources of its kind have gone from its namespace.
 func (j *Judge) Confirm(ctx context.Context, owner ownership.Owner) error {
 	return j.cached(ctx, owner, func(ctx context.Context, v *verdict) error { return j.ask(ctx, owner, v) })
 }
@@ -115,7 +116,7 @@ func (j *Judge) ask(ctx context.Context, owner ownership.Owner, v *verdict) erro
 		v.missing = time.Time{}
 		return fmt.Errorf("%s exists", owner)
 	}
-	if v.missing.IsZero() {
+	if v.missing.IsZero() || j.Clock.Since(v.asked) > 2*time.Minute {
 		v.missing = j.Clock.Now()
 	}
 

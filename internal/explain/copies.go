@@ -119,7 +119,7 @@ func (q *inquiry) judgeCopy(s synchronizer, claim replica.Claim, slot replica.Sl
 
 	mark, marked := ownership.Read(existing)
 	_, ours := q.installationOf(existing).Owns(existing, v1alpha1.OutputCopy)
-	want, _ := obj.(*corev1.Secret)
+	want, _ := obj.Object.(*corev1.Secret)
 	switch {
 	case !marked:
 		return Verdict{v1alpha1.ReasonConflict, fmt.Sprintf("%s exists and is not kubeferry's; delete it, or give the copy another name", slot.Ref)}

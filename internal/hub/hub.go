@@ -2,6 +2,9 @@
 package hub
 
 import (
+	"maps"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
@@ -28,6 +31,8 @@ type Hub struct {
 	// API reaches the kinds that have no Go types here.
 	API *kube.API
 
+	// Sources has a mirror of each kind that can be copied. Secrets is one of them.
+	Sources map[string]*mirror.Mirror
 	Secrets *mirror.Mirror
 	// Namespaces is nil under --watch-namespaces, where they cannot be listed.
 	Namespaces *mirror.Mirror
@@ -60,7 +65,7 @@ func (h *Hub) Namespace(name string) *corev1.Namespace {
 
 // Mirrors returns every mirror of the hub.
 func (h *Hub) Mirrors() []*mirror.Mirror {
-	mirrors := []*mirror.Mirror{h.Secrets}
+	mirrors := slices.Collect(maps.Values(h.Sources))
 	if h.Namespaces != nil {
 		mirrors = append(mirrors, h.Namespaces)
 	}

@@ -11,6 +11,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/registrar"
+	"kubeferry.dev/kubeferry/internal/replicator"
 	"kubeferry.dev/kubeferry/internal/writer"
 )
 
@@ -29,12 +30,13 @@ var (
 type Collector struct {
 	hub      *hub.Hub
 	clusters *registrar.Registrar
+	copies   *replicator.Replicator
 	writes   *prometheus.CounterVec
 }
 
 // New returns a Collector that has yet to be registered.
-func New(h *hub.Hub, clusters *registrar.Registrar) *Collector {
-	return &Collector{hub: h, clusters: clusters, writes: prometheus.NewCounterVec(
+func New(h *hub.Hub, clusters *registrar.Registrar, copies *replicator.Replicator) *Collector {
+	return &Collector{hub: h, clusters: clusters, copies: copies, writes: prometheus.NewCounterVec(
 		prometheus.CounterOpts{Name: "kubeferry_writes_total", Help: "Writes to outputs."}, []string{"action", "kind"})}
 }
 
@@ -73,9 +75,13 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 			gauge(reachable, oneIf(cluster.Err == nil), cluster.Name, cluster.Secret.Namespace+"/"+cluster.Secret.Name)
 		}
 	}
-	for _, m := range c.hub.Mirrors() {
-		if heard := m.LastHeard(); !heard.IsZero() {
-			gauge(silence, time.Since(heard).Seconds(), v1alpha1.InCluster, m.Kind().Kind)
+	watches := c.copies.RemoteMirrors()
+	watches[v1alpha1.InCluster] = c.hub.Mirrors()
+	for cluster, mirrors := range watches {
+		for _, m := range mirrors {
+			if heard := m.LastHeard(); !heard.IsZero() {
+				gauge(silence, time.Since(heard).Seconds(), cluster, m.Kind().Kind)
+			}
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -49,7 +50,15 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		Policy:       policy, Clock: opts.Clock, Client: c, API: api,
 		Judge: &departure.Judge{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Watched: opts.WatchNamespaces},
 	}
-	h.Secrets = mirror.New(c, kube.Secret, mirror.Options{Namespaces: including(opts.WatchNamespaces, opts.ArgoCDNamespace), Keep: related(h.Installation)})
+	h.Sources = map[string]*mirror.Mirror{}
+	for name, kind := range kube.Replicable {
+		namespaces := opts.WatchNamespaces
+		if kind == kube.Secret {
+			namespaces = including(namespaces, opts.ArgoCDNamespace)
+		}
+		h.Sources[name] = mirror.New(c, kind, mirror.Options{Namespaces: namespaces, Keep: related(h.Installation)})
+	}
+	h.Secrets = h.Sources[kube.Secret.Kind]
 	if len(opts.WatchNamespaces) == 0 {
 		h.Namespaces = mirror.New(c, kube.Namespace, mirror.Options{})
 	}
@@ -58,12 +67,12 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		Hub: fleet.Local(mgr.GetConfig(), mgr.GetHTTPClient(), c), HubUID: uid,
 	})
 
-	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, DryRun: opts.DryRun, Observe: logChange(mgr.GetLogger().V(1), "Wrote")}
+	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, DryRun: opts.DryRun, Observe: logChange(mgr.GetLogger().V(1))}
 	var recorder events.EventRecorder = mgr.GetEventRecorder("kubeferry")
 	noticeLog := mgr.GetLogger()
 	if opts.DryRun {
 		recorder, noticeLog = nil, noticeLog.V(1)
-		h.Writer.Observe = once(logChange(mgr.GetLogger(), "Would write"))
+		h.Writer.Observe = printChange(opts.Out)
 	}
 	h.Notices = notice.NewBoard(recorder, noticeLog)
 	return h, nil
@@ -95,18 +104,25 @@ func related(installation ownership.Installation) func(client.Object) bool {
 	}
 }
 
-func logChange(log logr.Logger, message string) func(writer.Change) {
+func logChange(log logr.Logger) func(writer.Change) {
 	return func(c writer.Change) {
-		log.Info(message, "action", c.Action, "cluster", c.Cluster, "kind", c.Kind, "object", c.Key.String(), "for", c.Mark.Owner.String())
+		log.Info("Wrote", "action", c.Action, "cluster", c.Cluster, "kind", c.Kind, "object", c.Key.String(), "for", c.Mark.Owner.String())
 	}
 }
 
-// once drops repeats. A dry run changes nothing, so it comes to the same conclusion again and again.
-func once(observe func(writer.Change)) func(writer.Change) {
-	var seen sync.Map
+// printChange prints each line once. A dry run changes nothing, so it comes to the same conclusion again and again.
+func printChange(out io.Writer) func(writer.Change) {
+	var printed sync.Map
 	return func(c writer.Change) {
-		if _, repeat := seen.LoadOrStore(fmt.Sprint(c.Action, c.Cluster, c.Kind, c.Key), true); !repeat {
-			observe(c)
+		action, when := c.Action, ""
+		if action == writer.Marked && c.Mark.DeleteAfter.IsZero() {
+			return
+		} else if action == writer.Marked {
+			action, when = writer.Deleted, ", after its grace period"
+		}
+		line := fmt.Sprintf("would %s %s %s in cluster %s, for %s%s\n", action, c.Kind, c.Key, c.Cluster, c.Mark.Owner, when)
+		if _, repeat := printed.LoadOrStore(line, true); !repeat {
+			_, _ = io.WriteString(out, line)
 		}
 	}
 }

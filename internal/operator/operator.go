@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -24,6 +25,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/controllers"
+	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/metrics"
@@ -31,6 +33,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/registrar"
 	"kubeferry.dev/kubeferry/internal/replicator"
+	"kubeferry.dev/kubeferry/internal/selector"
 	"kubeferry.dev/kubeferry/internal/settings"
 	"kubeferry.dev/kubeferry/internal/version"
 	"kubeferry.dev/kubeferry/internal/writer"
@@ -42,7 +45,11 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	if err != nil {
 		return err
 	}
-	config = kube.Tune(config)
+	dialects, err := dialect.Parse(selector.Split(strings.Join(opts.Annotations, ",")))
+	if err != nil {
+		return fmt.Errorf("--annotations: %w", err)
+	}
+	opts.Annotations, config = dialects.Names(), kube.Tune(config)
 	mgr, err := newManager(config, opts, log)
 	if err != nil {
 		return err
@@ -54,14 +61,14 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 
 	set := controllers.NewSet(mgr, h)
 	clusters := registrar.New(h, func(key types.NamespacedName) { set.Wake(v1alpha1.KindSecretSynchronizer, key) })
-	copies := replicator.New(h, func(owner ownership.Owner) { set.Wake(owner.Kind, owner.Key()) })
-	if err := set.AddSecretSynchronizer(ctx, clusters, copies); meta.IsNoMatchError(err) {
+	copies := replicator.New(h, dialects, func(owner ownership.Owner) { set.Wake(owner.Kind, owner.Key()) })
+	if err := errors.Join(set.AddSecretSynchronizer(ctx, clusters, copies), set.AddReplication(ctx, copies)); meta.IsNoMatchError(err) {
 		return fmt.Errorf("the CRDs are not installed; run kubectl apply -k config/crd: %w", err)
 	} else if err != nil {
 		return err
 	}
 
-	collector := metrics.New(h, clusters)
+	collector := metrics.New(h, clusters, copies)
 	if err := ctrlmetrics.Registry.Register(collector); err != nil {
 		return err
 	}
@@ -154,7 +161,7 @@ func publish(h *hub.Hub, opts Options) manager.RunnableFunc {
 		_ = wait.PollUntilContextCancel(ctx, 30*time.Second, true, func(ctx context.Context) (bool, error) {
 			return settings.Publish(ctx, h.Client, settings.Settings{
 				Installation: h.Installation, Namespace: opts.Namespace, ArgoCDNamespace: opts.ArgoCDNamespace,
-				TrustedNamespaces: opts.TrustedNamespaces, WatchNamespaces: opts.WatchNamespaces, Version: version.String(),
+				TrustedNamespaces: opts.TrustedNamespaces, WatchNamespaces: opts.WatchNamespaces, Dialects: opts.Annotations, Version: version.String(),
 			}) == nil, nil
 		})
 		return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ type Options struct {
 	TrustedNamespaces string
 	InstanceID        string
 	WatchNamespaces   []string
+	Annotations       []string
 
 	DryRun        bool
 	ProbeInterval time.Duration
@@ -38,6 +40,8 @@ type Options struct {
 
 	MetricsAddress, HealthAddress string
 
+	// Out is where a dry run prints.
+	Out io.Writer
 	// Clock times grace periods and renewals. Nil is the real one.
 	Clock clock.WithTicker
 }

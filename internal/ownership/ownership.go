@@ -8,6 +8,7 @@ package ownership
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -80,10 +81,16 @@ type Written struct {
 	// At is when the content was last written.
 	At metav1.Time `json:"at,omitzero"`
 
-	// Labels, Annotations and Keys are kubeferry's to change and remove. All others belong to someone else.
-	Labels      []string `json:"labels,omitempty"`
-	Annotations []string `json:"annotations,omitempty"`
-	Keys        []string `json:"keys,omitempty"`
+	// Labels, Annotations, Keys and Owners are kubeferry's to change and remove. All others belong to someone else.
+	Labels      []string    `json:"labels,omitempty"`
+	Annotations []string    `json:"annotations,omitempty"`
+	Keys        []string    `json:"keys,omitempty"`
+	Owners      []types.UID `json:"owners,omitempty"`
+
+	// Reads are the keys of the source that came through a grant, which may be narrowed while the rule is not running.
+	Reads []string `json:"reads,omitempty"`
+	// Restart lists the workloads, as kind/name, that have yet to be restarted for the last change of data.
+	Restart []string `json:"restart,omitempty"`
 
 	Deletion
 }
@@ -140,6 +147,22 @@ func (m Mark) Stamp(obj metav1.Object) {
 	obj.SetAnnotations(annotations)
 }
 
+// Erase takes the markers off obj.
+func Erase(obj metav1.Object) {
+	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
+	for _, key := range markerKeys {
+		delete(labels, key)
+		delete(annotations, key)
+	}
+	obj.SetLabels(labels)
+	obj.SetAnnotations(annotations)
+}
+
+// Cluster returns the name of the cluster whose connection wrote the output.
+func (m Mark) Cluster() string {
+	return cmp.Or(m.Via, v1alpha1.InCluster)
+}
+
 func placeOf(obj metav1.Object) string {
 	return obj.GetNamespace() + "/" + obj.GetName()
 }
@@ -147,9 +170,9 @@ func placeOf(obj metav1.Object) string {
 // Installation is the identity of one running kubeferry, its --instance-id.
 type Installation string
 
-// Owns returns the mark on obj if it is this installation's output of the given sort.
-func (i Installation) Owns(obj metav1.Object, output string) (Mark, bool) {
-	if labels := obj.GetLabels(); labels[v1alpha1.LabelInstallation] != string(i) || labels[v1alpha1.LabelOutput] != output {
+// Owns returns the mark on obj if it is this installation's output, of one of the given sorts.
+func (i Installation) Owns(obj metav1.Object, sorts ...string) (Mark, bool) {
+	if labels := obj.GetLabels(); labels[v1alpha1.LabelInstallation] != string(i) || !slices.Contains(sorts, labels[v1alpha1.LabelOutput]) {
 		return Mark{}, false
 	}
 	return Read(obj)

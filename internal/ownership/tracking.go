@@ -20,17 +20,18 @@ var (
 		"argocd.argoproj.io/tracking-id",
 	}
 	trackingPrefixes = []string{
-		v1alpha1.Prefix,
+		v1alpha1.Prefix, v1alpha1.PrefixMittwald, v1alpha1.PrefixKubed, v1alpha1.PrefixReflector,
 		"helm.toolkit.fluxcd.io/",
 		"kapp.k14s.io/",
 		"kustomize.toolkit.fluxcd.io/",
 		"meta.helm.sh/",
+		"objectset.rio.cattle.io/",
 	}
 )
 
 // Tracks reports whether a label or annotation key is how some tool knows an
-// object as its own. Copied to an output, it would get the output pruned. Some
-// of these also hold the whole source, data included.
+// object as its own, or takes its orders. Copied to an output, it would get the
+// output pruned or copied on. Some of these also hold the whole source, data included.
 func Tracks(key string) bool {
 	return slices.Contains(trackingKeys, key) ||
 		slices.ContainsFunc(trackingPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })

@@ -3,24 +3,34 @@ package replica
 import (
 	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/access"
 	"kubeferry.dev/kubeferry/internal/refusal"
 )
 
 // Feed is a rule applied to one source, as that source stood at one moment.
 type Feed struct {
 	*Rule
-	Ref Ref
+	Policy access.Policy
+	Ref    Ref
+	// Keys are those that the rule may read.
+	Keys access.Keys
 	// Object is the source with its payload. It is nil if Err is set.
 	Object client.Object
 	// Err is SourceGone if the source is known to be absent. Anything else leaves the copies as they are.
 	Err error
 	// Ancestors are the objects that the source is a copy of, nearest first.
 	Ancestors []Ref
+	// Owners are those of the source's owner references that are good in another namespace.
+	Owners []metav1.OwnerReference
+	// Loaded is when the source was read.
+	Loaded time.Time
 }
 
 // Cluster is a cluster as rules see it.
@@ -29,6 +39,8 @@ type Cluster struct {
 	Labels, Annotations map[string]string
 	// Hub marks the local cluster, under whichever name.
 	Hub bool
+	// Context and ContextNamespace are those of the kubeconfig context that it was registered from.
+	Context, ContextNamespace string
 }
 
 // Slot is a place for one copy, with what is known of it.
@@ -38,6 +50,14 @@ type Slot struct {
 	// NamespaceObject is nil if the namespace does not exist, or if NamespaceErr says why that is not known.
 	NamespaceObject *corev1.Namespace
 	NamespaceErr    error
+}
+
+// WriteBy returns the wish of a rule in a namespace to write to the slot.
+func (s Slot) WriteBy(namespace string) access.Write {
+	return access.Write{
+		By: namespace, Cluster: s.Cluster.Name, ClusterAnnotations: s.Cluster.Annotations, Hub: s.Cluster.Hub,
+		Namespace: s.Namespace, NamespaceObject: s.NamespaceObject, NamespaceErr: s.NamespaceErr,
+	}
 }
 
 // Claim is what one feed says of one slot that it has an interest in.
@@ -60,12 +80,13 @@ func (f *Feed) Claim(slot Slot) (Claim, bool) {
 	}
 	for i := range f.Targets {
 		target := &f.Targets[i]
-		if target.NameFor(f.Ref) != slot.Name || !target.Clusters.Matches(slot.Cluster.Name, slot.Cluster.Labels) {
+		if target.NameFor(f.Ref) != slot.Name || !target.Reaches(slot.Cluster) {
 			continue
 		}
-		names, _ := target.Namespaces.Names()
-		named := slices.Contains(names, slot.Namespace) && !target.Namespaces.UsesLabels()
-		err := target.covers(slot, named)
+		namespaces := target.NamespacesIn(slot.Cluster, f.Ref)
+		names, _ := namespaces.Names()
+		named := slices.Contains(names, slot.Namespace) && !namespaces.UsesLabels()
+		err := target.covers(namespaces, slot, named)
 		if errors.Is(err, errUnwanted) {
 			continue
 		}
@@ -79,17 +100,17 @@ func (f *Feed) Claim(slot Slot) (Claim, bool) {
 }
 
 // covers returns nil if the target wants a copy in the slot's namespace. named says that it spells the namespace out.
-func (t *Target) covers(slot Slot, named bool) error {
+func (t *Target) covers(namespaces Matcher, slot Slot, named bool) error {
 	namespace := slot.NamespaceObject
 	switch {
-	case slot.NamespaceErr != nil && t.Namespaces.UsesLabels():
+	case slot.NamespaceErr != nil && namespaces.UsesLabels():
 		return slot.NamespaceErr
-	case slot.NamespaceErr != nil && t.Namespaces.Matches(slot.Namespace, nil), namespace == nil && named && t.CreateNamespace:
+	case slot.NamespaceErr != nil && namespaces.Matches(slot.Namespace, nil), namespace == nil && named && t.CreateNamespace:
 		return nil
 	case namespace == nil && named:
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
 			"namespace %s does not exist in cluster %s; create it, or set createNamespace", slot.Namespace, slot.Cluster.Name)
-	case namespace == nil, !t.Namespaces.Matches(namespace.Name, namespace.Labels):
+	case namespace == nil, !namespaces.Matches(namespace.Name, namespace.Labels):
 		return errUnwanted
 	case namespace.DeletionTimestamp != nil:
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
@@ -99,6 +120,9 @@ func (t *Target) covers(slot Slot, named bool) error {
 }
 
 func (f *Feed) usable(slot Slot) error {
+	if err := f.Policy.MayWrite(slot.WriteBy(f.Owner.Namespace)); err != nil {
+		return err
+	}
 	if f.Err == nil && slot.Cluster.Hub && slices.Contains(f.Ancestors, slot.Ref) {
 		return refusal.New(v1alpha1.ReasonConflict,
 			"%s is itself a copy of %s, so this rule closes a cycle; remove one of the rules", f.Ref, slot.Ref)

@@ -7,19 +7,15 @@ package replica
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/ownership"
-	"kubeferry.dev/kubeferry/internal/selector"
 )
 
 // DefaultGracePeriod is how long a copy outlives its source.
@@ -29,6 +25,11 @@ const DefaultGracePeriod = 30 * time.Second
 type Ref struct {
 	Kind string
 	types.NamespacedName
+}
+
+// RefTo returns the Ref of a source in a namespace.
+func RefTo(source v1alpha1.LocalSource, namespace string) Ref {
+	return Ref{Kind: cmp.Or(string(source.Kind), kube.Secret.Kind), NamespacedName: types.NamespacedName{Namespace: namespace, Name: source.Name}}
 }
 
 func (r Ref) String() string { return r.Kind + " " + r.NamespacedName.String() }
@@ -46,70 +47,36 @@ type Rule struct {
 	Targets  []Target
 	Adopt    bool
 	Deletion ownership.Deletion
+	// Fills says that the target is the user's own object. It is never created or deleted, and always needs a grant.
+	Fills bool
+	// Doubts are asked before each prune. While a part of the rule cannot be read, the rest works and nothing is pruned.
+	Doubts []func() error
 
 	// Fault is why the rule does nothing: it is suspended or invalid. Its copies then stay as they are.
 	Fault error
 }
 
-// Matcher picks clusters or namespaces. *selector.Selector is one.
-type Matcher interface {
-	Matches(name string, labels map[string]string) bool
-	// UsesLabels reports whether Matches needs the labels.
-	UsesLabels() bool
-	// Names returns the names that are spelt out, and whether no other can match.
-	Names() (names []string, complete bool)
+// Doubt returns why a copy that the rule does not claim might still be meant, or nil.
+func (r *Rule) Doubt() (err error) {
+	for _, doubt := range r.Doubts {
+		err = cmp.Or(err, doubt())
+	}
+	return err
 }
 
-// Target is one set of places, and the shape of the copies there.
-type Target struct {
-	Clusters, Namespaces Matcher
-	CreateNamespace      bool
-	v1alpha1.Shape
-
-	CopyLabels, CopyAnnotations selector.Patterns
+// Reaches reports whether any of the rule's targets covers a cluster.
+func (r *Rule) Reaches(cluster Cluster) bool {
+	return slices.ContainsFunc(r.Targets, func(t Target) bool { return t.Reaches(cluster) })
 }
 
-// NameFor returns the name of the copy of a source.
-func (t Target) NameFor(source Ref) string {
-	return cmp.Or(t.Name, source.Name)
+// Sort returns the sort of the rule's outputs.
+func (r *Rule) Sort() string {
+	if r.Fills {
+		return v1alpha1.OutputPlaceholder
+	}
+	return v1alpha1.OutputCopy
 }
 
 func (r *Rule) precedence(other *Rule) int {
 	return cmp.Or(r.Created.Compare(other.Created), r.Owner.Compare(other.Owner))
-}
-
-// compileTarget checks a target of the API. newClusters compiles its cluster selector.
-func compileTarget(spec v1alpha1.Target, home string, newClusters func(*v1alpha1.Selector) (*selector.Selector, error)) (Target, error) {
-	t := Target{
-		Clusters: selector.Named(v1alpha1.InCluster), Namespaces: selector.Named(cmp.Or(string(spec.Namespace), home)),
-		CreateNamespace: spec.CreateNamespace, Shape: spec.Shape,
-	}
-	var err error
-	if spec.Clusters != nil {
-		if t.Clusters, err = newClusters(spec.Clusters); err != nil {
-			return t, fmt.Errorf("clusters: %w", err)
-		}
-	}
-	if spec.Namespaces != nil {
-		if t.Namespaces, err = selector.New(spec.Namespaces); err != nil {
-			return t, fmt.Errorf("namespaces: %w", err)
-		}
-	}
-	return t, checkShape(spec.Shape)
-}
-
-func checkShape(shape v1alpha1.Shape) error {
-	written := map[v1alpha1.DataKey]bool{}
-	for _, key := range shape.Keys {
-		to := cmp.Or(key.To, key.From)
-		if written[to] {
-			return fmt.Errorf("keys: %s is written twice", to)
-		}
-		written[to] = true
-	}
-	return errors.Join(
-		metav1validation.ValidateLabels(shape.Labels, field.NewPath("labels")).ToAggregate(),
-		apivalidation.ValidateAnnotations(shape.Annotations, field.NewPath("annotations")).ToAggregate(),
-		ownership.CheckKeys(shape.Labels), ownership.CheckKeys(shape.Annotations),
-	)
 }

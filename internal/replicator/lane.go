@@ -5,27 +5,37 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/restart"
 	"kubeferry.dev/kubeferry/internal/work"
 )
 
 // lane is the work in one cluster, through one connection.
 type lane struct {
 	*Replicator
-	name   string
-	client client.WithWatch
-	slots  *work.Queue[replica.Ref]
-	// namespaces is nil where they cannot be listed. known then names those that are worth trying.
+	name      string
+	client    client.WithWatch
+	slots     *work.Queue[replica.Ref]
+	restarter *restart.Restarter
+	// namespaces is nil under --watch-namespaces.
 	namespaces *mirror.Mirror
+
+	// These are nil for the hub, whose mirrors others run.
+	conn  *fleet.Connection
+	start func(*mirror.Mirror)
+	stop  context.CancelFunc
 
 	// Guarded by the Replicator's lock.
 	cluster replica.Cluster
+	// known names the namespaces that are worth trying, where they cannot be listed.
 	known   []string
 	shelves map[string]*shelf
 }
@@ -33,19 +43,24 @@ type lane struct {
 // shelf holds a cluster's objects of one kind.
 type shelf struct {
 	*mirror.Mirror
-	// copies indexes this installation's by their owner, and by their owner and source.
+	// copies indexes this installation's by their owner, by their source, and by both.
 	copies *mirror.Index
 }
 
-func (r *Replicator) newHubLane() *lane {
-	l := &lane{
-		Replicator: r, name: v1alpha1.InCluster, client: r.hub.Client, slots: work.NewQueue[replica.Ref](r.hub.Clock),
-		cluster: replica.Cluster{Name: v1alpha1.InCluster, Hub: true}, known: r.hub.Judge.Watched, shelves: map[string]*shelf{},
+func (r *Replicator) newLane(cluster replica.Cluster, c client.WithWatch, known []string) *lane {
+	return &lane{
+		Replicator: r, name: cluster.Name, client: c, slots: work.NewQueue[replica.Ref](r.hub.Clock),
+		restarter: &restart.Restarter{Client: c, Namespaced: len(known) > 0},
+		cluster:   cluster, known: known, shelves: map[string]*shelf{},
 	}
+}
+
+func (r *Replicator) newHubLane() *lane {
+	l := r.newLane(replica.Cluster{Name: v1alpha1.InCluster, Hub: true}, r.hub.Client, r.hub.Judge.Watched)
 	if r.hub.Namespaces != nil {
 		l.followNamespaces(r.hub.Namespaces)
 	}
-	for _, m := range r.sources {
+	for _, m := range r.hub.Sources {
 		l.shelve(m)
 	}
 	return l
@@ -65,8 +80,8 @@ func (l *lane) followNamespaces(m *mirror.Mirror) {
 func (l *lane) shelve(m *mirror.Mirror) {
 	kind := m.Kind().Kind
 	l.shelves[kind] = &shelf{Mirror: m, copies: m.AddIndex(func(obj client.Object) []string {
-		if mark, ours := l.hub.Installation.Owns(obj, v1alpha1.OutputCopy); ours {
-			return []string{load{owner: mark.Owner}.String(), load{owner: mark.Owner, source: mark.Source}.String()}
+		if mark, ours := l.markOf(obj); ours {
+			return []string{load{owner: mark.Owner}.String(), mark.Source.String(), load{owner: mark.Owner, source: mark.Source}.String()}
 		}
 		return nil
 	})}
@@ -83,8 +98,18 @@ func (l *lane) shelve(m *mirror.Mirror) {
 	m.OnState(l.revisitAll)
 }
 
+// installed cheaply reports whether obj may be one of this installation's copies.
 func (l *lane) installed(obj client.Object) bool {
-	return obj.GetLabels()[v1alpha1.LabelInstallation] == string(l.hub.Installation)
+	labels := obj.GetLabels()
+	return labels[v1alpha1.LabelInstallation] == string(l.hub.Installation) && labels[v1alpha1.LabelOutput] != v1alpha1.OutputCluster
+}
+
+func (l *lane) queueCopies(kind string, objects []client.Object) {
+	for _, obj := range objects {
+		if l.installed(obj) {
+			l.slots.Add(replica.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)})
+		}
+	}
 }
 
 func (j load) String() string {
@@ -94,10 +119,10 @@ func (j load) String() string {
 // expand queues the slots that a feed may want. The caller holds the lock.
 func (l *lane) expand(feed *replica.Feed) {
 	for _, target := range feed.Targets {
-		if !target.Clusters.Matches(l.name, l.cluster.Labels) {
+		if !target.Reaches(l.cluster) {
 			continue
 		}
-		namespaces, complete := target.Namespaces.Names()
+		namespaces, complete := target.NamespacesIn(l.cluster, feed.Ref).Names()
 		if !complete {
 			namespaces = append(namespaces, l.namespaceNames()...)
 		}
@@ -109,46 +134,42 @@ func (l *lane) expand(feed *replica.Feed) {
 
 // offer queues a slot if the feed has a claim to it. The caller holds the lock.
 func (l *lane) offer(feed *replica.Feed, ref replica.Ref) {
-	if _, wanted := feed.Claim(l.slot(ref)); wanted {
+	if _, wanted := feed.Claim(l.slot(ref)); wanted && l.shelves[ref.Kind] != nil {
 		l.results.expect(slotKey{l.name, ref}, feed)
 		l.slots.Add(ref)
 	}
 }
 
-// revisit queues the slots that a rule has had to do with. The caller holds the lock.
+// revisit queues a rule's copies. The caller holds the lock.
 func (l *lane) revisit(job load) {
-	for key := range l.results.byOwner[job.owner][job.source] {
-		if key.cluster == l.name {
-			l.slots.Add(key.Ref)
-		}
-	}
 	for kind, shelf := range l.shelves {
-		for _, obj := range shelf.copies.Get(job.String()) {
-			l.slots.Add(replica.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)})
-		}
+		l.queueCopies(kind, shelf.copies.Get(job.String()))
 	}
 }
 
-// revisitAll queues every slot that is wanted or filled.
 func (l *lane) revisitAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.lanes[l.name] != l {
-		return
+	if l.lanes[l.name] == l {
+		l.queueAll()
+	}
+}
+
+// queueAll queues every slot that is wanted or filled. The caller holds the lock.
+func (l *lane) queueAll() {
+	for key := range l.results.byCluster[l.name] {
+		l.slots.Add(key.Ref)
 	}
 	for owner, feeds := range l.feeds.byOwner {
-		l.revisit(load{owner: owner})
-		for _, feed := range feeds {
-			l.expand(feed)
+		if l.active[owner].Reaches(l.cluster) {
+			for _, feed := range feeds {
+				l.expand(feed)
+			}
+			l.changed(owner)
 		}
-		l.changed(owner)
 	}
 	for kind, shelf := range l.shelves {
-		for _, obj := range shelf.List() {
-			if l.installed(obj) {
-				l.slots.Add(replica.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)})
-			}
-		}
+		l.queueCopies(kind, shelf.List())
 	}
 }
 
@@ -176,9 +197,13 @@ func (l *lane) namespaceChanged(before, after client.Object) {
 		}
 	}
 	for kind, shelf := range l.shelves {
-		for _, obj := range shelf.In(namespace) {
-			if l.installed(obj) {
-				l.slots.Add(replica.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)})
+		l.queueCopies(kind, shelf.In(namespace))
+	}
+	if l.conn == nil && len(l.dialects) > 0 {
+		// A grant in annotations may go by the labels of the namespace that reads.
+		for owner, source := range l.feeds.reads {
+			if owner.Namespace == namespace && source.Namespace != namespace {
+				l.loads.Add(load{owner: owner})
 			}
 		}
 	}
@@ -189,7 +214,11 @@ func (l *lane) namespaceErr() error {
 	if l.namespaces == nil {
 		return refusal.New(v1alpha1.ReasonNotWatched, "a selector on the labels of namespaces is unusable under --watch-namespaces; list the names instead")
 	}
-	return l.namespaces.Complete("")
+	err := l.namespaces.Complete("")
+	if apierrors.IsForbidden(err) {
+		return refusal.New(v1alpha1.ReasonNotWatched, "the credential of cluster %s may not list its namespaces; name each one exactly, or give it that right", l.name)
+	}
+	return err
 }
 
 // namespaceNames returns the namespaces that a pattern is tried on. The caller holds the lock.

@@ -2,16 +2,23 @@ package replicator
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/argocd"
+	"kubeferry.dev/kubeferry/internal/dialect"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/replica"
@@ -26,6 +33,7 @@ type load struct {
 
 // load runs on one goroutine, the only one that changes the active rules and the feeds.
 func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
+	r.declareAnnotated(job.owner)
 	r.mu.Lock()
 	rule := r.declared[job.owner]
 	if rule != r.active[job.owner] {
@@ -51,13 +59,23 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 		!slices.ContainsFunc(after, func(feed *replica.Feed) bool { return feed != before[feed.Ref.NamespacedName] }) {
 		return next
 	}
+	replaced := rule != r.active[job.owner]
 	if r.active[job.owner] = rule; rule == nil {
 		delete(r.active, job.owner)
+	}
+	if replaced {
+		r.roam(job.owner, rule)
+	}
+	for _, feed := range after {
+		r.announce(feed, before[feed.Ref.NamespacedName], replaced)
 	}
 	if rule == nil || rule.Source.Name == "" {
 		r.feeds.listen(job.owner, replica.Ref{})
 	}
 	r.feeds.replace(job, after)
+	for key := range r.results.byOwner[job.owner][job.source] {
+		r.lanes[key.cluster].slots.Add(key.Ref)
+	}
 	for _, l := range r.lanes {
 		l.revisit(job)
 		for _, feed := range after {
@@ -68,6 +86,16 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 	return next
 }
 
+// announce says once for a rule what would otherwise be said for each of its copies. The caller holds the lock.
+func (r *Replicator) announce(feed, last *replica.Feed, newRule bool) {
+	if feed.Err != nil && !refusal.Is(feed.Err, v1alpha1.ReasonPending) && (last == nil || last.Err == nil || last.Err.Error() != feed.Err.Error()) {
+		r.warn(feed.Rule, fmt.Sprint(feed.Loaded.UnixMilli()), feed.Err)
+	}
+	if _, annotated := dialect.Carrier(feed.Owner); annotated && newRule && !feed.Fills {
+		r.reportLeftovers(feed)
+	}
+}
+
 // sourcesOf returns what a rule copies. only, if set, narrows the answer to one object.
 func (r *Replicator) sourcesOf(rule *replica.Rule, only types.NamespacedName) (refs []replica.Ref) {
 	switch {
@@ -75,6 +103,8 @@ func (r *Replicator) sourcesOf(rule *replica.Rule, only types.NamespacedName) (r
 		return nil
 	case rule.Source.Name != "" && (only.Name == "" || only == rule.Source.NamespacedName):
 		return []replica.Ref{rule.Source}
+	case rule.Source.Name != "":
+		return nil
 	}
 	var secrets []client.Object
 	if only.Name == "" {
@@ -99,136 +129,63 @@ func (r *Replicator) genuine(obj client.Object) bool {
 
 // feed reads one source. It returns last if nothing has changed.
 func (r *Replicator) feed(ctx context.Context, rule *replica.Rule, ref replica.Ref, last *replica.Feed) *replica.Feed {
-	feed := &replica.Feed{Rule: rule, Ref: ref}
-	m := r.sources[ref.Kind]
-	if feed.Err = m.Complete(ref.Namespace); feed.Err != nil {
+	feed := &replica.Feed{Rule: rule, Policy: r.hub.Policy, Ref: ref, Loaded: time.Now()}
+	m := r.hub.Sources[ref.Kind]
+	if feed.Keys, feed.Err = r.mayRead(rule.Owner, ref, rule.Fills); feed.Err == nil {
+		feed.Err = m.Complete(ref.Namespace)
+	}
+	if feed.Err != nil {
 		return feed
 	}
 	source := m.Get(ref.NamespacedName)
 	if source != nil && last != nil && last.Object != nil && last.Object.GetResourceVersion() == source.GetResourceVersion() {
 		source = last.Object
-		if last.Rule == rule {
+		if last.Rule == rule && reflect.DeepEqual(last.Keys, feed.Keys) {
 			return last
 		}
 	}
-	switch whole, err := m.Whole(ctx, source); {
+	whole, err := m.Whole(ctx, source)
+	if err == nil && whole != nil && slices.ContainsFunc(rule.Targets, func(t replica.Target) bool { return t.KeepOwners }) {
+		feed.Owners, err = r.clusterScopedOwners(ctx, whole)
+	}
+	switch {
 	case err != nil:
 		feed.Err = fmt.Errorf("cannot read %s: %w", ref, err)
 	case whole == nil:
 		feed.Err = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or correct the rule's source", ref)
+	case source != whole && len(r.dialects) > 0 && !r.dialects.Same(source, whole):
+		feed.Err = refusal.New(v1alpha1.ReasonPending, "the annotations of %s have just changed", ref)
 	default:
 		feed.Object, feed.Ancestors = whole, r.ancestors(ref.Kind, whole)
 	}
 	return feed
 }
 
+// clusterScopedOwners leaves out the owners in the source's namespace. A copy that named one would be collected as garbage at once.
+func (r *Replicator) clusterScopedOwners(ctx context.Context, source client.Object) (owners []metav1.OwnerReference, err error) {
+	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
+	defer cancel()
+	for _, owner := range source.GetOwnerReferences() {
+		kind, err := r.hub.API.Discover(ctx, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
+		if err != nil && !errors.Is(err, kube.ErrNotServed) {
+			return nil, err
+		}
+		if err == nil && !kind.Namespaced {
+			owner.Controller, owner.BlockOwnerDeletion = nil, nil
+			owners = append(owners, owner)
+		}
+	}
+	return owners, nil
+}
+
 func (r *Replicator) ancestors(kind string, obj client.Object) (refs []replica.Ref) {
 	for obj != nil {
-		mark, copied := r.hub.Installation.Owns(obj, v1alpha1.OutputCopy)
+		mark, copied := r.markOf(obj)
 		ref := replica.Ref{Kind: kind, NamespacedName: mark.Source}
 		if !copied || slices.Contains(refs, ref) {
 			break
 		}
-		refs, obj = append(refs, ref), r.source(kind, mark.Source)
+		refs, obj = append(refs, ref), r.source(ref)
 	}
 	return refs
-}
-
-// feedIndex holds the feeds of the active rules.
-type feedIndex struct {
-	byOwner map[ownership.Owner]map[types.NamespacedName]*replica.Feed
-	// bySlot has a feed under each name that it writes: with the namespace where
-	// that is spelt out, and with none where any namespace may match.
-	bySlot map[replica.Ref]sets.Set[*replica.Feed]
-	// readers has the rules that name an object as their source.
-	readers map[replica.Ref]sets.Set[ownership.Owner]
-	reads   map[ownership.Owner]replica.Ref
-}
-
-func newFeedIndex() feedIndex {
-	return feedIndex{
-		byOwner: map[ownership.Owner]map[types.NamespacedName]*replica.Feed{},
-		bySlot:  map[replica.Ref]sets.Set[*replica.Feed]{},
-		readers: map[replica.Ref]sets.Set[ownership.Owner]{},
-		reads:   map[ownership.Owner]replica.Ref{},
-	}
-}
-
-// listen records a rule's source. The zero Ref records none.
-func (x feedIndex) listen(owner ownership.Owner, source replica.Ref) {
-	remove(x.readers, x.reads[owner], owner)
-	delete(x.reads, owner)
-	if source.Name != "" {
-		x.reads[owner] = source
-		insert(x.readers, source, owner)
-	}
-}
-
-// of returns the feeds that a load makes again.
-func (x feedIndex) of(job load) map[types.NamespacedName]*replica.Feed {
-	if job.source.Name == "" {
-		return x.byOwner[job.owner]
-	}
-	if feed := x.byOwner[job.owner][job.source]; feed != nil {
-		return map[types.NamespacedName]*replica.Feed{job.source: feed}
-	}
-	return nil
-}
-
-func (x feedIndex) replace(job load, feeds []*replica.Feed) {
-	for source, old := range x.of(job) {
-		delete(x.byOwner[job.owner], source)
-		for _, key := range slotKeys(old) {
-			remove(x.bySlot, key, old)
-		}
-	}
-	if x.byOwner[job.owner] == nil {
-		x.byOwner[job.owner] = map[types.NamespacedName]*replica.Feed{}
-	}
-	for _, feed := range feeds {
-		x.byOwner[job.owner][feed.Ref.NamespacedName] = feed
-		for _, key := range slotKeys(feed) {
-			insert(x.bySlot, key, feed)
-		}
-	}
-	if len(x.byOwner[job.owner]) == 0 {
-		delete(x.byOwner, job.owner)
-	}
-}
-
-// at returns the feeds that may have a claim to a slot.
-func (x feedIndex) at(slot replica.Ref) []*replica.Feed {
-	anywhere := slot
-	anywhere.Namespace = ""
-	return x.bySlot[slot].Union(x.bySlot[anywhere]).UnsortedList()
-}
-
-func slotKeys(feed *replica.Feed) (keys []replica.Ref) {
-	for _, target := range feed.Targets {
-		namespaces, complete := target.Namespaces.Names()
-		if !complete {
-			namespaces = []string{""}
-		}
-		for _, namespace := range namespaces {
-			keys = append(keys, slotRef(feed, target, namespace))
-		}
-	}
-	return keys
-}
-
-func slotRef(feed *replica.Feed, target replica.Target, namespace string) replica.Ref {
-	return replica.Ref{Kind: feed.Ref.Kind, NamespacedName: types.NamespacedName{Namespace: namespace, Name: target.NameFor(feed.Ref)}}
-}
-
-func insert[K, V comparable](index map[K]sets.Set[V], key K, value V) {
-	if index[key] == nil {
-		index[key] = sets.New[V]()
-	}
-	index[key].Insert(value)
-}
-
-func remove[K, V comparable](index map[K]sets.Set[V], key K, value V) {
-	if index[key].Delete(value).Len() == 0 {
-		delete(index, key)
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/mirror"
@@ -27,48 +28,75 @@ const workers = 12
 
 // Replicator is safe for concurrent use.
 type Replicator struct {
-	hub *hub.Hub
-	// sources holds the hub's mirror of each kind that can be copied.
-	sources map[string]*mirror.Mirror
-	// registered indexes the cluster Secrets by their synchronizer.
+	hub      *hub.Hub
+	dialects dialect.Set
+	// registered indexes the cluster Secrets by their synchronizer, and by their source.
 	registered *mirror.Index
-	loads      *work.Queue[load]
-	changed    func(ownership.Owner)
+	// marked indexes, for each kind and by name, what older tools may have left.
+	marked  map[string]*mirror.Index
+	loads   *work.Queue[load]
+	tends   *work.Queue[string]
+	sweeps  *work.Queue[string]
+	changed func(ownership.Owner)
+	running sync.WaitGroup
+
+	readingsMu sync.Mutex
+	readings   map[replica.Ref]annotated
 
 	mu sync.RWMutex
 	// declared are the rules as last seen. One becomes active together with its feeds.
 	declared map[ownership.Owner]*replica.Rule
 	active   map[ownership.Owner]*replica.Rule
+	// roaming are the active rules that may reach other clusters.
+	roaming sets.Set[ownership.Owner]
 	// lastWill is the deletion policy of a deleted rule, which its copies may not have recorded yet.
 	lastWill map[ownership.Owner]ownership.Deletion
+	grants   map[ownership.Owner]replica.Grants
+	granters map[replica.Ref]sets.Set[ownership.Owner]
 	feeds    feedIndex
+	members  map[string]*member
+	aliases  map[string]sets.Set[string]
 	lanes    map[string]*lane
 	results  resultIndex
 }
 
-// New returns a Replicator, and subscribes it to the hub's mirrors. changed is called whenever a rule's Report may differ.
-func New(h *hub.Hub, changed func(ownership.Owner)) *Replicator {
+// New returns a Replicator, and subscribes it to the hub's mirrors and fleet. changed is called whenever a resource's status may differ.
+func New(h *hub.Hub, dialects dialect.Set, changed func(ownership.Owner)) *Replicator {
 	r := &Replicator{
-		hub: h, changed: changed, loads: work.NewQueue[load](h.Clock),
-		sources:  map[string]*mirror.Mirror{kube.Secret.Kind: h.Secrets},
+		hub: h, dialects: dialects, changed: changed,
+		loads: work.NewQueue[load](h.Clock), tends: work.NewQueue[string](h.Clock), sweeps: work.NewQueue[string](h.Clock),
+		marked:   map[string]*mirror.Index{},
+		readings: map[replica.Ref]annotated{},
 		declared: map[ownership.Owner]*replica.Rule{},
 		active:   map[ownership.Owner]*replica.Rule{},
+		roaming:  sets.New[ownership.Owner](),
 		lastWill: map[ownership.Owner]ownership.Deletion{},
+		grants:   map[ownership.Owner]replica.Grants{},
+		granters: map[replica.Ref]sets.Set[ownership.Owner]{},
 		feeds:    newFeedIndex(),
+		members:  map[string]*member{},
+		aliases:  map[string]sets.Set[string]{},
 		results:  newResultIndex(),
 	}
 	r.lanes = map[string]*lane{v1alpha1.InCluster: r.newHubLane()}
 	r.registered = h.Secrets.AddIndex(func(obj client.Object) []string {
 		if mark, ours := h.Installation.Owns(obj, v1alpha1.OutputCluster); ours {
-			return []string{mark.Owner.String()}
+			return []string{mark.Owner.String(), mark.Source.String()}
 		}
 		return nil
 	})
-	for kind, m := range r.sources {
+	for kind, m := range h.Sources {
+		r.marked[kind] = m.AddIndex(func(obj client.Object) []string {
+			if dialects.Mentioned(obj) && obj.GetLabels()[v1alpha1.LabelInstallation] == "" {
+				return []string{obj.GetName()}
+			}
+			return nil
+		})
 		m.OnChange(func(before, after client.Object) { r.sourceChanged(kind, before, after) })
 		m.OnState(r.reloadAll)
 	}
-	h.Fleet.OnChange(func(key types.NamespacedName, _ string) {
+	h.Fleet.OnChange(func(key types.NamespacedName, name string) {
+		r.tends.Add(name)
 		if secret := h.Secrets.Get(key); secret != nil {
 			r.sourceChanged(kube.Secret.Kind, nil, secret) // It may have been vouched for.
 		}
@@ -98,14 +126,30 @@ func (r *Replicator) Remove(rule *replica.Rule) {
 
 // Start works until ctx ends. Every rule must have been Set, and the mirrors must have settled.
 func (r *Replicator) Start(ctx context.Context) error {
-	// All rules are merged before anything is written or pruned.
-	for _, owner := range r.owners() {
+	// All rules are merged, and all names of each cluster known, before anything is written or pruned.
+	for _, name := range r.hub.Fleet.Names() {
+		if cluster, ok := r.hub.Fleet.Get(name); ok {
+			described := r.describe(cluster)
+			r.mu.Lock()
+			r.update(name, described)
+			r.mu.Unlock()
+			r.tends.Add(name)
+		}
+	}
+	r.tend(ctx, v1alpha1.InCluster)
+	for _, owner := range append(r.owners(), r.annotatedOwners()...) {
 		r.loads.Schedule(load{owner: owner}, r.load(ctx, load{owner: owner}))
 	}
-	var running sync.WaitGroup
-	running.Go(func() { r.loads.Run(ctx, 1, r.load) })
-	running.Go(func() { r.lane(v1alpha1.InCluster).run(ctx) })
-	running.Wait()
+	r.mu.Lock()
+	home := r.hubLane()
+	home.queueAll()
+	r.mu.Unlock()
+
+	r.running.Go(func() { r.loads.Run(ctx, 1, r.load) })
+	r.running.Go(func() { r.tends.Run(ctx, 1, r.tend) })
+	r.running.Go(func() { r.sweeps.Run(ctx, 4, r.sweep) })
+	r.running.Go(func() { home.run(ctx) })
+	r.running.Wait()
 	return nil
 }
 
@@ -115,10 +159,9 @@ func (r *Replicator) owners() []ownership.Owner {
 	return sets.KeySet(r.declared).UnsortedList()
 }
 
-func (r *Replicator) lane(cluster string) *lane {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.lanes[cluster]
+// hubLane returns the lane that is always there. The caller holds the lock.
+func (r *Replicator) hubLane() *lane {
+	return r.lanes[v1alpha1.InCluster]
 }
 
 func (r *Replicator) reloadAll() {
@@ -134,9 +177,18 @@ func (r *Replicator) sourceChanged(kind string, before, after client.Object) {
 	for owner := range r.feeds.readers[ref] {
 		r.loads.Add(load{owner: owner, source: ref.NamespacedName})
 	}
+	for granter := range r.granters[ref] {
+		r.changed(granter)
+	}
 	for _, obj := range []client.Object{before, after} {
 		if obj == nil {
 			continue
+		}
+		if dialect.All.Mentioned(obj) && obj.GetLabels()[v1alpha1.LabelOutput] != v1alpha1.OutputCopy {
+			push, pull := dialect.Owners(ref)
+			r.loads.Add(load{owner: push})
+			r.loads.Add(load{owner: pull})
+			r.regrant(ref)
 		}
 		if mark, ours := r.hub.Installation.Owns(obj, v1alpha1.OutputCluster); ours {
 			r.loads.Add(load{owner: mark.Owner, source: ref.NamespacedName})
@@ -144,6 +196,12 @@ func (r *Replicator) sourceChanged(kind string, before, after client.Object) {
 	}
 }
 
-func (r *Replicator) source(kind string, key types.NamespacedName) client.Object {
-	return r.sources[kind].Get(key)
+// source returns an object of the hub, or nil.
+func (r *Replicator) source(ref replica.Ref) client.Object {
+	return r.hub.Sources[ref.Kind].Get(ref.NamespacedName)
+}
+
+// markOf returns the mark on this installation's copy, or on a placeholder that it fills.
+func (r *Replicator) markOf(obj client.Object) (ownership.Mark, bool) {
+	return r.hub.Installation.Owns(obj, v1alpha1.OutputCopy, v1alpha1.OutputPlaceholder)
 }

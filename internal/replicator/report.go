@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/notice"
@@ -18,6 +19,9 @@ import (
 type Report struct {
 	// Fault is why the rule does nothing at all. The rest is then empty.
 	Fault error
+	// Source is nil unless the rule has one source, and it is known whether that exists. SourceErr is why it cannot be copied.
+	Source    *v1alpha1.SourceStatus
+	SourceErr error
 	// Busy says that some copies are still to be looked at. They show as Pending.
 	Busy bool
 	// Problem is the first of the entries that keep the rule from being Ready, if any.
@@ -43,6 +47,13 @@ func (r *Replicator) Report(owner ownership.Owner, resource metav1.Object) (Repo
 	var lines []line
 	if rule.Fault == nil {
 		lines = append(r.slotLines(owner), r.clusterLines(rule)...)
+	}
+	if feed := r.feeds.byOwner[owner][rule.Source.NamespacedName]; feed != nil {
+		if report.SourceErr = feed.Err; feed.Err == nil {
+			report.Source = &v1alpha1.SourceStatus{Found: true, Version: feed.Object.GetResourceVersion()}
+		} else if refusal.Is(feed.Err, v1alpha1.ReasonSourceGone) {
+			report.Source = &v1alpha1.SourceStatus{}
+		}
 	}
 	r.mu.RUnlock()
 
@@ -105,31 +116,50 @@ func (r *Replicator) slotLines(owner ownership.Owner) (lines []line) {
 	return lines
 }
 
-// clusterLines returns an entry for each cluster in which it is not even known which copies are wanted.
+// clusterLines returns an entry for each cluster in which it is not even known which copies are wanted. The caller holds the lock.
 func (r *Replicator) clusterLines(rule *replica.Rule) (lines []line) {
 	reported := map[string]bool{}
-	for _, target := range rule.Targets {
-		clusters, _ := target.Clusters.Names()
-		for _, cluster := range clusters {
-			if err := r.blindness(cluster, target); err != nil && !reported[cluster] {
-				reported[cluster] = true
-				lines = append(lines, line{TargetStatus: v1alpha1.TargetStatus{
-					Cluster: cluster, Name: target.NameFor(rule.Source), Kind: rule.Source.Kind,
-					Phase: refusal.ReasonOf(err), Message: notice.Clip(err.Error(), notice.MaxMessage),
-				}})
+	report := func(cluster string, target *replica.Target, err error) {
+		if err != nil && !reported[cluster] {
+			reported[cluster] = true
+			lines = append(lines, line{TargetStatus: v1alpha1.TargetStatus{
+				Cluster: cluster, Name: target.NameFor(rule.Source), Kind: rule.Source.Kind,
+				Phase: refusal.ReasonOf(err), Message: notice.Clip(err.Error(), notice.MaxMessage),
+			}})
+		}
+	}
+	for i := range rule.Targets {
+		target := &rule.Targets[i]
+		if target.Local() && !target.Clusters.UsesLabels() {
+			report(v1alpha1.InCluster, target, r.hubLane().blindness(rule, target))
+			continue
+		}
+		names, _ := target.Clusters.Names()
+		missing := sets.New(names...).Delete(v1alpha1.InCluster)
+		for name, m := range r.members {
+			if missing.Delete(name); target.ByContext {
+				missing.Delete(m.Context)
 			}
+			if target.Reaches(m.Cluster) {
+				report(name, target, cmp.Or(m.err, r.lanes[name].blindness(rule, target)))
+			}
+		}
+		for name := range missing {
+			report(name, target, refusal.New(v1alpha1.ReasonUnknownCluster, "the fleet has no cluster %s; register it, or correct the name", name))
 		}
 	}
 	return lines
 }
 
-func (r *Replicator) blindness(cluster string, target replica.Target) error {
-	l := r.lanes[cluster]
-	if l == nil {
-		return refusal.New(v1alpha1.ReasonUnreachable, "copies to cluster %s are not supported; use in-cluster", cluster)
+// blindness returns why a lane, which may be nil, cannot tell which namespaces a target covers.
+func (l *lane) blindness(rule *replica.Rule, target *replica.Target) error {
+	if l == nil || l.shelves[rule.Source.Kind] == nil {
+		return refusal.New(v1alpha1.ReasonPending, "the cluster is about to be looked at")
 	}
-	if target.Namespaces.UsesLabels() {
-		return l.namespaceErr()
+	namespaces := target.NamespacesIn(l.cluster, rule.Source)
+	err := l.namespaceErr()
+	if _, complete := namespaces.Names(); refusal.Is(err, v1alpha1.ReasonPending) || namespaces.UsesLabels() || !complete && len(l.known) == 0 {
+		return err
 	}
 	return nil
 }

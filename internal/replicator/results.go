@@ -36,11 +36,15 @@ func (r result) isFor(feed *replica.Feed) bool {
 type resultIndex struct {
 	bySlot map[slotKey][]result
 	// byOwner has each slot under its feed's source, and under the zero name.
-	byOwner map[ownership.Owner]map[types.NamespacedName]sets.Set[slotKey]
+	byOwner   map[ownership.Owner]map[types.NamespacedName]sets.Set[slotKey]
+	byCluster map[string]sets.Set[slotKey]
 }
 
 func newResultIndex() resultIndex {
-	return resultIndex{bySlot: map[slotKey][]result{}, byOwner: map[ownership.Owner]map[types.NamespacedName]sets.Set[slotKey]{}}
+	return resultIndex{
+		bySlot: map[slotKey][]result{}, byCluster: map[string]sets.Set[slotKey]{},
+		byOwner: map[ownership.Owner]map[types.NamespacedName]sets.Set[slotKey]{},
+	}
 }
 
 // expect notes a claim whose slot is about to be visited.
@@ -66,7 +70,9 @@ func (x resultIndex) set(key slotKey, results []result) {
 		insert(x.byOwner[r.feed.Owner], r.feed.Ref.NamespacedName, key)
 		insert(x.byOwner[r.feed.Owner], types.NamespacedName{}, key)
 	}
+	insert(x.byCluster, key.cluster, key)
 	if x.bySlot[key] = results; len(results) == 0 {
+		remove(x.byCluster, key.cluster, key)
 		delete(x.bySlot, key)
 	}
 }

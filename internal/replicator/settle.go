@@ -1,17 +1,13 @@
 package replicator
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
@@ -35,7 +31,9 @@ type visit struct {
 	declared, fed bool
 	will          *ownership.Deletion
 
-	next work.Next
+	// reprieved says that the copy has lost its grant along with its source, and is given a grace period.
+	reprieved bool
+	next      work.Next
 }
 
 // settle makes one slot what the rules say.
@@ -56,9 +54,11 @@ func (l *lane) settle(ctx context.Context, ref replica.Ref) work.Next {
 	if errors.Is(err, writer.ErrStale) {
 		return work.Next{Retry: true}
 	}
-	if d.Held {
+	if errors.Is(err, errTwin) {
+		d.Claims, err = d.Claims[1:], nil
+	} else if d.Held {
 		d.Claims[0].Err = err
-	} else if err != nil && v.rule != nil {
+	} else if refusal.Is(err, v1alpha1.ReasonFailed) && v.rule != nil {
 		v.tell(v.rule, refusal.ReasonOf(err), true, err.Error())
 	}
 	l.record(v, d.Claims)
@@ -81,7 +81,7 @@ func (l *lane) look(ref replica.Ref) *visit {
 	if v.existing == nil {
 		return v
 	}
-	if mark, ours := l.hub.Installation.Owns(v.existing, v1alpha1.OutputCopy); ours {
+	if mark, ours := l.markOf(v.existing); ours {
 		v.mark, v.rule, v.declared = &mark, l.active[mark.Owner], l.declared[mark.Owner] != nil
 		v.fed = l.feeds.byOwner[mark.Owner][mark.Source] != nil
 		if will, ok := l.lastWill[mark.Owner]; ok {
@@ -93,180 +93,27 @@ func (l *lane) look(ref replica.Ref) *visit {
 
 // act returns the result for the claim that holds the slot or, if none does, for the copy that is there.
 func (v *visit) act(ctx context.Context, d replica.Decision) error {
-	if !d.Held {
+	var refused error
+	if d.Held {
+		if refused = d.Claims[0].Err; refused == nil {
+			// What a narrowed grant no longer covers goes with this write.
+			if refused = v.write(ctx, d); refused == nil || errors.Is(refused, writer.ErrStale) {
+				return refused
+			}
+		}
+	}
+	switch {
+	case v.revoked():
+		return cmp.Or(v.revoke(ctx), refused)
+	case v.reprieved:
+		_, err := v.retire(ctx, ownership.DeletionFor(v1alpha1.Deletion{}, replica.DefaultGracePeriod), "its source is gone")
+		return cmp.Or(err, refused)
+	case !d.Held:
 		return v.prune(ctx)
+	case refusal.Is(refused, v1alpha1.ReasonSourceGone):
+		return v.outlive(ctx, d.Claims[0])
 	}
-	claim := d.Claims[0]
-	switch {
-	case claim.Err == nil:
-		return v.write(ctx, claim)
-	case refusal.Is(claim.Err, v1alpha1.ReasonSourceGone):
-		return v.outlive(ctx, claim)
-	}
-	return claim.Err
-}
-
-func (v *visit) write(ctx context.Context, claim replica.Claim) error {
-	feed := claim.Feed
-	if v.mark != nil && v.mark.Owner != feed.Owner && v.frozen() {
-		return refusal.New(v1alpha1.ReasonConflict,
-			"%s in cluster %s belongs to %s, which is not running; change one of the rules, or delete the copy", v.slot.Ref, v.name, v.mark.Owner)
-	}
-	obj, err := claim.Copy(v.slot)
-	if err != nil {
-		return err
-	}
-	want := writer.Output{
-		Object: obj, Sort: v1alpha1.OutputCopy, Owner: feed.Owner, Source: feed.Ref.NamespacedName, Deletion: feed.Deletion,
-		Adoptable: feed.Owner.Kind != v1alpha1.KindSecretSynchronizer,
-		TakeOver:  func(existing client.Object) bool { return v.mayTakeOver(claim, existing) },
-	}
-	action, err := v.hub.Writer.Put(ctx, v.place, want, v.existing)
-	if refusal.Is(err, v1alpha1.ReasonNamespaceMissing) && claim.Target.CreateNamespace && v.slot.NamespaceObject == nil {
-		if err = v.createNamespace(ctx); err == nil {
-			action, err = v.hub.Writer.Put(ctx, v.place, want, v.existing)
-		}
-	}
-	switch {
-	case err != nil:
-		// No watch tells when a namesake that the mirror cannot see goes, or a namespace comes that it cannot list.
-		v.next.Retry = v.existing == nil && (refusal.Is(err, v1alpha1.ReasonConflict) || refusal.Is(err, v1alpha1.ReasonNamespaceMissing))
-	case action == writer.Created:
-		v.tell(feed.Rule, v1alpha1.ReasonReplicated, false, fmt.Sprintf("%s is copied to %s in cluster %s", feed.Ref, v.slot.NamespacedName, v.name))
-	case action == writer.Adopted:
-		v.tell(feed.Rule, v1alpha1.ReasonAdopted, false, fmt.Sprintf("%s in cluster %s is adopted as a copy of %s", v.slot.Ref, v.name, feed.Ref))
-	}
-	return err
-}
-
-// mayTakeOver is asked only about an object that no rule keeps: an abandoned copy, or someone else's.
-func (v *visit) mayTakeOver(claim replica.Claim, existing client.Object) bool {
-	if v.mark != nil {
-		return true
-	}
-	_, marked := ownership.Read(existing)
-	return !marked && claim.Feed.Adopt
-}
-
-func (v *visit) createNamespace(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
-	defer cancel()
-	err := v.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: v.slot.Namespace}})
-	if client.IgnoreAlreadyExists(err) != nil {
-		return fmt.Errorf("cannot create namespace %s in cluster %s: %w", v.slot.Namespace, v.name, err)
-	}
-	return nil
-}
-
-// outlive deals with a copy whose source is gone.
-func (v *visit) outlive(ctx context.Context, claim replica.Claim) error {
-	if err := v.hub.Judge.Steady(ctx); err != nil {
-		return err
-	}
-	deadline, err := v.retire(ctx, claim.Feed.Deletion, "its source is gone")
-	switch {
-	case err != nil:
-		return err
-	case !deadline.IsZero():
-		return fmt.Errorf("%w; the copy is deleted at %s", claim.Err, deadline.UTC().Format(time.RFC3339))
-	}
-	return claim.Err
-}
-
-// frozen reports whether the copy's rule keeps it without a claim: it is suspended, invalid, or not this process's to judge.
-func (v *visit) frozen() bool {
-	if v.rule != nil {
-		return v.rule.Fault != nil
-	}
-	return v.declared || !v.hub.Judge.Watches(v.mark.Owner.Namespace)
-}
-
-// prune deals with a copy that nothing claims.
-func (v *visit) prune(ctx context.Context) error {
-	switch {
-	case v.mark == nil:
-		return nil
-	case v.frozen() && v.rule != nil && v.rule.Deletion.Retain:
-		// The one thing that a suspended or invalid rule may still write: that the copy is to outlive it.
-		return v.hub.Writer.Hold(ctx, v.place, v.existing, v.rule.Deletion)
-	case v.frozen():
-		return nil
-	}
-	deletion, err := v.deletion(ctx)
-	if err != nil || deletion == nil {
-		return err
-	}
-	_, err = v.retire(ctx, *deletion, "nothing asks for it any more")
-	return err
-}
-
-// deletion returns what is to become of an unclaimed copy, or nil if it stays as it is.
-func (v *visit) deletion(ctx context.Context) (*ownership.Deletion, error) {
-	deletion := v.mark.Deletion
-	switch {
-	case v.rule != nil:
-		deletion = v.rule.Deletion
-	case v.will != nil:
-		deletion = *v.will
-	}
-	if deletion.Retain {
-		return &deletion, nil
-	}
-
-	switch following, err := v.followsRegistration(); {
-	case err != nil:
-		return nil, err
-	case following == stays:
-		return nil, nil //nolint:nilnil // See the function's comment.
-	case following == goesAtOnce:
-		deletion.Grace.Duration = 0
-	}
-	if v.rule == nil {
-		return &deletion, v.hub.Judge.Confirm(ctx, v.mark.Owner)
-	}
-	return &deletion, v.hub.Judge.Steady(ctx)
-}
-
-type fate int
-
-const (
-	// goesAtOnce is for a copy that its rule has dropped.
-	goesAtOnce fate = iota
-	goesAfterGrace
-	stays
-)
-
-// followsRegistration judges the copy of a cluster Secret that is not being fed.
-// It lasts as long as the cluster Secret, which has a grace period of its own.
-func (v *visit) followsRegistration() (fate, error) {
-	if v.mark.Owner.Kind != v1alpha1.KindSecretSynchronizer || v.rule != nil && len(v.rule.Targets) == 0 {
-		return goesAtOnce, nil
-	}
-	if err := v.hub.Secrets.Complete(v.mark.Source.Namespace); err != nil {
-		return stays, err
-	}
-	if v.fed {
-		return goesAtOnce, nil
-	}
-	if source := v.hub.Secrets.Get(v.mark.Source); source != nil {
-		if mark, ours := v.hub.Installation.Owns(source, v1alpha1.OutputCluster); ours && mark.Owner == v.mark.Owner {
-			return stays, nil
-		}
-	}
-	return goesAfterGrace, nil
-}
-
-func (v *visit) retire(ctx context.Context, deletion ownership.Deletion, why string) (time.Time, error) {
-	var sources *mirror.Mirror
-	if deletion.Grace.Duration > 0 {
-		sources = v.sources[v.slot.Kind]
-	}
-	action, deadline, err := v.hub.Writer.Retire(ctx, v.place, v.existing, deletion, sources)
-	v.next.At = deadline
-	if err == nil && action == writer.Deleted && v.rule != nil {
-		v.tell(v.rule, v1alpha1.ReasonDeleted, false, fmt.Sprintf("%s in cluster %s is deleted, since %s", v.slot.Ref, v.name, why))
-	}
-	return deadline, err
+	return refused
 }
 
 func (v *visit) tell(rule *replica.Rule, reason v1alpha1.Reason, warning bool, message string) {

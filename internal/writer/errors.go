@@ -3,9 +3,11 @@ package writer
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,6 +31,9 @@ func explain(err error, place Place, obj client.Object) error {
 		return ErrStale
 	case apierrors.IsNotFound(err) && place.Get(client.ObjectKeyFromObject(obj)) != nil:
 		return ErrStale
+	}
+	if apierrors.IsForbidden(err) && place.Kind().Group == rbacv1.GroupName && place.Cluster == v1alpha1.InCluster {
+		err = fmt.Errorf("%w; install the component config/components/rbac-replication", err)
 	}
 	return refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", describe(place, obj), redact(err.Error(), obj))
 }

@@ -7,6 +7,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -33,42 +37,89 @@ func differsIf(changed bool) difference {
 // fieldsOf lists the fields that writing obj claims.
 func fieldsOf(obj client.Object) ownership.Written {
 	written := ownership.Written{Labels: slices.Sorted(maps.Keys(obj.GetLabels())), Annotations: slices.Sorted(maps.Keys(obj.GetAnnotations()))}
-	if secret, ok := obj.(*corev1.Secret); ok {
-		written.Keys = slices.Sorted(maps.Keys(secret.Data))
+	for _, owner := range obj.GetOwnerReferences() {
+		written.Owners = append(written.Owners, owner.UID)
 	}
+	switch obj := obj.(type) {
+	case *corev1.Secret:
+		written.Keys = slices.Collect(maps.Keys(obj.Data))
+	case *corev1.ConfigMap:
+		written.Keys = slices.AppendSeq(slices.Collect(maps.Keys(obj.Data)), maps.Keys(obj.BinaryData))
+	case *corev1.ServiceAccount:
+		for _, secret := range obj.ImagePullSecrets {
+			written.Keys = append(written.Keys, secret.Name)
+		}
+	}
+	slices.Sort(written.Keys)
 	return written
 }
 
-// merge lays want over obj, and takes away what was written before and is wanted no longer.
-func merge(obj, want client.Object, before ownership.Written) difference {
+// mergeMetadata lays want's over obj's, and takes away what was written before and is wanted no longer.
+func mergeMetadata(obj, want client.Object, before ownership.Written) difference {
 	labels := overlay(obj.GetLabels(), want.GetLabels(), before.Labels)
 	annotations := overlay(obj.GetAnnotations(), want.GetAnnotations(), before.Annotations)
-	diff := differsIf(!maps.Equal(labels, obj.GetLabels()) || !maps.Equal(annotations, obj.GetAnnotations()))
+	owners, reowned := overlayList(obj.GetOwnerReferences(), want.GetOwnerReferences(), before.Owners, func(r metav1.OwnerReference) types.UID { return r.UID })
+	diff := differsIf(reowned || !maps.Equal(labels, obj.GetLabels()) || !maps.Equal(annotations, obj.GetAnnotations()))
 	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)
-	return max(diff, mergeContent(obj, want, before.Keys))
+	obj.SetOwnerReferences(owners)
+	return diff
 }
 
+// mergeContent does the same for the rest of the object. changed says that what pods read from it differs.
+//
 //nolint:forcetypeassert // Both objects are of the place's kind.
-func mergeContent(obj, want client.Object, before []string) difference {
+func mergeContent(obj, want client.Object, before []string) (diff difference, changed bool) {
 	switch obj := obj.(type) {
 	case *corev1.Secret:
 		return mergeSecret(obj, want.(*corev1.Secret), before)
+	case *corev1.ConfigMap:
+		return mergeConfigMap(obj, want.(*corev1.ConfigMap), before)
+	case *corev1.ServiceAccount:
+		obj.ImagePullSecrets, changed = overlayList(obj.ImagePullSecrets, want.(*corev1.ServiceAccount).ImagePullSecrets, before,
+			func(r corev1.LocalObjectReference) string { return r.Name })
+		return differsIf(changed), false
+	case *rbacv1.Role:
+		return assign(&obj.Rules, want.(*rbacv1.Role).Rules), false
+	case *rbacv1.RoleBinding:
+		want := want.(*rbacv1.RoleBinding)
+		diff = assign(&obj.Subjects, want.Subjects)
+		if want.RoleRef.Name != "" && assign(&obj.RoleRef, want.RoleRef) != same {
+			diff = incompatible
+		}
+		return diff, false
 	default:
 		panic(fmt.Sprintf("writer: no merge for %T", obj))
 	}
 }
 
-func mergeSecret(obj, want *corev1.Secret, before []string) difference {
+func assign[T []rbacv1.PolicyRule | []rbacv1.Subject | rbacv1.RoleRef](field *T, want T) difference {
+	if equality.Semantic.DeepEqual(*field, want) {
+		return same
+	}
+	*field = want
+	return different
+}
+
+func mergeConfigMap(obj, want *corev1.ConfigMap, before []string) (difference, bool) {
+	// A key may move between the two maps, and must not be in both.
+	ours := slices.Concat(before, fieldsOf(want).Keys)
+	data, binary := overlay(obj.Data, want.Data, ours), overlay(obj.BinaryData, want.BinaryData, ours)
+	changed := !maps.Equal(data, obj.Data) || !maps.EqualFunc(binary, obj.BinaryData, bytes.Equal)
+	obj.Data, obj.BinaryData = data, binary
+	return mergeImmutable(&obj.Immutable, want.Immutable, changed), changed
+}
+
+func mergeSecret(obj, want *corev1.Secret, before []string) (difference, bool) {
 	data := overlay(obj.Data, want.Data, before)
 	changed := !maps.EqualFunc(data, obj.Data, bytes.Equal)
 	obj.Data = data
 	diff := mergeImmutable(&obj.Immutable, want.Immutable, changed)
 	if want.Type != "" && want.Type != obj.Type {
 		obj.Type = want.Type
-		return incompatible
+		diff = incompatible
 	}
-	return diff
+	return diff, changed
 }
 
 // mergeImmutable sets the immutable flag if it is wanted. It never clears it, since that takes a new object.
@@ -92,6 +143,21 @@ func overlay[V string | []byte](have, want map[string]V, before []string) map[st
 	}
 	maps.Copy(result, want)
 	return result
+}
+
+// overlayList is overlay for a list whose items have an identity. It keeps their order.
+func overlayList[T metav1.OwnerReference | corev1.LocalObjectReference, K comparable](have, want []T, before []K, id func(T) K) (result []T, changed bool) {
+	lacks := func(list []T, item T) bool {
+		return !slices.ContainsFunc(list, func(other T) bool { return id(other) == id(item) })
+	}
+	result = slices.DeleteFunc(slices.Clone(have), func(item T) bool { return slices.Contains(before, id(item)) && lacks(want, item) })
+	changed = len(result) != len(have)
+	for _, item := range want {
+		if lacks(result, item) {
+			result, changed = append(result, item), true
+		}
+	}
+	return result, changed
 }
 
 func sameMetadata(a, b client.Object) bool {

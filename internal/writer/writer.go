@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,8 +36,10 @@ const (
 	Recreated Action = "recreate"
 	Adopted   Action = "adopt"
 	// Marked changed nothing but the markers, such as a grace deadline.
-	Marked  Action = "mark"
-	Deleted Action = "delete"
+	Marked Action = "mark"
+	// Released took the markers off a user's own object.
+	Released Action = "release"
+	Deleted  Action = "delete"
 )
 
 // Change describes one write.
@@ -64,6 +67,11 @@ type Output struct {
 	Owner    ownership.Owner
 	Source   types.NamespacedName
 	Deletion ownership.Deletion
+
+	// Reads is recorded as ownership.Written.Reads.
+	Reads []string
+	// Users is asked, before the data of an existing object changes, which workloads are then to be restarted. It may be nil.
+	Users func() ([]string, error)
 
 	// Hints are annotations that are set along with this write, and then belong to whoever they address.
 	Hints map[string]string
@@ -124,6 +132,11 @@ func (w *Writer) create(ctx context.Context, place Place, want Output) (client.O
 	obj := mirror.Clone(want.Object)
 	mark.Stamp(obj)
 
+	if w.DryRun {
+		if hidden, err := place.Fetch(ctx, key); hidden != nil || err != nil {
+			return hidden, err
+		}
+	}
 	err := w.commit(Created, place, obj, mark, func() error { return place.Create(ctx, obj) })
 	if !apierrors.IsAlreadyExists(err) {
 		return nil, err
@@ -164,7 +177,16 @@ func (w *Writer) claim(place Place, want Output, existing client.Object) (owners
 func (w *Writer) repair(ctx context.Context, place Place, want Output, existing client.Object, before ownership.Mark) (Action, error) {
 	mark := w.markFor(place, want)
 	obj := mirror.Clone(existing)
-	diff := merge(obj, want.Object, before.Written)
+	diff, dataChanged := mergeContent(obj, want.Object, before.Keys)
+	diff = max(diff, mergeMetadata(obj, want.Object, before.Written))
+	mark.Restart = before.Restart
+	if dataChanged && want.Users != nil {
+		users, err := want.Users()
+		if err != nil {
+			return Unchanged, err
+		}
+		mark.Restart = slices.Compact(slices.Sorted(slices.Values(slices.Concat(before.Restart, users))))
+	}
 
 	action := Updated
 	switch {
@@ -212,7 +234,7 @@ func (w *Writer) markFor(place Place, want Output) ownership.Mark {
 		Installation: string(w.Installation), Output: want.Sort, Owner: want.Owner, Source: want.Source,
 		Written: fieldsOf(want.Object),
 	}
-	mark.Deletion, mark.At = want.Deletion, metav1.NewTime(w.Clock.Now())
+	mark.Deletion, mark.Reads, mark.At = want.Deletion, want.Reads, metav1.NewTime(w.Clock.Now())
 	if place.Cluster != v1alpha1.InCluster {
 		mark.Via = place.Cluster
 	}

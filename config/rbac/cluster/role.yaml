@@ -10,5 +10,9 @@ rules:
   # Tells an uninstall, which keeps the outputs, from the deletion of one resource.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [secretsynchronizers.kubeferry.dev]
+    resourceNames:
+      - secretsynchronizers.kubeferry.dev
+      - replicationconfigs.kubeferry.dev
+      - replicationsourceconfigs.kubeferry.dev
+      - replicationtargetconfigs.kubeferry.dev
     verbs: [get]

@@ -4,19 +4,31 @@ metadata:
   name: kubeferry
 rules:
   - apiGroups: [kubeferry.dev]
-    resources: [secretsynchronizers]
+    resources:
+      - secretsynchronizers
+      - replicationconfigs
+      - replicationsourceconfigs
+      - replicationtargetconfigs
     verbs: [get, list, watch]
   - apiGroups: [kubeferry.dev]
-    resources: [secretsynchronizers/status]
+    resources:
+      - secretsynchronizers/status
+      - replicationconfigs/status
+      - replicationsourceconfigs/status
+      - replicationtargetconfigs/status
     verbs: [update, patch]
   # Sources, cluster Secrets and their copies.
   - apiGroups: [""]
-    resources: [secrets]
+    resources: [secrets, configmaps, serviceaccounts]
     verbs: [get, list, watch, create, update, delete]
-  # The settings that kubeferry explain reads.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, create, update]
+  # Writing these takes the component rbac-replication.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch]
+  # restart-on-change.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, patch]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]

@@ -1,0 +1,66 @@
+package replicator
+
+import (
+	"maps"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/internal/access"
+	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/replica"
+)
+
+// SetGrants declares a ReplicationSourceConfig. One without sources takes it away.
+func (r *Replicator) SetGrants(grants replica.Grants) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for ref := range r.grants[grants.Owner].BySource {
+		remove(r.granters, ref, grants.Owner)
+		r.regrant(ref)
+	}
+	if r.grants[grants.Owner] = grants; len(grants.BySource) == 0 {
+		delete(r.grants, grants.Owner)
+	}
+	for ref := range grants.BySource {
+		insert(r.granters, ref, grants.Owner)
+		r.regrant(ref)
+	}
+}
+
+// regrant has everything looked at again that was read from a source. The caller holds the lock.
+func (r *Replicator) regrant(source replica.Ref) {
+	for owner := range r.feeds.readers[source] {
+		r.loads.Add(load{owner: owner})
+	}
+	// Retained and suspended copies have no feed, and go with their grant too. A pull is always local.
+	hub := r.hubLane()
+	for _, obj := range hub.shelves[source.Kind].copies.Get(source.NamespacedName.String()) {
+		hub.slots.Add(replica.Ref{Kind: source.Kind, NamespacedName: client.ObjectKeyFromObject(obj)})
+	}
+}
+
+// mayRead judges a rule's read of a source by the grants as they stand.
+func (r *Replicator) mayRead(owner ownership.Owner, source replica.Ref, needsGrant bool) (access.Keys, error) {
+	read := access.Read{
+		By: owner.Namespace, ByObject: r.hub.Namespace(owner.Namespace),
+		Kind: source.Kind, Namespace: source.Namespace, Name: source.Name, NeedsGrant: needsGrant,
+	}
+	if keys, err := r.hub.Policy.MayRead(read, nil); err == nil {
+		return keys, nil
+	}
+	if err := r.hub.Sources[source.Kind].Complete(source.Namespace); err != nil {
+		return nil, err
+	}
+
+	var grants []access.Grant
+	r.mu.RLock()
+	for _, granter := range slices.SortedFunc(maps.Keys(r.granters[source]), ownership.Owner.Compare) {
+		grants = append(grants, r.grants[granter].BySource[source]...)
+	}
+	r.mu.RUnlock()
+	if obj := r.source(source); obj != nil {
+		grants = append(grants, r.reading(source, obj).Grants...)
+	}
+	return r.hub.Policy.MayRead(read, grants)
+}

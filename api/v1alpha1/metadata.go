@@ -25,6 +25,8 @@ const (
 	OutputCopy    = "copy"
 	// OutputPlaceholder is a user's own object that kubeferry fills, and never deletes.
 	OutputPlaceholder = "placeholder"
+	// OutputToken is the Secret of a ServiceAccountImport.
+	OutputToken = "token"
 )
 
 // Annotations on the cluster Secrets that a SecretSynchronizer writes.
@@ -50,6 +52,8 @@ const LabelAggregateToOwners = Prefix + "aggregate-to-owners"
 const (
 	// AnnotationAcceptFrom, on a namespace or a cluster Secret, lists patterns of the namespaces whose rules may write there.
 	AnnotationAcceptFrom = Prefix + "accept-from"
+	// AnnotationAllowImports, on a cluster Secret, lists who may import which of its accounts: <namespace>=<remote namespace>/<account>, as patterns.
+	AnnotationAllowImports = Prefix + "allow-imports"
 	// LabelRestartOnChange, set to "true" on a workload, has it restarted when the data of a copy that it uses changes.
 	LabelRestartOnChange = Prefix + "restart-on-change"
 )
@@ -62,4 +66,12 @@ const (
 	PrefixMittwald  = "replicator.v1.mittwald.de/"
 	PrefixKubed     = "kubed.appscode.com/"
 	PrefixReflector = "reflector.v1.k8s.emberstack.com/"
+)
+
+// Annotations that a ServiceAccountImport leads to.
+const (
+	// AnnotationImport records on its Secret, as JSON, what the token was minted from and what has yet to be revoked.
+	AnnotationImport = Prefix + "import"
+	// AnnotationImportedBy names, on an anchor, the installation and the import whose tokens are bound to it.
+	AnnotationImportedBy = Prefix + "imported-by"
 )

@@ -68,6 +68,9 @@ const (
 	ReasonKeyMissing Reason = "KeyMissing"
 )
 
+// ReasonImported means that a ServiceAccountImport has its token.
+const ReasonImported Reason = "Imported"
+
 // Reasons that only Events carry.
 const (
 	// ReasonClusterRecreated announces a new incarnation of a registered cluster.

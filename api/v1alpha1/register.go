@@ -15,6 +15,7 @@ const (
 	KindReplicationConfig       = "ReplicationConfig"
 	KindReplicationSourceConfig = "ReplicationSourceConfig"
 	KindReplicationTargetConfig = "ReplicationTargetConfig"
+	KindServiceAccountImport    = "ServiceAccountImport"
 )
 
 // GroupVersion identifies this API.
@@ -27,6 +28,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ReplicationConfig{}, &ReplicationConfigList{},
 		&ReplicationSourceConfig{}, &ReplicationSourceConfigList{},
 		&ReplicationTargetConfig{}, &ReplicationTargetConfigList{},
+		&ServiceAccountImport{}, &ServiceAccountImportList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -6,3 +6,4 @@ resources:
   - kubeferry.dev_replicationconfigs.yaml
   - kubeferry.dev_replicationsourceconfigs.yaml
   - kubeferry.dev_replicationtargetconfigs.yaml
+  - kubeferry.dev_serviceaccountimports.yaml

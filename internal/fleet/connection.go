@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,11 @@ type Connection struct {
 	// Server is the cluster's address, and CA the bundle that verifies it.
 	Server string
 	CA     []byte
+	// ServerName and Insecure are the rest of what a client needs to trust it.
+	ServerName string
+	Insecure   bool
+
+	proxy string
 
 	config *rest.Config
 	http   *http.Client
@@ -46,8 +52,12 @@ type Connection struct {
 
 // Local wraps the operator's own client as a Connection. It is never closed.
 func Local(config *rest.Config, httpClient *http.Client, c client.WithWatch) *Connection {
+	ca := config.CAData
+	if len(ca) == 0 && config.CAFile != "" {
+		ca, _ = os.ReadFile(config.CAFile) // The client has read it already.
+	}
 	return &Connection{
-		Server: config.Host, CA: config.CAData, config: config, http: httpClient,
+		Server: config.Host, CA: ca, ServerName: config.ServerName, Insecure: config.Insecure, config: config, http: httpClient,
 		client: func() (client.WithWatch, error) { return c, nil },
 	}
 }
@@ -63,7 +73,7 @@ func Dial(cluster argocd.Cluster) (*Connection, error) {
 		return nil, fmt.Errorf("its TLS settings are unusable: %w", err)
 	}
 	c := &Connection{
-		Server: cluster.Server, CA: tlsSettings.CAData,
+		Server: cluster.Server, CA: tlsSettings.CAData, ServerName: tlsSettings.ServerName, Insecure: tlsSettings.Insecure, proxy: cluster.Config.ProxyURL,
 		config: kube.Tune(&rest.Config{Host: cluster.Server}),
 		dialer: connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext),
 	}

@@ -238,9 +238,9 @@ func (f *Fleet) announce(key types.NamespacedName, name string) {
 	}
 }
 
-// Probes reports whether clusters are probed without being asked for.
-func (f *Fleet) Probes() bool {
-	return f.opts.ProbeInterval > 0
+// ProbeInterval is zero if clusters are dialled only when asked for.
+func (f *Fleet) ProbeInterval() time.Duration {
+	return f.opts.ProbeInterval
 }
 
 // Vouched reports whether Vouch was called for this very Secret.

@@ -20,6 +20,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/internal/argocd"
 )
 
 const (
@@ -157,4 +159,19 @@ func cause(err error) error {
 		return fmt.Errorf("%w; check that the cluster is up, and that the operator can reach it", op.Err)
 	}
 	return err
+}
+
+// Refuses reports whether the cluster answers another credential, a bearer token, with a 401.
+func (c *Connection) Refuses(ctx context.Context, token string) bool {
+	// A connection of its own, since this one's client certificate would log in for it.
+	other, err := Dial(argocd.Cluster{Server: c.Server, Config: argocd.Config{
+		BearerToken: token, ProxyURL: c.proxy,
+		TLSClientConfig: argocd.TLSClientConfig{CAData: c.CA, ServerName: c.ServerName, Insecure: c.Insecure},
+	}})
+	if err != nil {
+		return false
+	}
+	defer other.Close()
+	code, _ := other.ask(ctx, http.MethodGet, "/api", nil, func(*json.Decoder) error { return nil })
+	return code == http.StatusUnauthorized
 }

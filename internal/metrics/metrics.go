@@ -10,6 +10,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/hub"
+	"kubeferry.dev/kubeferry/internal/importer"
 	"kubeferry.dev/kubeferry/internal/registrar"
 	"kubeferry.dev/kubeferry/internal/replicator"
 	"kubeferry.dev/kubeferry/internal/writer"
@@ -22,6 +23,8 @@ var (
 		"1 if the cluster accepted its credential at the last probe, else 0.", []string{"cluster", "secret"}, nil)
 	expiration = prometheus.NewDesc("kubeferry_credentials_expiration_timestamp_seconds",
 		"When a registered credential expires.", []string{"cluster", "secret"}, nil)
+	importExpiration = prometheus.NewDesc("kubeferry_import_expiration_timestamp_seconds",
+		"When the token of a ServiceAccountImport expires.", []string{"import"}, nil)
 	silence = prometheus.NewDesc("kubeferry_watch_silence_seconds",
 		"Time since a watch last heard from its server, which speaks at least once a minute.", []string{"cluster", "kind"}, nil)
 )
@@ -31,12 +34,13 @@ type Collector struct {
 	hub      *hub.Hub
 	clusters *registrar.Registrar
 	copies   *replicator.Replicator
+	tokens   *importer.Importer
 	writes   *prometheus.CounterVec
 }
 
 // New returns a Collector that has yet to be registered.
-func New(h *hub.Hub, clusters *registrar.Registrar, copies *replicator.Replicator) *Collector {
-	return &Collector{hub: h, clusters: clusters, copies: copies, writes: prometheus.NewCounterVec(
+func New(h *hub.Hub, clusters *registrar.Registrar, copies *replicator.Replicator, tokens *importer.Importer) *Collector {
+	return &Collector{hub: h, clusters: clusters, copies: copies, tokens: tokens, writes: prometheus.NewCounterVec(
 		prometheus.CounterOpts{Name: "kubeferry_writes_total", Help: "Writes to outputs."}, []string{"action", "kind"})}
 }
 
@@ -48,7 +52,7 @@ func (c *Collector) Observe(change writer.Change) {
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	c.writes.Describe(out)
-	for _, desc := range []*prometheus.Desc{registrations, reachable, expiration, silence} {
+	for _, desc := range []*prometheus.Desc{registrations, reachable, expiration, importExpiration, silence} {
 		out <- desc
 	}
 }
@@ -69,6 +73,9 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for secret, credential := range census.Expiring {
 		gauge(expiration, float64(credential.Expires.Unix()), credential.Cluster, secret.String())
+	}
+	for key, expires := range c.tokens.Expirations() {
+		gauge(importExpiration, float64(expires.Unix()), key.String())
 	}
 	for _, cluster := range c.hub.Fleet.All() {
 		if cluster.Probed {

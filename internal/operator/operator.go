@@ -27,6 +27,7 @@ import (
 	"kubeferry.dev/kubeferry/controllers"
 	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/hub"
+	"kubeferry.dev/kubeferry/internal/importer"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/metrics"
 	"kubeferry.dev/kubeferry/internal/mirror"
@@ -62,13 +63,15 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	set := controllers.NewSet(mgr, h)
 	clusters := registrar.New(h, func(key types.NamespacedName) { set.Wake(v1alpha1.KindSecretSynchronizer, key) })
 	copies := replicator.New(h, dialects, func(owner ownership.Owner) { set.Wake(owner.Kind, owner.Key()) })
-	if err := errors.Join(set.AddSecretSynchronizer(ctx, clusters, copies), set.AddReplication(ctx, copies)); meta.IsNoMatchError(err) {
+	tokens := importer.New(h, func(key types.NamespacedName) { set.Wake(v1alpha1.KindServiceAccountImport, key) })
+	err = errors.Join(set.AddSecretSynchronizer(ctx, clusters, copies), set.AddReplication(ctx, copies), set.AddServiceAccountImport(ctx, tokens))
+	if meta.IsNoMatchError(err) {
 		return fmt.Errorf("the CRDs are not installed; run kubectl apply -k config/crd: %w", err)
 	} else if err != nil {
 		return err
 	}
 
-	collector := metrics.New(h, clusters, copies)
+	collector := metrics.New(h, clusters, copies, tokens)
 	if err := ctrlmetrics.Registry.Register(collector); err != nil {
 		return err
 	}
@@ -86,7 +89,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 	err = errors.Join(
 		mgr.Add(standby(mirrors)),
-		mgr.Add(lead(ready, h.Fleet, clusters, copies, publish(h, opts))),
+		mgr.Add(lead(ready, h.Fleet, clusters, copies, tokens, publish(h, opts))),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
 			if !ready() {

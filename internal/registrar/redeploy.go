@@ -43,7 +43,7 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 		return work.Next{At: state.due}
 	}
 	cluster, probed := r.hub.Fleet.BySecret(key)
-	up := !probed || !r.hub.Fleet.Probes() || cluster.Probed && cluster.Err == nil
+	up := !probed || r.hub.Fleet.ProbeInterval() == 0 || cluster.Probed && cluster.Err == nil
 	if state.told && !up {
 		return work.Next{}
 	}

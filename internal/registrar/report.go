@@ -168,7 +168,7 @@ func (r *Registrar) Report(resource *v1alpha1.SecretSynchronizer) (Report, bool)
 	}
 
 	report := Report{Looked: s.Namespaces.String()}
-	if r.hub.Fleet.Probes() {
+	if r.hub.Fleet.ProbeInterval() > 0 {
 		recallHealth(entries, resource.Status.Clusters)
 	}
 	entries = append(entries, r.blindSpots(s)...)

@@ -56,3 +56,8 @@ func (id Identity) recreation(next Identity) string {
 	}
 	return ""
 }
+
+// SameCluster reports whether nothing shows that next is another cluster than id.
+func (id Identity) SameCluster(next Identity) bool {
+	return id.recreation(next) == ""
+}

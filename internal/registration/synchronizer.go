@@ -117,6 +117,8 @@ func (s *Synchronizer) Selects(secret *corev1.Secret, namespace *corev1.Namespac
 	switch {
 	case !s.Namespaces.MatchesName(secret.Namespace):
 		return notSelected{s, secret, "namespace"}
+	case secret.Labels[v1alpha1.LabelOutput] == v1alpha1.OutputToken:
+		return notSelected{s, secret, "import"}
 	case s.secrets != nil && !s.secrets.Matches(secret.Name, secret.Labels):
 		return notSelected{s, secret, "name"}
 	case len(spec.Types) > 0 && !slices.Contains(spec.Types, secret.Type):
@@ -147,6 +149,8 @@ func (e notSelected) Error() string {
 	switch e.part {
 	case "namespace":
 		return fmt.Sprintf("namespace %s is not among those it looks in (%s); add it to spec.source.namespaces", e.secret.Namespace, e.by.Namespaces)
+	case "import":
+		return "the Secret is that of a ServiceAccountImport, whose cluster is registered already"
 	case "type":
 		return fmt.Sprintf("the type %s is not in spec.source.types; add it", e.secret.Type)
 	}

@@ -110,7 +110,7 @@ func (g Grant) claim(ctx context.Context, c client.Client) error {
 func EnsureAccount(ctx context.Context, c client.Client, key types.NamespacedName) error {
 	err := c.Get(ctx, key, &corev1.ServiceAccount{})
 	if apierrors.IsNotFound(err) {
-		err = create(ctx, c, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: madeByKubeferry()}})
+		err = create(ctx, c, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: MadeByKubeferry()}})
 	}
 	if err != nil {
 		return fmt.Errorf("make ServiceAccount %s: %w", key, err)
@@ -157,7 +157,7 @@ func (g Grant) newBinding(namespace string) binding {
 		narrow := &rbacv1.RoleBinding{}
 		b = binding{narrow, &narrow.RoleRef, &narrow.Subjects}
 	}
-	labels := madeByKubeferry()
+	labels := MadeByKubeferry()
 	labels[v1alpha1.LabelAccount] = g.accountID()
 	b.SetNamespace(namespace)
 	b.SetName(g.bindingName())
@@ -181,6 +181,7 @@ func (g Grant) accountID() string {
 	return hex.EncodeToString(sum[:16])
 }
 
-func madeByKubeferry() map[string]string {
+// MadeByKubeferry returns the labels of what kubeferry makes beside an account.
+func MadeByKubeferry() map[string]string {
 	return map[string]string{"app.kubernetes.io/managed-by": "kubeferry"}
 }

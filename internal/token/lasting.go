@@ -54,7 +54,7 @@ func prepare(ctx context.Context, c client.Client, account *corev1.ServiceAccoun
 	case apierrors.IsNotFound(err):
 		return client.IgnoreAlreadyExists(c.Create(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: key.Namespace, Name: key.Name, Labels: madeByKubeferry(),
+				Namespace: key.Namespace, Name: key.Name, Labels: MadeByKubeferry(),
 				Annotations: map[string]string{corev1.ServiceAccountNameKey: account.Name},
 			},
 			Type: corev1.SecretTypeServiceAccountToken,
@@ -74,7 +74,7 @@ func prepare(ctx context.Context, c client.Client, account *corev1.ServiceAccoun
 // Discard deletes the Secret of a lasting token that the server no longer accepts, if kubeferry made it.
 func Discard(ctx context.Context, c client.Client, account types.NamespacedName) error {
 	var secret corev1.Secret
-	if err := c.Get(ctx, LastingSecret(account), &secret); err != nil || !labels.SelectorFromSet(madeByKubeferry()).Matches(labels.Set(secret.Labels)) {
+	if err := c.Get(ctx, LastingSecret(account), &secret); err != nil || !labels.SelectorFromSet(MadeByKubeferry()).Matches(labels.Set(secret.Labels)) {
 		return client.IgnoreNotFound(err)
 	}
 	return client.IgnoreNotFound(c.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID}))

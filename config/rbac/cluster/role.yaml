@@ -15,4 +15,5 @@ rules:
       - replicationconfigs.kubeferry.dev
       - replicationsourceconfigs.kubeferry.dev
       - replicationtargetconfigs.kubeferry.dev
+      - serviceaccountimports.kubeferry.dev
     verbs: [get]

@@ -9,6 +9,7 @@ rules:
       - replicationconfigs
       - replicationsourceconfigs
       - replicationtargetconfigs
+      - serviceaccountimports
     verbs: [get, list, watch]
   - apiGroups: [kubeferry.dev]
     resources:
@@ -16,11 +17,16 @@ rules:
       - replicationconfigs/status
       - replicationsourceconfigs/status
       - replicationtargetconfigs/status
+      - serviceaccountimports/status
     verbs: [update, patch]
   # Sources, cluster Secrets and their copies.
   - apiGroups: [""]
     resources: [secrets, configmaps, serviceaccounts]
     verbs: [get, list, watch, create, update, delete]
+  # Imports from in-cluster.
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
   # Writing these takes the component rbac-replication.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]

@@ -1,0 +1,46 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/importer"
+	"kubeferry.dev/kubeferry/internal/refusal"
+)
+
+// AddServiceAccountImport serves ServiceAccountImports.
+func (s *Set) AddServiceAccountImport(ctx context.Context, tokens *importer.Importer) error {
+	return add(ctx, s, v1alpha1.KindServiceAccountImport, &v1alpha1.ServiceAccountImport{}, imports{tokens})
+}
+
+type imports struct {
+	tokens *importer.Importer
+}
+
+func (k imports) declare(i *v1alpha1.ServiceAccountImport)  { k.tokens.Set(i) }
+func (k imports) withdraw(i *v1alpha1.ServiceAccountImport) { k.tokens.Remove(i) }
+
+func (k imports) report(i *v1alpha1.ServiceAccountImport) verdict {
+	report, known := k.tokens.Report(i)
+	if !known {
+		return verdict{unknown: true}
+	}
+	i.Status.Secrets, i.Status.ExpirationTime = nil, nil
+	if !report.Expires.IsZero() {
+		i.Status.Secrets = []v1alpha1.SecretName{{Name: v1alpha1.ImportSecretName(i.Name)}}
+		i.Status.ExpirationTime = &metav1.Time{Time: report.Expires}
+	}
+	switch {
+	case refusal.Is(report.Err, v1alpha1.ReasonPending):
+		return verdict{busy: true, reason: v1alpha1.ReasonPending, message: report.Err.Error()}
+	case report.Err != nil && i.Status.Secrets != nil:
+		return faulted(fmt.Errorf("%w; meanwhile the last token stays", report.Err))
+	case report.Err != nil:
+		return faulted(report.Err)
+	}
+	return verdict{ready: true, reason: v1alpha1.ReasonImported, message: fmt.Sprintf(
+		"Secret %s holds a token of ServiceAccount %s/%s of cluster %s", v1alpha1.ImportSecretName(i.Name), i.Spec.Namespace, i.Spec.Name, i.Spec.ClusterName)}
+}

@@ -1,0 +1,77 @@
+package replica_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/access"
+	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/replica"
+)
+
+// slot is the Secret team/db of the local cluster.
+var slot = replica.Slot{
+	Cluster:         replica.Cluster{Name: v1alpha1.InCluster, Hub: true},
+	Ref:             replica.RefTo(v1alpha1.LocalSource{Name: "db"}, "team"),
+	NamespaceObject: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}},
+}
+
+// feed returns that of a trusted rule which copies the Secret home/db to slot.
+func feed(name string, created int64, shape v1alpha1.Shape) *replica.Feed {
+	policy := access.Policy{Namespace: "home"}
+	rule := replica.ForConfig(&v1alpha1.ReplicationConfig{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "home", Name: name, CreationTimestamp: metav1.NewTime(time.Unix(created, 0))},
+		Spec: v1alpha1.ReplicationConfigSpec{
+			Source: v1alpha1.LocalSource{Name: "db"}, Targets: []v1alpha1.Target{{Namespace: "team", Shape: shape}},
+		},
+	}, policy)
+	return &replica.Feed{Rule: rule, Policy: policy, Ref: rule.Source, Object: &corev1.Secret{}}
+}
+
+func TestDecide(t *testing.T) {
+	old, a, b := feed("old", 1, v1alpha1.Shape{}), feed("a", 2, v1alpha1.Shape{}), feed("b", 2, v1alpha1.Shape{})
+	sourceless := feed("sourceless", 0, v1alpha1.Shape{})
+	sourceless.Object, sourceless.Err = nil, refusal.New(v1alpha1.ReasonSourceGone, "gone")
+	markOf := func(f *replica.Feed) *ownership.Mark {
+		return &ownership.Mark{Owner: f.Owner, Source: f.Ref.NamespacedName}
+	}
+
+	for name, tc := range map[string]struct {
+		feeds     []*replica.Feed
+		incumbent *ownership.Mark
+		winner    *replica.Feed
+	}{
+		"the incumbent wins":                         {[]*replica.Feed{old, b}, markOf(b), b},
+		"then the older":                             {[]*replica.Feed{a, old}, nil, old},
+		"then the first by name":                     {[]*replica.Feed{a, b}, markOf(old), a},
+		"a rule that cannot write blocks no other":   {[]*replica.Feed{sourceless, a}, nil, a},
+		"an incumbent that cannot write still keeps": {[]*replica.Feed{sourceless, a}, markOf(sourceless), sourceless},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for range 2 {
+				d := replica.Decide(slot, tc.feeds, tc.incumbent)
+				require.Len(t, d.Claims, 2)
+				assert.True(t, d.Held)
+				assert.Same(t, tc.winner, d.Claims[0].Feed)
+				require.Error(t, d.Claims[1].Err)
+				slices.Reverse(tc.feeds)
+			}
+		})
+	}
+
+	t.Run("a rule with nothing to write or keep does not hold the slot", func(t *testing.T) {
+		assert.False(t, replica.Decide(slot, []*replica.Feed{sourceless}, nil).Held)
+	})
+
+	t.Run("a rule for another name has no claim", func(t *testing.T) {
+		assert.Empty(t, replica.Decide(slot, []*replica.Feed{feed("a", 0, v1alpha1.Shape{Name: "other"})}, nil).Claims)
+	})
+}

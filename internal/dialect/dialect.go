@@ -71,11 +71,11 @@ func (s Set) has(key string) bool {
 	return slices.ContainsFunc(s, func(d dialect) bool { return strings.HasPrefix(key, d.prefix) })
 }
 
-// Same reports whether two objects read the same.
-func (s Set) Same(a, b metav1.Object) bool {
+// Same reports whether two objects read the same, whichever dialects are turned on.
+func Same(a, b metav1.Object) bool {
 	own := func(obj metav1.Object) map[string]string {
 		annotations := maps.Clone(obj.GetAnnotations())
-		maps.DeleteFunc(annotations, func(key, _ string) bool { return !s.has(key) })
+		maps.DeleteFunc(annotations, func(key, _ string) bool { return !All.has(key) })
 		return annotations
 	}
 	return a.GetUID() == b.GetUID() && isCopy(a) == isCopy(b) && maps.Equal(own(a), own(b))
@@ -114,6 +114,20 @@ func (s Set) Read(kind string, obj metav1.Object) Reading {
 	if isCopy(obj) || !s.Mentioned(obj) {
 		return Reading{}
 	}
+	r := s.read(kind, obj)
+	if r.pushes() {
+		// The copies do not record which dialect asked for them.
+		for _, d := range All {
+			if !s.has(d.prefix) && (Set{d}).read(kind, obj).pushes() {
+				r.dialect = d
+				r.doubt(r.warn("*", "asks for copies too, so none is pruned; remove it, or add %s to --annotations", d.name))
+			}
+		}
+	}
+	return r.finish()
+}
+
+func (s Set) read(kind string, obj metav1.Object) *reader {
 	r := &reader{obj: obj, ref: replica.Ref{Kind: kind, NamespacedName: types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}}
 	for _, d := range s {
 		r.dialect = d
@@ -126,7 +140,7 @@ func (s Set) Read(kind string, obj metav1.Object) Reading {
 			d.read(r)
 		}
 	}
-	return r.finish()
+	return r
 }
 
 // reader gathers what the dialects find on one object.
@@ -169,6 +183,10 @@ func (r *reader) push(target replica.Target, namespaces *matcher) {
 	r.targets, r.doubts = append(r.targets, target), append(r.doubts, namespaces.doubt)
 }
 
+func (r *reader) pushes() bool {
+	return len(r.targets)+len(r.doubts) > 0
+}
+
 func (r *reader) grant(namespaces *matcher) {
 	r.reading.Grants = append(r.reading.Grants, access.Grant{Covers: namespaces.covers})
 }
@@ -200,7 +218,7 @@ func (r *reader) pull(key string) {
 
 func (r *reader) finish() Reading {
 	push, pull := Owners(r.ref)
-	if len(r.targets)+len(r.doubts) > 0 {
+	if r.pushes() {
 		rule := r.newRule(push)
 		rule.Source, rule.Targets, rule.Doubts = r.ref, r.targets, r.doubts
 		r.reading.Push = rule

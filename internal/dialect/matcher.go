@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"sync"
@@ -107,12 +108,13 @@ func (r *reader) patterns(m *matcher, key string, dotNet bool) {
 // addPattern takes an entry for what the older tool took it for, and warns if that cannot be what was meant.
 func (r *reader) addPattern(m *matcher, key, entry string, bare *regexp.Regexp) {
 	prefix, literal := bare.LiteralPrefix()
+	tree, err := syntax.Parse(entry, syntax.Perl)
 	_, glob := selector.Compile(entry)
 	switch {
 	case literal && len(validation.IsDNS1123Label(prefix)) == 0:
 		m.names = append(m.names, prefix)
 		return
-	case literal, strings.Trim(prefix, "abcdefghijklmnopqrstuvwxyz0123456789-") != "":
+	case literal, err == nil && !spellable(tree):
 		m.fault = r.warn(key, "has %q, which can never match the name of a namespace; separate entries with commas, and use lower case", entry)
 		return
 	case glob != nil:
@@ -120,6 +122,25 @@ func (r *reader) addPattern(m *matcher, key, entry string, bare *regexp.Regexp) 
 	}
 	if whole, err := regexp.Compile(`^(?:` + entry + `)$`); err == nil {
 		m.patterns = append(m.patterns, whole)
+	}
+}
+
+// spellable reports whether a pattern can match something that has only the characters of a namespace's name.
+func spellable(pattern *syntax.Regexp) bool {
+	const alphabet = "abcdefghijklmnopqrstuvwxyz0123456789-"
+	switch pattern.Op {
+	case syntax.OpLiteral:
+		text := string(pattern.Rune)
+		if pattern.Flags&syntax.FoldCase != 0 {
+			text = strings.ToLower(text)
+		}
+		return strings.Trim(text, alphabet) == ""
+	case syntax.OpAlternate:
+		return slices.ContainsFunc(pattern.Sub, spellable)
+	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
+		return !slices.ContainsFunc(pattern.Sub, func(part *syntax.Regexp) bool { return !spellable(part) })
+	default:
+		return true
 	}
 }
 

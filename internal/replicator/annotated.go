@@ -26,7 +26,7 @@ func (r *Replicator) reading(ref replica.Ref, obj client.Object) dialect.Reading
 		delete(r.readings, ref)
 		return dialect.Reading{}
 	}
-	if last, ok := r.readings[ref]; ok && r.dialects.Same(last.obj, obj) {
+	if last, ok := r.readings[ref]; ok && dialect.Same(last.obj, obj) {
 		return last.Reading
 	}
 	reading := r.dialects.Read(ref.Kind, obj)

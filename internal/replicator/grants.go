@@ -6,8 +6,11 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/access"
+	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/replica"
 )
 
@@ -40,12 +43,26 @@ func (r *Replicator) regrant(source replica.Ref) {
 	}
 }
 
-// mayRead judges a rule's read of a source by the grants as they stand.
-func (r *Replicator) mayRead(owner ownership.Owner, source replica.Ref, needsGrant bool) (access.Keys, error) {
-	read := access.Read{
+func (r *Replicator) readBy(owner ownership.Owner, source replica.Ref, needsGrant bool) access.Read {
+	return access.Read{
 		By: owner.Namespace, ByObject: r.hub.Namespace(owner.Namespace),
 		Kind: source.Kind, Namespace: source.Namespace, Name: source.Name, NeedsGrant: needsGrant,
 	}
+}
+
+// grantedInAnyDialect reports whether a source's annotations still allow a read. Turning their dialect off withdraws nothing.
+func (r *Replicator) grantedInAnyDialect(owner ownership.Owner, source replica.Ref) bool {
+	obj := r.source(source)
+	if obj == nil {
+		return false
+	}
+	_, err := r.hub.Policy.MayRead(r.readBy(owner, source, true), dialect.All.Read(source.Kind, obj).Grants)
+	return !refusal.Is(err, v1alpha1.ReasonNotAllowed)
+}
+
+// mayRead judges a rule's read of a source by the grants as they stand.
+func (r *Replicator) mayRead(owner ownership.Owner, source replica.Ref, needsGrant bool) (access.Keys, error) {
+	read := r.readBy(owner, source, needsGrant)
 	if keys, err := r.hub.Policy.MayRead(read, nil); err == nil {
 		return keys, nil
 	}

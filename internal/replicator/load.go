@@ -153,7 +153,7 @@ func (r *Replicator) feed(ctx context.Context, rule *replica.Rule, ref replica.R
 		feed.Err = fmt.Errorf("cannot read %s: %w", ref, err)
 	case whole == nil:
 		feed.Err = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or correct the rule's source", ref)
-	case source != whole && len(r.dialects) > 0 && !r.dialects.Same(source, whole):
+	case source != whole && len(r.dialects) > 0 && !dialect.Same(source, whole):
 		feed.Err = refusal.New(v1alpha1.ReasonPending, "the annotations of %s have just changed", ref)
 	default:
 		feed.Object, feed.Ancestors = whole, r.ancestors(ref.Kind, whole)

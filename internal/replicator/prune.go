@@ -3,6 +3,7 @@ package replicator
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -60,7 +61,7 @@ func (v *visit) frozen() bool {
 // prune deals with a copy that nothing claims.
 func (v *visit) prune(ctx context.Context) error {
 	switch {
-	case v.mark == nil, v.keptUnderAnotherName(nil) != "":
+	case v.mark == nil, v.watchedByItsWriter(), v.keptUnderAnotherName(nil) != "":
 		return nil
 	case v.frozen() && v.rule != nil && v.rule.Deletion.Retain:
 		// The one thing that a suspended or invalid rule may still write: that the copy is to outlive it.
@@ -148,6 +149,9 @@ func (v *visit) revoked() bool {
 	if !refusal.Is(err, v1alpha1.ReasonNotAllowed) {
 		return !keys.Allow(mark.Reads...)
 	}
+	if v.grantedInAnyDialect(mark.Owner, source) {
+		return false
+	}
 	// A grant in annotations goes with its object, which may only be being made again.
 	if len(v.dialects) > 0 && v.source(source) == nil {
 		if v.mark.DeleteAfter.IsZero() || v.mark.DeleteAfter.After(v.hub.Clock.Now()) {
@@ -171,6 +175,14 @@ func (v *visit) revoke(ctx context.Context) error {
 		v.tell(v.rule, v1alpha1.ReasonDeleted, true, fmt.Sprintf("what was copied to %s in cluster %s is removed, since it is no longer allowed", v.slot.Ref, v.name))
 	}
 	return nil
+}
+
+// watchedByItsWriter reports whether the copy was written under another name of this cluster, whose lane is there to prune it.
+func (v *visit) watchedByItsWriter() bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	m, via := v.members[v.name], v.lanes[v.mark.Cluster()]
+	return m != nil && via != nil && via.shelves[v.slot.Kind] != nil && slices.Contains(v.aliasesOf(m), via.name)
 }
 
 // keptUnderAnotherName returns another name of this cluster under which the copy is wanted: by owner, or by any rule if that is nil.

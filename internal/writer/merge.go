@@ -122,10 +122,11 @@ func mergeSecret(obj, want *corev1.Secret, before []string) (difference, bool) {
 	return diff, changed
 }
 
-// mergeImmutable sets the immutable flag if it is wanted. It never clears it, since that takes a new object.
+// mergeImmutable sets the immutable flag if it is wanted. Clearing it takes a new object, so that waits for new data.
 func mergeImmutable(flag **bool, want *bool, dataChanged bool) difference {
 	switch {
 	case ptr.Deref(*flag, false) && dataChanged:
+		*flag = want
 		return incompatible
 	case ptr.Deref(want, false) && !ptr.Deref(*flag, false):
 		*flag = new(true)

@@ -49,8 +49,9 @@ func TestCopiesEqualTheModel(t *testing.T) {
 	for seed := first; seed < first+5; seed++ {
 		run(t, fmt.Sprintf("after the edits of seed %d", seed), func(t *testing.T, s *scene) {
 			m := newCopyModel(s)
-			for _, edit := range copyEdits.Example(seed) {
-				t.Logf("%+v", edit)
+			edits := copyEdits.Example(seed)
+			t.Logf("%v", edits)
+			for _, edit := range edits {
 				if m.apply(edit); edit.settle {
 					m.verify()
 				}
@@ -82,7 +83,10 @@ func newCopyModel(s *scene) *copyModel {
 	s.create(m.foreign)
 	m.addNamespace("gold")
 	m.addNamespace("silver")
-	m.sources["a"] = s.copySource("a")
+	for i, name := range []string{"a", "b"} {
+		m.sources[name] = s.copySource(name)
+		m.apply(copyEdit{kind: "write rule", rule: i, source: name, tier: "gold"})
+	}
 	return m
 }
 

@@ -198,6 +198,22 @@ func dialectTakeOver(run dialectRun) {
 		})
 	}
 
+	run("mittwald's copy is not adopted while two sources ask for it", func(_ *testing.T, s dialectScene) {
+		first := s.remoteSource(s.home, nil)
+		second, ambiguous := newSecret(s.namespace("trusted"), first.Name, nil), newSecret(s.a, first.Name, nil)
+		s.create(second, ambiguous)
+		for _, source := range []*corev1.Secret{first, second} {
+			s.annotate(source, dialectPush("mittwald", s.a))
+			s.awaitEvent(source, v1alpha1.ReasonConflict)
+		}
+		s.annotate(ambiguous, dialectOldCopy("mittwald", first, s.a).Annotations)
+		s.catchUp()
+		s.assertUntouched(ambiguous)
+
+		s.annotate(second, nil)
+		s.awaitCopies(first, s.a)
+	})
+
 	for _, tool := range []string{"mittwald", "kubed"} {
 		run("a source with "+tool+"'s markers is not taken for a copy", func(_ *testing.T, s dialectScene) {
 			source := s.remoteSource(s.home, nil)

@@ -4,36 +4,48 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/internal/explain"
+	"kubeferry.dev/kubeferry/internal/kube"
 )
 
 func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain [NAMESPACE/]NAME",
-		Short: "Say why a Secret is, or is not, registered or copied",
-		Long: `Say why a Secret is, or is not, registered or copied, for each SecretSynchronizer.
+		Short: "Say why an object is, or is not, registered or copied",
+		Long: `Say why an object is, or is not, registered or copied, for each rule.
 
-Of a cluster Secret or a copy it says where that comes from, and who owns it.
+Of a cluster Secret, a copy or a placeholder it says where that comes from.
+Of a copy that is wanted and missing, it says why.
 The exit code is 0 whenever there is an answer. No secret value is shown.`,
 		Example: `  kubeferry explain default/kubeconfig-demo
-  kubeferry explain -n argocd cluster-demo -o json`,
+  kubeferry explain -n argocd cluster-demo -o json
+  kubeferry explain --kind ConfigMap team-a/ca-bundle`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return fmt.Errorf("name one Secret, as in: %s default/kubeconfig-demo", cmd.CommandPath())
+				return fmt.Errorf("name one object, as in: %s default/kubeconfig-demo", cmd.CommandPath())
 			}
 			return nil
 		},
 	}
 	flags, output := bindHubFlags(cmd), bindOutputFlag(cmd, "json", "yaml")
+	kindFlag := cmd.Flags().String("kind", kube.Secret.Kind, "the object's kind: "+strings.Join(replicableKinds(), ", "))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		key, err := parseSecretKey(args[0], *flags.Namespace)
+		kind, err := parseKind(*kindFlag)
+		if err != nil {
+			return err
+		}
+		key, err := parseKey(kind, args[0], *flags.Namespace)
 		if err != nil {
 			return err
 		}
@@ -42,7 +54,7 @@ The exit code is 0 whenever there is an answer. No secret value is shown.`,
 			return err
 		}
 		key.Namespace = cmp.Or(key.Namespace, hub.UserNamespace)
-		explanation, err := hub.Explain(cmd.Context(), key)
+		explanation, err := hub.Explain(cmd.Context(), kind, key)
 		if err != nil {
 			return err
 		}
@@ -51,8 +63,20 @@ The exit code is 0 whenever there is an answer. No secret value is shown.`,
 	return cmd
 }
 
-// parseSecretKey leaves the namespace empty if neither the argument nor -n has one.
-func parseSecretKey(arg, flagNamespace string) (types.NamespacedName, error) {
+func replicableKinds() []string { return slices.Sorted(maps.Keys(kube.Replicable)) }
+
+// parseKind takes a kind in any case, and in the plural, as kubectl does.
+func parseKind(text string) (string, error) {
+	for _, kind := range replicableKinds() {
+		if strings.EqualFold(text, kind) || strings.EqualFold(text, kind+"s") {
+			return kind, nil
+		}
+	}
+	return "", fmt.Errorf("--kind is %q; use one of %s", text, strings.Join(replicableKinds(), ", "))
+}
+
+// parseKey leaves the namespace empty if neither the argument nor -n has one.
+func parseKey(kind, arg, flagNamespace string) (types.NamespacedName, error) {
 	key := types.NamespacedName{Namespace: flagNamespace, Name: arg}
 	if namespace, name, qualified := strings.Cut(arg, "/"); qualified {
 		if err := checkNamespace(namespace); err != nil {
@@ -63,8 +87,12 @@ func parseSecretKey(arg, flagNamespace string) (types.NamespacedName, error) {
 		}
 		key = types.NamespacedName{Namespace: namespace, Name: name}
 	}
-	if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
-		return key, fmt.Errorf("%q is not the name of a Secret; write NAMESPACE/NAME", key.Name)
+	check := validation.IsDNS1123Subdomain
+	if kube.Replicable[kind].Group == rbacv1.GroupName {
+		check = content.IsPathSegmentName
+	}
+	if key.Name == "" || len(check(key.Name)) > 0 {
+		return key, fmt.Errorf("%q is not the name of a %s; write NAMESPACE/NAME", key.Name, kind)
 	}
 	return key, nil
 }

@@ -10,8 +10,8 @@ import (
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the registered clusters, their copies, and what is amiss",
-		Long: `Show the registered clusters, their copies, and what is amiss.
+		Short: "Show the rules, the registered clusters, the copies, and what is amiss",
+		Long: `Show the rules, the registered clusters, the copies, and what is amiss.
 
 It covers the rules in every namespace that you may list or, with -n, in one,
 and their outputs wherever those are. No secret value is shown.`,
@@ -39,7 +39,7 @@ and their outputs wherever those are. No secret value is shown.`,
 		}
 		return output.print(cmd, status, status.Caveats, func(out io.Writer) error {
 			if len(status.Rules)+len(status.Clusters)+len(status.Copies) == 0 {
-				cmd.PrintErrln("No SecretSynchronizers found.")
+				cmd.PrintErrln("No rules found.")
 			}
 			return printStatus(out, status, statusStyle{wide: output.format == "wide", noHeaders: *noHeaders, now: time.Now()})
 		})

@@ -4,151 +4,118 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/dialect"
+	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/replica"
 )
 
-// aboutCopies says what becomes of each copy that spec.replicateTo asks for of one cluster Secret.
-// known are namespaces to judge even if the user may not list them.
-func (q *inquiry) aboutCopies(ctx context.Context, s synchronizer, source *corev1.Secret, known ...string) (answers []Answer, _ error) {
-	if s.Fault != nil || len(s.Resource.Spec.ReplicateTo) == 0 {
-		return nil, nil
-	}
-	feed := &replica.Feed{
-		Rule: replica.ForSynchronizer(s.Synchronizer), Object: source,
-		Ref: replica.Ref{Kind: kube.Secret.Kind, NamespacedName: client.ObjectKeyFromObject(source)},
-	}
-	if feed.Fault != nil {
-		return []Answer{{Rule: s.ref(), Verdict: verdictOf(feed.Fault)}}, nil
-	}
-	namespaces, err := q.namespacesFor(ctx, feed.Rule, known)
-	if err != nil {
-		return nil, err
-	}
-	names := sets.New[string]()
-	for _, target := range feed.Targets {
-		names.Insert(target.NameFor(feed.Ref))
-	}
-	for _, name := range sets.List(names) {
-		local, err := q.aboutLocalCopies(ctx, s, feed, name, namespaces)
+// aboutReaders returns what each rule of replication makes of an object as its source.
+func (q *inquiry) aboutReaders(ctx context.Context, source replica.Ref) (answers []Answer, _ error) {
+	for _, c := range q.book.sorted() {
+		// aboutAnnotations tells of the object's own dialects.
+		if carrier, _ := dialect.Carrier(c.Owner); c.Source != source || carrier == source && refusal.Is(c.Fault, ReasonDialectOff) {
+			continue
+		}
+		copies, err := q.aboutCopies(ctx, c, source)
 		if err != nil {
 			return nil, err
 		}
-		answers = append(answers, local...)
+		if len(copies) == 0 && len(c.warnings) == 0 {
+			copies = append(copies, c.nowhere(q.namespaces != nil))
+		}
+		answers = append(answers, copies...)
 	}
-	// The user's rights end at the hub, so only the operator can tell of other clusters.
-	for _, target := range s.targets() {
-		if s.current() && target.Cluster != v1alpha1.InCluster && (target.Name == "" || names.Has(target.Name)) {
-			answers = append(answers, s.fromTarget(target))
+	for _, g := range q.book.granters {
+		if len(g.BySource[source]) > 0 {
+			answers = append(answers, Answer{Rule: new(ruleRef(g.Owner)), Verdict: g.verdict()})
 		}
 	}
 	return answers, nil
 }
 
-// namespacesFor returns the namespaces that a rule could want a copy in.
-func (q *inquiry) namespacesFor(ctx context.Context, rule *replica.Rule, known []string) ([]string, error) {
-	if err := q.listNamespaces(ctx); err != nil {
-		return nil, err
+// nowhere is the answer of a rule for which no place was found. certain says that all namespaces were tried.
+func (c *copier) nowhere(certain bool) Answer {
+	if !certain {
+		return Answer{Rule: c.ref(), Verdict: Verdict{ReasonUnknown, "you may not list the namespaces that it picks from; ask for that right"}}
 	}
-	namespaces := sets.KeySet(q.namespaces).Insert(known...)
-	for _, target := range rule.Targets {
-		names, complete := target.Namespaces.Names()
-		namespaces.Insert(names...)
-		if !complete && q.namespaces == nil {
-			q.miss("you may not list namespaces, so the copies that %s places by pattern or label are missing", rule.Owner)
-		}
-	}
-	return sets.List(namespaces), nil
+	return Answer{Rule: c.ref(), Verdict: Verdict{ReasonNotSelected, "no namespace of any cluster matches its targets; widen them, or label a namespace"}}
 }
 
-func (q *inquiry) aboutLocalCopies(ctx context.Context, s synchronizer, feed *replica.Feed, name string, namespaces []string) (answers []Answer, _ error) {
-	found, read, err := secrets(client.MatchingFields{"metadata.name": name}).list(ctx, q.view, everywhere(namespaces...))
+func (g granter) verdict() Verdict {
+	if g.Fault != nil {
+		return verdictOf(g.Fault)
+	}
+	var patterns []string
+	for _, allowed := range g.config.Spec.AllowedNamespaces {
+		patterns = append(patterns, string(allowed.Name))
+	}
+	if len(patterns) == 0 {
+		return Verdict{v1alpha1.ReasonNotAllowed, "it lets no namespace pull; list some in spec.allowedNamespaces"}
+	}
+	return Verdict{v1alpha1.ReasonGranted, "these namespaces may pull it: " + strings.Join(patterns, ", ")}
+}
+
+// aboutCopies says what becomes of each copy that one rule asks for of one source.
+func (q *inquiry) aboutCopies(ctx context.Context, c *copier, source replica.Ref) (answers []Answer, _ error) {
+	if c.Fault != nil {
+		return []Answer{{Rule: c.ref(), Verdict: verdictOf(c.Fault)}}, nil
+	}
+	namespaces, err := q.namespacesFor(ctx, c, source)
 	if err != nil {
 		return nil, err
 	}
-	existing := map[string]*corev1.Secret{}
-	for _, secret := range found {
-		existing[secret.Namespace] = secret
+	feed, names := q.feed(ctx, c, source), c.namesFor(source)
+	judged := sets.New[Place]()
+	for _, name := range names {
+		for _, namespace := range namespaces {
+			slot := q.slot(ctx, replica.Ref{Kind: source.Kind, NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}})
+			if _, wanted := feed.Claim(slot); wanted {
+				answers = append(answers, q.judge(ctx, feed, slot))
+				judged.Insert(localPlace(slot.Ref))
+			}
+		}
 	}
-	for _, namespace := range namespaces {
-		slot := replica.Slot{
-			Cluster: replica.Cluster{Name: v1alpha1.InCluster, Hub: true},
-			Ref:     replica.Ref{Kind: feed.Ref.Kind, NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}},
+	if !c.current() {
+		remote, err := q.aboutRemote(ctx, c, feed)
+		return append(answers, remote...), err
+	}
+	// The user's rights end at the hub, so only the operator can tell of other clusters.
+	for _, target := range c.reported {
+		unseen := target.Cluster != v1alpha1.InCluster || target.Namespace == "" || q.namespaces == nil
+		if unseen && !judged.Has(placeOf(target)) && (target.Name == "" || slices.Contains(names, target.Name)) {
+			answers = append(answers, c.fromTarget(target))
 		}
-		slot.NamespaceObject, slot.NamespaceErr = q.namespace(ctx, namespace)
-		claim, wanted := feed.Claim(slot)
-		if !wanted {
-			continue
-		}
-		place := localSecret(slot.NamespacedName)
-		a := Answer{Rule: s.ref(), Copy: &place, Verdict: q.judgeCopy(s, claim, slot, existing[namespace], read.has(namespace))}
-		i := slices.IndexFunc(s.targets(), func(t v1alpha1.TargetStatus) bool { return placeOf(t) == place })
-		// The status knows of failed writes, and of what the user cannot see. Its word that all is well may be old.
-		if i >= 0 && s.current() && (a.Reason == ReasonUnknown || a.Reason == ReasonNotYetSeen && s.targets()[i].Phase != v1alpha1.ReasonReplicated) {
-			a = s.fromTarget(s.targets()[i])
-		}
-		answers = append(answers, a)
+	}
+	if c.overflow() != none && slices.ContainsFunc(c.Targets, func(t replica.Target) bool { return !t.Local() }) {
+		q.miss("the status of %s is capped at %d copies, so some in other clusters may be missing", c.Owner, v1alpha1.MaxStatusEntries)
 	}
 	return answers, nil
 }
 
-// judgeCopy holds a claim against what is in its slot. existing is nil if that is empty, or not visible.
-func (q *inquiry) judgeCopy(s synchronizer, claim replica.Claim, slot replica.Slot, existing *corev1.Secret, visible bool) Verdict {
-	if claim.Err != nil {
-		return verdictOf(claim.Err)
+// namespacesFor returns the namespaces of the hub that a rule could want a copy in.
+func (q *inquiry) namespacesFor(ctx context.Context, c *copier, source replica.Ref) ([]string, error) {
+	if err := q.listNamespaces(ctx); err != nil {
+		return nil, err
 	}
-	obj, err := claim.Copy(slot)
-	switch {
-	case err != nil:
-		return verdictOf(err)
-	case !q.settings.WatchesSecrets(slot.Namespace):
-		return verdictOf(notWatched(slot.Namespace))
-	case !visible:
-		return Verdict{ReasonUnknown, fmt.Sprintf("you may not list the Secrets in %s, where a copy is wanted; ask for that right", slot.Namespace)}
-	case existing == nil:
-		return s.unseen(s.copyOverflow(), fmt.Sprintf("%s is due to be copied to %s", claim.Feed.Ref, slot.NamespacedName))
-	}
-
-	mark, marked := ownership.Read(existing)
-	_, ours := q.installationOf(existing).Owns(existing, v1alpha1.OutputCopy)
-	want, _ := obj.Object.(*corev1.Secret)
-	switch {
-	case !marked:
-		return Verdict{v1alpha1.ReasonConflict, fmt.Sprintf("%s exists and is not kubeferry's; delete it, or give the copy another name", slot.Ref)}
-	case !ours || mark.Owner != s.Owner || mark.Source != claim.Feed.Ref.NamespacedName:
-		return Verdict{v1alpha1.ReasonConflict, fmt.Sprintf("%s is made from %s by %s; change one of the rules", slot.Ref, mark.Source, mark.Owner)}
-	case !holds(existing, want):
-		return s.unseen(s.copyOverflow(), fmt.Sprintf("the copy %s is due to be updated", slot.NamespacedName))
-	}
-	return replicated(localSecret(slot.NamespacedName))
-}
-
-// reportedAt returns what the statuses say of copies in one place.
-func (q *inquiry) reportedAt(place Place) (answers []Answer) {
-	for _, s := range q.rules.all {
-		for _, target := range s.targets() {
-			if s.current() && placeOf(target) == place {
-				answers = append(answers, s.fromTarget(target))
-			}
+	namespaces := sets.New[string]()
+	for _, target := range c.Targets {
+		names, complete := target.NamespacesIn(hubCluster, source).Names()
+		namespaces.Insert(names...)
+		switch {
+		case complete:
+		case q.namespaces == nil:
+			q.miss("you may not list namespaces, so the copies that %s places by pattern or label may be missing", c.Owner)
+		default:
+			namespaces = namespaces.Union(sets.KeySet(q.namespaces))
 		}
 	}
-	return answers
-}
-
-func (s synchronizer) fromTarget(target v1alpha1.TargetStatus) Answer {
-	a := Answer{Rule: s.ref(), Copy: new(placeOf(target)), Verdict: Verdict{target.Phase, target.Message}}
-	if target.Phase == v1alpha1.ReasonReplicated {
-		a.Verdict = replicated(*a.Copy)
-	}
-	return a
+	return sets.List(namespaces), nil
 }
 
 func replicated(place Place) Verdict {

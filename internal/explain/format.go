@@ -10,6 +10,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/replica"
 )
 
 // APIVersion names the format of `-o json`, which the types in this file define.
@@ -25,6 +26,9 @@ const (
 	ReasonNotSelected    v1alpha1.Reason = "NotSelected"
 	ReasonWrongKey       v1alpha1.Reason = "WrongKey"
 	ReasonNotKubeconfig  v1alpha1.Reason = "NotKubeconfig"
+	ReasonNoRule         v1alpha1.Reason = "NoRule"
+	// ReasonDialectOff is for annotations that --annotations does not turn on.
+	ReasonDialectOff v1alpha1.Reason = "DialectOff"
 	// ReasonNotYetSeen means that nothing stands in the way, and the operator has not acted yet.
 	ReasonNotYetSeen v1alpha1.Reason = "NotYetSeen"
 	// ReasonUnknown means that what could be read does not tell.
@@ -54,7 +58,7 @@ type Explanation struct {
 	Caveats         `json:",inline"`
 
 	Object Ref `json:"object"`
-	// Origin is set if the object is a cluster Secret or a copy.
+	// Origin is set if the object is a cluster Secret, a copy or a placeholder.
 	Origin *Origin `json:"origin,omitempty"`
 	// Answers has the rules that take the object before those that pass over it.
 	Answers []Answer `json:"answers"`
@@ -73,7 +77,7 @@ type Verdict struct {
 	Message string          `json:"message,omitempty"`
 }
 
-// Rule is a resource of any of kubeferry's kinds, and its Ready condition.
+// Rule is a resource of any of kubeferry's kinds and its Ready condition, or an annotated object and what stands in for that.
 type Rule struct {
 	Ref     `json:",inline"`
 	Ready   bool `json:"ready"`
@@ -103,7 +107,7 @@ type Registration struct {
 type Copy struct {
 	Place `json:",inline"`
 	Rule  Ref `json:"rule"`
-	// Source is set if the user may list the copy.
+	// Source is unset for the copy of a cluster Secret that the user cannot see.
 	Source       *Ref         `json:"source,omitempty"`
 	ReplicatedAt *metav1.Time `json:"replicatedAt,omitempty"`
 	Verdict      `json:",inline"`
@@ -117,7 +121,7 @@ type Place struct {
 
 // Origin says where an output comes from. Only Output and Message are set for a cluster Secret that kubeferry did not make.
 type Origin struct {
-	// Output is "cluster" or "copy".
+	// Output is "cluster", "copy" or "placeholder".
 	Output       string `json:"output"`
 	Installation string `json:"installation,omitempty"`
 	Rule         *Ref   `json:"rule,omitempty"`
@@ -132,6 +136,9 @@ type Answer struct {
 	Verdict `json:",inline"`
 	Cluster *Registration `json:"cluster,omitempty"`
 	Copy    *Place        `json:"copy,omitempty"`
+
+	// excused answers do not count against their rule.
+	excused bool
 }
 
 // Path returns namespace/name, without the part that is empty.
@@ -153,8 +160,12 @@ func secretRef(key types.NamespacedName) Ref {
 	return Ref{Kind: kube.Secret.Kind, Namespace: key.Namespace, Name: key.Name}
 }
 
-func localSecret(key types.NamespacedName) Place {
-	return Place{Cluster: v1alpha1.InCluster, Ref: secretRef(key)}
+func objectRef(ref replica.Ref) Ref {
+	return Ref{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}
+}
+
+func localPlace(ref replica.Ref) Place {
+	return Place{Cluster: v1alpha1.InCluster, Ref: objectRef(ref)}
 }
 
 func placeOf(target v1alpha1.TargetStatus) Place {

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -161,25 +160,14 @@ func (q *inquiry) judgeUnwritten(ctx context.Context, s synchronizer, c *registr
 	return s.unseen(s.clusterOverflow(), "it is due to be registered as cluster "+c.Cluster.Name)
 }
 
-// unseen is the verdict on a write that is due, and of which the status says nothing.
 func (s synchronizer) unseen(rest overflow, due string) Verdict {
-	if s.current() && rest == troubled {
-		return Verdict{ReasonUnknown, due + ", and the status is too full of problems to say whether that has failed; see the Events of " + s.Owner.String()}
-	}
-	return Verdict{ReasonNotYetSeen, due + ", but the operator has not looked yet; " + checkOperator}
+	return unseen(s.Owner, s.current() && rest == troubled, due)
 }
 
-// holds reports whether a Secret has the data and labels that are wanted. Others may have added more.
-func holds(have, want *corev1.Secret) bool {
-	for key, value := range want.Data {
-		if !bytes.Equal(have.Data[key], value) {
-			return false
-		}
+// unseen is the verdict on a write that is due, and of which the owner's status says nothing. full says that it has no room to.
+func unseen(owner ownership.Owner, full bool, due string) Verdict {
+	if full {
+		return Verdict{ReasonUnknown, due + ", and the status is too full of problems to say whether that has failed; see the Events of " + owner.String()}
 	}
-	for key, value := range want.Labels {
-		if have.Labels[key] != value {
-			return false
-		}
-	}
-	return true
+	return Verdict{ReasonNotYetSeen, due + ", but the operator has not looked yet; " + checkOperator}
 }

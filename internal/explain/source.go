@@ -23,7 +23,7 @@ func (q *inquiry) aboutSource(ctx context.Context, s synchronizer, secret *corev
 		return nil, err
 	}
 	for _, output := range q.outputs.of(s.Owner, client.ObjectKeyFromObject(secret)) {
-		copies, err := q.aboutCopies(ctx, s, output.Secret)
+		copies, err := q.aboutReplicateTo(ctx, s, output.Secret)
 		if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/access"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
@@ -50,13 +51,18 @@ func (v *view) listSynchronizers(ctx context.Context, where scope) (synchronizer
 	return found, nil
 }
 
-func (v *view) compile(resource *v1alpha1.SecretSynchronizer) synchronizer {
+// policyFor returns the trust to compile a resource by. ready is its current condition, if any.
+func (v *view) policyFor(namespace string, ready *metav1.Condition) access.Policy {
 	policy := v.settings.Policy()
-	if ready := readyOf(resource, resource.Observed()); v.settings.Installation == "" && ready != nil && ready.Reason != string(v1alpha1.ReasonNotAllowed) {
-		// The flags are not known, but the operator has shown that it trusts this namespace.
-		policy.Trusted = policy.Trusted.Or(resource.Namespace)
+	if v.settings.Installation == "" && ready != nil && ready.Reason != string(v1alpha1.ReasonNotAllowed) {
+		// The flags are not known, but the operator has shown that it accepts the spec.
+		policy.Trusted = policy.Trusted.Or(namespace)
 	}
-	s := registration.Compile(resource, policy)
+	return policy
+}
+
+func (v *view) compile(resource *v1alpha1.SecretSynchronizer) synchronizer {
+	s := registration.Compile(resource, v.policyFor(resource.Namespace, readyOf(resource, resource.Observed())))
 	switch {
 	case !v.settings.Watches(resource.Namespace):
 		s.Fault = notWatched(resource.Namespace)
@@ -150,10 +156,6 @@ func (s synchronizer) clusterOverflow() overflow {
 	return overflowOf(s.Resource.Status.Clusters, func(e v1alpha1.ClusterStatus) bool {
 		return e.Reason == v1alpha1.ReasonRegistered && e.Message == ""
 	})
-}
-
-func (s synchronizer) copyOverflow() overflow {
-	return overflowOf(s.targets(), func(t v1alpha1.TargetStatus) bool { return t.Phase == v1alpha1.ReasonReplicated })
 }
 
 func verdictOf(err error) Verdict {

@@ -114,9 +114,10 @@ func TestCLIExplain(t *testing.T) {
 
 	run(t, "bad input gets a clear error", func(t *testing.T, s *scene) {
 		user := s.admin()
-		assert.Contains(t, user.fails("explain"), "name one Secret")
+		assert.Contains(t, user.fails("explain"), "name one object")
 		assert.Contains(t, user.fails("explain", "a/b/c"), "NAMESPACE/NAME")
 		assert.Contains(t, user.fails("explain", "a/b", "-n", "c"), "drop one")
+		assert.Contains(t, user.fails("explain", "a/b", "--kind", "Pod"), "ConfigMap, Role")
 		assert.Contains(t, user.fails("explain", "a/b", "-o", "xml"), "json, yaml")
 		assert.Contains(t, user.fails("explain", "a/b", "--context", "other"), `"other"`)
 	})
@@ -135,7 +136,7 @@ func TestCLIExplainWhileInstalling(t *testing.T) {
 
 	require.NoError(t, hub.Install(t.Context()))
 	assert.Equal(t, explain.ReasonNoSynchronizer, user.explain("demo").Answers[0].Reason)
-	assert.Contains(t, user.succeeds("status").stderr, "No SecretSynchronizers found")
+	assert.Contains(t, user.succeeds("status").stderr, "No rules found")
 
 	sync := s.synchronizer(`source: {namespaces: {names: [default]}}`)
 	user.assertAnswer(sync, source, explain.ReasonNotYetSeen, "operator is running")

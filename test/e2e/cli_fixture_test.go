@@ -118,10 +118,10 @@ func (u terminal) explain(args ...string) (e explain.Explanation) {
 	return e
 }
 
-// answers returns what explain says of a Secret for one rule.
-func (u terminal) answers(rule, secret client.Object) (answers []explain.Answer) {
+// answers returns what explain says of an object for one rule.
+func (u terminal) answers(rule, secret client.Object, flags ...string) (answers []explain.Answer) {
 	u.t.Helper()
-	for _, a := range u.explain(keyOf(secret)).Answers {
+	for _, a := range u.explain(append(flags, keyOf(secret))...).Answers {
 		if a.Rule != nil && a.Rule.Path() == keyOf(rule) {
 			answers = append(answers, a)
 		}
@@ -130,9 +130,9 @@ func (u terminal) answers(rule, secret client.Object) (answers []explain.Answer)
 }
 
 // assertAnswer checks that a rule has one answer, with this reason, a cause that mentions subject, and a remedy.
-func (u terminal) assertAnswer(rule, secret client.Object, reason v1alpha1.Reason, subject string) explain.Answer {
+func (u terminal) assertAnswer(rule, secret client.Object, reason v1alpha1.Reason, subject string, flags ...string) explain.Answer {
 	u.t.Helper()
-	answers := u.answers(rule, secret)
+	answers := u.answers(rule, secret, flags...)
 	require.Len(u.t, answers, 1)
 	assert.Equal(u.t, reason, answers[0].Reason, answers[0].Message)
 	assertExplains(u.t, answers[0].Message, subject)

@@ -64,6 +64,32 @@ func TestSamples(t *testing.T) {
 		assert.Empty(t, requests.Forbidden())
 	})
 
+	t.Run("the samples of replication make their copies", func(t *testing.T) {
+		s := newSceneOn(t, hub, hub.NewOperator(t, testbed.OperatorOptions{Flags: []string{"--annotations=mittwald,kubed,reflector"}}))
+		for _, name := range []string{"replication-config", "replication-source-config", "replication-target-config", "annotations"} {
+			_, err := hub.Kubectl(t.Context(), "apply", "--validate=strict", "-f", filepath.Join("samples", name+".yaml"))
+			require.NoError(t, err)
+		}
+
+		assert.Equal(t, map[string][]byte{"host": []byte("db.example"), "password": []byte("change-me")}, s.awaitSecret("team-b", "database").Data)
+		user := s.admin()
+		s.eventually(func(c *assert.CollectT) {
+			status := user.status()
+			for _, rule := range status.Rules {
+				assert.True(c, rule.Ready, "%s: %s", rule.Ref, rule.Message)
+			}
+			var copies []string
+			for _, row := range status.Copies {
+				copies = append(copies, fmt.Sprint(row.Ref, " ", row.Reason))
+			}
+			assert.ElementsMatch(c, []string{
+				"ConfigMap team-a/proxy Replicated", "Secret team-b/database Replicated",
+				"Secret team-c/api-key Replicated", "ConfigMap team-c/settings Replicated", "Secret team-c/licence Replicated",
+			}, copies)
+		})
+		assert.Contains(t, user.succeeds("explain", "team-c/licence").stdout, "it is a placeholder, filled from Secret shared/licence")
+	})
+
 	// No operator runs now, so nothing dials the addresses that a sample names.
 	t.Run("the API server accepts every manifest", func(t *testing.T) {
 		for _, kind := range standIns {

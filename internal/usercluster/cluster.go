@@ -1,0 +1,126 @@
+// Package usercluster connects a command to a context of its user's own kubeconfig.
+//
+// Unlike one found in a Secret, that kubeconfig is trusted: its files are read, and its exec
+// and OIDC logins run. None of that is passed on. Others get an Endpoint, and a token of their own.
+package usercluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // The one auth-provider that kubectl still has.
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/kubeconfig"
+)
+
+const requestTimeout = 30 * time.Second
+
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(s), v1alpha1.AddToScheme(s)))
+	return s
+}()
+
+// Cluster is one context of the user's.
+type Cluster struct {
+	// Context is the context's name, and Namespace its default namespace.
+	Context, Namespace string
+	Config             *rest.Config
+	// Client has the user's rights. It knows the built-in kinds and kubeferry's.
+	Client client.Client
+}
+
+// Load reads a context from a file. Empty arguments mean what they do to kubectl. It makes no request.
+func Load(path, contextName string) (*Cluster, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	return From(clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName}), contextName)
+}
+
+// From is Load for a command that has kubectl's flags. contextName is the value of --context.
+func From(loader clientcmd.ClientConfig, contextName string) (*Cluster, error) {
+	raw, err := loader.RawConfig()
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Context: cmp.Or(contextName, raw.CurrentContext)}
+	// With nothing to go by, the loader would try localhost:8080.
+	switch chosen := raw.Contexts[c.Context]; {
+	case c.Context == "":
+		return nil, errors.New("no context is chosen; name one, and its kubeconfig")
+	case chosen == nil:
+		return nil, fmt.Errorf("the kubeconfig has no context %q; see kubectl config get-contexts", c.Context)
+	case raw.Clusters[chosen.Cluster] == nil || raw.Clusters[chosen.Cluster].Server == "":
+		return nil, fmt.Errorf("context %q names the cluster %q, for which the kubeconfig has no server; add one", c.Context, chosen.Cluster)
+	}
+	config, err := loader.ClientConfig()
+	if err == nil {
+		c.Namespace, _, err = loader.Namespace()
+	}
+	if err == nil {
+		c.Config = kube.Tune(config)
+		c.Config.Timeout = cmp.Or(c.Config.Timeout, requestTimeout)
+		c.Client, err = client.New(c.Config, client.Options{Scheme: scheme})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("context %q: %w", c.Context, err)
+	}
+	return c, nil
+}
+
+// Identify checks that the cluster answers and accepts the login. It returns
+// the UID of kube-system, which is empty if the user may not read it.
+func (c *Cluster) Identify(ctx context.Context) (types.UID, error) {
+	var system corev1.Namespace
+	key := client.ObjectKey{Name: metav1.NamespaceSystem}
+	err := c.Client.Get(ctx, key, &system)
+	if timedOut(err) && c.Config.ExecProvider != nil {
+		// The time may have gone on a login in a browser.
+		err = c.Client.Get(ctx, key, &system)
+	}
+	switch {
+	case err == nil, apierrors.IsNotFound(err), apierrors.IsForbidden(err) && !discoveryFailed(c.Client):
+		return system.UID, nil
+	case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err):
+		return "", fmt.Errorf("%s does not accept the login of context %q; log in again", c.Config.Host, c.Context)
+	case timedOut(err):
+		return "", fmt.Errorf("%s, the server of context %q, does not answer within %s; check the address, and the network to it", c.Config.Host, c.Context, c.Config.Timeout)
+	}
+	return "", fmt.Errorf("context %q does not work: %w; check it with kubectl", c.Context, err)
+}
+
+// discoveryFailed tells an anonymous user from one who lacks a right.
+func discoveryFailed(c client.Client) bool {
+	_, err := c.IsObjectNamespaced(&corev1.Namespace{})
+	return err != nil
+}
+
+func timedOut(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout()
+}
+
+// SafeName turns the name of a context, such as an EKS ARN, into a DNS label.
+func SafeName(name string) (string, error) {
+	safe := kubeconfig.DNSSafe(name)
+	if safe == "" {
+		return "", fmt.Errorf("%q has no letter or digit to make a name from", name)
+	}
+	return safe, nil
+}

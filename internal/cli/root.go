@@ -29,6 +29,7 @@ func New() *cobra.Command {
 	})
 	root.AddCommand(
 		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(),
+		newWebhookCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -58,22 +58,26 @@ func (p Policy) MayRead(r Read, grants []Grant) (Keys, error) {
 		return nil, nil
 	}
 
-	active, doubtful := Keys{}, Keys{}
+	active, held, doubtful := Keys{}, Keys{}, Keys{}
 	var granted bool
-	var doubt error
+	var paused, doubt error
 	for _, grant := range grants {
 		switch covered, err := grant.Covers(r.By, r.ByObject); {
-		case err != nil, covered && grant.Paused != nil:
-			doubt, doubtful = cmp.Or(doubt, err, grant.Paused), doubtful.union(grant.Keys)
+		case err != nil:
+			doubt, doubtful = cmp.Or(doubt, err), doubtful.union(grant.Keys)
+		case covered && grant.Paused != nil:
+			paused, held = cmp.Or(paused, grant.Paused), held.union(grant.Keys)
 		case covered:
 			granted, active = true, active.union(grant.Keys)
 		}
 	}
 	switch {
-	case granted:
+	case granted && (active == nil || held != nil && active.Allow(held...)):
 		return active, nil
-	case doubt != nil:
-		return doubtful, doubt
+	case granted:
+		return active.union(held), paused
+	case paused != nil, doubt != nil:
+		return held.union(doubtful), cmp.Or(paused, doubt)
 	}
 	// The same words whether or not the source exists, which is not this namespace's to know.
 	return Keys{}, refusal.New(v1alpha1.ReasonNotAllowed,

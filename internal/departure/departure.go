@@ -128,7 +128,7 @@ func (j *Judge) ask(ctx context.Context, owner ownership.Owner, v *verdict) erro
 		return err
 	}
 	// An operator that runs outside the cluster need not have a namespace, unless the rule lived in it.
-	if err = j.home(ctx); owner.Namespace != j.Namespace {
+	if err = j.home(ctx); owner.Namespace != j.Namespace || owner.Name == "" {
 		return client.IgnoreNotFound(err)
 	}
 	return err

@@ -97,7 +97,10 @@ func (r *reader) patterns(m *matcher, key string, dotNet bool) {
 		bare, err := regexp.Compile(entry)
 		if err == nil {
 			r.addPattern(m, key, entry, bare)
-		} else if l := newLookout(entry); dotNet && l != nil {
+		} else if l := newLookout(entry); dotNet && l != nil && len(m.lookouts) == maxLookouts {
+			m.fault = r.warn(key, "has more than %d patterns that RE2 cannot match; join them, or use a label selector", maxLookouts)
+			return
+		} else if dotNet && l != nil {
 			m.lookouts = append(m.lookouts, l)
 		} else {
 			m.fault = r.warn(key, "has %q, which is no pattern: %v", entry, err)
@@ -161,8 +164,10 @@ const (
 	matchTimeout = 500 * time.Millisecond
 	// slowMatch is a hundred times what a sane pattern takes, and slowBudget what all such matches may add up to.
 	slowMatch  = time.Millisecond
-	slowBudget = 2 * time.Second
+	slowBudget = time.Second
 	maxAnswers = 1 << 16
+	// maxLookouts bounds how often one annotation can spend that budget.
+	maxLookouts = 3
 )
 
 // lookout is a .NET pattern. Those backtrack, and anyone can write one, so one that uses up its time stops matching.

@@ -89,7 +89,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 	err = errors.Join(
 		mgr.Add(standby(mirrors)),
-		mgr.Add(lead(ready, h.Fleet, clusters, copies, tokens, publish(h, opts))),
+		mgr.Add(lead(ready, clusters.Vouch, h.Fleet, clusters, copies, tokens, publish(h, opts))),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
 			if !ready() {
@@ -141,12 +141,13 @@ func (s standby) Start(ctx context.Context) error {
 }
 
 // lead runs the engines on the leader, once it has seen all that there is.
-func lead(ready func() bool, engines ...manager.Runnable) manager.RunnableFunc {
+func lead(ready func() bool, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
 	return func(ctx context.Context) error {
 		_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return ready(), nil })
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // A shutdown is no failure.
 		}
+		prepare()
 		running, ctx := errgroup.WithContext(ctx)
 		for _, engine := range engines {
 			running.Go(func() error { return engine.Start(ctx) })

@@ -115,6 +115,16 @@ func (r *Registrar) Remove(resource *v1alpha1.SecretSynchronizer) {
 	r.reads.Add(subject{synchronizer: owner})
 }
 
+// Vouch brings into the fleet the registrations that have a project, and whose
+// names show that they are no forgeries. It comes before anything else asks the fleet.
+func (r *Registrar) Vouch() {
+	for _, obj := range r.hub.Secrets.In(r.hub.Policy.ArgoCDNamespace) {
+		if s := r.stand(obj); s != nil && s.Ours && s.Unforged() {
+			r.hub.Fleet.Vouch(obj)
+		}
+	}
+}
+
 // Start works until ctx ends. Every synchronizer must have been Set, and the mirrors must have settled.
 func (r *Registrar) Start(ctx context.Context) error {
 	// All claims are known before the first is granted, so the older wins whatever the order of events.

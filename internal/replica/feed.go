@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -68,7 +69,12 @@ type Claim struct {
 	Err error
 	// Excused marks a slot that is reported, but is not missed: a selector swept it up.
 	Excused bool
+	// Unnamed marks a slot that a selector swept up and that refuses the rule. Its name is not the rule's to learn.
+	Unnamed bool
 }
+
+var errUnwelcome = refusal.New(v1alpha1.ReasonNotAllowed,
+	"the selectors match namespaces or clusters that do not accept copies from this namespace; narrow them, or have those annotated %s", v1alpha1.AnnotationAcceptFrom)
 
 // errUnwanted is for a slot that a target does not cover.
 var errUnwanted = errors.New("unwanted")
@@ -78,6 +84,8 @@ func (f *Feed) Claim(slot Slot) (Claim, bool) {
 	if f.Fault != nil || slot.Cluster.Hub && slot.Ref == f.Ref {
 		return Claim{}, false
 	}
+	// A target that cannot tell whether it covers the slot gives way to a later one that does.
+	var unsure Claim
 	for i := range f.Targets {
 		target := &f.Targets[i]
 		if target.NameFor(f.Ref) != slot.Name || !target.Reaches(slot.Cluster) {
@@ -91,12 +99,18 @@ func (f *Feed) Claim(slot Slot) (Claim, bool) {
 			continue
 		}
 		claim := Claim{Feed: f, Target: target, Err: err, Excused: !named && refusal.Is(err, v1alpha1.ReasonNamespaceMissing)}
-		if claim.Err == nil {
-			claim.Err = f.usable(slot)
+		if err != nil && slot.NamespaceErr != nil {
+			unsure = cmp.Or(unsure, claim)
+			continue
 		}
+		refused := f.Policy.MayWrite(slot.WriteBy(f.Owner.Namespace))
+		if refusal.Is(refused, v1alpha1.ReasonNotAllowed) && (!named || !target.Names(slot.Cluster)) {
+			return Claim{Feed: f, Target: target, Err: errUnwelcome, Unnamed: true}, true
+		}
+		claim.Err = cmp.Or(claim.Err, refused, f.usable(slot))
 		return claim, true
 	}
-	return Claim{}, false
+	return unsure, unsure.Feed != nil
 }
 
 // covers returns nil if the target wants a copy in the slot's namespace. named says that it spells the namespace out.
@@ -120,9 +134,6 @@ func (t *Target) covers(namespaces Matcher, slot Slot, named bool) error {
 }
 
 func (f *Feed) usable(slot Slot) error {
-	if err := f.Policy.MayWrite(slot.WriteBy(f.Owner.Namespace)); err != nil {
-		return err
-	}
 	if f.Err == nil && slot.Cluster.Hub && slices.Contains(f.Ancestors, slot.Ref) {
 		return refusal.New(v1alpha1.ReasonConflict,
 			"%s is itself a copy of %s, so this rule closes a cycle; remove one of the rules", f.Ref, slot.Ref)

@@ -64,6 +64,12 @@ func (t *Target) Reaches(cluster Cluster) bool {
 	return t.Clusters.Matches(cluster.Name, cluster.Labels) || t.ByContext && cluster.Context != "" && t.Clusters.Matches(cluster.Context, nil)
 }
 
+// Names reports whether the target spells a cluster out.
+func (t *Target) Names(cluster Cluster) bool {
+	names, _ := t.Clusters.Names()
+	return !t.Clusters.UsesLabels() && (slices.Contains(names, cluster.Name) || t.ByContext && slices.Contains(names, cluster.Context))
+}
+
 // NamespacesIn returns the namespaces that the target covers in a cluster.
 func (t *Target) NamespacesIn(cluster Cluster, source Ref) Matcher {
 	if t.Namespaces == nil {

@@ -37,6 +37,8 @@ type member struct {
 	replica.Cluster
 	// identities are equal between two names of one cluster: its kube-system UID, and its server.
 	identities []string
+	// identified says that the UID is among them.
+	identified bool
 	namespaces []string
 	conn       *fleet.Connection
 	// err is why there is no connection.
@@ -63,7 +65,7 @@ func (r *Replicator) describe(cluster fleet.Cluster) *member {
 			uid = record.UID
 		}
 	}
-	m.identities = identities(string(uid), cluster.Server)
+	m.identities, m.identified = identities(string(uid), cluster.Server), uid != ""
 	home, _ := r.hub.Fleet.Get(v1alpha1.InCluster)
 	m.Hub = cluster.Connection == home.Connection || sets.New(m.identities...).HasAny(identities(string(home.UID), home.Server)...)
 
@@ -105,7 +107,7 @@ func (r *Replicator) tend(ctx context.Context, name string) work.Next {
 		return work.Next{}
 	}
 	if l != nil && (now == nil || now.conn != l.conn || kinds.Len() == 0 && now.leftovers.Len() == 0 && l.idle()) {
-		r.closeLane(l)
+		r.closeLane(l, before)
 		l = nil
 	}
 	if kinds.Len() > 0 {
@@ -177,7 +179,7 @@ func (r *Replicator) consult(before, now *member, redescribed bool) sets.Set[str
 			continue
 		}
 		r.changed(owner)
-		if wanted && refusal.Is(now.err, v1alpha1.ReasonUnreachable) && (before == nil || !reflect.DeepEqual(before.err, now.err)) {
+		if wanted && r.mayKnow(rule, now.Cluster) && refusal.Is(now.err, v1alpha1.ReasonUnreachable) && (before == nil || !reflect.DeepEqual(before.err, now.err)) {
 			r.warn(rule, now.Name, now.err)
 		}
 	}

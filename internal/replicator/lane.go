@@ -134,8 +134,8 @@ func (l *lane) expand(feed *replica.Feed) {
 
 // offer queues a slot if the feed has a claim to it. The caller holds the lock.
 func (l *lane) offer(feed *replica.Feed, ref replica.Ref) {
-	if _, wanted := feed.Claim(l.slot(ref)); wanted && l.shelves[ref.Kind] != nil {
-		l.results.expect(slotKey{l.name, ref}, feed)
+	if claim, wanted := feed.Claim(l.slot(ref)); wanted && l.shelves[ref.Kind] != nil {
+		l.results.expect(slotKey{l.name, ref}, claim)
 		l.slots.Add(ref)
 	}
 }

@@ -138,7 +138,7 @@ func (v *visit) retire(ctx context.Context, deletion ownership.Deletion, why str
 // back. It goes by the mark alone, so it holds whatever has become of the rule.
 func (v *visit) revoked() bool {
 	mark := v.mark
-	if mark == nil || mark.Owner.Kind == v1alpha1.KindSecretSynchronizer || mark.Cluster() != v.name || !v.hub.Judge.Watches(mark.Owner.Namespace) {
+	if mark == nil || mark.Owner.Kind == v1alpha1.KindSecretSynchronizer || v.writtenAsTwin() || !v.hub.Judge.Watches(mark.Owner.Namespace) {
 		return false
 	}
 	if refusal.Is(v.hub.Policy.MayWrite(v.slot.WriteBy(mark.Owner.Namespace)), v1alpha1.ReasonNotAllowed) {
@@ -189,7 +189,10 @@ func (v *visit) watchedByItsWriter() bool {
 func (v *visit) keptUnderAnotherName(owner *ownership.Owner) string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	names := []string{v.mark.Cluster()}
+	var names []string
+	if v.isTwin(v.mark.Cluster()) {
+		names = append(names, v.mark.Cluster())
+	}
 	if m := v.members[v.name]; m != nil {
 		names = append(names, v.aliasesOf(m)...)
 	}
@@ -199,6 +202,20 @@ func (v *visit) keptUnderAnotherName(owner *ownership.Owner) string {
 		}
 	}
 	return ""
+}
+
+// writtenAsTwin reports whether the copy was written under another name of this cluster, whose lane is then its judge.
+func (v *visit) writtenAsTwin() bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.isTwin(v.mark.Cluster())
+}
+
+// isTwin reports whether a name that a copy here was written under may be this cluster's too. A cluster
+// that was restored from another's backup has such copies, and another UID. The caller holds the lock.
+func (l *lane) isTwin(name string) bool {
+	own, other := l.members[l.name], l.members[name]
+	return own != nil && other != nil && name != l.name && (!own.identified || !other.identified || slices.Contains(l.aliasesOf(own), name))
 }
 
 // wantedAs reports whether the slot is claimed if its cluster is taken for that of another name. The caller holds the lock.

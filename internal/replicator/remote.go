@@ -73,10 +73,10 @@ func (l *lane) idle() bool {
 	unsettled := func(obj client.Object) bool {
 		mark, ours := l.markOf(obj)
 		// The copy of a rule that is not trusted goes when its grant does, retained or not.
-		return ours && l.hub.Judge.Watches(mark.Owner.Namespace) && mark.Cluster() == l.name && (!mark.Retain || !l.hub.Policy.Trusts(mark.Owner.Namespace))
+		return ours && l.hub.Judge.Watches(mark.Owner.Namespace) && !l.isTwin(mark.Cluster()) && (!mark.Retain || !l.hub.Policy.Trusts(mark.Owner.Namespace))
 	}
 	for _, shelf := range l.shelves {
-		if !shelf.Settled() || slices.ContainsFunc(shelf.List(), unsettled) {
+		if err := shelf.Complete(metav1.NamespaceAll); err != nil && !apierrors.IsForbidden(err) || !shelf.Settled() || slices.ContainsFunc(shelf.List(), unsettled) {
 			return false
 		}
 	}
@@ -84,7 +84,7 @@ func (l *lane) idle() bool {
 }
 
 // closeLane leaves the cluster's copies as they are. The caller holds the lock.
-func (r *Replicator) closeLane(l *lane) {
+func (r *Replicator) closeLane(l *lane, m *member) {
 	l.stop()
 	delete(r.lanes, l.name)
 	for key := range r.results.byCluster[l.name] {
@@ -94,7 +94,7 @@ func (r *Replicator) closeLane(l *lane) {
 		r.results.set(key, nil)
 	}
 	// What it kept under a second name for the same cluster is now that name's to keep.
-	if m := r.members[l.name]; m != nil {
+	if m != nil {
 		for _, alias := range r.aliasesOf(m) {
 			if other := r.lanes[alias]; other != nil {
 				other.queueAll()

@@ -168,6 +168,11 @@ func (r *Replicator) reloadAll() {
 	for _, owner := range r.owners() {
 		r.loads.Add(load{owner: owner})
 	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for granter := range r.grants {
+		r.changed(granter)
+	}
 }
 
 func (r *Replicator) sourceChanged(kind string, before, after client.Object) {

@@ -92,6 +92,7 @@ func (l line) rank() int {
 }
 
 func (r *Replicator) slotLines(owner ownership.Owner) (lines []line) {
+	unnamed := map[v1alpha1.TargetStatus]bool{}
 	for key := range r.results.byOwner[owner][types.NamespacedName{}] {
 		for _, result := range r.results.bySlot[key] {
 			if result.feed.Owner != owner {
@@ -109,6 +110,13 @@ func (r *Replicator) slotLines(owner ownership.Owner) (lines []line) {
 				if !result.written.IsZero() {
 					l.ReplicatedAt = &metav1.Time{Time: result.written}
 				}
+			}
+			if result.unnamed {
+				l.Cluster, l.Namespace = "", ""
+				if unnamed[l.TargetStatus] {
+					continue
+				}
+				unnamed[l.TargetStatus] = true
 			}
 			lines = append(lines, l)
 		}
@@ -140,7 +148,7 @@ func (r *Replicator) clusterLines(rule *replica.Rule) (lines []line) {
 			if missing.Delete(name); target.ByContext {
 				missing.Delete(m.Context)
 			}
-			if target.Reaches(m.Cluster) {
+			if target.Reaches(m.Cluster) && r.mayKnow(rule, m.Cluster) {
 				report(name, target, cmp.Or(m.err, r.lanes[name].blindness(rule, target)))
 			}
 		}
@@ -149,6 +157,12 @@ func (r *Replicator) clusterLines(rule *replica.Rule) (lines []line) {
 		}
 	}
 	return lines
+}
+
+// mayKnow reports whether a rule may hear of a cluster: it names it, or may write to it.
+func (r *Replicator) mayKnow(rule *replica.Rule, cluster replica.Cluster) bool {
+	home := replica.Slot{Cluster: cluster, Ref: replica.Ref{NamespacedName: rule.Owner.Key()}}
+	return r.hub.Policy.MayWrite(home.WriteBy(rule.Owner.Namespace)) == nil || slices.ContainsFunc(rule.Targets, func(t replica.Target) bool { return t.Names(cluster) })
 }
 
 // blindness returns why a lane, which may be nil, cannot tell which namespaces a target covers.

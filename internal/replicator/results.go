@@ -22,10 +22,10 @@ type slotKey struct {
 type result struct {
 	feed *replica.Feed
 	// reason is empty until the slot has been visited.
-	reason  v1alpha1.Reason
-	message string
-	excused bool
-	written time.Time
+	reason           v1alpha1.Reason
+	message          string
+	excused, unnamed bool
+	written          time.Time
 }
 
 func (r result) isFor(feed *replica.Feed) bool {
@@ -48,9 +48,10 @@ func newResultIndex() resultIndex {
 }
 
 // expect notes a claim whose slot is about to be visited.
-func (x resultIndex) expect(key slotKey, feed *replica.Feed) {
+func (x resultIndex) expect(key slotKey, claim replica.Claim) {
+	feed := claim.Feed
 	if results := x.bySlot[key]; !slices.ContainsFunc(results, func(r result) bool { return r.isFor(feed) }) {
-		x.set(key, append(slices.Clip(results), result{feed: feed}))
+		x.set(key, append(slices.Clip(results), result{feed: feed, unnamed: claim.Unnamed}))
 	}
 }
 
@@ -81,7 +82,7 @@ func (x resultIndex) set(key slotKey, results []result) {
 func (l *lane) record(v *visit, claims []replica.Claim) {
 	results := make([]result, len(claims))
 	for i, claim := range claims {
-		results[i] = result{feed: claim.Feed, reason: v1alpha1.ReasonReplicated, excused: claim.Excused}
+		results[i] = result{feed: claim.Feed, reason: v1alpha1.ReasonReplicated, excused: claim.Excused, unnamed: claim.Unnamed}
 		if claim.Err != nil {
 			results[i].reason, results[i].message = refusal.ReasonOf(claim.Err), claim.Err.Error()
 		} else if written := v.place.Get(v.slot.NamespacedName); written != nil {
@@ -103,8 +104,8 @@ func (l *lane) record(v *visit, claims []replica.Claim) {
 		if slices.Contains(v.feeds, feed) || slices.ContainsFunc(results, func(r result) bool { return r.isFor(feed) }) {
 			continue
 		}
-		if _, wanted := feed.Claim(l.slot(v.slot.Ref)); wanted {
-			results = append(results, result{feed: feed})
+		if claim, wanted := feed.Claim(l.slot(v.slot.Ref)); wanted {
+			results = append(results, result{feed: feed, unnamed: claim.Unnamed})
 		}
 	}
 	if slices.ContainsFunc(results, func(r result) bool { return !slices.Contains(current, r.feed) }) {
@@ -119,7 +120,11 @@ func (l *lane) record(v *visit, claims []replica.Claim) {
 	for _, r := range results {
 		known := slices.ContainsFunc(before, func(old result) bool { return old.isFor(r.feed) && old.message == r.message })
 		if r.message != "" && !known && r.reason != v1alpha1.ReasonPending && r.feed.Err == nil {
-			v.tell(r.feed.Rule, r.reason, !r.excused, r.message)
+			if r.unnamed {
+				l.warn(r.feed.Rule, "", refusal.New(r.reason, "%s", r.message))
+			} else {
+				v.tell(r.feed.Rule, r.reason, !r.excused, r.message)
+			}
 		}
 	}
 	for _, r := range slices.Concat(before, results) {

@@ -112,6 +112,9 @@ func (v *visit) act(ctx context.Context, d replica.Decision) error {
 		return v.prune(ctx)
 	case refusal.Is(refused, v1alpha1.ReasonSourceGone):
 		return v.outlive(ctx, d.Claims[0])
+	case v.mark != nil && !v.mark.DeleteAfter.IsZero() && v.mark.Owner == d.Claims[0].Feed.Owner && d.Claims[0].Feed.Object != nil:
+		// The source is back, if unusable, so its next absence gets a grace period of its own.
+		return cmp.Or(v.hub.Writer.Hold(ctx, v.place, v.existing, d.Claims[0].Feed.Deletion), refused)
 	}
 	return refused
 }

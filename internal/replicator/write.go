@@ -81,7 +81,7 @@ func (v *visit) contested(feed *replica.Feed) error {
 	// Under two names, a cluster's copy is kept through the connection that wrote it, for as long as that is up.
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	if via := v.mark.Cluster(); via != v.name && v.lanes[via] != nil && v.wantedAs(via, &feed.Owner) {
+	if via := v.mark.Cluster(); v.isTwin(via) && v.lanes[via] != nil && v.wantedAs(via, &feed.Owner) {
 		return errTwin
 	}
 	return nil
@@ -150,7 +150,7 @@ func (v *visit) restartUsers(ctx context.Context, rule *replica.Rule) error {
 	if len(mark.Restart) == 0 {
 		return nil
 	}
-	cause := fmt.Sprintf("%s/%s@%s", v.slot.Kind, v.slot.Name, written.GetResourceVersion())
+	cause := fmt.Sprintf("%s/%s@%s", v.slot.Kind, v.slot.Name, mark.RestartFor)
 	for _, workload := range mark.Restart {
 		if err := v.restarter.Restart(ctx, v.slot.Namespace, workload, cause); err != nil {
 			return fmt.Errorf("%s is up to date, but %s cannot be restarted: %w", v.slot.Ref, workload, err)

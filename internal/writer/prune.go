@@ -81,7 +81,7 @@ func (w *Writer) Restarted(ctx context.Context, place Place, existing client.Obj
 	if err != nil {
 		return err
 	}
-	mark.Restart = nil
+	mark.Restart, mark.RestartFor = nil, ""
 	return w.restamp(ctx, place, existing, mark)
 }
 

@@ -179,13 +179,16 @@ func (w *Writer) repair(ctx context.Context, place Place, want Output, existing 
 	obj := mirror.Clone(existing)
 	diff, dataChanged := mergeContent(obj, want.Object, before.Keys)
 	diff = max(diff, mergeMetadata(obj, want.Object, before.Written))
-	mark.Restart = before.Restart
+	mark.Restart, mark.RestartFor = before.Restart, before.RestartFor
 	if dataChanged && want.Users != nil {
 		users, err := want.Users()
 		if err != nil {
 			return Unchanged, err
 		}
 		mark.Restart = slices.Compact(slices.Sorted(slices.Values(slices.Concat(before.Restart, users))))
+		if len(mark.Restart) > 0 {
+			mark.RestartFor = existing.GetResourceVersion()
+		}
 	}
 
 	action := Updated

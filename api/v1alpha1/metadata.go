@@ -27,6 +27,9 @@ const (
 	OutputPlaceholder = "placeholder"
 	// OutputToken is the Secret of a ServiceAccountImport.
 	OutputToken = "token"
+	// OutputDownSynced is an object on an edge that came from its upstream, and OutputUpSynced the reverse.
+	OutputDownSynced = "downsynced"
+	OutputUpSynced   = "upsynced"
 )
 
 // Annotations on the cluster Secrets that a SecretSynchronizer writes.

@@ -71,6 +71,9 @@ const (
 // ReasonImported means that a ServiceAccountImport has its token.
 const ReasonImported Reason = "Imported"
 
+// ReasonSynced means that an edge has all that its EdgeSyncConfig lists.
+const ReasonSynced Reason = "Synced"
+
 // Reasons that only Events carry.
 const (
 	// ReasonClusterRecreated announces a new incarnation of a registered cluster.

@@ -16,6 +16,7 @@ const (
 	KindReplicationSourceConfig = "ReplicationSourceConfig"
 	KindReplicationTargetConfig = "ReplicationTargetConfig"
 	KindServiceAccountImport    = "ServiceAccountImport"
+	KindEdgeSyncConfig          = "EdgeSyncConfig"
 )
 
 // GroupVersion identifies this API.
@@ -29,6 +30,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ReplicationSourceConfig{}, &ReplicationSourceConfigList{},
 		&ReplicationTargetConfig{}, &ReplicationTargetConfigList{},
 		&ServiceAccountImport{}, &ServiceAccountImportList{},
+		&EdgeSyncConfig{}, &EdgeSyncConfigList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

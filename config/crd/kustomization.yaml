@@ -7,3 +7,4 @@ resources:
   - kubeferry.dev_replicationsourceconfigs.yaml
   - kubeferry.dev_replicationtargetconfigs.yaml
   - kubeferry.dev_serviceaccountimports.yaml
+  - kubeferry.dev_edgesyncconfigs.yaml

@@ -30,6 +30,7 @@ func New() *cobra.Command {
 	root.AddCommand(
 		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(),
 		newWebhookCommand(),
+		newAgentCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -8,13 +8,16 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -28,6 +31,8 @@ type API struct {
 	http   *http.Client
 	// REST makes requests by path.
 	REST rest.Interface
+	// FieldManager, if set, is the name that the clients of discovered kinds write under.
+	FieldManager string
 }
 
 // NewAPI makes no request.
@@ -93,8 +98,35 @@ func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) (Kind, 
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.AddSpecific(gvk, gvk.GroupVersion().WithResource(kind.Resource), gvk.GroupVersion().WithResource(strings.ToLower(gvk.Kind)), scope)
 	var err error
-	kind.Client, err = client.NewWithWatch(a.config, client.Options{HTTPClient: a.http, Scheme: runtime.NewScheme(), Mapper: mapper})
+	kind.Client, err = client.NewWithWatch(a.config, client.Options{HTTPClient: a.http, Scheme: runtime.NewScheme(), Mapper: mapper, FieldOwner: a.FieldManager})
 	return kind, err
+}
+
+// Deletable returns each kind that can be watched and deleted, in its preferred version. With an error, the result may lack some.
+func (a *API) Deletable(ctx context.Context) (map[schema.GroupVersionKind]metav1.APIResource, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	lists, err := discovery.ServerPreferredResourcesWithContext(ctx, discovery.NewDiscoveryClient(a.REST))
+	found := map[schema.GroupVersionKind]metav1.APIResource{}
+	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch", "delete"}}, lists) {
+		for _, resource := range list.APIResources {
+			found[schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind)] = resource
+		}
+	}
+	return found, err
+}
+
+// Any reports whether there is an object with these labels. An empty namespace means all.
+func (a *API) Any(ctx context.Context, resource schema.GroupVersionResource, namespace string, selector labels.Selector) (bool, error) {
+	c, err := metadata.NewForConfigAndClient(a.config, a.http)
+	if err != nil {
+		return false, err
+	}
+	list, err := c.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String(), Limit: 1})
+	if err != nil {
+		return false, err
+	}
+	return len(list.Items) > 0 || list.Continue != "", nil
 }
 
 func (a *API) get(ctx context.Context, decode func([]byte) error, path ...string) error {

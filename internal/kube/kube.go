@@ -62,6 +62,7 @@ var builtIn = func() meta.RESTMapper {
 	add(rbacv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Role", "RoleBinding")
 	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Deployment", "StatefulSet", "DaemonSet")
 	add(authorizationv1.SchemeGroupVersion, meta.RESTScopeRoot, "SelfSubjectAccessReview")
+	add(v1alpha1.GroupVersion, meta.RESTScopeRoot, v1alpha1.KindEdgeSyncConfig)
 	return mapper
 }()
 

@@ -30,7 +30,7 @@ func (s *scope) run(ctx context.Context) {
 
 func (s *scope) options(raw metav1.ListOptions) *client.ListOptions {
 	return &client.ListOptions{
-		Namespace: s.namespace, LabelSelector: s.mirror.opts.Selector,
+		Namespace: s.namespace, LabelSelector: s.mirror.opts.Selector, FieldSelector: s.mirror.opts.Fields,
 		Limit: raw.Limit, Continue: raw.Continue, Raw: &raw,
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,6 +30,10 @@ type Options struct {
 	Namespaces []string
 	// Selector limits the mirror by label.
 	Selector labels.Selector
+	// Fields limits it by field, such as to one name.
+	Fields fields.Selector
+	// ManagedFields keeps the record of who wrote what.
+	ManagedFields bool
 	// Keep picks the objects whose payload stays in memory. Nil keeps all.
 	Keep func(client.Object) bool
 	// MetadataOnly asks the server for nothing but metadata.

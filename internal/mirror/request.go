@@ -81,6 +81,17 @@ func (m *Mirror) Update(ctx context.Context, obj client.Object) error {
 	return nil
 }
 
+// UpdateStatus is Update for the status subresource.
+func (m *Mirror) UpdateStatus(ctx context.Context, obj client.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if err := m.client.Status().Update(ctx, obj); err != nil {
+		return err
+	}
+	m.written(obj)
+	return nil
+}
+
 // Delete deletes obj, provided that it is still the very version that the caller looked at.
 func (m *Mirror) Delete(ctx context.Context, obj client.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)

@@ -16,8 +16,10 @@ func Trimmed(obj client.Object) bool {
 
 // trim cuts obj down, in place, to what is worth keeping.
 func (m *Mirror) trim(obj client.Object) {
-	// An update without managed fields leaves the server's as they are.
-	obj.SetManagedFields(nil)
+	if !m.opts.ManagedFields {
+		// An update without managed fields leaves the server's as they are.
+		obj.SetManagedFields(nil)
+	}
 	if m.opts.Keep == nil || m.opts.Keep(obj) {
 		return
 	}

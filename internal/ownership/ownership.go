@@ -87,6 +87,8 @@ type Written struct {
 	Keys        []string    `json:"keys,omitempty"`
 	Owners      []types.UID `json:"owners,omitempty"`
 
+	// Digest tells whether an unstructured object is wanted as it was last written.
+	Digest string `json:"digest,omitempty"`
 	// Reads are the keys of the source that came through a grant, which may be narrowed while the rule is not running.
 	Reads []string `json:"reads,omitempty"`
 	// Restart lists the workloads, as kind/name, that have yet to be restarted for the last change of data.

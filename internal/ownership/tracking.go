@@ -40,7 +40,7 @@ func Tracks(key string) bool {
 var markerKeys = []string{
 	v1alpha1.LabelInstallation, v1alpha1.LabelOutput,
 	v1alpha1.AnnotationOwner, v1alpha1.AnnotationSource, v1alpha1.AnnotationWritten, v1alpha1.AnnotationDeleteAfter,
-	v1alpha1.AnnotationIncarnation, v1alpha1.AnnotationRegistration,
+	v1alpha1.AnnotationIncarnation, v1alpha1.AnnotationRegistration, v1alpha1.AnnotationImport,
 }
 
 // CheckKeys refuses labels or annotations that would overwrite kubeferry's own records.
@@ -51,4 +51,9 @@ func CheckKeys(set map[string]string) error {
 		}
 	}
 	return nil
+}
+
+// IsMarker reports whether a label or annotation key is one of kubeferry's own records.
+func IsMarker(key string) bool {
+	return slices.Contains(markerKeys, key)
 }

@@ -9,9 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/refusal"
 )
 
@@ -32,7 +35,7 @@ func explain(err error, place Place, obj client.Object) error {
 	case apierrors.IsNotFound(err) && place.Get(client.ObjectKeyFromObject(obj)) != nil:
 		return ErrStale
 	}
-	if apierrors.IsForbidden(err) && place.Kind().Group == rbacv1.GroupName && place.Cluster == v1alpha1.InCluster {
+	if apierrors.IsForbidden(err) && place.Kind().Group == rbacv1.GroupName && place.Cluster == v1alpha1.InCluster && strings.Contains(err.Error(), "cannot ") {
 		err = fmt.Errorf("%w; install the component config/components/rbac-replication", err)
 	}
 	return refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", describe(place, obj), redact(err.Error(), obj))
@@ -49,6 +52,10 @@ const shortestSecret = 6
 // redact removes a Secret's values from a message. Admission policies may quote the object that they refuse.
 func redact(message string, obj client.Object) string {
 	secret, ok := obj.(*corev1.Secret)
+	if untyped, is := obj.(*unstructured.Unstructured); is && untyped.GroupVersionKind() == kube.Secret {
+		secret = &corev1.Secret{}
+		ok = runtime.DefaultUnstructuredConverter.FromUnstructured(untyped.Object, secret) == nil
+	}
 	if !ok {
 		return message
 	}

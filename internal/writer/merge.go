@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -45,6 +46,8 @@ func fieldsOf(obj client.Object) ownership.Written {
 		written.Keys = slices.Collect(maps.Keys(obj.Data))
 	case *corev1.ConfigMap:
 		written.Keys = slices.AppendSeq(slices.Collect(maps.Keys(obj.Data)), maps.Keys(obj.BinaryData))
+	case *unstructured.Unstructured:
+		written.Keys = pointersOf(obj)
 	case *corev1.ServiceAccount:
 		for _, secret := range obj.ImagePullSecrets {
 			written.Keys = append(written.Keys, secret.Name)
@@ -67,10 +70,13 @@ func mergeMetadata(obj, want client.Object, before ownership.Written) difference
 }
 
 // mergeContent does the same for the rest of the object. changed says that what pods read from it differs.
+// revised says that want is not what was last written.
 //
 //nolint:forcetypeassert // Both objects are of the place's kind.
-func mergeContent(obj, want client.Object, before []string) (diff difference, changed bool) {
+func mergeContent(obj, want client.Object, before []string, revised bool) (diff difference, changed bool) {
 	switch obj := obj.(type) {
+	case *unstructured.Unstructured:
+		return mergeUnstructured(obj, want.(*unstructured.Unstructured), before, revised), false
 	case *corev1.Secret:
 		return mergeSecret(obj, want.(*corev1.Secret), before)
 	case *corev1.ConfigMap:

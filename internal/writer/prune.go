@@ -94,7 +94,7 @@ func (w *Writer) Release(ctx context.Context, place Place, existing client.Objec
 	obj := mirror.Clone(existing)
 	ownership.Erase(obj)
 	if wipe {
-		mergeContent(obj, blank(obj, mark.Keys), mark.Keys)
+		mergeContent(obj, blank(obj, mark.Keys), mark.Keys, true)
 	}
 	return explain(w.commit(Released, place, obj, mark, func() error { return place.Update(ctx, obj) }), place, existing)
 }

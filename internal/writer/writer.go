@@ -68,6 +68,10 @@ type Output struct {
 	Source   types.NamespacedName
 	Deletion ownership.Deletion
 
+	// Digest is that of an unstructured Object. The server adds defaults, so a comparison cannot tell that something was taken out of a list.
+	Digest string
+	// Stored is given what the server made of a write. It may be nil.
+	Stored func(client.Object)
 	// Reads is recorded as ownership.Written.Reads.
 	Reads []string
 	// Users is asked, before the data of an existing object changes, which workloads are then to be restarted. It may be nil.
@@ -137,7 +141,7 @@ func (w *Writer) create(ctx context.Context, place Place, want Output) (client.O
 			return hidden, err
 		}
 	}
-	err := w.commit(Created, place, obj, mark, func() error { return place.Create(ctx, obj) })
+	err := w.commit(Created, place, obj, mark, func() error { return want.stored(obj, place.Create(ctx, obj)) })
 	if !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}
@@ -177,7 +181,7 @@ func (w *Writer) claim(place Place, want Output, existing client.Object) (owners
 func (w *Writer) repair(ctx context.Context, place Place, want Output, existing client.Object, before ownership.Mark) (Action, error) {
 	mark := w.markFor(place, want)
 	obj := mirror.Clone(existing)
-	diff, dataChanged := mergeContent(obj, want.Object, before.Keys)
+	diff, dataChanged := mergeContent(obj, want.Object, before.Keys, before.Digest != want.Digest)
 	diff = max(diff, mergeMetadata(obj, want.Object, before.Written))
 	mark.Restart, mark.RestartFor = before.Restart, before.RestartFor
 	if dataChanged && want.Users != nil {
@@ -210,12 +214,23 @@ func (w *Writer) repair(ctx context.Context, place Place, want Output, existing 
 	}
 	obj.SetAnnotations(overlay(obj.GetAnnotations(), want.Hints, nil))
 
-	return action, w.commit(action, place, obj, mark, func() error {
-		if action == Recreated {
-			return recreate(ctx, place, existing, obj)
+	if action != Recreated {
+		err := w.commit(action, place, obj, mark, func() error { return want.stored(obj, place.Update(ctx, obj)) })
+		// Only the server knows what is immutable in an unstructured object.
+		if !apierrors.IsInvalid(err) || want.InPlace || action == Adopted || before.Digest == want.Digest {
+			return action, err
 		}
-		return place.Update(ctx, obj)
-	})
+		obj = mirror.Clone(want.Object)
+		mark.Stamp(obj)
+	}
+	return Recreated, w.commit(Recreated, place, obj, mark, func() error { return want.stored(obj, recreate(ctx, place, existing, obj)) })
+}
+
+func (o Output) stored(obj client.Object, err error) error {
+	if err == nil && o.Stored != nil {
+		o.Stored(obj)
+	}
+	return err
 }
 
 // recreate replaces an object whose change the server would refuse. The old one stays if the new one would be refused too.
@@ -238,6 +253,7 @@ func (w *Writer) markFor(place Place, want Output) ownership.Mark {
 		Written: fieldsOf(want.Object),
 	}
 	mark.Deletion, mark.Reads, mark.At = want.Deletion, want.Reads, metav1.NewTime(w.Clock.Now())
+	mark.Digest = want.Digest
 	if place.Cluster != v1alpha1.InCluster {
 		mark.Via = place.Cluster
 	}

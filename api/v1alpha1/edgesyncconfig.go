@@ -1,0 +1,210 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// EdgeSyncConfig says what an edge cluster pulls from this server, and what it reports back. It is named after its edge.
+//
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="the name goes into a label, so it has at most 63 characters"
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=kubeferry,scope=Cluster
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Down",type=integer,JSONPath=`.status.downSynced`
+// +kubebuilder:printcolumn:name="Up",type=integer,JSONPath=`.status.upSynced`
+// +kubebuilder:printcolumn:name="Heartbeat",type=date,JSONPath=`.status.lastSyncerHeartbeatTime`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type EdgeSyncConfig struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Spec EdgeSyncConfigSpec `json:"spec,omitzero"`
+	// +optional
+	Status EdgeSyncConfigStatus `json:"status,omitzero"`
+}
+
+// Observed returns the part of the status that every kind has.
+func (c *EdgeSyncConfig) Observed() *Observed { return &c.Status.Observed }
+
+// EdgeSyncConfigList is a list of EdgeSyncConfigs.
+//
+// +kubebuilder:object:root=true
+type EdgeSyncConfigList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []EdgeSyncConfig `json:"items"`
+}
+
+// EdgeSyncConfigSpec lists what travels in each direction.
+type EdgeSyncConfigSpec struct {
+	// downSyncedResources go from here to the edge. Their status comes back.
+	// +kubebuilder:validation:MaxItems=512
+	// +optional
+	DownSyncedResources []SyncedResource `json:"downSyncedResources,omitempty"`
+
+	// upSyncedResources come from the edge to here.
+	// +kubebuilder:validation:MaxItems=512
+	// +optional
+	UpSyncedResources []SyncedResource `json:"upSyncedResources,omitempty"`
+
+	// conversions give objects another group, version, kind or name on the other side.
+	// +kubebuilder:validation:MaxItems=512
+	// +optional
+	Conversions []Conversion `json:"conversions,omitempty"`
+
+	// upSyncNamespace is the one namespace that this edge's objects go to, each named <namespace>.<name>. By default they keep their place.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$`
+	// +optional
+	UpSyncNamespace string `json:"upSyncNamespace,omitempty"`
+
+	// adopt takes over someone else's object of the same name, in place.
+	// +optional
+	Adopt bool `json:"adopt,omitempty"`
+
+	// suspend stops all writes but the heartbeat.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+}
+
+// ResourceName names objects of any kind.
+type ResourceName struct {
+	// group is the API group. It is empty for the core group.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$`
+	// +optional
+	Group string `json:"group,omitempty"`
+
+	// version is the API version. The default is the one that the server prefers.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[-a-z0-9]*$`
+	// +optional
+	Version string `json:"version,omitempty"`
+
+	// kind is the kind, such as ConfigMap.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[A-Za-z][-A-Za-z0-9]*$`
+	Kind string `json:"kind"`
+
+	// namespace is a namespace, or "*" for all. It is empty for a cluster-scoped kind.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)?$`
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// name is a name, or "*" for all.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([*]|[^*/%\s]*)$`
+	// +optional
+	Name string `json:"name,omitempty"`
+}
+
+// SyncedResource picks objects to sync. It may give either side's group, kind and name.
+//
+// +kubebuilder:validation:XValidation:rule="(has(self.name) && size(self.name) > 0) || (has(self.matchLabels) && size(self.matchLabels) > 0)",message="give a name, or matchLabels; say name: '*' for everything"
+type SyncedResource struct {
+	ResourceName `json:",inline"`
+
+	// matchLabels are labels that the objects must all have.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	MatchLabels map[string]string `json:"matchLabels,omitempty"`
+
+	// prune says whether an object is deleted once it is no longer wanted. The default is true,
+	// except for a Namespace, CustomResourceDefinition, PersistentVolume or PersistentVolumeClaim.
+	// +optional
+	Prune *bool `json:"prune,omitempty"`
+}
+
+// Conversion pairs the two names of one thing. With no name, it converts every object of that group and kind.
+type Conversion struct {
+	// upstream is what it is called here.
+	Upstream ResourceName `json:"upstream"`
+
+	// downstream is what it is called on the edge.
+	Downstream ResourceName `json:"downstream"`
+}
+
+// SyncDirection is Down, to the edge, or Up, from it.
+//
+// +kubebuilder:validation:Enum=Down;Up
+type SyncDirection string
+
+// The directions.
+const (
+	SyncDown SyncDirection = "Down"
+	SyncUp   SyncDirection = "Up"
+)
+
+// EdgeSyncConfigStatus is written by the edge's agent.
+type EdgeSyncConfigStatus struct {
+	Observed `json:",inline"`
+
+	// lastSyncerHeartbeatTime is when the agent last wrote this status. It does so at least every 30 seconds.
+	// +optional
+	LastSyncerHeartbeatTime *metav1.Time `json:"lastSyncerHeartbeatTime,omitempty"`
+
+	// downSynced counts the objects that are up to date on the edge.
+	// +optional
+	DownSynced int32 `json:"downSynced"`
+
+	// upSynced counts the edge's objects that are up to date here.
+	// +optional
+	UpSynced int32 `json:"upSynced"`
+
+	// problemCount counts the problems, listed or not.
+	// +optional
+	ProblemCount int32 `json:"problemCount"`
+
+	// problems lists up to 100 objects and entries that are not in sync.
+	// +kubebuilder:validation:MaxItems=100
+	// +optional
+	Problems []SyncProblem `json:"problems,omitempty"`
+
+	// finishedJobs holds the UIDs of this server's Jobs that have finished on the edge, so that none runs again once it is cleaned up there.
+	// +kubebuilder:validation:MaxItems=5000
+	// +optional
+	FinishedJobs []string `json:"finishedJobs,omitempty"`
+}
+
+// SyncProblem is one object, or one entry of the spec, that is not in sync. It is named as on the side that it comes from.
+type SyncProblem struct {
+	// direction is Down or Up.
+	Direction SyncDirection `json:"direction"`
+
+	// group is the object's API group.
+	// +optional
+	Group string `json:"group,omitempty"`
+
+	// kind is the object's kind.
+	Kind string `json:"kind"`
+
+	// namespace is the object's namespace.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// name is the object's name.
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// reason is the cause in one word.
+	Reason Reason `json:"reason"`
+
+	// message gives the cause and the remedy.
+	Message string `json:"message"`
+}
+
+// Metadata of synced objects.
+const (
+	// LabelEdge names the edge that an upsynced object comes from.
+	LabelEdge = Prefix + "edge"
+	// AnnotationCreatedFor names the edge whose agent made a bare namespace to put objects in.
+	AnnotationCreatedFor = Prefix + "created-for"
+	// AnnotationPullSecrets lists those of a synced ServiceAccount's pull secrets that came with it.
+	AnnotationPullSecrets = Prefix + "pull-secrets"
+	// AnnotationDownsyncOverwrite, set to "false" upstream, has an object created on the edge and then left alone.
+	AnnotationDownsyncOverwrite = "edge.kubestellar.io/downsync-overwrite"
+)

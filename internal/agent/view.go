@@ -1,0 +1,142 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/refusal"
+)
+
+// The bounds of the pause before a kind that is not served is asked for again.
+const (
+	minRediscover = 100 * time.Millisecond
+	maxRediscover = 10 * time.Second
+)
+
+// view is a mirror of a kind that may come and go.
+type view struct {
+	side *side
+	want schema.GroupVersionKind
+	// open makes the mirror, once the kind is served. The index is optional.
+	open    func(kube.Kind) (sight, error)
+	changed func()
+	hurry   chan struct{}
+
+	mu  sync.RWMutex
+	now sight
+	err error
+}
+
+// sight is a view while its kind is served.
+type sight struct {
+	kind   kube.Kind
+	mirror *mirror.Mirror
+	// namespace is the one that the mirror is limited to, if any.
+	namespace string
+	index     *mirror.Index
+}
+
+func newView(s *side, want schema.GroupVersionKind, open func(kube.Kind) (sight, error), changed func()) *view {
+	return &view{side: s, want: want, open: open, changed: changed, hurry: make(chan struct{}, 1), err: errUnread}
+}
+
+var errUnread = refusal.New(v1alpha1.ReasonPending, "it has not been read yet")
+
+// see returns the last sight, which is empty if the kind is not served, and why it is not complete.
+func (v *view) see() (sight, error) {
+	v.mu.RLock()
+	now, err := v.now, v.err
+	v.mu.RUnlock()
+	if err != nil {
+		return now, err
+	}
+	switch err := now.mirror.Complete(now.namespace); {
+	case refusal.Is(err, v1alpha1.ReasonPending):
+		return now, errUnread
+	case apierrors.IsForbidden(err) && v.side.name == "upstream":
+		return now, refusal.New(v1alpha1.ReasonNotAllowed, "the edge may not watch this upstream; run kubeferry edge-sync again, which grants what the config lists: %v", err)
+	case err != nil:
+		return now, fmt.Errorf("in %s: %w", v.side.name, err)
+	}
+	return now, nil
+}
+
+// expect has a kind that is not served asked for again soon.
+func (v *view) expect() {
+	select {
+	case v.hurry <- struct{}{}:
+	default:
+	}
+}
+
+func (v *view) run(ctx context.Context) {
+	for pause := minRediscover; ctx.Err() == nil; pause = min(2*pause, maxRediscover) {
+		if now, err := v.discover(ctx); err != nil {
+			v.publish(sight{}, err)
+		} else {
+			v.follow(ctx, now)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		case <-v.hurry:
+			pause = minRediscover / 2
+		}
+	}
+}
+
+func (v *view) discover(ctx context.Context) (sight, error) {
+	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
+	defer cancel()
+	kind, err := v.side.api.Discover(ctx, v.want)
+	if errors.Is(err, kube.ErrNotServed) {
+		return sight{}, refusal.New(v1alpha1.ReasonPending, "%s does not serve %s %s yet; sync or install its CRD, or check the entry",
+			v.side.name, v.want.GroupKind(), v.want.Version)
+	} else if err != nil {
+		return sight{}, fmt.Errorf("in %s: %w", v.side.name, err)
+	}
+	return v.open(kind)
+}
+
+// follow returns when the server says that it has no such kind after all.
+func (v *view) follow(ctx context.Context, now sight) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	now.mirror.OnState(func() {
+		if apierrors.IsNotFound(now.mirror.Complete(now.namespace)) {
+			cancel()
+		}
+		v.changed()
+	})
+	v.publish(now, nil)
+	now.mirror.Run(ctx)
+}
+
+func (v *view) publish(now sight, err error) {
+	v.mu.Lock()
+	same := err != nil && v.err != nil && err.Error() == v.err.Error()
+	v.now, v.err = now, err
+	v.mu.Unlock()
+	if !same {
+		v.changed()
+	}
+}
+
+// within limits a mirror's options to one namespace, unless that is all of them.
+func within(opts mirror.Options, kind kube.Kind, namespace string) sight {
+	if !kind.Namespaced {
+		namespace = metav1.NamespaceAll
+	}
+	opts.Namespaces = []string{namespace}
+	return sight{kind: kind, namespace: namespace, mirror: mirror.New(kind.Client, kind.GroupVersionKind, opts)}
+}

@@ -1,0 +1,171 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/edge"
+	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/writer"
+)
+
+func (v *visit) write(ctx context.Context, source offer) error {
+	leaveAlone := v.plan.Direction == v1alpha1.SyncDown && source.GetAnnotations()[v1alpha1.AnnotationDownsyncOverwrite] == "false"
+	switch {
+	case v.existing != nil && leaveAlone, source.GetDeletionTimestamp() != nil:
+		return nil
+	case v.ref.GroupKind == edge.Job && v.existing == nil && v.jobs.has(source.GetUID()):
+		return nil
+	}
+	obj, digest, err := v.plan.Convert(source.Unstructured, v.shelf.kind.GroupVersionKind, v.ref.NamespacedName)
+	if err != nil {
+		return err
+	}
+	if status := source.Object["status"]; v.plan.Direction == v1alpha1.SyncUp && !v.shelf.kind.HasStatus && status != nil {
+		obj.Object["status"], digest = status, digest+"@"+source.GetResourceVersion()
+	}
+	var existing client.Object
+	if v.existing != nil {
+		existing = v.existing
+		edge.KeepLocal(obj, v.existing)
+	}
+	if proceed, err := v.due(obj, digest); !proceed {
+		return err
+	}
+
+	var stored *unstructured.Unstructured
+	want := writer.Output{
+		Stored: func(obj client.Object) { stored, _ = obj.(*unstructured.Unstructured) },
+		Object: obj, Digest: digest, Sort: v.plan.Sort(), Source: v.source.NamespacedName,
+		Owner:    ownership.Owner{Kind: v1alpha1.KindEdgeSyncConfig, Name: v.Name},
+		Deletion: ownership.Deletion{Retain: source.feed.Retains(v.ref.GroupKind)},
+		InPlace:  !edge.Replaceable(v.ref.GroupKind), Adoptable: true,
+		TakeOver: func(other client.Object) bool {
+			_, marked := ownership.Read(other)
+			return !marked && !leaveAlone && (v.plan.Adopt || other.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == v.Name)
+		},
+	}
+	action, err := v.writer.Put(ctx, v.place(), want, existing)
+	if refusal.Is(err, v1alpha1.ReasonNamespaceMissing) {
+		if err = v.makeNamespace(ctx, err); err == nil {
+			action, err = v.writer.Put(ctx, v.place(), want, existing)
+		}
+	}
+	if refusal.Is(err, v1alpha1.ReasonConflict) && leaveAlone {
+		return nil
+	} else if err != nil || action == writer.Unchanged {
+		return err
+	}
+	v.wrote(obj, stored, digest)
+	return nil
+}
+
+// due reports whether a write may go ahead now, if one is needed.
+func (v *visit) due(want *unstructured.Unstructured, digest string) (bool, error) {
+	mark, _ := v.mark()
+	if v.existing != nil && mark.Digest == digest {
+		switch {
+		case v.alteredDigest == digest && sameBody(v.altered, v.existing):
+			return false, nil
+		case time.Since(v.repaired) < repairGap && !writer.Holds(v.existing, want):
+			v.next.At = v.repaired.Add(repairGap)
+			return false, nil
+		}
+		return true, nil
+	}
+	if !edge.ComesLast(v.ref.GroupKind) {
+		return true, nil
+	}
+	if v.waitingSince.IsZero() {
+		v.waitingSince = time.Now()
+	}
+	if time.Since(v.waitingSince) < lastWait && !v.atRest() {
+		v.next.At = time.Now().Add(quietTime / 5)
+		return false, refusal.New(v1alpha1.ReasonPending, "%s goes in last, since it could block what it needs", v.ref)
+	}
+	return true, nil
+}
+
+func (v *visit) wrote(want, stored *unstructured.Unstructured, digest string) {
+	mark, _ := v.mark()
+	if v.waitingSince, v.altered, v.alteredDigest = (time.Time{}), nil, ""; mark.Digest == digest {
+		v.repaired = time.Now()
+	}
+	if v.existing = stored; !writer.Holds(stored, want) || !holdsAll(stored.GetLabels(), want.GetLabels()) || !holdsAll(stored.GetAnnotations(), want.GetAnnotations()) {
+		v.altered, v.alteredDigest = stored, digest
+	}
+	if !edge.ComesLast(v.ref.GroupKind) {
+		v.mu.Lock()
+		v.stirred = time.Now()
+		v.mu.Unlock()
+	}
+}
+
+func holdsAll(have, want map[string]string) bool {
+	return labels.SelectorFromValidatedSet(want).Matches(labels.Set(have))
+}
+
+// sameBody reports whether two versions of an object differ in nothing but their status and the server's bookkeeping.
+func sameBody(a, b *unstructured.Unstructured) bool {
+	return equality.Semantic.DeepEqual(body(a), body(b))
+}
+
+func body(obj *unstructured.Unstructured) map[string]any {
+	fields := maps.Clone(obj.Object)
+	delete(fields, "status")
+	fields["metadata"] = []map[string]string{obj.GetLabels(), obj.GetAnnotations()}
+	return fields
+}
+
+// atRest reports whether everything that does not come last is in place, or has failed.
+func (f *flow) atRest() bool {
+	for _, v := range f.views() {
+		if _, err := v.see(); refusal.Is(err, v1alpha1.ReasonPending) {
+			return false
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for ref, r := range f.results {
+		if !edge.ComesLast(ref.GroupKind) && (r.unvisited || r.reason == v1alpha1.ReasonPending) {
+			return false
+		}
+	}
+	return time.Since(f.stirred) >= quietTime
+}
+
+// makeNamespace waits for a namespace that is synced itself, and makes any other.
+func (v *visit) makeNamespace(ctx context.Context, missing error) error {
+	ref := edge.Ref{GroupKind: edge.Namespace, NamespacedName: types.NamespacedName{Name: v.ref.Namespace}}
+	unread := slices.ContainsFunc(v.feeding[edge.Namespace], func(source *feed) bool {
+		_, err := source.see()
+		return errors.Is(err, errUnread)
+	})
+	if unread || len(v.offers(ref)) > 0 {
+		v.next.At = time.Now().Add(repairGap)
+		return refusal.New(v1alpha1.ReasonPending, "%s waits for its namespace", v.ref)
+	}
+	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
+	defer cancel()
+	err := v.to.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: v.ref.Namespace, Annotations: map[string]string{v1alpha1.AnnotationCreatedFor: v.Name},
+	}})
+	if client.IgnoreAlreadyExists(err) != nil {
+		return missing
+	}
+	return nil
+}

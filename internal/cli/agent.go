@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+
+	"kubeferry.dev/kubeferry/internal/agent"
+)
+
+func newAgentCommand() *cobra.Command {
+	var (
+		opts     agent.Options
+		logging  logFlags
+		from, to string
+	)
+	cmd := &cobra.Command{
+		Use:   "agent --name NAME --from-kubeconfig FILE",
+		Short: "Sync an edge cluster with its upstream",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log, err := logging.install(cmd.ErrOrStderr())
+			switch {
+			case err != nil:
+				return err
+			case opts.Name == "" || from == "":
+				return errors.New("--name and --from-kubeconfig are both needed")
+			case len(validation.IsDNS1123Subdomain(opts.Name))+len(validation.IsValidLabelValue(opts.Name)) > 0:
+				return fmt.Errorf("--name: %q cannot be the name of an EdgeSyncConfig", opts.Name)
+			case opts.Heartbeat < time.Second:
+				return errors.New("--heartbeat-interval must be at least 1s")
+			}
+			if opts.Upstream, err = loadConfig(from); err != nil {
+				return fmt.Errorf("--from-kubeconfig: %w", err)
+			}
+			if opts.Edge, err = edgeConfig(to); err != nil {
+				return err
+			}
+			return agent.Run(cmd.Context(), opts, log)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Name, "name", "", "the edge's name, which is that of its EdgeSyncConfig")
+	flags.StringVar(&from, "from-kubeconfig", "", "the upstream's kubeconfig")
+	flags.StringVar(&to, "to-kubeconfig", "", "the edge's kubeconfig (default: the pod's own account)")
+	flags.DurationVar(&opts.Heartbeat, "heartbeat-interval", 30*time.Second, "time between two writes of the status when nothing changes")
+	logging.bind(flags)
+	return cmd
+}
+
+// edgeConfig never falls back on KUBECONFIG, which on a laptop is as likely to be the upstream.
+func edgeConfig(path string) (*rest.Config, error) {
+	if path != "" {
+		return loadConfig(path)
+	}
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return nil, fmt.Errorf("outside a pod, --to-kubeconfig must name the edge: %w", err)
+	}
+	return config, nil
+}

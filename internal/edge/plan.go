@@ -1,0 +1,230 @@
+// Package edge decides what travels between an edge and its upstream, and in what form. It does no I/O.
+package edge
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/refusal"
+)
+
+// Wildcard stands for every namespace, or every name.
+const Wildcard = "*"
+
+// Ref names an object on one side, in whichever version.
+type Ref struct {
+	schema.GroupKind
+	types.NamespacedName
+}
+
+func (r Ref) String() string {
+	return r.GroupKind.String() + " " + strings.TrimPrefix(r.NamespacedName.String(), "/")
+}
+
+// Plan is one direction of an EdgeSyncConfig.
+type Plan struct {
+	Edge      string
+	Direction v1alpha1.SyncDirection
+	Entries   []Entry
+	// Gather is the one namespace that everything goes to, if there is one.
+	Gather string
+	Adopt  bool
+
+	conversions []conversion
+}
+
+// Entry is a SyncedResource, in the terms of the side that its objects come from.
+type Entry struct {
+	// Kind has no version where any will do.
+	Kind schema.GroupVersionKind
+	// Namespace and Name may be Wildcard.
+	Namespace, Name string
+	Labels          labels.Selector
+	Prune           *bool
+	// Fault is why the entry cannot be used. What it might cover is then not pruned.
+	Fault error
+}
+
+// conversion is a v1alpha1.Conversion, turned to face one direction.
+type conversion struct{ from, to v1alpha1.ResourceName }
+
+// Compile never fails: what is wrong with an entry is its Fault.
+func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) Plan {
+	p := Plan{Edge: config.Name, Direction: direction, Adopt: config.Spec.Adopt}
+	resources := config.Spec.DownSyncedResources
+	for _, c := range config.Spec.Conversions {
+		p.conversions = append(p.conversions, conversion{from: c.Upstream, to: c.Downstream})
+	}
+	if direction == v1alpha1.SyncUp {
+		resources, p.Gather = config.Spec.UpSyncedResources, config.Spec.UpSyncNamespace
+		for i, c := range p.conversions {
+			p.conversions[i] = conversion{from: c.to, to: c.from}
+		}
+	}
+	// A conversion that names an object comes before one for its whole kind.
+	slices.SortStableFunc(p.conversions, func(a, b conversion) int { return cmp.Compare(breadth(a.from), breadth(b.from)) })
+
+	for _, resource := range resources {
+		p.Entries = append(p.Entries, p.compile(resource))
+	}
+	return p
+}
+
+func breadth(name v1alpha1.ResourceName) int {
+	if named(name.Name) {
+		return 0
+	}
+	return 1
+}
+
+func named(name string) bool { return name != "" && name != Wildcard }
+
+func kindOf(name v1alpha1.ResourceName) schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: name.Group, Version: name.Version, Kind: name.Kind}
+}
+
+func (p Plan) compile(resource v1alpha1.SyncedResource) Entry {
+	e := Entry{Kind: kindOf(resource.ResourceName), Namespace: resource.Namespace, Name: cmp.Or(resource.Name, Wildcard), Prune: resource.Prune}
+	// An entry that gives the name on the far side means the object that converts to it.
+	known := slices.ContainsFunc(p.conversions, func(c conversion) bool { return matches(c.from, e.Kind, e.Namespace, e.Name) })
+	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return matches(c.to, e.Kind, e.Namespace, e.Name) }); i >= 0 && !known {
+		e.Kind, e.Name = rename(p.conversions[i].to, p.conversions[i].from, e.Kind, e.Name)
+	}
+	var err error
+	if e.Labels, err = labels.ValidatedSelectorFromSet(resource.MatchLabels); err != nil {
+		e.Fault = refusal.New(v1alpha1.ReasonInvalidSpec, "matchLabels: %v", err)
+	}
+	return e
+}
+
+func matches(side v1alpha1.ResourceName, kind schema.GroupVersionKind, namespace, name string) bool {
+	return kindOf(side).GroupKind() == kind.GroupKind() && (!named(side.Name) || side.Name == name) && (!named(side.Namespace) || side.Namespace == namespace)
+}
+
+func rename(from, to v1alpha1.ResourceName, kind schema.GroupVersionKind, name string) (schema.GroupVersionKind, string) {
+	if named(from.Name) && named(to.Name) {
+		name = to.Name
+	}
+	return kindOf(to).GroupKind().WithVersion(cmp.Or(to.Version, kind.Version)), name
+}
+
+// Destination returns where an object of an entry goes.
+func (p Plan) Destination(e Entry, source types.NamespacedName) Ref {
+	kind, to := e.Kind, source
+	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return matches(c.from, kind, source.Namespace, source.Name) }); i >= 0 {
+		kind, to.Name = rename(p.conversions[i].from, p.conversions[i].to, kind, source.Name)
+	}
+	if p.Gather != "" {
+		to = types.NamespacedName{Namespace: p.Gather, Name: gatheredName(to)}
+	}
+	return Ref{kind.GroupKind(), to}
+}
+
+// gatheredName keeps apart the objects of several namespaces, none of which has a dot in its name.
+func gatheredName(key types.NamespacedName) string {
+	name := strings.TrimPrefix(key.Namespace+"."+key.Name, ".")
+	if len(name) <= validation.DNS1123SubdomainMaxLength {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	suffix := "-" + hex.EncodeToString(sum[:8])
+	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
+}
+
+// DestinationKinds returns the kinds that an entry's objects may become.
+func (p Plan) DestinationKinds(e Entry) (kinds []schema.GroupVersionKind) {
+	for _, c := range p.conversions {
+		namespace, name := e.Namespace, e.Name
+		if namespace == Wildcard {
+			namespace = c.from.Namespace
+		}
+		if name == Wildcard {
+			name = c.from.Name
+		}
+		if !matches(c.from, e.Kind, namespace, name) {
+			continue
+		}
+		kind, _ := rename(c.from, c.to, e.Kind, name)
+		if kinds = append(kinds, kind); matches(c.from, e.Kind, e.Namespace, e.Name) {
+			return kinds
+		}
+	}
+	return append(kinds, e.Kind)
+}
+
+// Covers reports whether the entry could pick an object of this name.
+func (e Entry) Covers(key types.NamespacedName) bool {
+	return (!named(e.Namespace) || key.Namespace == "" || e.Namespace == key.Namespace) && (e.Name == Wildcard || e.Name == key.Name)
+}
+
+// Ref names the entry in a report.
+func (e Entry) Ref() Ref {
+	return Ref{e.Kind.GroupKind(), types.NamespacedName{Namespace: e.Namespace, Name: e.Name}}
+}
+
+// CheckScope refuses an entry that leaves out the namespace of a kind that has them.
+func (e Entry) CheckScope(namespaced bool) error {
+	if namespaced && e.Namespace == "" {
+		return refusal.New(v1alpha1.ReasonInvalidSpec, `%s is a namespaced kind; give the entry a namespace, or "*" for all`, e.Kind.GroupKind())
+	}
+	return nil
+}
+
+// Retains reports whether an object of this kind stays once it is no longer wanted. By default those do whose deletion takes data with it.
+func (e Entry) Retains(kind schema.GroupKind) bool {
+	return !ptr.Deref(e.Prune, !slices.Contains([]schema.GroupKind{Namespace, CRD, claim, volume}, kind))
+}
+
+// Takes reports whether an object that an entry covers really travels.
+func (p Plan) Takes(e Entry, obj metav1.Object) bool {
+	output := obj.GetLabels()[v1alpha1.LabelOutput]
+	if output == p.Opposite() && obj.GetLabels()[v1alpha1.LabelInstallation] == Installation(p.Edge) {
+		return false // It came from the other side, and would go round for ever.
+	}
+	if e.Name != Wildcard {
+		return true
+	}
+	switch kind, name := e.Kind.GroupKind(), obj.GetName(); {
+	case kind == configMap && name == "kube-root-ca.crt", kind == serviceAccount && name == "default":
+		return false
+	case kind == Namespace && (name == metav1.NamespaceDefault || strings.HasPrefix(name, "kube-")):
+		return false
+	}
+	return p.Direction == v1alpha1.SyncUp || output != v1alpha1.OutputUpSynced && metav1.GetControllerOfNoCopy(obj) == nil
+}
+
+// Sort returns the sort of the outputs that this direction makes.
+func (p Plan) Sort() string {
+	if p.Direction == v1alpha1.SyncUp {
+		return v1alpha1.OutputUpSynced
+	}
+	return v1alpha1.OutputDownSynced
+}
+
+// Opposite returns the sort of the outputs that the other direction makes.
+func (p Plan) Opposite() string {
+	if p.Direction == v1alpha1.SyncUp {
+		return v1alpha1.OutputDownSynced
+	}
+	return v1alpha1.OutputUpSynced
+}
+
+// Installation returns the identity under which an edge's agent owns objects, on both sides.
+func Installation(edge string) string {
+	if id := "edge-" + edge; len(id) <= validation.LabelValueMaxLength {
+		return id
+	}
+	return fmt.Sprintf("edge-%x", sha256.Sum224([]byte(edge)))
+}

@@ -1,0 +1,51 @@
+package edge
+
+import (
+	"encoding/json"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Manager returns the field manager that an edge's agent writes as.
+func Manager(edge string) string {
+	return "kubeferry-edge-" + edge
+}
+
+// WithStatus returns the upstream object with the status of its twin on the edge. It returns nil if
+// there is nothing to write: the status is the same, or something else writes it upstream, such as another edge.
+func (p Plan) WithStatus(upstream, onEdge *unstructured.Unstructured) *unstructured.Unstructured {
+	if onEdge.Object["status"] == nil && upstream.Object["status"] == nil || HasOwnStatus(upstream.GroupVersionKind().GroupKind()) {
+		return nil
+	}
+	if slices.ContainsFunc(upstream.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager != Manager(p.Edge) && writesStatus(entry)
+	}) {
+		return nil
+	}
+
+	status, _, _ := unstructured.NestedMap(onEdge.Object, "status")
+	// Each side counts generations for itself. What is current on the edge is current here, and what is not is behind.
+	for _, part := range append(items(status, "conditions"), status) {
+		if observed, ok := part["observedGeneration"].(int64); ok {
+			part["observedGeneration"] = max(upstream.GetGeneration()-min(max(onEdge.GetGeneration()-observed, 0), 1), 0)
+		}
+	}
+	if present, _, _ := unstructured.NestedFieldNoCopy(upstream.Object, "status"); len(status) == 0 && present == nil || equality.Semantic.DeepEqual(present, status) {
+		return nil
+	}
+	updated := upstream.DeepCopy()
+	if updated.Object["status"] = status; status == nil {
+		delete(updated.Object, "status")
+	}
+	return updated
+}
+
+func writesStatus(entry metav1.ManagedFieldsEntry) bool {
+	var fields struct {
+		Status map[string]json.RawMessage `json:"f:status"`
+	}
+	return entry.Subresource == "status" || entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && len(fields.Status) > 0
+}

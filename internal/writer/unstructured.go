@@ -1,0 +1,134 @@
+package writer
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Objects of a kind that is only known at run time are merged field by field, with
+// lists taken whole. The keys that are recorded for them are JSON pointers.
+
+// maxPointers bounds the record. Past it, whole branches are claimed in place of their leaves.
+const maxPointers = 256
+
+var (
+	escape   = strings.NewReplacer("~", "~0", "/", "~1")
+	unescape = strings.NewReplacer("~1", "/", "~0", "~")
+)
+
+// contentOf returns the fields of obj that are neither its identity nor its metadata.
+func contentOf(obj *unstructured.Unstructured) map[string]any {
+	content := maps.Clone(obj.Object)
+	delete(content, "apiVersion")
+	delete(content, "kind")
+	delete(content, "metadata")
+	return content
+}
+
+func pointersOf(obj *unstructured.Unstructured) (pointers []string) {
+	content := contentOf(obj)
+	for _, depth := range []int{8, 4, 2, 1} {
+		if pointers = appendPointers(nil, "", content, depth); len(pointers) <= maxPointers {
+			break
+		}
+	}
+	return pointers
+}
+
+func appendPointers(pointers []string, prefix string, fields map[string]any, depth int) []string {
+	for key, value := range fields {
+		pointer := prefix + "/" + escape.Replace(key)
+		if branch, ok := value.(map[string]any); ok && len(branch) > 0 && depth > 1 {
+			pointers = appendPointers(pointers, pointer, branch, depth-1)
+		} else {
+			pointers = append(pointers, pointer)
+		}
+	}
+	return pointers
+}
+
+// mergeUnstructured leaves obj alone if it holds all of want, and want is what was last written.
+func mergeUnstructured(obj, want *unstructured.Unstructured, before []string, revised bool) difference {
+	if !revised && Holds(obj, want) {
+		return same
+	}
+	original := contentOf(obj.DeepCopy())
+	for _, pointer := range before {
+		removePointer(obj.Object, want.Object, strings.Split(pointer, "/")[1:])
+	}
+	overlayFields(obj.Object, contentOf(want))
+	return differsIf(!equality.Semantic.DeepEqual(original, contentOf(obj)))
+}
+
+// removePointer removes a field, and the branches that this leaves empty and that want lacks.
+func removePointer(fields, want map[string]any, path []string) {
+	if len(path) == 0 {
+		return
+	}
+	key := unescape.Replace(path[0])
+	branch, isBranch := fields[key].(map[string]any)
+	wanted, stillBranch := want[key].(map[string]any)
+	switch {
+	case len(path) == 1 && stillBranch && len(wanted) == 0:
+		// An empty branch claims nothing of what others put in it.
+	case len(path) == 1:
+		delete(fields, key)
+	case isBranch:
+		if removePointer(branch, wanted, path[1:]); len(branch) == 0 && !stillBranch {
+			delete(fields, key)
+		}
+	}
+}
+
+func overlayFields(fields, want map[string]any) {
+	for key, value := range want {
+		wanted, wantsBranch := value.(map[string]any)
+		if branch, isBranch := fields[key].(map[string]any); wantsBranch && isBranch {
+			overlayFields(branch, wanted)
+		} else {
+			fields[key] = runtime.DeepCopyJSONValue(value)
+		}
+	}
+}
+
+// Holds reports whether obj has all the content of want. It may have more: defaults, and what others have added.
+func Holds(obj, want *unstructured.Unstructured) bool {
+	return holds("", obj.Object, contentOf(want))
+}
+
+func holds(field string, have, want any) bool {
+	switch want := want.(type) {
+	case nil:
+		return true
+	case map[string]any:
+		fields, _ := have.(map[string]any)
+		for key, value := range want {
+			if !holds(key, fields[key], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		list, _ := have.([]any)
+		// Others may add to a list of named things, such as a sidecar. One more subject is one more holder of a right.
+		if field != "subjects" && len(want) > 0 && !slices.ContainsFunc(want, func(item any) bool { return nameOf(item) == "" }) {
+			list = slices.DeleteFunc(slices.Clone(list), func(item any) bool {
+				return !slices.ContainsFunc(want, func(wanted any) bool { return nameOf(wanted) == nameOf(item) })
+			})
+		}
+		return slices.EqualFunc(list, want, func(a, b any) bool { return holds("", a, b) })
+	default:
+		return equality.Semantic.DeepEqual(have, want)
+	}
+}
+
+func nameOf(item any) string {
+	fields, _ := item.(map[string]any)
+	name, _ := fields["name"].(string)
+	return name
+}

@@ -31,6 +31,8 @@ func New() *cobra.Command {
 		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(),
 		newWebhookCommand(),
 		newAgentCommand(),
+		newBootstrapCommand(),
+		newExportCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -17,6 +17,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/hub"
+	"kubeferry.dev/kubeferry/internal/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/work"
 )
@@ -151,6 +152,9 @@ func (i *Importer) wake(concerned func(*state) bool) {
 }
 
 func (s *state) uses(cluster string) bool {
-	return s.resource != nil && s.resource.Spec.ClusterName == cluster || s.record.Token != nil && s.record.Token.Cluster == cluster ||
+	if s.resource != nil && (s.resource.Spec.ClusterName == cluster || kubeconfig.DNSSafe(s.resource.Spec.ClusterName) == cluster) {
+		return true
+	}
+	return s.record.Token != nil && s.record.Token.Cluster == cluster ||
 		slices.ContainsFunc(s.record.Debts, func(d debt) bool { return d.Cluster == cluster })
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,8 +48,18 @@ func (a account) anchor(installation ownership.Installation, importKey types.Nam
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
 		Namespace: a.Namespace, Name: v1alpha1.ImportAnchorPrefix + hex.EncodeToString(sum[:16]),
 		Labels:      token.MadeByKubeferry(),
-		Annotations: map[string]string{v1alpha1.AnnotationImportedBy: fmt.Sprintf("%s/%s", installation, importKey)},
+		Annotations: map[string]string{v1alpha1.AnnotationImportedBy: importedBy(installation, a.Cluster) + importKey.String()},
 	}}
+}
+
+// IsAnchor reports whether a Secret is an anchor that an installation made through the cluster of that name.
+func IsAnchor(secret metav1.Object, installation ownership.Installation, cluster string) bool {
+	return strings.HasPrefix(secret.GetName(), v1alpha1.ImportAnchorPrefix) &&
+		strings.HasPrefix(secret.GetAnnotations()[v1alpha1.AnnotationImportedBy], importedBy(installation, cluster))
+}
+
+func importedBy(installation ownership.Installation, cluster string) string {
+	return fmt.Sprintf("installation %s, through %q, for ", installation, cluster)
 }
 
 // terms say which token an import wants.
@@ -74,6 +85,8 @@ type issued struct {
 	terms
 	token.Token
 	Identity registration.Identity `json:"identity"`
+	// Earlier is when the earlier tokens of the same anchor have expired. They may have been given longer lives.
+	Earlier time.Time `json:"earlier,omitzero"`
 }
 
 // debt is an account whose tokens have yet to be revoked.
@@ -113,8 +126,22 @@ func (r *record) owe(d debt) {
 func (r *record) dropToken() {
 	if r.Token != nil {
 		r.owe(debt{r.Token.account, r.Token.Expires})
+		r.owe(debt{r.Token.account, r.Token.Earlier})
 	}
 	r.Token = nil
+}
+
+// replaceToken takes a new token. The earlier ones for the same account go on
+// until they expire, since pods take a while to see the new one.
+func (r *record) replaceToken(fresh *issued) {
+	r.dropToken()
+	if i := slices.IndexFunc(r.Debts, func(d debt) bool { return d.account == fresh.account }); i >= 0 {
+		if r.Debts[i].Until.After(fresh.Expires) {
+			fresh.Earlier = r.Debts[i].Until
+		}
+		r.Debts = slices.Delete(r.Debts, i, i+1)
+	}
+	r.Token = fresh
 }
 
 // newSecret returns an import's Secret without data.

@@ -14,6 +14,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/token"
@@ -73,13 +74,15 @@ func (i *Importer) begin(key types.NamespacedName) *pass {
 			p.record, p.data = recordOf(p.secret), ownData(p.secret, mark)
 		}
 	}
-	// A token that has been handed out is still to be revoked one day, whatever has become of the Secret.
-	if !p.ours || p.record.Token == nil && remembered.Token != nil {
-		remembered.Debts = slices.Clone(remembered.Debts)
+	// A token that has been handed out is still to be revoked one day, whatever its holder has done to the Secret.
+	remembered.Debts = slices.Clone(remembered.Debts)
+	if last, held := remembered.Token, p.record.Token; last != nil && held != nil && last.account == held.account && last.Value == held.Value {
+		held.Expires, held.Earlier = last.Expires, last.Earlier
+	} else if last == nil || held == nil || last.account != held.account {
 		remembered.dropToken()
-		for _, d := range remembered.Debts {
-			p.record.owe(d)
-		}
+	}
+	for _, d := range remembered.Debts {
+		p.record.owe(d)
 	}
 	return p
 }
@@ -130,10 +133,11 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	if len(p.record.Debts) > 0 {
 		// Written first, so that a token is out of its Secret even while its cluster is away.
-		if err := p.store(ctx); err != nil {
+		// Whoever owns the namespace can make that write fail, so revoking does not depend on it.
+		err := p.store(ctx)
+		if p.pay(ctx); err != nil {
 			return err
 		}
-		p.pay(ctx)
 	}
 	return cmp.Or(p.store(ctx), refused)
 }
@@ -143,7 +147,7 @@ func (p *pass) serve(ctx context.Context) error {
 	if held := p.record.Token; held != nil && refusal.Is(p.allowed(held.account), v1alpha1.ReasonNotAllowed) {
 		p.record.dropToken()
 	}
-	wanted := termsOf(p.resource.Spec)
+	wanted := p.wanted()
 	if err := p.allowed(wanted.account); err != nil {
 		return err
 	}
@@ -166,6 +170,19 @@ func (p *pass) serve(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// wanted returns the import's terms. A context's name, such as an EKS ARN, finds the cluster that was registered under its DNS-safe form.
+func (p *pass) wanted() terms {
+	t := termsOf(p.resource.Spec)
+	// A token stays with the cluster of the exact name while that is out of the fleet.
+	if _, known := p.hub.Fleet.Get(t.Cluster); known || p.record.Token != nil && p.record.Token.Cluster == t.Cluster {
+		return t
+	}
+	if cluster, known := p.hub.Fleet.Get(kubeconfig.DNSSafe(t.Cluster)); known {
+		t.Cluster = cluster.Name
+	}
+	return t
 }
 
 func (p *pass) allowed(a account) error {
@@ -193,10 +210,8 @@ func (p *pass) renew(ctx context.Context, wanted terms, cluster fleet.Cluster) e
 				return err
 			}
 		}
-		// The earlier tokens for the same account go on until they expire, since pods take a while to see the new one.
-		p.record.dropToken()
-		p.record.Debts = slices.DeleteFunc(p.record.Debts, func(d debt) bool { return d.account == wanted.account })
-		p.record.Token, p.tried = fresh, p.hub.Clock.Now()
+		p.record.replaceToken(fresh)
+		p.tried = p.hub.Clock.Now()
 	}
 	p.next = p.next.And(work.Next{At: p.record.Token.RenewAt})
 	if interval := p.hub.Fleet.ProbeInterval(); interval > 0 {
@@ -227,7 +242,7 @@ func (p *pass) good(ctx context.Context, wanted terms, cluster fleet.Cluster) (b
 // pay revokes what it can.
 func (p *pass) pay(ctx context.Context) {
 	p.record.Debts = slices.DeleteFunc(slices.Clone(p.record.Debts), func(d debt) bool {
-		if p.resource != nil && termsOf(p.resource.Spec).account == d.account && !refusal.Is(p.allowed(d.account), v1alpha1.ReasonNotAllowed) {
+		if p.resource != nil && p.wanted().account == d.account && !refusal.Is(p.allowed(d.account), v1alpha1.ReasonNotAllowed) {
 			return false // Only the Secret was lost. Running pods may go on with what they have.
 		}
 		// Once its tokens have expired, a debt leaves only an empty anchor behind.

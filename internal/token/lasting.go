@@ -40,10 +40,21 @@ func Lasting(ctx context.Context, c client.Client, account types.NamespacedName)
 	switch {
 	case fault != nil:
 		return Token{}, fmt.Errorf("make the token Secret %s: %w", key, fault)
+	case err != nil && ctx.Err() != nil:
+		return Token{}, fmt.Errorf("wait for a token in Secret %s: %w", key, ctx.Err())
 	case err != nil:
 		return Token{}, fmt.Errorf("Secret %s was given no token; check that the cluster's controller manager runs its token controller", key)
 	}
 	return Token{Value: string(secret.Data[corev1.ServiceAccountTokenKey])}, nil
+}
+
+// CheckLasting returns what would keep Lasting from writing its Secret. It changes nothing, and the account need not exist yet.
+func CheckLasting(ctx context.Context, c client.Client, account types.NamespacedName) error {
+	holder := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: account.Name}}
+	if err := prepare(ctx, client.NewDryRunClient(c), holder, &corev1.Secret{}); err != nil {
+		return fmt.Errorf("Secret %s: %w", LastingSecret(account), err)
+	}
+	return nil
 }
 
 // prepare reads the account's token Secret into secret, or takes one step towards there being one.

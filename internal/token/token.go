@@ -68,7 +68,22 @@ const minRenewal = time.Minute
 
 // IsFor reports whether a token says that it is an account's. It does not check the signature.
 func IsFor(value string, account types.NamespacedName) bool {
-	return claimsOf(value).Subject == "system:serviceaccount:"+account.Namespace+":"+account.Name
+	return claimsOf(value).Subject == User(account)
+}
+
+const userPrefix = "system:serviceaccount:"
+
+// User returns the name under which an account logs in.
+func User(account types.NamespacedName) string {
+	return userPrefix + account.Namespace + ":" + account.Name
+}
+
+// AccountOf returns the account whose token this says that it is, if any. It does not check the signature.
+func AccountOf(value string) (account types.NamespacedName) {
+	if rest, ok := strings.CutPrefix(claimsOf(value).Subject, userPrefix); ok {
+		account.Namespace, account.Name, _ = strings.Cut(rest, ":")
+	}
+	return account
 }
 
 type claims struct {

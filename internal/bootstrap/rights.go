@@ -1,0 +1,69 @@
+package bootstrap
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"kubeferry.dev/kubeferry/internal/access"
+)
+
+// rights are the accounts whose tokens a link may ask for, by namespace.
+// metav1.NamespaceAll stands for every namespace, and anyAccount for every account.
+type rights map[string][]string
+
+const anyAccount = "*"
+
+// rightsFor returns the least that RBAC can say to cover the grants, and a warning for each that it cannot say exactly.
+func rightsFor(grants []access.ImportGrant) (r rights, warnings []string) {
+	r = rights{}
+	for _, g := range grants {
+		namespaces, exactlyWhere := spelledOut(g.Namespace, validation.IsDNS1123Label)
+		accounts, exactlyWho := spelledOut(g.Account, validation.IsDNS1123Subdomain)
+		where, who := "namespace "+strings.Join(namespaces, " and "), "the accounts named "+strings.Join(accounts, " or ")
+		if !exactlyWhere {
+			namespaces, where = []string{metav1.NamespaceAll}, "every namespace, kube-system included"
+		}
+		if !exactlyWho {
+			accounts, who = []string{anyAccount}, "every account"
+		}
+		if !exactlyWhere || !exactlyWho {
+			warnings = append(warnings, fmt.Sprintf("RBAC has no patterns, so for %s the link may get tokens of %s in %s; use exact names to narrow that", g, who, where))
+		}
+		for _, namespace := range namespaces {
+			r[namespace] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r[namespace], accounts))))
+		}
+	}
+	return r, warnings
+}
+
+// spelledOut returns the names in a pattern of the form a or a|b. A dot in a name is taken for a dot.
+func spelledOut(pattern string, faults func(string) []string) ([]string, bool) {
+	if strings.HasPrefix(pattern, "(") && strings.HasSuffix(pattern, ")") {
+		pattern = pattern[1 : len(pattern)-1]
+	}
+	names := strings.Split(pattern, "|")
+	return names, !slices.ContainsFunc(names, func(name string) bool { return len(faults(name)) > 0 })
+}
+
+func (r rights) namespaces() []string {
+	return slices.Sorted(maps.Keys(r))
+}
+
+func (r rights) reach(namespace string) bool {
+	return r[namespace] != nil || r[metav1.NamespaceAll] != nil
+}
+
+func (r rights) rulesIn(namespace string) []rbacv1.PolicyRule {
+	tokens := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"serviceaccounts/token"}, Verbs: []string{"create"}}
+	if !slices.Contains(r[namespace], anyAccount) {
+		tokens.ResourceNames = r[namespace]
+	}
+	anchors := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"create", "delete"}}
+	return []rbacv1.PolicyRule{tokens, anchors}
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/yaml"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/token"
+	"kubeferry.dev/kubeferry/internal/usercluster"
+)
+
+// shortestToken is the least that the TokenRequest API grants.
+const shortestToken = 10 * time.Minute
+
+type exportFlags struct {
+	kubectl      *genericclioptions.ConfigFlags
+	name, server string
+	duration     time.Duration
+}
+
+func newExportCommand() *cobra.Command {
+	f := exportFlags{kubectl: genericclioptions.NewConfigFlags(true)}
+	cmd := &cobra.Command{
+		Use:   "export ACCOUNT",
+		Short: "Print a kubeconfig Secret for a service account",
+		Long: `Print a Secret that holds a kubeconfig for a service account, to apply in another cluster.
+
+The token does not expire, and is the same each time: it is kept in the Secret ACCOUNT-token
+beside the account, whose deletion revokes it. With --duration it expires, and nothing is stored.`,
+		Example: `  kubeferry export deployer -n ci --context prod --as prod-kubeconfig | kubectl --context hub apply -f -`,
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+	}
+	k := f.kubectl
+	k.CacheDir, k.APIServer, k.Timeout = nil, nil, new(defaultRequestTimeout.String())
+	k.Impersonate, k.ImpersonateUID, k.ImpersonateGroup, k.ImpersonateUserExtra = nil, nil, nil, nil
+	k.AddFlags(cmd.Flags())
+	cmd.Flags().StringVar(&f.name, "as", "", "the Secret's `name` (default: the account's)")
+	cmd.Flags().StringVar(&f.server, "server", "", "the `URL` to write into the kubeconfig (default: the context's)")
+	cmd.Flags().DurationVar(&f.duration, "duration", 0, "ask for a token that expires after this long, 10m at least")
+	return cmd
+}
+
+func (f *exportFlags) run(cmd *cobra.Command, accountName string) error {
+	ctx, name := cmd.Context(), cmp.Or(f.name, accountName)
+	for _, given := range []string{accountName, name} {
+		if len(validation.IsDNS1123Subdomain(given)) > 0 {
+			return fmt.Errorf("%q is not the name of an object; use lower-case letters, digits, '-' and '.'", given)
+		}
+	}
+	if f.duration != 0 && f.duration < shortestToken {
+		return fmt.Errorf("--duration is %s, and a token lasts %s at least", f.duration, shortestToken)
+	}
+	ctrllog.SetLogger(logr.Discard())
+	cluster, err := usercluster.From(f.kubectl.ToRawKubeConfigLoader(), *f.kubectl.Context)
+	if err != nil {
+		return err
+	}
+	if _, err := cluster.Identify(ctx); err != nil {
+		return err
+	}
+	endpoint, err := cluster.Endpoint(ctx, f.server)
+	if err != nil {
+		return fmt.Errorf("%w; set --server to an address of the cluster", err)
+	}
+	account := types.NamespacedName{Namespace: cluster.Namespace, Name: accountName}
+	value, terms, err := f.token(ctx, cluster, account)
+	if apierrors.IsNotFound(err) {
+		return fmt.Errorf("context %q has no ServiceAccount %s; create it, or set --namespace", cluster.Context, account)
+	} else if err != nil {
+		return err
+	}
+	config, err := endpoint.Kubeconfig(name, account.Namespace, value)
+	if err != nil {
+		return err
+	}
+	text, err := yaml.Marshal(corev1.Secret{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Name: name},
+		Type: corev1.SecretTypeOpaque, Data: map[string][]byte{v1alpha1.ImportKeyConfig: config},
+	})
+	if err != nil {
+		return err
+	}
+	for _, warning := range endpoint.Warnings("--server") {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), terms)
+	_, err = cmd.OutOrStdout().Write(text)
+	return err
+}
+
+// token returns a token, and how long it lasts and is revoked.
+func (f *exportFlags) token(ctx context.Context, cluster *usercluster.Cluster, account types.NamespacedName) (value, terms string, err error) {
+	if f.duration == 0 {
+		t, err := token.Lasting(ctx, cluster.Client, account)
+		return t.Value, fmt.Sprintf("The token does not expire. To revoke it: kubectl --context %s -n %s delete secret %s",
+			cluster.Context, account.Namespace, token.LastingSecret(account).Name), err
+	}
+	t, err := token.Mint(ctx, cluster.Client, token.Request{Account: account, Lifetime: f.duration}, time.Now())
+	return t.Value, fmt.Sprintf("The token expires at %s. To revoke it sooner, delete ServiceAccount %s.", t.Expires.Format(time.RFC3339), account), err
+}

@@ -30,7 +30,7 @@ func New() *cobra.Command {
 	root.AddCommand(
 		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(),
 		newWebhookCommand(),
-		newAgentCommand(),
+		newEdgeSyncCommand(), newAgentCommand(),
 		newBootstrapCommand(),
 		newExportCommand(),
 		newVersionCommand(),

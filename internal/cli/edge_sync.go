@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"kubeferry.dev/kubeferry/internal/edgesync"
+	"kubeferry.dev/kubeferry/internal/usercluster"
+)
+
+func newEdgeSyncCommand() *cobra.Command {
+	var (
+		opts       edgesync.Options
+		output     string
+		connection = genericclioptions.NewConfigFlags(true)
+	)
+	cmd := &cobra.Command{
+		Use:   "edge-sync NAME --syncer-image IMAGE -o FILE",
+		Short: "Register an edge cluster upstream, and write its manifest",
+		Long: `Makes the edge's account, its rights and, if it is missing, its EdgeSyncConfig in the
+current context, which is the upstream. Writes the manifest that runs the agent on the edge.
+
+The rights cover what the config lists and no more, so run this again after changing it.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			opts.Name = args[0]
+			switch err := edgesync.CheckName(opts.Name); {
+			case err != nil:
+				return err
+			case opts.Image == "" || output == "":
+				return errors.New("--syncer-image and -o are both needed; -o - prints the manifest")
+			case strings.ContainsFunc(opts.Image, unicode.IsSpace):
+				return fmt.Errorf("--syncer-image: %q is not the name of an image", opts.Image)
+			}
+			ctrllog.SetLogger(logr.Discard())
+			upstream, err := usercluster.From(connection.ToRawKubeConfigLoader(), *connection.Context)
+			if err != nil {
+				return err
+			}
+			var result edgesync.Result
+			err = writePrivately(output, cmd.OutOrStdout(), func() (_ []byte, err error) {
+				result, err = edgesync.Register(cmd.Context(), upstream, opts)
+				return result.Manifest, err
+			})
+			reportRegistration(cmd.ErrOrStderr(), result)
+			if err == nil {
+				printEdgeSteps(cmd.ErrOrStderr(), opts, output, result.Idle)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Image, "syncer-image", "", "the kubeferry image that the edge runs")
+	flags.StringVarP(&output, "output-file", "o", "", "where the manifest goes; - is standard output")
+	flags.BoolVar(&opts.WholeMailbox, "whole-mailbox", false, "grant everything, for an upstream that serves this edge alone")
+	flags.StringVar(&opts.Server, "upstream-server", "", "the upstream's address as the edge sees it (default: the context's)")
+	connection.CacheDir, connection.Namespace, connection.Timeout = nil, nil, new(defaultRequestTimeout.String())
+	connection.AddFlags(flags)
+	return cmd
+}
+
+// writePrivately replaces a file with one that only its owner can read. It does not call produce unless the folder can be written to.
+func writePrivately(path string, stdout io.Writer, produce func() ([]byte, error)) error {
+	fill := func(out io.Writer) error {
+		content, err := produce()
+		if err == nil {
+			_, err = out.Write(content)
+		}
+		return err
+	}
+	if path == "-" {
+		return fill(stdout)
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("-o: %s is not a plain file; name one, or - for standard output", path)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".kubeferry-*")
+	if err != nil {
+		return fmt.Errorf("-o: %s cannot be written: %w", path, errors.Unwrap(err))
+	}
+	defer func() { _ = os.Remove(draft.Name()) }()
+	if err := errors.Join(fill(draft), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
+}
+
+func reportRegistration(out io.Writer, result edgesync.Result) {
+	for _, change := range result.Changes {
+		fmt.Fprintln(out, change)
+	}
+	for _, note := range result.Notes {
+		fmt.Fprintln(out, "note:", note)
+	}
+	for _, warning := range result.Warnings {
+		fmt.Fprintln(out, "warning:", warning)
+	}
+}
+
+func printEdgeSteps(out io.Writer, opts edgesync.Options, file string, idle bool) {
+	fmt.Fprintf(out, "\nThe manifest holds the edge's token, so keep it private. Apply it on the edge:\n  kubectl --context EDGE apply -f %s\n", file)
+	if idle {
+		fmt.Fprintf(out, "Say what to sync, upstream:\n  kubectl edit edgesyncconfig %s\n", opts.Name)
+	}
+	fmt.Fprintf(out, "See the edge report in, upstream:\n  kubectl get edgesyncconfig %s --watch\n", opts.Name)
+	if !opts.WholeMailbox {
+		fmt.Fprintln(out, "Run this command again whenever the config lists more, to grant it. The manifest stays the same.")
+	}
+}

@@ -14,7 +14,7 @@ GENERATED := api/*/zz_generated.*.go config/crd/*.yaml
 each = for module in $(1); do (cd $$module && $(2)) || exit; done
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-quick programs lint fmt vet generate check-generated clean
+.PHONY: help bench build demo test test-quick programs lint fmt vet generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -35,6 +35,10 @@ test: programs build ## Run every test, against real Kubernetes and Argo CD
 test-quick: ## Run the tests that need no cluster
 	go test $(TESTFLAGS) $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
 		awk '!/test\/testbed/ {print $$1}')
+
+bench: export KUBEFERRY_BINARY := $(BIN)/kubeferry
+bench: build ## Time the binary beside a bare client; BENCHFLAGS=--help lists the choices
+	go run ./test/bench $(BENCHFLAGS)
 
 programs: ## Build etcd, Kubernetes and Argo CD into the user's cache folder, once
 	go run ./test/testbed/cmd/prebuild

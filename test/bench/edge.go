@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+// edge times ConfigMaps going down, from the change of the config that asks for them.
+func edge(ctx context.Context, b *bench) error {
+	if !b.own() {
+		return nil
+	}
+	return b.onStage(ctx, func(s *stage) (err error) {
+		cluster, err := testbed.StartCluster(ctx, testbed.Options{NoAudit: true})
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, cluster.Close()) }()
+		e := edgeRun{stage: s, edge: cluster, objects: b.scaled(1000)}
+		if e.bareEdge, err = newBare(cluster); err != nil {
+			return err
+		}
+		s.spec.Args = []string{"agent", "--name=bench", "--from-kubeconfig=" + s.KubeconfigPath(), "--to-kubeconfig=" + cluster.KubeconfigPath()}
+		for run := range b.runs {
+			if err := e.run(ctx, run); err != nil {
+				return err
+			}
+		}
+		b.row(fmt.Sprintf("%d 2 KB ConfigMaps down to an edge", e.objects), e.down.over(e.bareDown), fmt.Sprintf("%s; bare %s", e.down, e.bareDown))
+		return nil
+	})
+}
+
+type edgeRun struct {
+	*stage
+	edge           *testbed.Cluster
+	bareEdge       bare
+	objects        int
+	down, bareDown timings
+}
+
+func (e *edgeRun) fill(ctx context.Context, clients bare, namespace string) error {
+	return clients.each(e.objects, func(c client.Client, i int) error {
+		return c.Create(ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("settings-", i)},
+			Data:       map[string]string{"value": strings.Repeat("x", copySize)},
+		})
+	})
+}
+
+// timeArrival times act until it has filled a new namespace on the edge.
+func (e *edgeRun) timeArrival(ctx context.Context, t *timings, name string, act func() error) error {
+	if err := e.edge.Client.Create(ctx, namespace(name, nil)); err != nil {
+		return err
+	}
+	o, err := observe(ctx, e.edge.Client, &corev1.ConfigMapList{}, client.InNamespace(name))
+	if err != nil {
+		return err
+	}
+	defer o.Stop()
+	return o.time(ctx, t, e.objects, everything, act)
+}
+
+func (e *edgeRun) run(ctx context.Context, run int) error {
+	bareName, name := fmt.Sprint("bare-", run), fmt.Sprint("bundle-", run)
+	if err := e.timeArrival(ctx, &e.bareDown, bareName, func() error { return e.fill(ctx, e.bareEdge, bareName) }); err != nil {
+		return err
+	}
+	config := &v1alpha1.EdgeSyncConfig{ObjectMeta: metav1.ObjectMeta{Name: "bench"}}
+	if err := errors.Join(e.Client.Create(ctx, namespace(name, nil)), e.fill(ctx, e.bare, name), e.Client.Create(ctx, config), e.start()); err != nil {
+		return err
+	}
+	rest(ctx, 4*time.Second)
+
+	before := config.DeepCopy()
+	config.Spec.DownSyncedResources = []v1alpha1.SyncedResource{{ResourceName: v1alpha1.ResourceName{Version: "v1", Kind: "ConfigMap", Namespace: name, Name: "*"}}}
+	if err := e.timeArrival(ctx, &e.down, name, func() error { return e.Client.Patch(ctx, config, client.MergeFrom(before)) }); err != nil {
+		return err
+	}
+	e.operator.Kill()
+	return errors.Join(e.Client.Delete(ctx, config), e.edge.Client.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(name)))
+}

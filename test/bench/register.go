@@ -1,0 +1,220 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/test/pki"
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+const (
+	rotations        = 101
+	sourcesNamespace = "clusters"
+	argoNamespace    = "argocd"
+)
+
+// fleetRun is the result of registering many clusters.
+type fleetRun struct {
+	clusters                           int
+	register, bare, rotation, oneWrite timings
+	idle, restart                      traffic
+	peak                               float64
+	statusBytes                        int
+}
+
+func registering(ctx context.Context, b *bench) error {
+	small, err := b.fleet(ctx, b.scaled(500), b.runs)
+	if err != nil {
+		return err
+	}
+	b.row(fmt.Sprintf("%d kubeconfigs registered, from process start", small.clusters), small.register.over(small.bare), fmt.Sprintf("%s; bare %s", small.register, small.bare))
+	b.row("one rotation reaches the output, p50", small.rotation.over(small.oneWrite), fmt.Sprintf("%s; one bare write %s", small.rotation, small.oneWrite))
+	b.row("writes to Secrets when idle, and after a restart", fmt.Sprintf("%d and %d", small.idle.writes, small.restart.writes), "5 s each")
+	if !b.own() {
+		return nil
+	}
+
+	large, err := b.fleet(ctx, 10*small.clusters, 1)
+	if err != nil {
+		return err
+	}
+	work := fmt.Sprintf("%d clusters against %d", large.clusters, small.clusters)
+	b.row(work+", time", large.register.over(small.register), fmt.Sprintf("%s; bare %s, or %s", large.register, large.bare, large.bare.over(small.bare)))
+	b.row(work+", peak memory", fmt.Sprintf("%.2fx", large.peak/small.peak), fmt.Sprintf("%.0f MiB against %.0f; status %d KiB", large.peak, small.peak, large.statusBytes>>10))
+	b.row(work+", one rotation, p50", large.rotation.over(small.rotation), large.rotation.String())
+	return nil
+}
+
+// producer writes kubeconfig Secrets as Cluster API does. Their servers are on a closed port of this machine, so every probe fails.
+type producer struct {
+	ca    *pki.CA
+	admin pki.Pair
+}
+
+func (p producer) secret(i int, login *clientcmdapi.AuthInfo) (*corev1.Secret, error) {
+	name := fmt.Sprint("c", i)
+	text, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://127.0.0.1:1/" + name, CertificateAuthorityData: p.ca.Cert}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: login},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	})
+	secret := newSecret(sourcesNamespace, name+"-kubeconfig", map[string][]byte{"value": text})
+	secret.Type, secret.Labels = "cluster.x-k8s.io/secret", map[string]string{"cluster.x-k8s.io/cluster-name": name}
+	return secret, err
+}
+
+func (p producer) login(token string) *clientcmdapi.AuthInfo {
+	return &clientcmdapi.AuthInfo{ClientCertificateData: p.admin.Cert, ClientKeyData: p.admin.Key, Token: token}
+}
+
+func everything(client.Object) bool { return true }
+
+func synchronizer(namespaces v1alpha1.Pattern) *v1alpha1.SecretSynchronizer {
+	return &v1alpha1.SecretSynchronizer{
+		ObjectMeta: metav1.ObjectMeta{Namespace: testbed.OperatorNamespace, Name: "clusters"},
+		Spec: v1alpha1.SecretSynchronizerSpec{Source: v1alpha1.KubeconfigSource{
+			Namespaces: &v1alpha1.Selector{Names: []v1alpha1.Pattern{namespaces}}, Tenants: new(false),
+		}},
+	}
+}
+
+// produce makes the sources, and the rule and the namespaces that registering them takes.
+func (s *stage) produce(ctx context.Context, clusters int, rule *v1alpha1.SecretSynchronizer) (producer, error) {
+	p := producer{ca: pki.NewCA("bench")}
+	p.admin = p.ca.Client("admin")
+	if err := errors.Join(s.Client.Create(ctx, namespace(sourcesNamespace, nil)), s.Client.Create(ctx, namespace(argoNamespace, nil)), s.Client.Create(ctx, rule)); err != nil {
+		return p, err
+	}
+	return p, s.bare.each(clusters, func(c client.Client, i int) error {
+		secret, err := p.secret(i, p.login(""))
+		if err != nil {
+			return err
+		}
+		return c.Create(ctx, secret)
+	})
+}
+
+// timeOutputs times act until it has led to n Secrets in Argo CD's namespace, from which it first deletes all.
+func (s *stage) timeOutputs(ctx context.Context, t *timings, n int, act func() error) error {
+	s.operator.Kill()
+	if err := s.Client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(argoNamespace)); err != nil {
+		return err
+	}
+	o, err := observe(ctx, s.Client, &corev1.SecretList{}, client.InNamespace(argoNamespace))
+	if err != nil {
+		return err
+	}
+	defer o.Stop()
+	return o.time(ctx, t, n, everything, act)
+}
+
+func (b *bench) fleet(ctx context.Context, clusters, runs int) (fleetRun, error) {
+	f := fleetRun{clusters: clusters}
+	err := b.onStage(ctx, func(s *stage) error {
+		rule := synchronizer(sourcesNamespace)
+		p, err := s.produce(ctx, clusters, rule)
+		if err != nil {
+			return err
+		}
+		for range runs {
+			err := s.timeOutputs(ctx, &f.bare, clusters, func() error {
+				return s.bare.each(clusters, func(c client.Client, i int) error {
+					return c.Create(ctx, newSecret(argoNamespace, fmt.Sprint("bare-", i), payload(copySize)))
+				})
+			})
+			if err == nil && len(f.oneWrite) == 0 {
+				err = s.timeOneWrite(ctx, &f)
+			}
+			if err == nil {
+				err = s.timeOutputs(ctx, &f.register, clusters, s.start)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return s.finishFleet(ctx, &f, p, rule)
+	})
+	return f, err
+}
+
+// rotationGap keeps one write's aftermath out of the next one's time.
+const rotationGap = 20 * time.Millisecond
+
+func (s *stage) timeOneWrite(ctx context.Context, f *fleetRun) error {
+	secret := newSecret(argoNamespace, "bare-0", nil)
+	for range rotations {
+		secret.Data, secret.ManagedFields = payload(copySize), nil
+		start := time.Now()
+		if err := s.bare[0].Update(ctx, secret); err != nil {
+			return err
+		}
+		f.oneWrite = append(f.oneWrite, time.Since(start))
+		rest(ctx, rotationGap)
+	}
+	return nil
+}
+
+func (s *stage) finishFleet(ctx context.Context, f *fleetRun, p producer, rule *v1alpha1.SecretSynchronizer) (err error) {
+	rest(ctx, 3*time.Second)
+	if f.idle, err = s.during(ctx, func() error { rest(ctx, 5*time.Second); return nil }); err != nil {
+		return err
+	}
+	if err := s.timeRotations(ctx, f, p); err != nil {
+		return err
+	}
+	if f.peak, err = peakMiB(s.operator.PID()); err != nil {
+		return err
+	}
+	if err := s.Client.Get(ctx, client.ObjectKeyFromObject(rule), rule); err != nil {
+		return err
+	}
+	status, err := json.Marshal(rule.Status)
+	if f.statusBytes = len(status); err != nil {
+		return err
+	}
+	s.operator.Kill()
+	f.restart, err = s.during(ctx, func() error {
+		defer rest(ctx, 5*time.Second)
+		return s.start()
+	})
+	return err
+}
+
+// timeRotations counts the source's own write in.
+func (s *stage) timeRotations(ctx context.Context, f *fleetRun, p producer) error {
+	o, err := observe(ctx, s.Client, &corev1.SecretList{}, client.InNamespace(argoNamespace))
+	if err != nil {
+		return err
+	}
+	defer o.Stop()
+	for i := range rotations {
+		token := rand.Text()
+		source, err := p.secret(i%f.clusters, p.login(token))
+		if err != nil {
+			return err
+		}
+		rotated := func(obj client.Object) bool {
+			secret, ok := obj.(*corev1.Secret)
+			return ok && bytes.Contains(secret.Data["config"], []byte(token))
+		}
+		if err := o.time(ctx, &f.rotation, 1, rotated, func() error { return s.bare[0].Update(ctx, source) }); err != nil {
+			return err
+		}
+		rest(ctx, rotationGap)
+	}
+	return nil
+}

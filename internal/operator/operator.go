@@ -118,6 +118,7 @@ func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Man
 		Controller:             ctrlconfig.Controller{SkipNameValidation: new(true)},
 		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},
 		HealthProbeBindAddress: opts.HealthAddress,
+		PprofBindAddress:       opts.ProfilingAddress,
 		// A dry run must not take the lead from the operator that does the work.
 		LeaderElection:                opts.LeaderElect && !opts.DryRun,
 		LeaderElectionID:              "kubeferry",

@@ -38,7 +38,7 @@ type Options struct {
 	ProbeInterval time.Duration
 	LeaderElect   bool
 
-	MetricsAddress, HealthAddress string
+	MetricsAddress, HealthAddress, ProfilingAddress string
 
 	// Out is where a dry run prints.
 	Out io.Writer

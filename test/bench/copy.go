@@ -43,7 +43,7 @@ func copying(ctx context.Context, b *bench) error {
 	b.row(work+", create", small.create.over(small.bareCreate), fmt.Sprintf("%s; bare %s", small.create, small.bareCreate))
 	b.row(work+", update", small.update.over(small.bareEdit), fmt.Sprintf("%s; bare %s", small.update, small.bareEdit))
 	b.row("requests for Secrets in that update", fmt.Sprintf("%d writes, %d reads", small.traffic.writes, small.traffic.reads), "the source's own write included")
-	if !b.own() {
+	if !b.own() || !b.tenfold {
 		return nil
 	}
 

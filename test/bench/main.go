@@ -23,6 +23,8 @@ type options struct {
 	runs        int
 	percent     int
 	command     string
+	flags       []string
+	tenfold     bool
 	annotations map[string]string
 }
 
@@ -49,6 +51,8 @@ func main() {
 	pflag.IntVar(&b.percent, "size", 100, "size of the work, in percent")
 	pflag.StringVar(&b.command, "operator", "", "shell command of another operator to time; it finds the hub in KUBECONFIG, and is not run at ten times the size")
 	pflag.StringToStringVar(&b.annotations, "annotations", nil, "annotations that make the other operator copy a Secret to the namespaces labelled bench=copy")
+	pflag.BoolVar(&b.tenfold, "tenfold", true, "run copy and register again at ten times the size")
+	pflag.StringSliceVar(&b.flags, "flags", nil, "more flags for kubeferry run, such as --pprof-bind-address=127.0.0.1:6060")
 	pflag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -43,7 +43,7 @@ func registering(ctx context.Context, b *bench) error {
 	b.row(fmt.Sprintf("%d kubeconfigs registered, from process start", small.clusters), small.register.over(small.bare), fmt.Sprintf("%s; bare %s", small.register, small.bare))
 	b.row("one rotation reaches the output, p50", small.rotation.over(small.oneWrite), fmt.Sprintf("%s; one bare write %s", small.rotation, small.oneWrite))
 	b.row("writes to Secrets when idle, and after a restart", fmt.Sprintf("%d and %d", small.idle.writes, small.restart.writes), "5 s each")
-	if !b.own() {
+	if !b.own() || !b.tenfold {
 		return nil
 	}
 

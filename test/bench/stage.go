@@ -114,6 +114,7 @@ func (s *stage) prepare(ctx context.Context) error {
 	}
 	path := filepath.Join(s.dir, "kubeconfig")
 	s.spec.Path, s.spec.Args = binary, []string{"run", "--kubeconfig=" + path, "--metrics-bind-address=0", "--health-probe-bind-address=0"}
+	s.spec.Args = append(s.spec.Args, s.flags...)
 	return os.WriteFile(path, kubeconfig, 0o600)
 }
 

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -49,25 +51,16 @@ func (r *Registrar) activate(ctx context.Context, owner ownership.Owner) {
 	r.mu.Unlock()
 
 	var next *synchronizer
-	found := map[types.NamespacedName][]*registration.Candidate{}
-	affected := sets.New[types.NamespacedName]()
+	var found map[types.NamespacedName][]*registration.Candidate
+	secrets := r.hub.Secrets.List()
 	if resource != nil {
 		next = &synchronizer{Synchronizer: r.compile(resource)}
+		found = r.readAll(ctx, next.Synchronizer, secrets)
 	}
-	for _, obj := range r.hub.Secrets.List() {
-		key := client.ObjectKeyFromObject(obj)
+	affected := sets.KeySet(found)
+	for _, obj := range secrets {
 		if mark, ours := r.hub.Installation.Owns(obj, v1alpha1.OutputCluster); ours && mark.Owner == owner {
 			affected.Insert(mark.Source)
-		}
-		if next != nil {
-			candidates, again := r.candidatesIn(ctx, next.Synchronizer, key)
-			if again.Retry {
-				r.reads.Schedule(subject{source: key}, again)
-			}
-			if len(candidates) > 0 {
-				found[key] = candidates
-				affected.Insert(key)
-			}
 		}
 	}
 
@@ -88,6 +81,25 @@ func (r *Registrar) activate(ctx context.Context, owner ownership.Owner) {
 
 	r.replan(claims...)
 	r.changed(owner.Key())
+}
+
+// readAll parses on every core, since nothing is registered until it is done.
+func (r *Registrar) readAll(ctx context.Context, s *registration.Synchronizer, secrets []client.Object) map[types.NamespacedName][]*registration.Candidate {
+	read := make([][]*registration.Candidate, len(secrets))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), runtime.GOMAXPROCS(0), len(secrets), func(i int) {
+		key := client.ObjectKeyFromObject(secrets[i])
+		var again work.Next
+		if read[i], again = r.candidatesIn(ctx, s, key); again.Retry {
+			r.reads.Schedule(subject{source: key}, again)
+		}
+	})
+	found := map[types.NamespacedName][]*registration.Candidate{}
+	for _, candidates := range read {
+		if len(candidates) > 0 {
+			found[candidates[0].Source] = candidates
+		}
+	}
+	return found
 }
 
 // compile adds the faults that come from what this process can see.

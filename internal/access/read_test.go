@@ -57,6 +57,7 @@ func TestMayRead(t *testing.T) {
 		"a grant to another gives nothing":         {team, []access.Grant{to("other")}, none, v1alpha1.ReasonNotAllowed},
 		"the keys of grants add up":                {team, []access.Grant{to("team", "b"), to("team", "a", "b"), to("other", "c")}, access.Keys{"a", "b"}, ""},
 		"a grant of all keys outweighs a list":     {team, []access.Grant{to("team", "a"), to("team")}, nil, ""},
+		"a paused grant keeps what only it covers": {team, []access.Grant{to("team", "a"), paused(to("team", "b"))}, access.Keys{"a", "b"}, v1alpha1.ReasonSuspended},
 		"a paused grant bounds what may stay":      {team, []access.Grant{paused(to("team", "a"))}, access.Keys{"a"}, v1alpha1.ReasonSuspended},
 		"a paused grant to another holds nothing":  {team, []access.Grant{paused(to("other"))}, none, v1alpha1.ReasonNotAllowed},
 		"a paused grant does not widen a live one": {team, []access.Grant{paused(to("team")), to("team", "a")}, access.Keys{"a"}, ""},

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -24,12 +26,14 @@ func newExplainCommand() *cobra.Command {
 		Short: "Say why an object is, or is not, registered or copied",
 		Long: `Say why an object is, or is not, registered or copied, for each rule.
 
-Of a cluster Secret, a copy or a placeholder it says where that comes from.
+Of a cluster Secret, a copy, a placeholder, an import's Secret or an object that
+an edge has synced, it says where that comes from.
 Of a copy that is wanted and missing, it says why.
 The exit code is 0 whenever there is an answer. No secret value is shown.`,
 		Example: `  kubeferry explain default/kubeconfig-demo
   kubeferry explain -n argocd cluster-demo -o json
-  kubeferry explain --kind ConfigMap team-a/ca-bundle`,
+  kubeferry explain --kind ConfigMap team-a/ca-bundle
+  kubeferry explain --kind PolicyReport.wgpolicyk8s.io edge-1/default.report`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return fmt.Errorf("name one object, as in: %s default/kubeconfig-demo", cmd.CommandPath())
@@ -38,13 +42,10 @@ The exit code is 0 whenever there is an answer. No secret value is shown.`,
 		},
 	}
 	flags, output := bindHubFlags(cmd), bindOutputFlag(cmd, "json", "yaml")
-	kindFlag := cmd.Flags().String("kind", kube.Secret.Kind, "the object's kind: "+strings.Join(replicableKinds(), ", "))
+	kindFlag := cmd.Flags().String("kind", kube.Secret.Kind, "the object's kind: "+strings.Join(replicableKinds(), ", ")+", or the KIND.GROUP of what an edge has synced")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		kind, err := parseKind(*kindFlag)
-		if err != nil {
-			return err
-		}
+		kind, replicable := parseKind(*kindFlag)
 		key, err := parseKey(kind, args[0], *flags.Namespace)
 		if err != nil {
 			return err
@@ -54,8 +55,14 @@ The exit code is 0 whenever there is an answer. No secret value is shown.`,
 			return err
 		}
 		key.Namespace = cmp.Or(key.Namespace, hub.UserNamespace)
-		explanation, err := hub.Explain(cmd.Context(), kind, key)
-		if err != nil {
+		ask := hub.ExplainSynced
+		if replicable {
+			ask = hub.Explain
+		}
+		explanation, err := ask(cmd.Context(), kind, key)
+		if meta.IsNoMatchError(err) && !replicable || errors.Is(err, explain.ErrNotSynced) {
+			return fmt.Errorf("--kind is %q: %w; use one of %s, or the KIND.GROUP of what an edge has synced", kind, err, strings.Join(replicableKinds(), ", "))
+		} else if err != nil {
 			return err
 		}
 		return output.print(cmd, explanation, explanation.Caveats, func(out io.Writer) error { return printExplanation(out, explanation) })
@@ -65,14 +72,14 @@ The exit code is 0 whenever there is an answer. No secret value is shown.`,
 
 func replicableKinds() []string { return slices.Sorted(maps.Keys(kube.Replicable)) }
 
-// parseKind takes a kind in any case, and in the plural, as kubectl does.
-func parseKind(text string) (string, error) {
+// parseKind takes a replicable kind in any case, and in the plural, as kubectl does. Any other is left for the server to know.
+func parseKind(text string) (kind string, replicable bool) {
 	for _, kind := range replicableKinds() {
 		if strings.EqualFold(text, kind) || strings.EqualFold(text, kind+"s") {
-			return kind, nil
+			return kind, true
 		}
 	}
-	return "", fmt.Errorf("--kind is %q; use one of %s", text, strings.Join(replicableKinds(), ", "))
+	return text, false
 }
 
 // parseKey leaves the namespace empty if neither the argument nor -n has one.
@@ -88,7 +95,7 @@ func parseKey(kind, arg, flagNamespace string) (types.NamespacedName, error) {
 		key = types.NamespacedName{Namespace: namespace, Name: name}
 	}
 	check := validation.IsDNS1123Subdomain
-	if kube.Replicable[kind].Group == rbacv1.GroupName {
+	if known, ok := kube.Replicable[kind]; !ok || known.Group == rbacv1.GroupName {
 		check = content.IsPathSegmentName
 	}
 	if key.Name == "" || len(check(key.Name)) > 0 {

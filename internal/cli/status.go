@@ -10,11 +10,11 @@ import (
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the rules, the registered clusters, the copies, and what is amiss",
-		Long: `Show the rules, the registered clusters, the copies, and what is amiss.
+		Short: "Show the rules, the registered clusters, the copies, imports and edges, and what is amiss",
+		Long: `Show the rules, the registered clusters, the copies, imports and edges, and what is amiss.
 
 It covers the rules in every namespace that you may list or, with -n, in one,
-and their outputs wherever those are. No secret value is shown.`,
+and their outputs wherever those are. With -n, edges are left out. No secret value is shown.`,
 		Example: `  kubeferry status
   kubeferry status -n kubeferry-system -o wide
   kubeferry status -o json | jq '.clusters[] | select(.reachable == false)'`,
@@ -38,7 +38,7 @@ and their outputs wherever those are. No secret value is shown.`,
 			return err
 		}
 		return output.print(cmd, status, status.Caveats, func(out io.Writer) error {
-			if len(status.Rules)+len(status.Clusters)+len(status.Copies) == 0 {
+			if len(status.Rules)+len(status.Clusters)+len(status.Copies)+len(status.Imports)+len(status.Edges) == 0 {
 				cmd.PrintErrln("No rules found.")
 			}
 			return printStatus(out, status, statusStyle{wide: output.format == "wide", noHeaders: *noHeaders, now: time.Now()})

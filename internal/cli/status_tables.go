@@ -60,7 +60,10 @@ func (t *table) problem(subject string, verdict explain.Verdict) {
 func printStatus(out io.Writer, status *explain.Status, style statusStyle) error {
 	var sections [][]byte
 	var problems []byte
-	for _, t := range []*table{rulesTable(status.Rules), clustersTable(status.Clusters, style.now), copiesTable(status.Copies, style.now)} {
+	for _, t := range []*table{
+		rulesTable(status.Rules), clustersTable(status.Clusters, style.now), copiesTable(status.Copies, style.now),
+		importsTable(status.Imports, style.now), edgesTable(status.Edges, style.now),
+	} {
 		if len(t.Rows) == 0 {
 			continue
 		}
@@ -110,6 +113,28 @@ func copiesTable(copies []explain.Copy, now time.Time) *table {
 	for _, c := range copies {
 		t.row(c.Path(), c.Kind, c.Cluster, cmp.Or(pathOf(c.Source), cellUnknown), string(c.Reason), relative(c.ReplicatedAt, now), c.Rule.Path())
 		t.problem("copy "+cmp.Or(c.Path(), "in "+c.Cluster), c.Verdict)
+	}
+	return t
+}
+
+func importsTable(imports []explain.Import, now time.Time) *table {
+	t := newTable([]string{"Import", "Cluster", "Account", "Ready", "Reason", "Expires"}, "Secret")
+	for _, i := range imports {
+		t.row(i.Path(), i.Account.Cluster, i.Account.Path(), truth(&i.Ready), string(i.Reason), relative(i.ExpirationTime, now), pathOf(i.Secret))
+		if !i.Ready {
+			t.problem("import "+i.Path(), i.Verdict)
+		}
+	}
+	return t
+}
+
+func edgesTable(edges []explain.Edge, now time.Time) *table {
+	t := newTable([]string{"Edge", "Ready", "Reason", "Down", "Up", "Problems", "Heartbeat"})
+	for _, e := range edges {
+		t.row(e.Name, truth(&e.Ready), string(e.Reason), fmt.Sprint(e.DownSynced), fmt.Sprint(e.UpSynced), fmt.Sprint(e.ProblemCount), relative(e.LastHeartbeatTime, now))
+		if !e.Ready {
+			t.problem("edge "+e.Name, e.Verdict)
+		}
 	}
 	return t
 }

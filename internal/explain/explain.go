@@ -108,7 +108,11 @@ func (q *inquiry) answer(ctx context.Context, ref replica.Ref, e *Explanation) (
 	}
 
 	e.Origin = q.originOf(ref.Kind, obj)
-	copies := slices.Concat(writers, q.aboutUnclaimed(ctx, ref, obj, writers), q.aboutAnnotations(ref.Kind, obj), readers)
+	owner, err := q.aboutOwner(ctx, e.Origin)
+	if err != nil {
+		return nil, err
+	}
+	copies := slices.Concat(owner, writers, q.aboutUnclaimed(ctx, ref, obj, writers), q.aboutAnnotations(ref.Kind, obj), readers)
 	secret, isSecret := obj.(*corev1.Secret)
 	var clusters []Answer
 	switch {

@@ -31,6 +31,8 @@ const (
 	ReasonDialectOff v1alpha1.Reason = "DialectOff"
 	// ReasonNotYetSeen means that nothing stands in the way, and the operator has not acted yet.
 	ReasonNotYetSeen v1alpha1.Reason = "NotYetSeen"
+	// ReasonStale is for an edge whose heartbeat has stopped.
+	ReasonStale v1alpha1.Reason = "Stale"
 	// ReasonUnknown means that what could be read does not tell.
 	ReasonUnknown v1alpha1.Reason = "Unknown"
 )
@@ -50,6 +52,8 @@ type Status struct {
 	Rules    []Rule    `json:"rules"`
 	Clusters []Cluster `json:"clusters"`
 	Copies   []Copy    `json:"copies"`
+	Imports  []Import  `json:"imports"`
+	Edges    []Edge    `json:"edges"`
 }
 
 // Explanation says why one object is, or is not, registered or copied.
@@ -58,7 +62,7 @@ type Explanation struct {
 	Caveats         `json:",inline"`
 
 	Object Ref `json:"object"`
-	// Origin is set if the object is a cluster Secret, a copy or a placeholder.
+	// Origin is set if the object is an output, a placeholder or a cluster Secret.
 	Origin *Origin `json:"origin,omitempty"`
 	// Answers has the rules that take the object before those that pass over it.
 	Answers []Answer `json:"answers"`
@@ -113,6 +117,27 @@ type Copy struct {
 	Verdict      `json:",inline"`
 }
 
+// Import is a ServiceAccountImport.
+type Import struct {
+	Rule    `json:",inline"`
+	Account Place `json:"account"`
+	// Secret and ExpirationTime are set while it has a token.
+	Secret         *Ref         `json:"secret,omitempty"`
+	ExpirationTime *metav1.Time `json:"expirationTime,omitempty"`
+}
+
+// Edge is an EdgeSyncConfig, with what its agent last reported.
+type Edge struct {
+	Rule              `json:",inline"`
+	LastHeartbeatTime *metav1.Time `json:"lastHeartbeatTime,omitempty"`
+	// Stale says that the heartbeat has stopped. The edge is then not Ready, whatever its status says.
+	Stale        bool                   `json:"stale"`
+	DownSynced   int32                  `json:"downSynced"`
+	UpSynced     int32                  `json:"upSynced"`
+	ProblemCount int32                  `json:"problemCount"`
+	Problems     []v1alpha1.SyncProblem `json:"problems"`
+}
+
 // Place names an object in any cluster.
 type Place struct {
 	Cluster string `json:"cluster"`
@@ -121,7 +146,7 @@ type Place struct {
 
 // Origin says where an output comes from. Only Output and Message are set for a cluster Secret that kubeferry did not make.
 type Origin struct {
-	// Output is "cluster", "copy" or "placeholder".
+	// Output is "cluster", "copy", "placeholder", "token", "upsynced" or "downsynced".
 	Output       string `json:"output"`
 	Installation string `json:"installation,omitempty"`
 	Rule         *Ref   `json:"rule,omitempty"`

@@ -22,11 +22,16 @@ func (q *inquiry) originOf(kind string, obj client.Object) *Origin {
 	if !marked {
 		return q.originOfUnmarked(kind, obj)
 	}
+	if synced := originOfSynced(kind, mark); synced != nil {
+		return synced
+	}
 	source := objectRef(replica.Ref{Kind: kind, NamespacedName: mark.Source})
 	o := &Origin{Output: mark.Output, Installation: mark.Installation, Rule: new(ruleRef(mark.Owner)), Source: &source}
 	switch mark.Output {
 	case v1alpha1.OutputCluster:
 		o.Message = fmt.Sprintf("it is a cluster Secret, registered from %s, and belongs to %s", source, o.Rule)
+	case v1alpha1.OutputToken:
+		o.Source, o.Message = nil, fmt.Sprintf("it is the Secret of %s", o.Rule)
 	case v1alpha1.OutputPlaceholder:
 		o.Message = fmt.Sprintf("it is a placeholder, filled from %s for its own annotation", source)
 	default:
@@ -55,6 +60,18 @@ func (q *inquiry) originOfUnmarked(kind string, obj client.Object) *Origin {
 		}
 	}
 	return nil
+}
+
+// aboutOwner says how the import or the edge that an object belongs to stands. origin may be nil.
+func (v *view) aboutOwner(ctx context.Context, origin *Origin) ([]Answer, error) {
+	switch {
+	case origin == nil:
+	case origin.Output == v1alpha1.OutputToken:
+		return v.aboutImport(ctx, ownership.Owner(*origin.Rule))
+	case origin.Output == v1alpha1.OutputUpSynced:
+		return v.aboutEdge(ctx, ownership.Owner(*origin.Rule))
+	}
+	return nil, nil
 }
 
 // aboutUnclaimed says what becomes of a copy for which its rule has no answer among the given ones.

@@ -79,13 +79,17 @@ func listKind[T client.Object](ctx context.Context, q *inquiry, kind string, emp
 	found, read, err := query[T]{empty: empty}.list(ctx, q.view, tried)
 	switch {
 	case meta.IsNoMatchError(err):
-		q.note("the CRD of %s is not installed; run kubectl apply -k config/default", kind)
+		q.noteMissingCRD(kind)
 		return nil, nil
 	case err == nil && !read.covers(needed):
 		q.miss("%s, so some may be missing", read.limit(kind+"s"))
 	}
 	q.book.read[kind] = read
 	return found, err
+}
+
+func (v *view) noteMissingCRD(kind string) {
+	v.note("the CRD of %s is not installed; run kubectl apply -k config/default", kind)
 }
 
 func enter[T metav1.Object](q *inquiry, config T, status *v1alpha1.ReplicationStatus, compile func(T, access.Policy) *replica.Rule) {
@@ -109,7 +113,10 @@ func (b rulebook) gone(owner ownership.Owner) bool {
 
 // unreadable reports whether no rule of any kind could be listed.
 func (b rulebook) unreadable() bool {
-	kinds := []string{v1alpha1.KindSecretSynchronizer, v1alpha1.KindReplicationConfig, v1alpha1.KindReplicationTargetConfig, v1alpha1.KindReplicationSourceConfig}
+	kinds := []string{
+		v1alpha1.KindSecretSynchronizer, v1alpha1.KindReplicationConfig, v1alpha1.KindReplicationTargetConfig, v1alpha1.KindReplicationSourceConfig,
+		v1alpha1.KindServiceAccountImport, v1alpha1.KindEdgeSyncConfig,
+	}
 	return len(b.copiers) == 0 && !slices.ContainsFunc(kinds, func(kind string) bool { return !b.read[kind].empty() })
 }
 

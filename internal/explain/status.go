@@ -39,6 +39,12 @@ func (h Hub) Status(ctx context.Context, namespace string) (*Status, error) {
 	if err := inv.replication(ctx, status); err != nil {
 		return nil, err
 	}
+	if status.Imports, err = inv.imports(ctx); err != nil {
+		return nil, err
+	}
+	if status.Edges, err = inv.edges(ctx); err != nil {
+		return nil, err
+	}
 	if q.book.unreadable() {
 		return nil, errors.New("you may not list SecretSynchronizers, or any other kind of rule, in " + cmp.Or(namespace, "any namespace that was tried") +
 			"; name one where you may with -n, or ask for that right")

@@ -15,6 +15,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/selector"
 )
 
 // slot is the Secret team/db of the local cluster.
@@ -74,4 +75,33 @@ func TestDecide(t *testing.T) {
 	t.Run("a rule for another name has no claim", func(t *testing.T) {
 		assert.Empty(t, replica.Decide(slot, []*replica.Feed{feed("a", 0, v1alpha1.Shape{Name: "other"})}, nil).Claims)
 	})
+}
+
+func TestASelectorDoesNotTellATenantWhoRefusesIt(t *testing.T) {
+	tenant := feed("a", 0, v1alpha1.Shape{})
+	tenant.Policy = access.Policy{}
+	claim, _ := tenant.Claim(slot)
+	assert.False(t, claim.Unnamed)
+	require.ErrorContains(t, claim.Err, "team", "a namespace that the rule names is no secret")
+
+	tenant.Targets[0].Namespaces, _ = selector.New(&v1alpha1.Selector{Names: []v1alpha1.Pattern{"*"}})
+	claim, _ = tenant.Claim(slot)
+	assert.True(t, claim.Unnamed)
+	assert.Equal(t, v1alpha1.ReasonNotAllowed, refusal.ReasonOf(claim.Err))
+	assert.NotContains(t, claim.Err.Error(), "team")
+}
+
+func TestAnUnusableSelectorHidesNoLaterTarget(t *testing.T) {
+	f := feed("a", 0, v1alpha1.Shape{})
+	byLabel := f.Targets[0]
+	byLabel.Namespaces, _ = selector.New(&v1alpha1.Selector{MatchLabels: map[string]string{"a": "b"}})
+	f.Targets = []replica.Target{byLabel, f.Targets[0]}
+	blind := replica.Slot{Cluster: slot.Cluster, Ref: slot.Ref, NamespaceErr: refusal.New(v1alpha1.ReasonNotWatched, "not listed")}
+
+	claim, wanted := f.Claim(blind)
+	assert.True(t, wanted)
+	require.NoError(t, claim.Err)
+	blind.Namespace = "other"
+	claim, _ = f.Claim(blind)
+	assert.Equal(t, blind.NamespaceErr, claim.Err, "what the selector might match is kept")
 }

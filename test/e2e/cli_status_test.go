@@ -46,7 +46,7 @@ func TestCLIStatus(t *testing.T) {
 				"source": {"kind": "Secret", "namespace": %[1]q, "name": "kubeconfig-demo"},
 				"secret": {"kind": "Secret", "namespace": %[5]q, "name": "cluster-demo"}
 			}],
-			"copies": []
+			"copies": [], "imports": [], "edges": []
 		}`, s.home, r.sync.Name, s.awaitReady(r.sync).Message, s.hub.Server(), s.argocd), user.succeeds("status", "-n", s.home, "-o", "json").stdout)
 	})
 

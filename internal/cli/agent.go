@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"kubeferry.dev/kubeferry/internal/agent"
+	"kubeferry.dev/kubeferry/internal/watchdog"
 )
 
 func newAgentCommand() *cobra.Command {
@@ -17,6 +18,7 @@ func newAgentCommand() *cobra.Command {
 		opts     agent.Options
 		logging  logFlags
 		from, to string
+		silence  time.Duration
 	)
 	cmd := &cobra.Command{
 		Use:   "agent --name NAME --from-kubeconfig FILE",
@@ -40,6 +42,7 @@ func newAgentCommand() *cobra.Command {
 			if opts.Edge, err = edgeConfig(to); err != nil {
 				return err
 			}
+			opts.Upstream, opts.Edge = watchdog.Guard(opts.Upstream, silence), watchdog.Guard(opts.Edge, silence)
 			return agent.Run(cmd.Context(), opts, log)
 		},
 	}
@@ -48,6 +51,7 @@ func newAgentCommand() *cobra.Command {
 	flags.StringVar(&from, "from-kubeconfig", "", "the upstream's kubeconfig")
 	flags.StringVar(&to, "to-kubeconfig", "", "the edge's kubeconfig (default: the pod's own account)")
 	flags.DurationVar(&opts.Heartbeat, "heartbeat-interval", 30*time.Second, "time between two writes of the status when nothing changes")
+	bindWatchSilence(flags, &silence)
 	logging.bind(flags)
 	return cmd
 }

@@ -54,6 +54,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&opts.MetricsAddress, "metrics-bind-address", ":8080", "where /metrics is served; 0 turns it off")
 	flags.StringVar(&opts.HealthAddress, "health-probe-bind-address", ":8081", "where /healthz and /readyz are served; 0 turns them off")
 	flags.StringVar(&opts.ProfilingAddress, "pprof-bind-address", "0", "where /debug/pprof is served, with no authentication; 0 turns it off")
+	bindWatchSilence(flags, &opts.WatchSilence)
 	logging.bind(flags)
 	return cmd
 }

@@ -19,6 +19,7 @@ import (
 
 	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/watchdog"
 )
 
 // dialTimeout bounds the TCP and the TLS handshake, each.
@@ -64,6 +65,10 @@ func Local(config *rest.Config, httpClient *http.Client, c client.WithWatch) *Co
 
 // Dial prepares a connection, and sends nothing yet. It reads no file and runs no program. The caller closes it.
 func Dial(cluster argocd.Cluster) (*Connection, error) {
+	return dial(cluster, watchdog.DefaultTimeout)
+}
+
+func dial(cluster argocd.Cluster, silence time.Duration) (*Connection, error) {
 	tlsSettings := cluster.Config.TLSClientConfig
 	tlsConfig, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
 		Insecure: tlsSettings.Insecure, ServerName: tlsSettings.ServerName,
@@ -92,7 +97,7 @@ func Dial(cluster argocd.Cluster) (*Connection, error) {
 	c.SetLogin(cluster.Config)
 	c.LimitReplies(defaultMaxReply)
 	c.http = &http.Client{
-		Transport: &authenticator{conn: c, next: utilnet.SetTransportDefaults(transport)},
+		Transport: &authenticator{conn: c, next: watchdog.Wrap(utilnet.SetTransportDefaults(transport), silence)},
 		// The credential is for this server alone.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

@@ -29,6 +29,8 @@ type Options struct {
 	Namespace, ArgoCDNamespace string
 	// ProbeInterval is the time between probes. With zero, a cluster is dialled only when Demand asks.
 	ProbeInterval time.Duration
+	// WatchSilence is how long a watch may say nothing before it is replaced. Zero is the default.
+	WatchSilence time.Duration
 	// Hub is the connection to the local cluster, and HubUID its identity, if known.
 	Hub    *Connection
 	HubUID types.UID

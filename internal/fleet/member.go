@@ -177,7 +177,7 @@ func (m *member) connection() (*Connection, argocd.Cluster, error) {
 	defer m.mu.Unlock()
 	var err error
 	if m.dialled == nil {
-		m.dialled, err = Dial(m.decoded)
+		m.dialled, err = dial(m.decoded, m.fleet.opts.WatchSilence)
 	}
 	return m.dialled, m.decoded, err
 }

@@ -54,15 +54,11 @@ func (s *scope) list(ctx context.Context, raw metav1.ListOptions) (runtime.Objec
 	})
 }
 
-func (s *scope) watch(parent context.Context, raw metav1.ListOptions) (watch.Interface, error) {
-	ctx, cancel := context.WithCancel(parent)
-	silence := time.AfterFunc(s.mirror.opts.Silence, cancel)
+func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interface, error) {
 	streamsList := raw.SendInitialEvents != nil
 
 	source, err := s.mirror.client.Watch(ctx, s.mirror.newList(), s.options(raw))
 	if err != nil {
-		silence.Stop()
-		cancel()
 		// A server that cannot stream lists says so, and is then asked for a plain one.
 		if !streamsList || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
 			s.report(err)
@@ -78,8 +74,6 @@ func (s *scope) watch(parent context.Context, raw metav1.ListOptions) (watch.Int
 	relay := watch.NewProxyWatcher(events)
 	go func() {
 		defer close(events)
-		defer cancel()
-		defer silence.Stop()
 		defer source.Stop()
 		for {
 			select {
@@ -87,7 +81,6 @@ func (s *scope) watch(parent context.Context, raw metav1.ListOptions) (watch.Int
 				if !open {
 					return
 				}
-				silence.Reset(s.mirror.opts.Silence)
 				s.hear()
 				if event.Type == watch.Error && !streamsList {
 					s.report(apierrors.FromObject(event.Object))

@@ -41,9 +41,6 @@ type Options struct {
 	// Narrow makes a mirror that is forbidden the whole cluster watch, one by
 	// one, the namespaces that Complete is asked about.
 	Narrow bool
-	// Silence is how long a watch may say nothing before it is replaced.
-	// Servers send a bookmark every minute; the default is three.
-	Silence time.Duration
 }
 
 // Mirror is safe for concurrent use. The objects that it hands out are shared, and must not be changed.
@@ -66,10 +63,8 @@ type Mirror struct {
 }
 
 // New returns a Mirror of a kind. One that c's scheme does not know is held as unstructured objects.
+// It is for c's transport to end a watch that goes silent: see package watchdog.
 func New(c client.WithWatch, kind schema.GroupVersionKind, opts Options) *Mirror {
-	if opts.Silence == 0 {
-		opts.Silence = 3 * time.Minute
-	}
 	if len(opts.Namespaces) == 0 {
 		opts.Namespaces = []string{corev1.NamespaceAll}
 	}

@@ -3,6 +3,8 @@ package mirror_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,15 +16,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	clientfeatures "k8s.io/client-go/features"
 	clientfeaturestesting "k8s.io/client-go/features/testing"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/watchdog"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
@@ -45,18 +48,21 @@ func run(t *testing.T, m *mirror.Mirror) {
 	require.Eventually(t, m.Settled, patience, tick)
 }
 
-// mute is a client whose first watch opens and then says nothing, as behind a stuck proxy.
+// mute is a transport whose first watch opens and then says nothing, as behind a stuck proxy.
 type mute struct {
-	client.WithWatch
-	watches atomic.Int32
+	http.RoundTripper
+	lists, watches atomic.Int32
 }
 
-func (m *mute) Watch(ctx context.Context, list client.ObjectList, opts ...client.ListOption) (watch.Interface, error) {
-	w, err := m.WithWatch.Watch(ctx, list, opts...)
-	if err != nil || m.watches.Add(1) > 1 {
-		return w, err
+func (m *mute) RoundTrip(req *http.Request) (*http.Response, error) {
+	if !req.URL.Query().Has("watch") {
+		m.lists.Add(1)
+	} else if m.watches.Add(1) == 1 {
+		out, in := io.Pipe()
+		context.AfterFunc(req.Context(), func() { in.CloseWithError(req.Context().Err()) })
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: out}, nil
 	}
-	return watch.Filter(w, func(e watch.Event) (watch.Event, bool) { return e, false }), nil
+	return m.RoundTripper.RoundTrip(req)
 }
 
 func TestMirror(t *testing.T) {
@@ -108,12 +114,18 @@ func TestMirror(t *testing.T) {
 		assert.True(t, refusal.Is(m.Complete("other"), v1alpha1.ReasonNotWatched))
 	})
 
-	t.Run("a silent watch is replaced", func(t *testing.T) {
+	t.Run("a silent watch is resumed, and an idle one too, without a list", func(t *testing.T) {
 		clientfeaturestesting.SetFeatureDuringTest(t, clientfeatures.WatchListClient, false)
-		m := mirror.New(&mute{WithWatch: cluster.Client}, kube.Secret, mirror.Options{Namespaces: []string{"kube-node-lease"}, Silence: 500 * time.Millisecond})
+		direct, err := rest.TransportFor(cluster.Config)
+		require.NoError(t, err)
+		stuck := &mute{RoundTripper: direct}
+		c, err := kube.NewClient(cluster.Config, &http.Client{Transport: watchdog.Wrap(stuck, 3*time.Second)})
+		require.NoError(t, err)
+		m := mirror.New(c, kube.Secret, mirror.Options{Namespaces: []string{"kube-node-lease"}})
 		run(t, m)
 		create(t, secret("kube-node-lease", "unheard"))
-		require.Eventually(t, func() bool { return len(m.List()) == 1 }, patience, tick)
+		require.Eventually(t, func() bool { return len(m.List()) == 1 && stuck.watches.Load() > 2 }, patience, tick)
+		assert.EqualValues(t, 1, stuck.lists.Load())
 	})
 
 	t.Run("an outage keeps the content, and says that it may be stale", func(t *testing.T) {

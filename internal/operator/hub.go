@@ -64,7 +64,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 	}
 	h.Fleet = fleet.New(h.Secrets, fleet.Options{
 		Installation: h.Installation, Namespace: opts.Namespace, ArgoCDNamespace: opts.ArgoCDNamespace, ProbeInterval: opts.ProbeInterval,
-		Hub: fleet.Local(mgr.GetConfig(), mgr.GetHTTPClient(), c), HubUID: uid,
+		Hub: fleet.Local(mgr.GetConfig(), mgr.GetHTTPClient(), c), HubUID: uid, WatchSilence: opts.WatchSilence,
 	})
 
 	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, DryRun: opts.DryRun, Observe: logChange(mgr.GetLogger().V(1))}

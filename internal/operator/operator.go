@@ -37,6 +37,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/selector"
 	"kubeferry.dev/kubeferry/internal/settings"
 	"kubeferry.dev/kubeferry/internal/version"
+	"kubeferry.dev/kubeferry/internal/watchdog"
 	"kubeferry.dev/kubeferry/internal/writer"
 )
 
@@ -50,7 +51,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	if err != nil {
 		return fmt.Errorf("--annotations: %w", err)
 	}
-	opts.Annotations, config = dialects.Names(), kube.Tune(config)
+	opts.Annotations, config = dialects.Names(), watchdog.Guard(kube.Tune(config), opts.WatchSilence)
 	mgr, err := newManager(config, opts, log)
 	if err != nil {
 		return err

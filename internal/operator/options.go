@@ -36,6 +36,7 @@ type Options struct {
 
 	DryRun        bool
 	ProbeInterval time.Duration
+	WatchSilence  time.Duration
 	LeaderElect   bool
 
 	MetricsAddress, HealthAddress, ProfilingAddress string

@@ -27,6 +27,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/version"
+	"kubeferry.dev/kubeferry/internal/watchdog"
 )
 
 // DefaultName is what config/webhook calls its namespace, and the objects in it.
@@ -107,7 +108,7 @@ func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Man
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	return manager.New(kube.Tune(config), manager.Options{
+	return manager.New(watchdog.Guard(kube.Tune(config), watchdog.DefaultTimeout), manager.Options{
 		Scheme: scheme, Logger: log,
 		Cache:                  cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", opts.Name)},
 		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},

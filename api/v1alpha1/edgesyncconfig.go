@@ -201,6 +201,10 @@ type SyncProblem struct {
 const (
 	// LabelEdge names the edge that an upsynced object comes from.
 	LabelEdge = Prefix + "edge"
+	// AnnotationSyncedKind is the kind that an object was written as. A server may show it as another too, as it does an Event.
+	AnnotationSyncedKind = Prefix + "synced-kind"
+	// AnnotationJobUID is the UID of the Job that a synced Job was made from.
+	AnnotationJobUID = Prefix + "job-uid"
 	// AnnotationCreatedFor names the edge whose agent made a bare namespace to put objects in.
 	AnnotationCreatedFor = Prefix + "created-for"
 	// AnnotationPullSecrets lists those of a synced ServiceAccount's pull secrets that came with it.

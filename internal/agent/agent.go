@@ -8,12 +8,14 @@ package agent
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	authorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,9 +39,12 @@ type Options struct {
 // side is one of the two clusters.
 type side struct {
 	// name is how messages call it.
-	name   string
-	api    *kube.API
-	client client.WithWatch
+	name    string
+	api     *kube.API
+	client  client.WithWatch
+	reviews authorization.SelfSubjectRulesReviewInterface
+	// remedy is what to do about a right that is missing there.
+	remedy string
 }
 
 func newSide(name, manager string, config *rest.Config) (*side, error) {
@@ -53,6 +58,11 @@ func newSide(name, manager string, config *rest.Config) (*side, error) {
 		return nil, err
 	}
 	s.api.FieldManager = manager
+	authorizer, err := authorization.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	s.reviews = authorizer.SelfSubjectRulesReviews()
 	s.client, err = kube.NewClient(config, httpClient)
 	return s, err
 }
@@ -84,6 +94,8 @@ func Run(ctx context.Context, opts Options, log logr.Logger) (err error) {
 	if a.onEdge, err = newSide(opts.Name, edge.Manager(opts.Name), opts.Edge); err != nil {
 		return err
 	}
+	a.upstream.remedy = "run kubeferry edge-sync again, which grants what the config lists"
+	a.onEdge.remedy = "apply the manifest that kubeferry edge-sync writes"
 	a.writer = &writer.Writer{Installation: ownership.Installation(edge.Installation(opts.Name)), Clock: clock.RealClock{}, Observe: a.logChange}
 	a.configs = mirror.New(a.upstream.client, v1alpha1.GroupVersion.WithKind(v1alpha1.KindEdgeSyncConfig),
 		mirror.Options{Fields: fields.OneTermEqualSelector("metadata.name", opts.Name)})
@@ -152,6 +164,13 @@ func (g *generation) serves(config *v1alpha1.EdgeSyncConfig) bool {
 	return g.config.UID == config.UID && g.config.Generation == config.Generation
 }
 
+// expectKinds has the kinds that are not served asked for again soon, since a CRD has been synced.
+func (g *generation) expectKinds() {
+	for _, v := range slices.Concat(g.down.views(), g.up.views()) {
+		v.expect()
+	}
+}
+
 func (a *agent) start(ctx context.Context, config *v1alpha1.EdgeSyncConfig) *generation {
 	g := &generation{config: config, stop: func() {}}
 	if config == nil || config.Spec.Suspend {
@@ -159,8 +178,8 @@ func (a *agent) start(ctx context.Context, config *v1alpha1.EdgeSyncConfig) *gen
 	}
 	a.log.Info("Syncing", "edge", a.Name, "generation", config.Generation)
 	a.jobs.recall(config.Status.FinishedJobs)
-	g.down = newFlow(a, config, v1alpha1.SyncDown, a.upstream, a.onEdge)
-	g.up = newFlow(a, config, v1alpha1.SyncUp, a.onEdge, a.upstream)
+	g.down = newFlow(a, g, v1alpha1.SyncDown, a.upstream, a.onEdge)
+	g.up = newFlow(a, g, v1alpha1.SyncUp, a.onEdge, a.upstream)
 
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup

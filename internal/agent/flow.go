@@ -30,7 +30,7 @@ const workers = 12
 type flow struct {
 	*agent
 	plan       edge.Plan
-	generation generation
+	generation *generation
 	from, to   *side
 	queue      *work.Queue[edge.Ref]
 	// feeds has a view for each entry, and feeding lists them by the kinds that they write.
@@ -51,9 +51,9 @@ type feed struct {
 	*view
 }
 
-func newFlow(a *agent, config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection, from, to *side) *flow {
+func newFlow(a *agent, g *generation, direction v1alpha1.SyncDirection, from, to *side) *flow {
 	f := &flow{
-		agent: a, plan: edge.Compile(config, direction), generation: generation{config: config}, from: from, to: to,
+		agent: a, plan: edge.Compile(g.config, direction), generation: g, from: from, to: to,
 		queue: work.NewQueue[edge.Ref](clock.RealClock{}), feeding: map[schema.GroupKind][]*feed{},
 		shelves: map[schema.GroupKind]*view{}, results: map[edge.Ref]result{}, stirred: time.Now(),
 	}
@@ -104,13 +104,11 @@ func (f *flow) views() (views []*view) {
 
 // openFeed watches no more than the entry lists, which is all that the edge may see upstream.
 func (f *flow) openFeed(entry edge.Entry, kind kube.Kind) (sight, error) {
-	if err := cmp.Or(entry.Fault, entry.CheckScope(kind.Namespaced)); err != nil {
+	namespace, err := entry.Scope(kind.Namespaced)
+	if err != nil {
 		return sight{}, err
 	}
-	opts, namespace := mirror.Options{Selector: entry.Labels, ManagedFields: true}, entry.Namespace
-	if namespace == edge.Wildcard {
-		namespace = metav1.NamespaceAll
-	}
+	opts := mirror.Options{Selector: entry.Labels, ManagedFields: true}
 	if entry.Name != edge.Wildcard {
 		opts.Fields = fields.OneTermEqualSelector(metav1.ObjectNameField, entry.Name)
 	}
@@ -156,13 +154,11 @@ func (f *flow) outputChanged(kind schema.GroupKind, obj client.Object) {
 	switch kind {
 	case edge.Job:
 		// Noted here, since a Job may be cleaned up before it is looked at again.
-		if job, ok := obj.(*unstructured.Unstructured); ok && f.plan.Direction == v1alpha1.SyncDown && edge.Finished(job) {
-			f.noteFinished(ref, job)
+		if job, ok := obj.(*unstructured.Unstructured); ok && f.plan.Direction == v1alpha1.SyncDown {
+			f.noteFinished(job)
 		}
 	case edge.CRD:
-		for _, v := range f.views() {
-			v.expect()
-		}
+		f.generation.expectKinds()
 	case edge.Namespace:
 		f.mu.Lock()
 		for waiting, r := range f.results {

@@ -1,14 +1,17 @@
 package agent
 
 import (
+	"cmp"
+	"context"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // maxFinishedJobs is the bound of status.finishedJobs.
@@ -37,14 +40,22 @@ func (j *finishedJobs) has(uid types.UID) bool {
 }
 
 // noteFinished records a finished Job for the source that it was made from, and not for a later one of that name.
-func (f *flow) noteFinished(ref edge.Ref, job *unstructured.Unstructured) {
-	mark, _ := ownership.Read(job)
-	for _, source := range f.offers(ref) {
-		if _, digest, err := f.plan.Convert(source.Unstructured, job.GroupVersionKind(), ref.NamespacedName); err == nil && digest == mark.Digest && !f.jobs.has(source.GetUID()) {
-			f.jobs.recall([]string{string(source.GetUID())})
-			f.wake()
-		}
+func (f *flow) noteFinished(job *unstructured.Unstructured) {
+	if uid := job.GetAnnotations()[v1alpha1.AnnotationJobUID]; uid != "" && edge.Finished(job) && !f.jobs.has(types.UID(uid)) {
+		f.jobs.recall([]string{uid})
+		f.wake()
 	}
+}
+
+// prepareJob has each upstream Job run once: not again after it is cleaned up, and anew if it is made anew. It reports whether to go on and write.
+func (v *visit) prepareJob(ctx context.Context, source offer) (bool, error) {
+	if _, ours := v.mark(); !ours {
+		return !v.jobs.has(source.GetUID()), nil
+	}
+	if uid := v.existing.GetAnnotations()[v1alpha1.AnnotationJobUID]; uid == "" || uid == string(source.GetUID()) {
+		return true, nil
+	}
+	return false, cmp.Or(v.writer.Delete(ctx, v.place(), v.existing), writer.ErrStale)
 }
 
 // finished returns the list for the status. Once all of upstream's Jobs have been read, those that are gone are forgotten.

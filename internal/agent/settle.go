@@ -26,6 +26,8 @@ const (
 	lastWait = 15 * time.Second
 	// repairGap keeps a fight with a controller over one field down to a slow one.
 	repairGap = time.Second
+	// namesakeGap is how often someone else's object that stands in for a create-once one is looked at. No watch shows it go.
+	namesakeGap = 10 * time.Minute
 )
 
 // result is what came of the last look at a place.
@@ -40,6 +42,8 @@ type result struct {
 	// altered is what the server made of the last write, if that does not hold what was sent. Sending it again would change nothing.
 	altered       *unstructured.Unstructured
 	alteredDigest string
+	// agreed is the versions of the source and the output when they were last found in sync. It spares the echo of each write a comparison.
+	agreed [2]string
 	// sentStatus is the versions between which a status was last carried, for the same reason.
 	sentStatus [2]string
 }
@@ -73,7 +77,7 @@ func (f *flow) settle(ctx context.Context, ref edge.Ref) work.Next {
 		return work.Next{Retry: true}
 	}
 	v.record(err, len(offers) > 0)
-	v.next.Retry = err != nil && !refusal.Is(err, v1alpha1.ReasonPending)
+	v.next.Retry = err != nil && v.next.At.IsZero() && !errors.Is(err, errUnread)
 	return v.next
 }
 
@@ -130,22 +134,20 @@ func (v *visit) act(ctx context.Context, offers []offer) error {
 
 // prune deletes an output only if everything that could want it has been read in full.
 func (v *visit) prune(ctx context.Context, mark ownership.Mark) error {
-	if v.configs.Complete(metav1.NamespaceAll) != nil || !v.generation.serves(v.config()) {
-		v.next.At = time.Now().Add(maxRediscover)
-		return nil
-	}
-	retain := mark.Retain
 	for _, source := range v.feeding[v.ref.GroupKind] {
-		if !source.Covers(mark.Source) {
-			continue
-		}
-		if _, err := source.see(); err != nil {
+		if _, err := source.see(); err != nil && v.plan.MayWant(source.Entry, v.ref, mark.Source) {
 			return nil //nolint:nilerr // The entry reports it, and queues its outputs when it can see again.
 		}
-		retain = source.Retains(v.ref.GroupKind)
 	}
-	// Asked again, since a feed may have completed its first read just now.
-	if retain || len(v.offers(v.ref)) > 0 {
+	switch {
+	case v.existing.GetAnnotations()[v1alpha1.AnnotationSyncedKind] != v.ref.GroupKind.String():
+		return nil // It is an output of another kind, which the server also shows as this one.
+	case v.plan.Retains(v.ref.GroupKind, mark.Source, v.existing.GetLabels(), mark.Retain):
+		return nil
+	case len(v.offers(v.ref)) > 0:
+		return nil // A feed has completed its first read just now.
+	case v.configs.Complete(metav1.NamespaceAll) != nil || !v.generation.serves(v.config()):
+		v.next.At = time.Now().Add(repairGap)
 		return nil
 	}
 	return v.writer.Delete(ctx, v.place(), v.existing)

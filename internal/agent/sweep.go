@@ -1,10 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,9 +30,9 @@ func (f *flow) sweep(ctx context.Context, found func(schema.GroupVersionKind)) {
 			return
 		case <-time.After(pause):
 		}
-		resources, err := f.to.api.Deletable(ctx)
+		resources, err := f.prunable(ctx)
 		for kind, resource := range resources {
-			if asked.Has(kind.GroupKind()) || f.plan.Gather != "" && !resource.Namespaced {
+			if asked.Has(kind.GroupKind()) {
 				continue
 			}
 			switch has, failed := f.hasOutputs(ctx, kind, resource); {
@@ -44,6 +48,38 @@ func (f *flow) sweep(ctx context.Context, found func(schema.GroupVersionKind)) {
 			return
 		}
 	}
+}
+
+// prunable returns the kinds that the agent has the right to prune, so that a start leaves no trail of refusals in an audit log.
+// With an error, the result may lack some.
+func (f *flow) prunable(ctx context.Context) (map[schema.GroupVersionKind]metav1.APIResource, error) {
+	rules, err := f.to.rules(ctx, cmp.Or(f.plan.Gather, metav1.NamespaceDefault))
+	if err != nil {
+		return nil, err
+	}
+	resources, err := f.to.api.Deletable(ctx)
+	maps.DeleteFunc(resources, func(kind schema.GroupVersionKind, resource metav1.APIResource) bool {
+		return f.plan.Gather != "" && !resource.Namespaced || !slices.ContainsFunc(rules, func(rule authorizationv1.ResourceRule) bool {
+			return lists(rule.Verbs, "delete") && lists(rule.APIGroups, kind.Group) && lists(rule.Resources, resource.Name)
+		})
+	})
+	return resources, err
+}
+
+func lists(granted []string, item string) bool {
+	return slices.Contains(granted, item) || slices.Contains(granted, "*")
+}
+
+// rules returns what RBAC lets the agent do in a namespace.
+func (s *side) rules(ctx context.Context, namespace string) ([]authorizationv1.ResourceRule, error) {
+	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
+	defer cancel()
+	question := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}
+	answer, err := s.reviews.Create(ctx, question, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return answer.Status.ResourceRules, nil
 }
 
 func (f *flow) hasOutputs(ctx context.Context, kind schema.GroupVersionKind, resource metav1.APIResource) (bool, error) {

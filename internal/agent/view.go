@@ -55,20 +55,22 @@ var errUnread = refusal.New(v1alpha1.ReasonPending, "it has not been read yet")
 // see returns the last sight, which is empty if the kind is not served, and why it is not complete.
 func (v *view) see() (sight, error) {
 	v.mu.RLock()
-	now, err := v.now, v.err
-	v.mu.RUnlock()
-	if err != nil {
-		return now, err
-	}
+	defer v.mu.RUnlock()
+	return v.now, v.err
+}
+
+// gap says why a mirror is not complete.
+func (v *view) gap(now sight) error {
 	switch err := now.mirror.Complete(now.namespace); {
+	case err == nil:
+		return nil
 	case refusal.Is(err, v1alpha1.ReasonPending):
-		return now, errUnread
-	case apierrors.IsForbidden(err) && v.side.name == "upstream":
-		return now, refusal.New(v1alpha1.ReasonNotAllowed, "the edge may not watch this upstream; run kubeferry edge-sync again, which grants what the config lists: %v", err)
-	case err != nil:
-		return now, fmt.Errorf("in %s: %w", v.side.name, err)
+		return errUnread
+	case apierrors.IsForbidden(err):
+		return refusal.New(v1alpha1.ReasonNotAllowed, "the agent may not watch this in %s; %s: %v", v.side.name, v.side.remedy, err)
+	default:
+		return fmt.Errorf("in %s: %w", v.side.name, err)
 	}
-	return now, nil
 }
 
 // expect has a kind that is not served asked for again soon.
@@ -82,7 +84,7 @@ func (v *view) expect() {
 func (v *view) run(ctx context.Context) {
 	for pause := minRediscover; ctx.Err() == nil; pause = min(2*pause, maxRediscover) {
 		if now, err := v.discover(ctx); err != nil {
-			v.publish(sight{}, err)
+			v.publish(sight{}, func() error { return err })
 		} else {
 			v.follow(ctx, now)
 		}
@@ -112,24 +114,28 @@ func (v *view) discover(ctx context.Context) (sight, error) {
 func (v *view) follow(ctx context.Context, now sight) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	now.mirror.OnState(func() {
-		if apierrors.IsNotFound(now.mirror.Complete(now.namespace)) {
+	// A mirror tells of its state after its changes, so a view is complete only once all of those are queued.
+	refresh := func() {
+		if apierrors.IsNotFound(v.publish(now, func() error { return v.gap(now) })) {
 			cancel()
 		}
-		v.changed()
-	})
-	v.publish(now, nil)
+	}
+	now.mirror.OnState(refresh)
+	refresh()
 	now.mirror.Run(ctx)
 }
 
-func (v *view) publish(now sight, err error) {
+// publish asks for the gap under the lock, so that of two calls that overlap the later answer stays. It returns the answer.
+func (v *view) publish(now sight, gap func() error) error {
 	v.mu.Lock()
+	err := gap()
 	same := err != nil && v.err != nil && err.Error() == v.err.Error()
 	v.now, v.err = now, err
 	v.mu.Unlock()
 	if !same {
 		v.changed()
 	}
+	return err
 }
 
 // within limits a mirror's options to one namespace, unless that is all of them.

@@ -23,55 +23,89 @@ import (
 	"kubeferry.dev/kubeferry/internal/writer"
 )
 
+// write makes the place what its source wants.
 func (v *visit) write(ctx context.Context, source offer) error {
-	leaveAlone := v.plan.Direction == v1alpha1.SyncDown && source.GetAnnotations()[v1alpha1.AnnotationDownsyncOverwrite] == "false"
-	switch {
-	case v.existing != nil && leaveAlone, source.GetDeletionTimestamp() != nil:
-		return nil
-	case v.ref.GroupKind == edge.Job && v.existing == nil && v.jobs.has(source.GetUID()):
+	if source.GetDeletionTimestamp() != nil || v.existing != nil && v.agreed == v.versions(source) {
 		return nil
 	}
-	obj, digest, err := v.plan.Convert(source.Unstructured, v.shelf.kind.GroupVersionKind, v.ref.NamespacedName)
+	if v.ref.GroupKind == edge.Job && v.plan.Direction == v1alpha1.SyncDown {
+		if proceed, err := v.prepareJob(ctx, source); !proceed {
+			return err
+		}
+	}
+	deletion := ownership.Deletion{Retain: v.plan.Retains(v.ref.GroupKind, v.source.NamespacedName, source.GetLabels(), true)}
+	once := v.plan.Direction == v1alpha1.SyncDown && source.GetAnnotations()[v1alpha1.AnnotationDownsyncOverwrite] == "false"
+	if _, ours := v.mark(); once && ours {
+		return v.writer.Hold(ctx, v.place(), v.existing, deletion)
+	}
+	obj, digest, err := v.convert(source)
 	if err != nil {
 		return err
-	}
-	if status := source.Object["status"]; v.plan.Direction == v1alpha1.SyncUp && !v.shelf.kind.HasStatus && status != nil {
-		obj.Object["status"], digest = status, digest+"@"+source.GetResourceVersion()
-	}
-	var existing client.Object
-	if v.existing != nil {
-		existing = v.existing
-		edge.KeepLocal(obj, v.existing)
 	}
 	if proceed, err := v.due(obj, digest); !proceed {
 		return err
 	}
 
 	var stored *unstructured.Unstructured
-	want := writer.Output{
+	action, err := v.put(ctx, writer.Output{
 		Stored: func(obj client.Object) { stored, _ = obj.(*unstructured.Unstructured) },
 		Object: obj, Digest: digest, Sort: v.plan.Sort(), Source: v.source.NamespacedName,
-		Owner:    ownership.Owner{Kind: v1alpha1.KindEdgeSyncConfig, Name: v.Name},
-		Deletion: ownership.Deletion{Retain: source.feed.Retains(v.ref.GroupKind)},
-		InPlace:  !edge.Replaceable(v.ref.GroupKind), Adoptable: true,
+		Owner: ownership.Owner{Kind: v1alpha1.KindEdgeSyncConfig, Name: v.Name}, Deletion: deletion,
+		InPlace: !edge.Replaceable(v.ref.GroupKind), Adoptable: true,
 		TakeOver: func(other client.Object) bool {
 			_, marked := ownership.Read(other)
-			return !marked && !leaveAlone && (v.plan.Adopt || other.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == v.Name)
+			return !marked && !once && (v.plan.Adopt || other.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == v.Name)
 		},
+	})
+	switch {
+	case once && refusal.Is(err, v1alpha1.ReasonConflict):
+		v.next.At = time.Now().Add(namesakeGap)
+		return nil
+	case err != nil:
+		return err
+	case action != writer.Unchanged:
+		v.wrote(obj, stored, digest)
+	}
+	v.agreed = v.versions(source)
+	return nil
+}
+
+func (v *visit) versions(source offer) [2]string {
+	return [2]string{string(source.GetUID()) + source.GetResourceVersion(), string(v.existing.GetUID()) + v.existing.GetResourceVersion()}
+}
+
+// convert returns what the place should hold, and its digest.
+func (v *visit) convert(source offer) (*unstructured.Unstructured, string, error) {
+	kind := v.shelf.kind
+	if err := v.plan.CheckVersion(source.feed.Entry, v.source.NamespacedName, source.from.kind.Version, kind.GroupVersionKind); err != nil {
+		return nil, "", err
+	}
+	obj, digest, err := v.plan.Convert(source.Unstructured, kind.GroupVersionKind, v.ref.NamespacedName)
+	if err != nil {
+		return nil, "", err
+	}
+	if status := source.Object["status"]; v.plan.Direction == v1alpha1.SyncUp && !kind.HasStatus && status != nil {
+		obj.Object["status"], digest = status, digest+"@"+source.GetResourceVersion()
+	}
+	if v.existing != nil {
+		edge.KeepLocal(obj, v.existing)
+	}
+	return obj, digest, nil
+}
+
+func (v *visit) put(ctx context.Context, want writer.Output) (writer.Action, error) {
+	var existing client.Object
+	if v.existing != nil {
+		existing = v.existing
 	}
 	action, err := v.writer.Put(ctx, v.place(), want, existing)
-	if refusal.Is(err, v1alpha1.ReasonNamespaceMissing) {
-		if err = v.makeNamespace(ctx, err); err == nil {
-			action, err = v.writer.Put(ctx, v.place(), want, existing)
-		}
+	if !refusal.Is(err, v1alpha1.ReasonNamespaceMissing) {
+		return action, err
 	}
-	if refusal.Is(err, v1alpha1.ReasonConflict) && leaveAlone {
-		return nil
-	} else if err != nil || action == writer.Unchanged {
-		return err
+	if err := v.makeNamespace(ctx, err); err != nil {
+		return action, err
 	}
-	v.wrote(obj, stored, digest)
-	return nil
+	return v.writer.Put(ctx, v.place(), want, existing)
 }
 
 // due reports whether a write may go ahead now, if one is needed.
@@ -81,7 +115,7 @@ func (v *visit) due(want *unstructured.Unstructured, digest string) (bool, error
 		switch {
 		case v.alteredDigest == digest && sameBody(v.altered, v.existing):
 			return false, nil
-		case time.Since(v.repaired) < repairGap && !writer.Holds(v.existing, want):
+		case time.Since(v.repaired) < repairGap && !holds(v.existing, want):
 			v.next.At = v.repaired.Add(repairGap)
 			return false, nil
 		}
@@ -105,7 +139,7 @@ func (v *visit) wrote(want, stored *unstructured.Unstructured, digest string) {
 	if v.waitingSince, v.altered, v.alteredDigest = (time.Time{}), nil, ""; mark.Digest == digest {
 		v.repaired = time.Now()
 	}
-	if v.existing = stored; !writer.Holds(stored, want) || !holdsAll(stored.GetLabels(), want.GetLabels()) || !holdsAll(stored.GetAnnotations(), want.GetAnnotations()) {
+	if v.existing = stored; !holds(stored, want) {
 		v.altered, v.alteredDigest = stored, digest
 	}
 	if !edge.ComesLast(v.ref.GroupKind) {
@@ -113,6 +147,10 @@ func (v *visit) wrote(want, stored *unstructured.Unstructured, digest string) {
 		v.stirred = time.Now()
 		v.mu.Unlock()
 	}
+}
+
+func holds(obj, want *unstructured.Unstructured) bool {
+	return writer.Holds(obj, want) && holdsAll(obj.GetLabels(), want.GetLabels()) && holdsAll(obj.GetAnnotations(), want.GetAnnotations())
 }
 
 func holdsAll(have, want map[string]string) bool {

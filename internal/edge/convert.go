@@ -35,6 +35,7 @@ func (p Plan) Convert(source *unstructured.Unstructured, kind schema.GroupVersio
 	if p.Direction == v1alpha1.SyncUp {
 		labels[v1alpha1.LabelEdge] = p.Edge
 	}
+	annotations[v1alpha1.AnnotationSyncedKind] = kind.GroupKind().String()
 	scrub(body{Unstructured: obj, source: source, labels: labels, annotations: annotations})
 	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
 )
 
@@ -22,7 +23,7 @@ func TestConvert(t *testing.T) {
 	t.Run("going down, only content, labels and annotations travel", func(t *testing.T) {
 		obj, _ := convert(t, down, object(t, source))
 		assert.Equal(t, object(t, `apiVersion: v1, kind: ConfigMap, data: {k: v},
-			metadata: {name: x, namespace: a, labels: {app: web, app.kubernetes.io/instance: chart}, annotations: {note: hello}}`), obj)
+			metadata: {name: x, namespace: a, labels: {app: web, app.kubernetes.io/instance: chart}, annotations: {note: hello, kubeferry.dev/synced-kind: ConfigMap}}`), obj)
 	})
 	t.Run("going up, the edge's label replaces those that track", func(t *testing.T) {
 		obj, _ := convert(t, up, object(t, source))
@@ -102,7 +103,10 @@ func TestScrub(t *testing.T) {
 			got, _ := convert(t, down, object(t, c.kind+c.source))
 			want := object(t, c.kind+cmp.Or(c.want, c.source))
 			assert.Empty(t, got.GetLabels())
-			assert.True(t, maps.Equal(want.GetAnnotations(), got.GetAnnotations()), got.GetAnnotations())
+			annotations := got.GetAnnotations()
+			delete(annotations, v1alpha1.AnnotationSyncedKind)
+			delete(annotations, v1alpha1.AnnotationJobUID)
+			assert.True(t, maps.Equal(want.GetAnnotations(), annotations), annotations)
 			delete(got.Object, "metadata")
 			delete(want.Object, "metadata")
 			assert.Equal(t, want, got)

@@ -44,6 +44,11 @@ func Replaceable(kind schema.GroupKind) bool {
 	return slices.Contains([]schema.GroupKind{Job, configMap, secret, service, deployment, daemonSet, roleBinding, clusterRoleBinding}, kind)
 }
 
+// RunsPods reports whether a cluster starts containers for an object of a kind.
+func RunsPods(kind schema.GroupKind) bool {
+	return kind == pod || kind == schema.GroupKind{Kind: "ReplicationController"} || kind.Group == Job.Group || kind.Group == deployment.Group
+}
+
 // HasOwnStatus reports whether each API server keeps the status of a kind itself.
 func HasOwnStatus(kind schema.GroupKind) bool {
 	return kind == Namespace || kind == CRD || kind == apiService

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/utils/ptr"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/refusal"
@@ -122,14 +121,32 @@ func rename(from, to v1alpha1.ResourceName, kind schema.GroupVersionKind, name s
 
 // Destination returns where an object of an entry goes.
 func (p Plan) Destination(e Entry, source types.NamespacedName) Ref {
-	kind, to := e.Kind, source
-	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return matches(c.from, kind, source.Namespace, source.Name) }); i >= 0 {
-		kind, to.Name = rename(p.conversions[i].from, p.conversions[i].to, kind, source.Name)
-	}
+	kind, to := p.converted(e, source)
 	if p.Gather != "" {
 		to = types.NamespacedName{Namespace: p.Gather, Name: gatheredName(to)}
 	}
 	return Ref{kind.GroupKind(), to}
+}
+
+func (p Plan) converted(e Entry, key types.NamespacedName) (schema.GroupVersionKind, types.NamespacedName) {
+	kind := e.Kind
+	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return matches(c.from, kind, key.Namespace, key.Name) }); i >= 0 {
+		kind, key.Name = rename(p.conversions[i].from, p.conversions[i].to, kind, key.Name)
+	}
+	return kind, key
+}
+
+// CheckVersion refuses to write an object in a version that it was not read in, unless a conversion says to. The server would drop fields.
+func (p Plan) CheckVersion(e Entry, source types.NamespacedName, read string, written schema.GroupVersionKind) error {
+	kind, _ := p.converted(e, source)
+	if kind.Version == "" && kind.GroupKind() == e.Kind.GroupKind() {
+		kind.Version = read
+	}
+	if kind.Version != "" && kind.Version != written.Version {
+		return refusal.New(v1alpha1.ReasonInvalidSpec,
+			"%s would be written as %s and not as %s; give every entry of this kind one version that both sides serve", kind.GroupKind(), written.Version, kind.Version)
+	}
+	return nil
 }
 
 // gatheredName keeps apart the objects of several namespaces, none of which has a dot in its name.
@@ -174,17 +191,30 @@ func (e Entry) Ref() Ref {
 	return Ref{e.Kind.GroupKind(), types.NamespacedName{Namespace: e.Namespace, Name: e.Name}}
 }
 
-// CheckScope refuses an entry that leaves out the namespace of a kind that has them.
-func (e Entry) CheckScope(namespaced bool) error {
-	if namespaced && e.Namespace == "" {
-		return refusal.New(v1alpha1.ReasonInvalidSpec, `%s is a namespaced kind; give the entry a namespace, or "*" for all`, e.Kind.GroupKind())
+// Scope returns the namespace that an entry is limited to, or metav1.NamespaceAll.
+// As for kubectl, a name with no namespace is in the default one. More than that must be said aloud.
+func (e Entry) Scope(namespaced bool) (string, error) {
+	switch {
+	case e.Fault != nil:
+		return "", e.Fault
+	case !namespaced, e.Namespace == Wildcard:
+		return metav1.NamespaceAll, nil
+	case e.Namespace == "" && e.Name == Wildcard:
+		return "", refusal.New(v1alpha1.ReasonInvalidSpec, `%s is a namespaced kind; give the entry a namespace, or "*" for all`, e.Kind.GroupKind())
 	}
-	return nil
+	return cmp.Or(e.Namespace, metav1.NamespaceDefault), nil
 }
 
-// Retains reports whether an object of this kind stays once it is no longer wanted. By default those do whose deletion takes data with it.
-func (e Entry) Retains(kind schema.GroupKind) bool {
-	return !ptr.Deref(e.Prune, !slices.Contains([]schema.GroupKind{Namespace, CRD, claim, volume}, kind))
+// Picks returns the first entry that sends an object.
+func (p Plan) Picks(kind schema.GroupKind, obj metav1.Object) (Entry, bool) {
+	for _, e := range p.Entries {
+		scope, err := e.Scope(obj.GetNamespace() != "")
+		if err == nil && e.Kind.GroupKind() == kind && (scope == metav1.NamespaceAll || scope == obj.GetNamespace()) &&
+			(e.Name == Wildcard || e.Name == obj.GetName()) && e.Labels.Matches(labels.Set(obj.GetLabels())) && p.Takes(e, obj) {
+			return e, true
+		}
+	}
+	return Entry{}, false
 }
 
 // Takes reports whether an object that an entry covers really travels.
@@ -199,10 +229,13 @@ func (p Plan) Takes(e Entry, obj metav1.Object) bool {
 	switch kind, name := e.Kind.GroupKind(), obj.GetName(); {
 	case kind == configMap && name == "kube-root-ca.crt", kind == serviceAccount && name == "default":
 		return false
+	case kind == service && name == "kubernetes" && obj.GetNamespace() == metav1.NamespaceDefault:
+		return false
 	case kind == Namespace && (name == metav1.NamespaceDefault || strings.HasPrefix(name, "kube-")):
 		return false
 	}
-	return p.Direction == v1alpha1.SyncUp || output != v1alpha1.OutputUpSynced && metav1.GetControllerOfNoCopy(obj) == nil
+	// The edge label is on what any edge has sent up, and on its rights.
+	return p.Direction == v1alpha1.SyncUp || obj.GetLabels()[v1alpha1.LabelEdge] == "" && metav1.GetControllerOfNoCopy(obj) == nil
 }
 
 // Sort returns the sort of the outputs that this direction makes.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -69,7 +69,7 @@ func TestTakes(t *testing.T) {
 		owned      = `name: x, ownerReferences: [{kind: Owner, name: o, controller: true}]`
 		downSynced = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: downsynced}, annotations: {kubeferry.dev/owner: EdgeSyncConfig//shop}`
 		upSynced   = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: upsynced}, annotations: {kubeferry.dev/owner: EdgeSyncConfig//shop}`
-		fromOther  = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-other, kubeferry.dev/output: upsynced}, annotations: {kubeferry.dev/owner: EdgeSyncConfig//other}`
+		fromOther  = `name: x, namespace: a, labels: {kubeferry.dev/edge: other, kubeferry.dev/installation: edge-other, kubeferry.dev/output: upsynced}, annotations: {kubeferry.dev/owner: EdgeSyncConfig//other}`
 	)
 	for name, c := range map[string]struct {
 		direction       v1alpha1.SyncDirection
@@ -99,26 +99,45 @@ func TestTakes(t *testing.T) {
 func TestEntry(t *testing.T) {
 	entry := func(fields string) edge.Entry { return plan(t, down, both(fields)).Entries[0] }
 
-	t.Run("kinds that hold data are retained unless prune says otherwise", func(t *testing.T) {
-		for kind, retained := range map[schema.GroupKind]bool{
-			edge.Namespace: true, edge.CRD: true, {Kind: "PersistentVolume"}: true, {Kind: "PersistentVolumeClaim"}: true, {Kind: "Secret"}: false, edge.Job: false,
-		} {
-			assert.Equal(t, retained, entry(`name: x`).Retains(kind), kind)
-			assert.False(t, entry(`name: x, prune: true`).Retains(kind), kind)
-			assert.True(t, entry(`name: x, prune: false`).Retains(kind), kind)
-		}
-	})
 	t.Run("it covers its own namespace and name", func(t *testing.T) {
 		assert.True(t, entry(`namespace: a, matchLabels: {k: v}`).Covers(key("a", "x")))
 		assert.True(t, entry(`namespace: "*", name: x`).Covers(key("b", "x")))
 		assert.False(t, entry(`namespace: a, name: "*"`).Covers(key("b", "x")))
 		assert.False(t, entry(`namespace: a, name: z`).Covers(key("a", "x")))
 	})
-	t.Run("a bad label and a missing namespace are refused", func(t *testing.T) {
-		assert.True(t, refusal.Is(entry(`matchLabels: {"not a key": v}`).Fault, v1alpha1.ReasonInvalidSpec))
-		assert.True(t, refusal.Is(entry(`kind: Secret, name: x`).CheckScope(true), v1alpha1.ReasonInvalidSpec))
-		assert.NoError(t, entry(`kind: Node, name: x`).CheckScope(false))
+	t.Run("its scope is a namespace, all of them, or for a bare name the default one", func(t *testing.T) {
+		for fields, want := range map[string]string{`namespace: a, name: "*"`: "a", `namespace: "*", name: x`: "", `name: x`: "default"} {
+			scope, err := entry(fields).Scope(true)
+			require.NoError(t, err)
+			assert.Equal(t, want, scope, fields)
+			scope, err = entry(fields).Scope(false)
+			require.NoError(t, err)
+			assert.Empty(t, scope, fields)
+		}
 	})
+	t.Run("a bad label, and a wildcard with no namespace, are refused", func(t *testing.T) {
+		for _, fields := range []string{`namespace: a, matchLabels: {"not a key": v}`, `name: "*"`} {
+			_, err := entry(fields).Scope(true)
+			assert.True(t, refusal.Is(err, v1alpha1.ReasonInvalidSpec), fields)
+		}
+	})
+}
+
+func TestCheckVersion(t *testing.T) {
+	const entry = `group: a.io, kind: Report, name: x`
+	for name, c := range map[string]struct {
+		conversions, read string
+		refused           bool
+	}{
+		"the same version on both sides":    {``, "v2", false},
+		"sides that prefer different ones":  {``, "v1", true},
+		"a conversion to the version":       {`{upstream: {group: a.io, kind: Report}, downstream: {group: a.io, version: v2, kind: Report}}`, "v1", false},
+		"a conversion to a kind of its own": {`{upstream: {group: a.io, kind: Report}, downstream: {group: b.io, kind: Report}}`, "v1", false},
+	} {
+		p := plan(t, down, both(entry)+"conversions: ["+c.conversions+"]")
+		written := p.Destination(p.Entries[0], key("", "x")).WithVersion("v2")
+		assert.Equal(t, c.refused, p.CheckVersion(p.Entries[0], key("", "x"), c.read, written) != nil, name)
+	}
 }
 
 func TestInstallationOfALongNameFitsALabel(t *testing.T) {

@@ -123,6 +123,7 @@ func chosen(service *unstructured.Unstructured, port string) bool {
 
 func scrubJob(b body) {
 	b.dropAnnotations("batch.kubernetes.io/job-tracking")
+	b.annotations[v1alpha1.AnnotationJobUID] = string(b.source.GetUID())
 	if manual, _, _ := unstructured.NestedBool(b.Object, "spec", "manualSelector"); manual {
 		return
 	}

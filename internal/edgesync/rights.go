@@ -83,13 +83,10 @@ func grantFor(config *v1alpha1.EdgeSyncConfig, kinds served, before []rbacv1.Pol
 
 func (g *grant) allowDown(entry edge.Entry, kinds served) {
 	kind := g.resolve(entry.Kind, kinds, entry.Namespace != "")
-	if err := cmp.Or(entry.Fault, entry.CheckScope(kind.Namespaced)); err != nil {
+	namespace, err := entry.Scope(kind.Namespaced)
+	if err != nil {
 		g.warn("nothing is granted for %s: %v", entry.Ref(), err)
 		return
-	}
-	namespace := entry.Namespace
-	if !kind.Namespaced || namespace == edge.Wildcard {
-		namespace = clusterWide
 	}
 	resource := schema.GroupResource{Group: kind.Group, Resource: kind.Resource}
 	g.allow(namespace, resource, toRead, entry.Name)
@@ -112,6 +109,9 @@ func (g *grant) allowUp(plan edge.Plan, kinds served) {
 			if !kind.Namespaced {
 				g.warn("nothing is granted for %s, which is cluster-scoped and cannot go into the upSyncNamespace; convert it to a namespaced kind", kind.GroupKind())
 				continue
+			}
+			if edge.RunsPods(kind.GroupKind()) {
+				g.warn("upsyncing %s lets the edge run pods here, in namespace %s; convert it to a kind that nothing acts on", kind.GroupKind(), plan.Gather)
 			}
 			resource := schema.GroupResource{Group: kind.Group, Resource: kind.Resource}
 			g.allow(plan.Gather, resource, toWrite, edge.Wildcard)

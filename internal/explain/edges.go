@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/ownership"
 )
 
@@ -101,7 +102,44 @@ func (v *view) aboutEdge(ctx context.Context, owner ownership.Owner) ([]Answer, 
 	return []Answer{{Rule: new(ruleRef(owner)), Verdict: verdict}}, nil
 }
 
-// ExplainSynced says where an object of a kind that only edges carry comes from. The kind is
+// aboutDownsync has an answer from each edge that pulls an object. It has none for a user who may not see the edges.
+func (v *view) aboutDownsync(ctx context.Context, kind schema.GroupKind, obj metav1.Object) (answers []Answer, _ error) {
+	configs, err := query[*v1alpha1.EdgeSyncConfig]{empty: &v1alpha1.EdgeSyncConfigList{}}.in(ctx, v.Client, metav1.NamespaceAll)
+	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
+		return nil, err
+	}
+	source := edge.Ref{GroupKind: kind, NamespacedName: types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
+	for _, config := range configs {
+		plan := edge.Compile(config, v1alpha1.SyncDown)
+		if entry, picked := plan.Picks(kind, obj); picked {
+			row := edgeOf(config, time.Now())
+			answers = append(answers, Answer{Rule: &row.Ref, Verdict: row.about(source, entry.Ref(), plan.Destination(entry, source.NamespacedName))})
+		}
+	}
+	return answers, nil
+}
+
+// about says how one object that an entry picks stands on the edge.
+func (e Edge) about(source, entry, destination edge.Ref) Verdict {
+	if e.Stale || slices.Contains([]v1alpha1.Reason{ReasonNotYetSeen, v1alpha1.ReasonSuspended}, e.Reason) {
+		return e.Verdict
+	}
+	for _, p := range e.Problems {
+		named := edge.Ref{GroupKind: schema.GroupKind{Group: p.Group, Kind: p.Kind}, NamespacedName: types.NamespacedName{Namespace: p.Namespace, Name: p.Name}}
+		if p.Direction == v1alpha1.SyncDown && (named == source || named == entry) {
+			return Verdict{p.Reason, p.Message}
+		}
+	}
+	switch {
+	case int(e.ProblemCount) > len(e.Problems):
+		return Verdict{ReasonUnknown, "the edge has more problems than its status lists; see its agent's log"}
+	case !e.Ready && e.ProblemCount == 0:
+		return e.Verdict
+	}
+	return Verdict{v1alpha1.ReasonSynced, fmt.Sprintf("it goes to edge %s as %s, and the edge reports no problem with it", e.Name, destination)}
+}
+
+// ExplainSynced says where an object of a kind that only edges carry comes from, or goes to. The kind is
 // written as for kubectl, with its group after a dot. The namespace of a cluster-scoped kind is ignored.
 func (h Hub) ExplainSynced(ctx context.Context, kind string, key types.NamespacedName) (*Explanation, error) {
 	v := &view{Hub: h, Caveats: Caveats{Notes: []string{}}}
@@ -121,10 +159,15 @@ func (h Hub) ExplainSynced(ctx context.Context, kind string, key types.Namespace
 		return nil, fmt.Errorf("%s: %w", e.Object, err)
 	}
 	mark, _ := ownership.Read(obj)
-	if e.Origin = originOfSynced(served.Kind, mark); e.Origin == nil {
+	e.Origin = originOfSynced(served.Kind, mark)
+	owner, err := v.aboutOwner(ctx, e.Origin)
+	if err != nil {
+		return nil, err
+	}
+	pulled, err := v.aboutDownsync(ctx, served.GroupKind(), obj)
+	if err == nil && e.Origin == nil && len(pulled) == 0 {
 		return nil, fmt.Errorf("%s: %w", e.Object, ErrNotSynced)
 	}
-	answers, err := v.aboutOwner(ctx, e.Origin)
-	e.Answers, e.Caveats = append([]Answer{}, answers...), v.Caveats
+	e.Answers, e.Caveats = append(append([]Answer{}, owner...), pulled...), v.Caveats
 	return e, err
 }

@@ -112,7 +112,11 @@ func (q *inquiry) answer(ctx context.Context, ref replica.Ref, e *Explanation) (
 	if err != nil {
 		return nil, err
 	}
-	copies := slices.Concat(owner, writers, q.aboutUnclaimed(ctx, ref, obj, writers), q.aboutAnnotations(ref.Kind, obj), readers)
+	edges, err := q.aboutDownsync(ctx, kube.Replicable[ref.Kind].GroupKind(), obj)
+	if err != nil {
+		return nil, err
+	}
+	copies := slices.Concat(owner, writers, q.aboutUnclaimed(ctx, ref, obj, writers), q.aboutAnnotations(ref.Kind, obj), readers, edges)
 	secret, isSecret := obj.(*corev1.Secret)
 	var clusters []Answer
 	switch {

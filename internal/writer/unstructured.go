@@ -43,9 +43,13 @@ func pointersOf(obj *unstructured.Unstructured) (pointers []string) {
 func appendPointers(pointers []string, prefix string, fields map[string]any, depth int) []string {
 	for key, value := range fields {
 		pointer := prefix + "/" + escape.Replace(key)
-		if branch, ok := value.(map[string]any); ok && len(branch) > 0 && depth > 1 {
+		switch branch, isBranch := value.(map[string]any); {
+		case isBranch && len(branch) == 0:
+			// The slash claims the branch, and nothing of what others put in it.
+			pointers = append(pointers, pointer+"/")
+		case isBranch && depth > 1:
 			pointers = appendPointers(pointers, pointer, branch, depth-1)
-		} else {
+		default:
 			pointers = append(pointers, pointer)
 		}
 	}
@@ -74,8 +78,6 @@ func removePointer(fields, want map[string]any, path []string) {
 	branch, isBranch := fields[key].(map[string]any)
 	wanted, stillBranch := want[key].(map[string]any)
 	switch {
-	case len(path) == 1 && stillBranch && len(wanted) == 0:
-		// An empty branch claims nothing of what others put in it.
 	case len(path) == 1:
 		delete(fields, key)
 	case isBranch:

@@ -26,6 +26,8 @@ const (
 	lastWait = 15 * time.Second
 	// repairGap keeps a fight with a controller over one field down to a slow one.
 	repairGap = time.Second
+	// headStart is how long a controller upstream has to write the status of a new object, and so keep it for itself.
+	headStart = 3 * time.Second
 	// namesakeGap is how often someone else's object that stands in for a create-once one is looked at. No watch shows it go.
 	namesakeGap = 10 * time.Minute
 )
@@ -38,7 +40,7 @@ type result struct {
 	reason  v1alpha1.Reason
 	message string
 
-	waitingSince, repaired time.Time
+	waitingSince, created, repaired time.Time
 	// altered is what the server made of the last write, if that does not hold what was sent. Sending it again would change nothing.
 	altered       *unstructured.Unstructured
 	alteredDigest string
@@ -166,6 +168,10 @@ func (v *visit) carryStatus(ctx context.Context, source offer) error {
 	}
 	updated := v.plan.WithStatus(upstream, onEdge)
 	if updated == nil || v.sentStatus == [2]string{onEdge.GetResourceVersion(), upstream.GetResourceVersion()} {
+		return nil
+	}
+	if due := v.created.Add(headStart); v.plan.Direction == v1alpha1.SyncDown && time.Now().Before(due) {
+		v.next = v.next.And(work.Next{At: due})
 		return nil
 	}
 	var err error

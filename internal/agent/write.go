@@ -135,7 +135,10 @@ func (v *visit) due(want *unstructured.Unstructured, digest string) (bool, error
 }
 
 func (v *visit) wrote(want, stored *unstructured.Unstructured, digest string) {
-	mark, _ := v.mark()
+	mark, ours := v.mark()
+	if !ours {
+		v.created = time.Now()
+	}
 	if v.waitingSince, v.altered, v.alteredDigest = (time.Time{}), nil, ""; mark.Digest == digest {
 		v.repaired = time.Now()
 	}

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,26 @@ func (inv inventory) edges(ctx context.Context) ([]Edge, error) {
 	}
 	slices.SortFunc(rows, func(a, b Edge) int { return a.compare(b.Ref) })
 	return rows, nil
+}
+
+// edgesAlone is the status of an upstream that has no operator, which edges do not need.
+func (inv inventory) edgesAlone(ctx context.Context) (*Status, error) {
+	edges, err := inv.edges(ctx)
+	if err != nil || len(edges) == 0 {
+		return nil, cmp.Or(err, errCRDsMissing)
+	}
+	return &Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Status"}, Caveats: Caveats{Notes: []string{}},
+		Rules: []Rule{}, Clusters: []Cluster{}, Copies: []Copy{}, Imports: []Import{}, Edges: edges,
+	}, nil
+}
+
+// excuseOperator takes back the advice to install the operator, if an edge accounts for the object.
+func (e *Explanation) excuseOperator() {
+	ofEdge := func(rule *Ref) bool { return rule != nil && rule.Kind == v1alpha1.KindEdgeSyncConfig }
+	if e.Origin != nil && ofEdge(e.Origin.Rule) || slices.ContainsFunc(e.Answers, func(a Answer) bool { return ofEdge(a.Rule) }) {
+		e.Answers = slices.DeleteFunc(e.Answers, func(a Answer) bool { return a.Reason == ReasonCRDsMissing })
+	}
 }
 
 // edgeOf does not believe the Ready of a silent agent, since nothing else would ever correct it.

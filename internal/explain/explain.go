@@ -76,6 +76,7 @@ func (h Hub) Explain(ctx context.Context, kind string, key types.NamespacedName)
 	if e.Answers = append(e.Answers, answers...); len(e.Answers) == 0 && e.Origin == nil {
 		return nil, fmt.Errorf("cannot tell what becomes of %s with your rights:\n  %s", e.Object, strings.Join(q.Notes, "\n  "))
 	}
+	e.excuseOperator()
 	slices.SortStableFunc(e.Answers, func(a, b Answer) int { return cmp.Compare(a.remoteness(), b.remoteness()) })
 	e.Caveats = q.Caveats
 	return e, nil

@@ -25,7 +25,9 @@ func (h Hub) Status(ctx context.Context, namespace string) (*Status, error) {
 	if namespace != "" {
 		inv.where = only(namespace)
 	}
-	if q.rules, err = q.listSynchronizers(ctx, inv.where); err != nil {
+	if q.rules, err = q.listSynchronizers(ctx, inv.where); errors.Is(err, errCRDsMissing) {
+		return inv.edgesAlone(ctx)
+	} else if err != nil {
 		return nil, err
 	}
 	if err := q.listRules(ctx, inv.where); err != nil {

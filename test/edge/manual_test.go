@@ -1,0 +1,52 @@
+package edge
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheSampleSyncs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "shop-1", shop)
+	_, err := hub.Kubectl(t.Context(), "apply", "--validate=strict", "-f", "samples/edge-sync-config.yaml")
+	require.NoError(t, err)
+	s.connect()
+
+	prices, report := ref{"v1", "ConfigMap", "shop", "prices"}, ref{"wgpolicyk8s.io/v1alpha2", "PolicyReport", "shop", "audit"}
+	s.hub.create(prices, ``)
+	s.edge.await(prices)
+	s.edge.create(report, ``)
+	s.hub.await(report.at("edge-shop-1", "shop.audit"))
+	s.awaitCounts(2, 1)
+	s.assertNothingForbidden()
+}
+
+func TestTheManual(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/edgesyncconfig.md")
+	require.NoError(t, err)
+
+	manifests := regexp.MustCompile("(?s)```yaml\n(.*?name: ([-a-z0-9]+).*?)```").FindAllStringSubmatch(string(page), -1)
+	require.NotEmpty(t, manifests)
+	for _, manifest := range manifests {
+		s := newSite(t, manifest[2], shop)
+		s.hub.apply(manifest[1])
+		_, told := s.register()
+		assert.NotContains(t, told, "nothing is granted")
+	}
+
+	t.Run("its commands remove an edge", func(t *testing.T) {
+		for _, command := range regexp.MustCompile(`(?m)^kubectl (delete .*)$`).FindAllStringSubmatch(string(page), -1) {
+			_, err := hub.Kubectl(t.Context(), strings.Fields(command[1])...)
+			require.NoError(t, err)
+		}
+		const role = "kubeferry:edge:store-1"
+		admin{hub, t}.awaitGone(ref{"v1", "Secret", "kubeferry-edges", "store-1-token"},
+			ref{"rbac.authorization.k8s.io/v1", "ClusterRole", "", role}, ref{"rbac.authorization.k8s.io/v1", "Role", "store", role})
+	})
+}

@@ -190,8 +190,9 @@ func (v *visit) keptUnderAnotherName(owner *ownership.Owner) string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	var names []string
-	if v.isTwin(v.mark.Cluster()) {
-		names = append(names, v.mark.Cluster())
+	// A name that has left the fleet keeps its copies, though they can still be seen under this one.
+	if via := v.mark.Cluster(); v.isTwin(via) || v.members[via] == nil {
+		names = append(names, via)
 	}
 	if m := v.members[v.name]; m != nil {
 		names = append(names, v.aliasesOf(m)...)
@@ -220,12 +221,11 @@ func (l *lane) isTwin(name string) bool {
 
 // wantedAs reports whether the slot is claimed if its cluster is taken for that of another name. The caller holds the lock.
 func (v *visit) wantedAs(name string, owner *ownership.Owner) bool {
-	other := v.members[name]
-	if other == nil {
-		return false
-	}
 	slot := v.slot
-	slot.Cluster = other.Cluster
+	slot.Cluster = replica.Cluster{Name: name}
+	if other := v.members[name]; other != nil {
+		slot.Cluster = other.Cluster
+	}
 	for _, feed := range v.feeds {
 		if _, wanted := feed.Claim(slot); wanted && (owner == nil || *owner == feed.Owner) {
 			return true

@@ -27,12 +27,13 @@ var (
 	APIServer         = Program{"kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver", kubernetes}
 	ControllerManager = Program{"kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager", kubernetes}
 	Kubectl           = Program{"kubectl", "k8s.io/kubernetes/cmd/kubectl", kubernetes}
+	Helm              = Program{"helm", "helm.sh/helm/v4/cmd/helm", helm}
 	// ArgoCD is all of Argo CD's programs in one: ARGOCD_BINARY_NAME picks which runs.
 	ArgoCD = Program{"argocd", "github.com/argoproj/argo-cd/v2/cmd", argoCD}
 )
 
 // All lists every program.
-var All = []Program{Etcd, APIServer, ControllerManager, Kubectl, ArgoCD}
+var All = []Program{Etcd, APIServer, ControllerManager, Kubectl, Helm, ArgoCD}
 
 // pin is a module under test/ whose go.mod fixes the version of some programs.
 type pin struct {
@@ -49,8 +50,11 @@ var (
 		return fmt.Sprintf("-s -w -X %[1]s.gitVersion=%[2]s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s",
 			"k8s.io/component-base/version", version, major, minor)
 	}}
-	argoCD = &pin{"argocd", "github.com/argoproj/argo-cd/v2", func(string) string { return "-s -w" }}
+	helm   = &pin{"helm", "helm.sh/helm/v4", stripped}
+	argoCD = &pin{"argocd", "github.com/argoproj/argo-cd/v2", stripped}
 )
+
+func stripped(string) string { return "-s -w" }
 
 // Name returns the name of the program's file.
 func (p Program) Name() string { return p.name }

@@ -1,7 +1,7 @@
 // Prebuild builds the programs that the tests run, so that no test spends its
 // time limit on a first build. With no arguments it builds all the pinned ones.
 //
-//	prebuild [etcd|kube-apiserver|kube-controller-manager|kubectl|argocd|kubeferry]...
+//	prebuild [etcd|kube-apiserver|kube-controller-manager|kubectl|helm|argocd|kubeferry]...
 package main
 
 import (

@@ -1,0 +1,33 @@
+{{- if not .Values.rbac.namespaced }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeferry-owners
+  labels: {{- include "kubeferry.labels" . | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        kubeferry.dev/aggregate-to-owners: "true"
+    - matchLabels:
+        rbac.crossplane.io/aggregate-to-view: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeferry-owners-cluster-api
+  labels: {{- include "kubeferry.labels" . | nindent 4 }}
+    kubeferry.dev/aggregate-to-owners: "true"
+rules:
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubeferry-owners
+  labels: {{- include "kubeferry.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubeferry-owners}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ .Release.Namespace | quote }}, name: kubeferry}
+{{- end }}

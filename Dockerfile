@@ -3,7 +3,7 @@
 ARG BUILD_IMAGE=golang:1.26
 ARG BASE_IMAGE=scratch
 
-# Go cross-compiles, so no platform is emulated.
+# Go cross-compiles, so no platform is emulated. The flags are those of make dist.
 FROM --platform=$BUILDPLATFORM $BUILD_IMAGE AS build
 WORKDIR /src
 COPY go.mod go.sum ./

@@ -3,24 +3,31 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Flags for go test, such as TESTFLAGS='-run Recreat -v'.
 TESTFLAGS ?=
+# For make dist. STATIC=false builds with Go's default flags, which reuses the build cache.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+IMAGE ?= kubeferry:$(VERSION)
+STATIC ?= true
 
 BIN := $(CURDIR)/bin
 # The modules that hold Go code, and those that only pin programs.
 CODE_MODULES := . test/argocd
-PIN_MODULES := test/kubernetes test/tools
-GENERATED := api/*/zz_generated.*.go config/crd/*.yaml
+PIN_MODULES := test/helm test/kubernetes test/tools
+GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/*
 
 # $(call each,MODULES,COMMAND) runs a command in each module, and stops at the first failure.
 each = for module in $(1); do (cd $$module && $(2)) || exit; done
 
 .DEFAULT_GOAL := help
-.PHONY: help bench build demo test test-quick programs lint fmt vet generate check-generated clean
+.PHONY: help bench build demo dist test test-quick programs lint fmt vet generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/kubeferry
 	go build -ldflags '-X kubeferry.dev/kubeferry/internal/version.Version=$(VERSION)' -o bin/kubeferry ./cmd/kubeferry
+
+dist: ## Write binaries for PLATFORMS, the chart and install.yaml for IMAGE, and checksums, to dist/
+	go run ./hack/dist -version='$(VERSION)' -image='$(IMAGE)' -static='$(STATIC)' $(PLATFORMS)
 
 demo: ## Watch a cluster being registered, copied and recreated, on real API servers
 	@go run ./test/testbed/cmd/prebuild etcd kube-apiserver kubectl kubeferry
@@ -40,7 +47,7 @@ bench: export KUBEFERRY_BINARY := $(BIN)/kubeferry
 bench: build ## Time the binary beside a bare client; BENCHFLAGS=--help lists the choices
 	go run ./test/bench $(BENCHFLAGS)
 
-programs: ## Build etcd, Kubernetes and Argo CD into the user's cache folder, once
+programs: ## Build etcd, Kubernetes, Helm and Argo CD into the user's cache folder, once
 	go run ./test/testbed/cmd/prebuild
 
 lint: bin/golangci-lint ## Lint every module, tests included
@@ -52,8 +59,9 @@ fmt: bin/golangci-lint ## Format the code
 vet: ## Run go vet in every module
 	$(call each,$(CODE_MODULES),go vet ./...)
 
-generate: bin/controller-gen ## Write the deep copies and CRDs from api/
+generate: bin/controller-gen ## Write the deep copies and CRDs from api/, and the chart's copies of CRDs and roles
 	bin/controller-gen object crd paths=./api/... output:crd:dir=config/crd
+	hack/fill-chart.sh
 
 check-generated: bin/controller-gen ## Fail if a generated file or a go.mod is stale
 	@before=$$(cksum $(GENERATED)) && $(MAKE) --no-print-directory generate && \
@@ -61,8 +69,8 @@ check-generated: bin/controller-gen ## Fail if a generated file or a go.mod is s
 		{ echo 'Generated files were stale: run make generate, and commit the result.' >&2; exit 1; }
 	$(call each,$(CODE_MODULES) $(PIN_MODULES),go mod tidy -diff)
 
-clean: ## Remove bin/
-	rm -rf bin
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
 
 bin/controller-gen: PACKAGE := sigs.k8s.io/controller-tools/cmd/controller-gen
 bin/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint

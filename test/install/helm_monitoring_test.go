@@ -1,0 +1,99 @@
+package install
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+// metricsService is what Prometheus calls the job.
+const metricsService = "kubeferry-metrics"
+
+var (
+	metricPattern = regexp.MustCompile(`(\w+)\{`)
+	// The labels that a rule matches, groups by and prints.
+	labelPattern = regexp.MustCompile(`(\w+)(?:=|!=|=~|!~)"|by \(([^)]*)\)|\$labels\.(\w+)`)
+)
+
+// monitoringSpec decodes the spec of the release's one object of a Prometheus Operator's kind.
+func monitoringSpec[Spec any](t *testing.T, hub *testbed.Hub, kind string) (spec Spec) {
+	t.Helper()
+	text := kubectl(t, hub.Cluster, "get", kind, "-n", testbed.OperatorNamespace, "-l", "release=prometheus", "-o", "jsonpath={.items[0].spec}")
+	require.NoError(t, json.Unmarshal([]byte(text), &spec))
+	return spec
+}
+
+func checkAlerts(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) {
+	type rule struct {
+		Alert, Expr string
+		Annotations map[string]string
+	}
+	rules := monitoringSpec[struct{ Groups []struct{ Rules []rule } }](t, hub, "prometheusrules").Groups[0].Rules
+	require.NotEmpty(t, rules)
+	text, err := operator.Metrics(t.Context())
+	require.NoError(t, err)
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
+	require.NoError(t, err)
+
+	for _, rule := range rules {
+		require.Contains(t, rule.Expr, fmt.Sprintf(`{job=%q, namespace=%q`, metricsService, testbed.OperatorNamespace), rule.Alert)
+		known := []string{"job", "namespace"} // Prometheus adds these.
+		for _, metric := range metricPattern.FindAllStringSubmatch(rule.Expr, -1) {
+			series := families[metric[1]].GetMetric()
+			require.NotEmpty(t, series, "%s reads %s", rule.Alert, metric[1])
+			for _, label := range series[0].GetLabel() {
+				known = append(known, label.GetName())
+			}
+		}
+		for _, labels := range labelPattern.FindAllStringSubmatch(fmt.Sprint(rule), -1) {
+			assert.Subset(t, known, strings.Split(labels[1]+labels[2]+labels[3], ", "), rule.Alert)
+		}
+	}
+}
+
+// checkPods follows the ServiceMonitor to the pods, as Prometheus would.
+func checkPods(t *testing.T, hub *testbed.Hub) {
+	monitor := monitoringSpec[struct {
+		Selector  metav1.LabelSelector
+		Endpoints []struct{ Port string }
+	}](t, hub, "servicemonitors")
+	home := client.InNamespace(testbed.OperatorNamespace)
+
+	var services corev1.ServiceList
+	require.NoError(t, hub.Client.List(t.Context(), &services, home, client.MatchingLabels(monitor.Selector.MatchLabels)))
+	require.Len(t, services.Items, 1)
+	service := services.Items[0]
+	assert.Equal(t, metricsService, service.Name)
+	assert.Equal(t, monitor.Endpoints[0].Port, service.Spec.Ports[0].Name)
+
+	var pods corev1.PodList
+	eventually(t, func(c *assert.CollectT) {
+		require.NoError(c, hub.Client.List(t.Context(), &pods, home, client.MatchingLabels(service.Spec.Selector)))
+		require.Len(c, pods.Items, 2)
+	})
+	pod, container := pods.Items[0], pods.Items[0].Spec.Containers[0]
+	port := slices.IndexFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == service.Spec.Ports[0].TargetPort.StrVal })
+	require.NotEqual(t, -1, port)
+	assert.Contains(t, container.Args, fmt.Sprintf("--metrics-bind-address=:%d", container.Ports[port].ContainerPort))
+
+	var account corev1.ServiceAccount
+	require.NoError(t, hub.Client.Get(t.Context(), client.ObjectKey{Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}, &account))
+	assert.Contains(t, account.Annotations, "eks.amazonaws.com/role-arn")
+	assert.Contains(t, pod.Labels, "azure.workload.identity/use")
+	assert.Equal(t, []corev1.EnvVar{{Name: "AWS_REGION", Value: "eu-west-1"}}, container.Env)
+	assert.Equal(t, []corev1.LocalObjectReference{{Name: "registry"}}, pod.Spec.ImagePullSecrets)
+}

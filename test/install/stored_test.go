@@ -1,0 +1,74 @@
+package install
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+// Each folder in storedSets has the objects that one version left, and the flags that it ran with.
+const (
+	storedSets  = "testdata/stored"
+	objectsFile = "objects.yaml"
+	flagsFile   = "flags"
+)
+
+var record = flag.String("record", "", "have TestRecording keep what it records, under this name in "+storedSets)
+
+func TestStoredSetsAreTakenOverWithoutAWrite(t *testing.T) {
+	t.Parallel()
+	sets, err := os.ReadDir(storedSets)
+	require.NoError(t, err)
+	require.NotEmpty(t, sets)
+
+	for _, set := range sets {
+		t.Run(set.Name(), func(t *testing.T) {
+			t.Parallel()
+			hub := testbed.NewHub(t, testbed.Options{})
+			load(t, hub, filepath.Join(storedSets, set.Name(), objectsFile))
+			stored := versions(t, hub)
+			require.NotEmpty(t, stored)
+
+			flags := strings.Fields(read(t, filepath.Join(storedSets, set.Name(), flagsFile)))
+			hub.NewOperator(t, testbed.OperatorOptions{Flags: append(flags, briskProbes)})
+			awaitReady(t, hub)
+			awaitProbes(t, hub)
+			assert.Empty(t, writes(t, hub))
+			assert.Equal(t, stored, versions(t, hub))
+
+			assertRepairs(t, hub)
+		})
+	}
+}
+
+func TestRecording(t *testing.T) {
+	t.Parallel()
+	hub := testbed.NewHub(t, testbed.Options{})
+	flags := []string{"--instance-id=stored", "--trusted-namespaces=platform", "--annotations=mittwald,reflector"}
+	hub.NewOperator(t, testbed.OperatorOptions{Flags: append([]string{briskProbes}, flags...)})
+	play(t, hub)
+
+	objects := dump(t, hub)
+	require.NotRegexp(t, `BEGIN |[[:alnum:]+]{60}|[A-Z2-7]{26}`, objects, "a key, a certificate or a token has no variable")
+	var names []string
+	for _, obj := range objectsIn(t, objects) {
+		names = append(names, nameOf(obj))
+	}
+	require.Subset(t, names, scenarioOutputs)
+
+	if *record != "" {
+		folder := filepath.Join(storedSets, *record)
+		require.NoError(t, os.Mkdir(folder, 0o755), "a stored set is never recorded again")
+		write(t, filepath.Join(folder, objectsFile), "# Recorded by TestRecording. Never change it.\n"+objects)
+		write(t, filepath.Join(folder, flagsFile), strings.Join(flags, "\n")+"\n")
+	}
+
+	t.Run("a copy made under the hub's second name stays while its rule names that", func(t *testing.T) { checkSecondNameLeaves(t, hub) })
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/refusal"
@@ -32,7 +33,7 @@ func (k Keys) union(other Keys) Keys {
 	if k == nil || other == nil {
 		return nil
 	}
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(k, other))))
+	return sets.List(sets.New(k...).Insert(other...))
 }
 
 // Read is a rule's wish to read a source.
@@ -46,40 +47,53 @@ type Read struct {
 	NeedsGrant bool
 }
 
-// MayRead returns the keys that may be read. A NotAllowed refusal is final. Any
-// other error leaves things as they are; the keys then bound what may stay.
-func (p Policy) MayRead(r Read, grants []Grant) (Keys, error) {
+// Permit is what grants give a reader. The zero Permit gives everything.
+type Permit struct {
+	// Keys may be read.
+	Keys Keys
+	// Kept may stay where they were copied to. They add to Keys those of the grants that are paused, or cannot be judged.
+	Kept Keys
+	// Why is what is amiss with those grants.
+	Why error
+}
+
+// Holds returns why a copy of these keys must stay as it is, or nil if it need not.
+func (p Permit) Holds(keys []string) error {
+	if p.Kept.Allow(keys...) && !p.Keys.Allow(keys...) {
+		return p.Why
+	}
+	return nil
+}
+
+// MayRead judges a read. A NotAllowed refusal is final. Any other error leaves things as they are, within the Permit's Kept.
+func (p Policy) MayRead(r Read, grants []Grant) (Permit, error) {
+	permit := Permit{Keys: Keys{}, Kept: Keys{}}
 	trusted := p.Trusts(r.By)
 	if !trusted && r.Kind != "Secret" && r.Kind != "ConfigMap" {
-		return nil, refusal.New(v1alpha1.ReasonNotAllowed,
+		return permit, refusal.New(v1alpha1.ReasonNotAllowed,
 			"a %s is replicated only by rules in a trusted namespace, and %s is none; add it to --trusted-namespaces", r.Kind, r.By)
 	}
 	if r.By == r.Namespace || trusted && !r.NeedsGrant {
-		return nil, nil
+		return Permit{}, nil
 	}
 
-	active, held, doubtful := Keys{}, Keys{}, Keys{}
 	var granted bool
-	var paused, doubt error
 	for _, grant := range grants {
-		switch covered, err := grant.Covers(r.By, r.ByObject); {
-		case err != nil:
-			doubt, doubtful = cmp.Or(doubt, err), doubtful.union(grant.Keys)
-		case covered && grant.Paused != nil:
-			paused, held = cmp.Or(paused, grant.Paused), held.union(grant.Keys)
-		case covered:
-			granted, active = true, active.union(grant.Keys)
+		covered, doubt := grant.Covers(r.By, r.ByObject)
+		if !covered && doubt == nil {
+			continue
+		}
+		permit.Kept = permit.Kept.union(grant.Keys)
+		if why := cmp.Or(doubt, grant.Paused); why != nil {
+			permit.Why = cmp.Or(permit.Why, why)
+		} else {
+			granted, permit.Keys = true, permit.Keys.union(grant.Keys)
 		}
 	}
-	switch {
-	case granted && (active == nil || held != nil && active.Allow(held...)):
-		return active, nil
-	case granted:
-		return active.union(held), paused
-	case paused != nil, doubt != nil:
-		return held.union(doubtful), cmp.Or(paused, doubt)
+	if granted {
+		return permit, nil
 	}
 	// The same words whether or not the source exists, which is not this namespace's to know.
-	return Keys{}, refusal.New(v1alpha1.ReasonNotAllowed,
-		"nothing in namespace %s lets %s read %s %s; ask its owners for a ReplicationSourceConfig that lists both", r.Namespace, r.By, r.Kind, r.Name)
+	return permit, cmp.Or(permit.Why, refusal.New(v1alpha1.ReasonNotAllowed,
+		"nothing in namespace %s lets %s read %s %s; ask its owners for a ReplicationSourceConfig that lists both", r.Namespace, r.By, r.Kind, r.Name))
 }

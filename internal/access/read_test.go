@@ -53,21 +53,30 @@ func TestMayRead(t *testing.T) {
 		"trust is no substitute where a grant is needed": {
 			read: access.Read{By: "platform", Kind: "Secret", Namespace: "certs", NeedsGrant: true}, keys: none, reason: v1alpha1.ReasonNotAllowed,
 		},
-		"a tenant does not read its own Role":      {read: by("certs", "Role"), reason: v1alpha1.ReasonNotAllowed},
+		"a tenant does not read its own Role":      {read: by("certs", "Role"), keys: none, reason: v1alpha1.ReasonNotAllowed},
 		"a grant to another gives nothing":         {team, []access.Grant{to("other")}, none, v1alpha1.ReasonNotAllowed},
 		"the keys of grants add up":                {team, []access.Grant{to("team", "b"), to("team", "a", "b"), to("other", "c")}, access.Keys{"a", "b"}, ""},
 		"a grant of all keys outweighs a list":     {team, []access.Grant{to("team", "a"), to("team")}, nil, ""},
-		"a paused grant keeps what only it covers": {team, []access.Grant{to("team", "a"), paused(to("team", "b"))}, access.Keys{"a", "b"}, v1alpha1.ReasonSuspended},
-		"a paused grant bounds what may stay":      {team, []access.Grant{paused(to("team", "a"))}, access.Keys{"a"}, v1alpha1.ReasonSuspended},
+		"a paused grant lets nothing through":      {team, []access.Grant{paused(to("team", "a"))}, none, v1alpha1.ReasonSuspended},
 		"a paused grant to another holds nothing":  {team, []access.Grant{paused(to("other"))}, none, v1alpha1.ReasonNotAllowed},
 		"a paused grant does not widen a live one": {team, []access.Grant{paused(to("team")), to("team", "a")}, access.Keys{"a"}, ""},
-		"a broken grant is no refusal":             {team, []access.Grant{broken}, access.Keys{"a"}, v1alpha1.ReasonInvalidSpec},
+		"a broken grant is no refusal":             {team, []access.Grant{broken}, none, v1alpha1.ReasonInvalidSpec},
 		"a broken grant does not stop another":     {team, []access.Grant{broken, to("team", "b")}, access.Keys{"b"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			keys, err := policy.MayRead(tc.read, tc.grants)
+			permit, err := policy.MayRead(tc.read, tc.grants)
 			assertReason(t, tc.reason, err)
-			assert.Equal(t, tc.keys, keys)
+			assert.Equal(t, tc.keys, permit.Keys)
 		})
 	}
+
+	t.Run("only the copies that need a paused or broken grant are held", func(t *testing.T) {
+		for reason, amiss := range map[v1alpha1.Reason]access.Grant{v1alpha1.ReasonSuspended: paused(to("team", "a")), v1alpha1.ReasonInvalidSpec: broken} {
+			permit, _ := policy.MayRead(team, []access.Grant{amiss, to("team", "b")})
+			assert.Equal(t, access.Keys{"a", "b"}, permit.Kept)
+			assertReason(t, reason, permit.Holds([]string{"a", "b"}))
+			assertReason(t, "", permit.Holds([]string{"b"}))
+			assertReason(t, "", permit.Holds([]string{"a", "withdrawn"}))
+		}
+	})
 }

@@ -67,7 +67,7 @@ func (q *inquiry) feed(ctx context.Context, c *copier, source replica.Ref) *repl
 	if c.Owner.Kind == v1alpha1.KindSecretSynchronizer {
 		feed.Policy = q.policyFor(c.Owner.Namespace, c.ready)
 	}
-	if feed.Keys, feed.Err = q.mayRead(ctx, feed); feed.Err != nil {
+	if feed.Permit, feed.Err = q.mayRead(ctx, feed); feed.Err != nil {
 		return feed
 	}
 	switch obj, err := q.get(ctx, source); {
@@ -83,14 +83,14 @@ func (q *inquiry) feed(ctx context.Context, c *copier, source replica.Ref) *repl
 	return feed
 }
 
-func (q *inquiry) mayRead(ctx context.Context, feed *replica.Feed) (access.Keys, error) {
+func (q *inquiry) mayRead(ctx context.Context, feed *replica.Feed) (access.Permit, error) {
 	source := feed.Ref
 	read := access.Read{By: feed.Owner.Namespace, Kind: source.Kind, Namespace: source.Namespace, Name: source.Name, NeedsGrant: feed.Fills}
-	if keys, err := feed.Policy.MayRead(read, nil); err == nil {
-		return keys, nil
+	if permit, err := feed.Policy.MayRead(read, nil); err == nil {
+		return permit, nil
 	}
 	if !q.watches(source) {
-		return nil, notWatched(source.Namespace)
+		return access.Permit{}, notWatched(source.Namespace)
 	}
 
 	var grants []access.Grant
@@ -103,15 +103,15 @@ func (q *inquiry) mayRead(ctx context.Context, feed *replica.Feed) (access.Keys,
 	}
 	var unreadable error
 	read.ByObject, unreadable = q.namespace(ctx, read.By)
-	keys, err := feed.Policy.MayRead(read, grants)
+	permit, err := feed.Policy.MayRead(read, grants)
 	switch {
 	case refusal.Is(err, v1alpha1.ReasonNotWatched) && unreadable != nil:
-		return keys, unreadable
+		return permit, unreadable
 	case refusal.Is(err, v1alpha1.ReasonNotAllowed) && read.By != source.Namespace &&
 		(!visible && len(q.dialects()) > 0 || !q.book.read[v1alpha1.KindReplicationSourceConfig].has(source.Namespace)):
-		return keys, refusal.New(ReasonUnknown, "you may not read the grants in namespace %s, and the answer depends on them; ask its owners", source.Namespace)
+		return permit, refusal.New(ReasonUnknown, "you may not read the grants in namespace %s, and the answer depends on them; ask its owners", source.Namespace)
 	}
-	return keys, err
+	return permit, err
 }
 
 func (q *inquiry) ancestors(kind string, obj client.Object) (refs []replica.Ref) {

@@ -42,6 +42,9 @@ func Decide(slot Slot, feeds []*Feed, incumbent *ownership.Mark) Decision {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Feed.precedence(b.Feed.Rule), cmp.Compare(a.Feed.Ref.Name, b.Feed.Ref.Name))
 	})
 	d.Held = len(d.Claims) > 0 && rank(d.Claims[0]) != unable
+	if d.Held && rank(d.Claims[0]) == 0 {
+		d.Claims[0].Err = cmp.Or(d.Claims[0].Err, d.Claims[0].Feed.Holds(incumbent.Reads))
+	}
 
 	for i := 1; i < len(d.Claims); i++ {
 		if loser, winner := &d.Claims[i], d.Claims[0].Feed; loser.Err == nil {

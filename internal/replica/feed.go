@@ -20,8 +20,8 @@ type Feed struct {
 	*Rule
 	Policy access.Policy
 	Ref    Ref
-	// Keys are those that the rule may read.
-	Keys access.Keys
+	// Permit has the keys that the rule may read.
+	access.Permit
 	// Object is the source with its payload. It is nil if Err is set.
 	Object client.Object
 	// Err is SourceGone if the source is known to be absent. Anything else leaves the copies as they are.

@@ -61,13 +61,13 @@ func (r *Replicator) grantedInAnyDialect(owner ownership.Owner, source replica.R
 }
 
 // mayRead judges a rule's read of a source by the grants as they stand.
-func (r *Replicator) mayRead(owner ownership.Owner, source replica.Ref, needsGrant bool) (access.Keys, error) {
+func (r *Replicator) mayRead(owner ownership.Owner, source replica.Ref, needsGrant bool) (access.Permit, error) {
 	read := r.readBy(owner, source, needsGrant)
-	if keys, err := r.hub.Policy.MayRead(read, nil); err == nil {
-		return keys, nil
+	if permit, err := r.hub.Policy.MayRead(read, nil); err == nil {
+		return permit, nil
 	}
 	if err := r.hub.Sources[source.Kind].Complete(source.Namespace); err != nil {
-		return nil, err
+		return access.Permit{}, err
 	}
 
 	var grants []access.Grant

@@ -131,7 +131,7 @@ func (r *Replicator) genuine(obj client.Object) bool {
 func (r *Replicator) feed(ctx context.Context, rule *replica.Rule, ref replica.Ref, last *replica.Feed) *replica.Feed {
 	feed := &replica.Feed{Rule: rule, Policy: r.hub.Policy, Ref: ref, Loaded: time.Now()}
 	m := r.hub.Sources[ref.Kind]
-	if feed.Keys, feed.Err = r.mayRead(rule.Owner, ref, rule.Fills); feed.Err == nil {
+	if feed.Permit, feed.Err = r.mayRead(rule.Owner, ref, rule.Fills); feed.Err == nil {
 		feed.Err = m.Complete(ref.Namespace)
 	}
 	if feed.Err != nil {
@@ -140,7 +140,7 @@ func (r *Replicator) feed(ctx context.Context, rule *replica.Rule, ref replica.R
 	source := m.Get(ref.NamespacedName)
 	if source != nil && last != nil && last.Object != nil && last.Object.GetResourceVersion() == source.GetResourceVersion() {
 		source = last.Object
-		if last.Rule == rule && reflect.DeepEqual(last.Keys, feed.Keys) {
+		if last.Rule == rule && reflect.DeepEqual(last.Permit, feed.Permit) {
 			return last
 		}
 	}

@@ -145,9 +145,9 @@ func (v *visit) revoked() bool {
 		return true
 	}
 	source := replica.Ref{Kind: v.slot.Kind, NamespacedName: mark.Source}
-	keys, err := v.mayRead(mark.Owner, source, mark.Output == v1alpha1.OutputPlaceholder)
+	permit, err := v.mayRead(mark.Owner, source, mark.Output == v1alpha1.OutputPlaceholder)
 	if !refusal.Is(err, v1alpha1.ReasonNotAllowed) {
-		return !keys.Allow(mark.Reads...)
+		return !permit.Kept.Allow(mark.Reads...)
 	}
 	if v.grantedInAnyDialect(mark.Owner, source) {
 		return false

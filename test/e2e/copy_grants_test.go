@@ -134,6 +134,20 @@ func TestCopyGrants(t *testing.T) {
 		s.copyAwaitNoPrivateKey(p.made)
 	})
 
+	run(t, "beside a suspended grant, a narrower one serves new copies and takes nothing from the old", func(t *testing.T, s *scene) {
+		p := s.copyPullGranted()
+		s.patch(p.grant, `spec: {suspend: true}`)
+		s.ruleAwaitReason(p.rule, v1alpha1.ReasonSuspended)
+		p.owner.ruleGrant(`{sources: [{name: tls, keys: [tls.crt]}], allowedNamespaces: [{name: "tenant-.*"}]}`)
+		reader := s.ruleTenant()
+		reader.rulePull(`source: {namespace: %s, name: tls}`, p.owner.home)
+
+		assert.Equal(t, map[string][]byte{"tls.crt": p.source.Data["tls.crt"]}, s.awaitSecret(reader.home, "tls").Data)
+		s.copyCatchUp()
+		s.ruleAwaitReason(p.rule, v1alpha1.ReasonSuspended)
+		s.assertUntouched(p.made)
+	})
+
 	run(t, "a grant with a broken pattern holds its copies, and an empty one removes them", func(t *testing.T, s *scene) {
 		p := s.copyPullGranted()
 		s.patch(p.grant, `spec: {allowedNamespaces: [{name: "tenant-("}]}`)

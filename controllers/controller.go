@@ -4,12 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -23,17 +20,10 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/mirror"
-	"kubeferry.dev/kubeferry/internal/notice"
 )
 
-const (
-	// gatherTime lets a burst of news end up in one status.
-	gatherTime = 50 * time.Millisecond
-	// statusGap is the least time between two writes of one status.
-	statusGap = time.Second
-	// patience is how long a status waits for work in progress, before it shows that work as Pending.
-	patience = 3 * time.Second
-)
+// gatherTime lets a burst of news end up in one status.
+const gatherTime = 50 * time.Millisecond
 
 // resource is a kind of this API.
 type resource interface {
@@ -124,65 +114,4 @@ func specHandler[T resource](k kind[T]) toolscache.ResourceEventHandler {
 			}
 		},
 	}
-}
-
-// reconciler writes the statuses of one kind.
-type reconciler[T resource] struct {
-	*Set
-	name  string
-	empty T
-	kind  kind[T]
-	// pacing maps a resource's key to its pace.
-	pacing sync.Map
-}
-
-type pace struct {
-	written, busySince time.Time
-}
-
-func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	before := mirror.Clone(r.empty)
-	if err := r.manager.GetClient().Get(ctx, req.NamespacedName, before); err != nil {
-		r.pacing.Delete(req)
-		return reconcile.Result{}, client.IgnoreNotFound(err)
-	}
-	after := mirror.Clone(before)
-	verdict := r.kind.report(after)
-	if verdict.unknown {
-		return reconcile.Result{}, nil
-	}
-	changed := verdict.setOn(after)
-	if wait := r.pace(req, verdict.busy, !equality.Semantic.DeepEqual(before, after)); wait != 0 || r.hub.Writer.DryRun {
-		return reconcile.Result{RequeueAfter: max(wait, 0)}, nil
-	}
-	if err := r.manager.GetClient().Status().Update(ctx, after); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return reconcile.Result{RequeueAfter: statusGap}, nil
-	} else if err != nil {
-		return reconcile.Result{}, err
-	}
-	if changed && verdict.announce {
-		r.hub.Notices.Post(notice.Notice{To: notice.Ref(r.name, after), Warning: verdict.reason != v1alpha1.ReasonSuspended,
-			About: notice.About(r.name, req.NamespacedName, after.GetResourceVersion()), Reason: verdict.reason, Message: verdict.message})
-	}
-	return reconcile.Result{}, nil
-}
-
-// pace returns how long a status must wait: zero if it is written now, and less if there is nothing to write.
-func (r *reconciler[T]) pace(req reconcile.Request, busy, differs bool) time.Duration {
-	held, _ := r.pacing.LoadOrStore(req, &pace{})
-	p, _ := held.(*pace)
-	now := time.Now()
-	if !busy {
-		p.busySince = time.Time{}
-	} else if p.busySince.IsZero() {
-		p.busySince = now
-	}
-	if !differs {
-		return -1
-	}
-	if wait := max(p.written.Add(statusGap).Sub(now), p.busySince.Add(patience).Sub(now)); wait > 0 {
-		return wait
-	}
-	p.written = now
-	return 0
 }

@@ -157,12 +157,12 @@ func (r *Registrar) Report(resource *v1alpha1.SecretSynchronizer) (Report, bool)
 	owner := ownership.OwnerOf(v1alpha1.KindSecretSynchronizer, resource)
 	r.mu.Lock()
 	s := r.active[owner]
-	settled := s != nil && s.Resource.UID == resource.UID && s.Resource.Generation == resource.Generation && s.unplanned.Len() == 0
-	entries := r.entriesOf(owner)
-	r.mu.Unlock()
-	if !settled {
+	if s == nil || s.Resource.UID != resource.UID || s.Resource.Generation != resource.Generation || s.unplanned.Len() > 0 {
+		r.mu.Unlock()
 		return Report{}, false
 	}
+	entries := r.entriesOf(owner)
+	r.mu.Unlock()
 	if s.Fault != nil {
 		return Report{Fault: s.Fault}, true
 	}

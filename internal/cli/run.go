@@ -78,10 +78,11 @@ type logFlags struct {
 
 func (l *logFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&l.format, "log-format", "text", "text or json")
-	flags.BoolVarP(&l.verbose, "verbose", "v", false, "log every write")
+	flags.BoolVarP(&l.verbose, "verbose", "v", false, "log every write, and the libraries' progress")
 }
 
-// install makes the logger that the libraries use too. There is no level at which they log requests, whose bodies hold secrets.
+// install makes the logger that the libraries use too. Unless it is verbose, it takes only their
+// errors. There is no level at which they log requests, whose bodies hold secrets.
 func (l *logFlags) install(out io.Writer) (logr.Logger, error) {
 	options := &slog.HandlerOptions{Level: slog.LevelInfo}
 	if l.verbose {
@@ -97,7 +98,7 @@ func (l *logFlags) install(out io.Writer) (logr.Logger, error) {
 		return logr.Logger{}, fmt.Errorf("--log-format is %q; use text or json", l.format)
 	}
 	log := logr.FromSlogHandler(handler)
-	klog.SetLogger(log)
-	ctrllog.SetLogger(log)
+	klog.SetLogger(log.V(1))
+	ctrllog.SetLogger(log.V(1))
 	return log, nil
 }

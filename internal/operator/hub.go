@@ -30,7 +30,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/writer"
 )
 
-func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts Options) (*hub.Hub, error) {
+func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts Options, log logr.Logger) (*hub.Hub, error) {
 	c, err := kube.NewClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, err
@@ -39,15 +39,22 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 	if err != nil {
 		return nil, err
 	}
-	uid, err := hubUID(ctx, c, opts)
+	uid, err := namespaceUID(ctx, c, metav1.NamespaceSystem, opts)
 	if err != nil {
 		return nil, err
 	}
+	id := cmp.Or(opts.InstanceID, string(uid))
+	if id == "" {
+		// A Role can allow reading its own namespace, whose name alone would not tell two hubs apart.
+		own, err := namespaceUID(ctx, c, opts.Namespace, opts)
+		if err != nil {
+			return nil, err
+		}
+		id = cmp.Or(string(own), opts.Namespace)
+	}
 
 	h := &hub.Hub{
-		// With Roles alone kube-system cannot be read, and the namespace is what tells installations apart.
-		Installation: ownership.Installation(cmp.Or(opts.InstanceID, string(uid), opts.Namespace)),
-		Policy:       policy, Clock: opts.Clock, Client: c, API: api,
+		Installation: ownership.Installation(id), Policy: policy, Clock: opts.Clock, Client: c, API: api,
 		Judge: &departure.Judge{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Watched: opts.WatchNamespaces},
 	}
 	h.Sources = map[string]*mirror.Mirror{}
@@ -67,26 +74,25 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		Hub: fleet.Local(mgr.GetConfig(), mgr.GetHTTPClient(), c), HubUID: uid, WatchSilence: opts.WatchSilence,
 	})
 
-	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, DryRun: opts.DryRun, Observe: logChange(mgr.GetLogger().V(1))}
+	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, DryRun: opts.DryRun, Observe: logChange(log.V(1))}
 	var recorder events.EventRecorder = mgr.GetEventRecorder("kubeferry")
-	noticeLog := mgr.GetLogger()
 	if opts.DryRun {
-		recorder, noticeLog = nil, noticeLog.V(1)
+		recorder, log = nil, log.V(1)
 		h.Writer.Observe = printChange(opts.Out)
 	}
-	h.Notices = notice.NewBoard(recorder, noticeLog)
+	h.Notices = notice.NewBoard(recorder, log)
 	return h, nil
 }
 
-// hubUID returns the UID of kube-system. It is empty where Roles do not allow reading it.
-func hubUID(ctx context.Context, c client.Reader, opts Options) (types.UID, error) {
+// namespaceUID is empty where Roles do not allow reading the namespace.
+func namespaceUID(ctx context.Context, c client.Reader, name string, opts Options) (types.UID, error) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()
-	var system corev1.Namespace
-	err := c.Get(ctx, types.NamespacedName{Name: metav1.NamespaceSystem}, &system)
+	var namespace corev1.Namespace
+	err := c.Get(ctx, types.NamespacedName{Name: name}, &namespace)
 	switch {
 	case err == nil, apierrors.IsForbidden(err) && len(opts.WatchNamespaces) > 0:
-		return system.UID, nil
+		return namespace.UID, nil
 	case apierrors.IsForbidden(err):
 		return "", fmt.Errorf("%w; apply config/default, or set --watch-namespaces to work with Roles alone", err)
 	}

@@ -56,7 +56,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	if err != nil {
 		return err
 	}
-	h, err := newHub(ctx, mgr, policy, opts)
+	h, err := newHub(ctx, mgr, policy, opts, log)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 	err = errors.Join(
 		mgr.Add(standby(mirrors)),
-		mgr.Add(lead(ready, clusters.Vouch, h.Fleet, clusters, copies, tokens, publish(h, opts))),
+		mgr.Add(lead(log, ready, clusters.Vouch, h.Fleet, clusters, copies, tokens, publish(h, opts, log))),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
 			if !ready() {
@@ -115,7 +115,7 @@ func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Man
 		}
 	}
 	return manager.New(config, manager.Options{
-		Scheme: kube.Scheme, Logger: log, Cache: caches,
+		Scheme: kube.Scheme, Logger: log.V(1), Cache: caches,
 		Controller:             ctrlconfig.Controller{SkipNameValidation: new(true)},
 		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},
 		HealthProbeBindAddress: opts.HealthAddress,
@@ -143,12 +143,13 @@ func (s standby) Start(ctx context.Context) error {
 }
 
 // lead runs the engines on the leader, once it has seen all that there is.
-func lead(ready func() bool, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
+func lead(log logr.Logger, ready func() bool, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
 	return func(ctx context.Context) error {
 		_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return ready(), nil })
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // A shutdown is no failure.
 		}
+		log.Info("Leading, with the first read complete")
 		prepare()
 		running, ctx := errgroup.WithContext(ctx)
 		for _, engine := range engines {
@@ -159,12 +160,12 @@ func lead(ready func() bool, prepare func(), engines ...manager.Runnable) manage
 }
 
 // publish lets `kubeferry explain` judge as this operator does. Nothing else depends on it.
-func publish(h *hub.Hub, opts Options) manager.RunnableFunc {
+func publish(h *hub.Hub, opts Options, log logr.Logger) manager.RunnableFunc {
 	return func(ctx context.Context) error {
 		if opts.DryRun {
 			return nil
 		}
-		_ = wait.PollUntilContextCancel(ctx, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+		_ = wait.PollUntilContextCancel(logr.NewContext(ctx, log), 30*time.Second, true, func(ctx context.Context) (bool, error) {
 			return settings.Publish(ctx, h.Client, settings.Settings{
 				Installation: h.Installation, Namespace: opts.Namespace, ArgoCDNamespace: opts.ArgoCDNamespace,
 				TrustedNamespaces: opts.TrustedNamespaces, WatchNamespaces: opts.WatchNamespaces, Dialects: opts.Annotations, Version: version.String(),

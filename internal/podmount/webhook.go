@@ -109,7 +109,7 @@ func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Man
 		return nil, err
 	}
 	return manager.New(watchdog.Guard(kube.Tune(config), watchdog.DefaultTimeout), manager.Options{
-		Scheme: scheme, Logger: log,
+		Scheme: scheme, Logger: log.V(1),
 		Cache:                  cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", opts.Name)},
 		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},
 		HealthProbeBindAddress: opts.HealthAddress,

@@ -88,6 +88,8 @@ const (
 	ReasonInvalidAnnotation Reason = "InvalidAnnotation"
 	// ReasonLeftover warns of an older tool's copy that no rule wants. It is not deleted.
 	ReasonLeftover Reason = "Leftover"
+	// ReasonNotRevoked warns that an import's token outlives its import or its grant, since its anchor cannot be deleted.
+	ReasonNotRevoked Reason = "NotRevoked"
 	// ReasonDeleted says that an output was deleted.
 	ReasonDeleted Reason = "Deleted"
 )

@@ -53,6 +53,7 @@ type ServiceAccountImportSpec struct {
 	Name string `json:"name"`
 
 	// lifetime is asked for each token, which is renewed at half of the life that it is granted. The default is 12h.
+	// A namespace that is not trusted gets 24h at most.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('10m') && duration(self) <= duration('876000h')",message="must be a duration from 10m to 876000h"

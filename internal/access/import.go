@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -11,6 +12,10 @@ import (
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/selector"
 )
+
+// TenantTokenLife is the longest life of a token in a namespace that is not trusted. Its
+// owners can destroy the record of what to revoke, so nothing else bounds what they keep.
+const TenantTokenLife = 24 * time.Hour
 
 // ImportGrant is one entry of v1alpha1.AnnotationAllowImports: By=Namespace/Account. All three are patterns.
 type ImportGrant struct {
@@ -59,6 +64,6 @@ func (p Policy) MayImport(by, cluster string, annotations map[string]string, acc
 		}
 	}
 	return cmp.Or(doubt, refusal.New(v1alpha1.ReasonNotAllowed,
-		"namespace %s may not import ServiceAccount %s from cluster %s; add %[1]s=%[2]s to the annotation %[4]s of its cluster Secret, or run kubeferry bootstrap --allow %[1]s=%[2]s",
+		"namespace %s may not import ServiceAccount %s from cluster %s; add %[1]s=%[2]s to the annotation %[4]s of its cluster Secret, or run kubeferry bootstrap again with that as one more --allow",
 		by, account, cluster, v1alpha1.AnnotationAllowImports))
 }

@@ -138,10 +138,15 @@ func (p *plan) checkNamesake(ctx context.Context, secret *corev1.Secret) error {
 	if account != p.link.account() {
 		p.Warn(fmt.Sprintf("the earlier link, ServiceAccount %s of the source, is no longer used; delete it", account))
 	}
+	granted, err := ParseGrants(secret.Annotations[v1alpha1.AnnotationAllowImports])
 	if p.KeepGrants {
-		var err error
-		if p.Grants, err = ParseGrants(secret.Annotations[v1alpha1.AnnotationAllowImports]); err != nil {
+		if p.Grants = granted; err != nil {
 			return fmt.Errorf("the grants on %s are invalid: %w; set --allow", describe(secret), err)
+		}
+	}
+	for _, grant := range granted {
+		if !slices.Contains(p.Grants, grant) {
+			p.Warn(fmt.Sprintf("the earlier grant %s is withdrawn, with the tokens that only it allows; to keep it, give it as an --allow too", grant))
 		}
 	}
 	return nil

@@ -48,6 +48,8 @@ type state struct {
 	record record
 	// tried is when the token was last seen to work.
 	tried time.Time
+	// unpaid are the debts that have been warned of.
+	unpaid []debt
 
 	reported *v1alpha1.ServiceAccountImport
 	report   Report

@@ -88,7 +88,7 @@ func (i *Importer) mint(ctx context.Context, key types.NamespacedName, t terms, 
 	case apierrors.IsNotFound(err):
 		return nil, refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or correct the spec", t.account)
 	case apierrors.IsForbidden(err):
-		return nil, fmt.Errorf("the credential of cluster %s lacks a right; run kubeferry bootstrap with --allow %s=%s: %w", t.Cluster, key.Namespace, t.key(), err)
+		return nil, fmt.Errorf("the credential of cluster %s lacks a right; run kubeferry bootstrap again with %s=%s as one more --allow: %w", t.Cluster, key.Namespace, t.key(), err)
 	}
 	return nil, fmt.Errorf("no token for %s: %w", t.account, err)
 }

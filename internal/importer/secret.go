@@ -24,7 +24,11 @@ import (
 	"kubeferry.dev/kubeferry/internal/token"
 )
 
-const defaultLifetime = 12 * time.Hour
+const (
+	defaultLifetime = 12 * time.Hour
+	// maxDebts bounds the requests that a forged record can cause.
+	maxDebts = 64
+)
 
 // account is a service account in a cluster of the fleet.
 type account struct {
@@ -110,6 +114,7 @@ func recordOf(secret *corev1.Secret) (r record) {
 	if r.Token != nil {
 		r.Token.Value = string(secret.Data[v1alpha1.ImportKeyToken])
 	}
+	r.Debts = r.Debts[:min(len(r.Debts), maxDebts)]
 	return r
 }
 

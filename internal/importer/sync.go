@@ -14,7 +14,6 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/token"
@@ -101,7 +100,7 @@ func (p *pass) end(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.imports[p.key]
-	s.record, s.tried = p.record, p.tried
+	s.record, s.tried, s.unpaid = p.record, p.tried, p.unpaid
 	if s.resource == nil && p.record.Token == nil && len(p.record.Debts) == 0 && err == nil {
 		delete(p.imports, p.key)
 	}
@@ -110,8 +109,11 @@ func (p *pass) end(err error) {
 		return
 	}
 	s.reported, s.report = p.resource, Report{Err: err}
-	if p.record.Token != nil && p.ours {
-		s.report.Expires = p.record.Token.Expires
+	if p.ours && p.secret != nil {
+		// That of the token which pods have, and not of one that could not be stored.
+		if stored := recordOf(p.secret).Token; stored != nil {
+			s.report.Expires = stored.Expires
+		}
 	}
 	p.changed(p.key)
 }
@@ -145,6 +147,9 @@ func (p *pass) run(ctx context.Context) error {
 // serve sees to it that the record has a good token, and returns why it has none, or no better.
 func (p *pass) serve(ctx context.Context) error {
 	if held := p.record.Token; held != nil && refusal.Is(p.allowed(held.account), v1alpha1.ReasonNotAllowed) {
+		if err := p.confirmWithdrawal(ctx, held.Cluster); err != nil {
+			return err
+		}
 		p.record.dropToken()
 	}
 	wanted := p.wanted()
@@ -154,8 +159,11 @@ func (p *pass) serve(ctx context.Context) error {
 	if p.resource.Spec.Suspend {
 		return refusal.New(v1alpha1.ReasonSuspended, "spec.suspend is set, so the token is not renewed; unset it to go on")
 	}
-	if p.secret != nil && !p.ours {
+	if p.displaced() {
 		return refusal.New(v1alpha1.ReasonConflict, "Secret %s exists and is not this import's; delete it, or rename the import", client.ObjectKeyFromObject(p.secret))
+	}
+	if namespace := p.hub.Namespace(p.key.Namespace); namespace != nil && namespace.DeletionTimestamp != nil {
+		return refusal.New(v1alpha1.ReasonNamespaceMissing, "namespace %s is being deleted, so no new token is made", p.key.Namespace)
 	}
 	cluster, err := p.cluster(wanted.Cluster)
 	if err != nil {
@@ -172,31 +180,8 @@ func (p *pass) serve(ctx context.Context) error {
 	return err
 }
 
-// wanted returns the import's terms. A context's name, such as an EKS ARN, finds the cluster that was registered under its DNS-safe form.
-func (p *pass) wanted() terms {
-	t := termsOf(p.resource.Spec)
-	// A token stays with the cluster of the exact name while that is out of the fleet.
-	if _, known := p.hub.Fleet.Get(t.Cluster); known || p.record.Token != nil && p.record.Token.Cluster == t.Cluster {
-		return t
-	}
-	if cluster, known := p.hub.Fleet.Get(kubeconfig.DNSSafe(t.Cluster)); known {
-		t.Cluster = cluster.Name
-	}
-	return t
-}
-
-func (p *pass) allowed(a account) error {
-	cluster, known := p.hub.Fleet.Get(a.Cluster)
-	if !known {
-		_, err := p.cluster(a.Cluster)
-		return err
-	}
-	var annotations map[string]string
-	if cluster.Secret != nil {
-		annotations = cluster.Secret.Annotations
-	}
-	return p.hub.Policy.MayImport(p.key.Namespace, a.Cluster, annotations, a.key())
-}
+// displaced reports whether someone else's Secret has the name of the import's.
+func (p *pass) displaced() bool { return p.secret != nil && !p.ours }
 
 func (p *pass) renew(ctx context.Context, wanted terms, cluster fleet.Cluster) error {
 	good, err := p.good(ctx, wanted, cluster)
@@ -239,24 +224,11 @@ func (p *pass) good(ctx context.Context, wanted terms, cluster fleet.Cluster) (b
 	return !dead, err
 }
 
-// pay revokes what it can.
-func (p *pass) pay(ctx context.Context) {
-	p.record.Debts = slices.DeleteFunc(slices.Clone(p.record.Debts), func(d debt) bool {
-		if p.resource != nil && p.wanted().account == d.account && !refusal.Is(p.allowed(d.account), v1alpha1.ReasonNotAllowed) {
-			return false // Only the Secret was lost. Running pods may go on with what they have.
-		}
-		// Once its tokens have expired, a debt leaves only an empty anchor behind.
-		paid := p.revoke(ctx, p.key, d) == nil || !d.Until.After(p.hub.Clock.Now())
-		p.next.Retry = p.next.Retry || !paid
-		return paid
-	})
-}
-
 // store makes the Secret say what the pass has come to.
 func (p *pass) store(ctx context.Context) error {
 	place := p.hub.SecretPlace()
 	switch empty := p.record.Token == nil; {
-	case empty && !p.ours, p.secret != nil && !p.ours:
+	case empty && !p.ours, p.displaced():
 		return nil
 	case empty && len(p.record.Debts) == 0:
 		p.ours = false

@@ -100,7 +100,7 @@ func (c *Cluster) Identify(ctx context.Context) (types.UID, error) {
 	case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err):
 		return "", fmt.Errorf("%s does not accept the login of context %q; log in again", c.Config.Host, c.Context)
 	case timedOut(err):
-		return "", fmt.Errorf("%s, the server of context %q, does not answer within %s; check the address, and the network to it", c.Config.Host, c.Context, c.Config.Timeout)
+		return "", fmt.Errorf("%s, the server of context %q, does not answer in time; check the address, and the network to it", c.Config.Host, c.Context)
 	}
 	return "", fmt.Errorf("context %q does not work: %w; check it with kubectl", c.Context, err)
 }

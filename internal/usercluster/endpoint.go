@@ -64,6 +64,7 @@ func (c *Cluster) Endpoint(ctx context.Context, server string) (Endpoint, error)
 		{Server: e.Server, CA: own.CA},
 		{Server: e.Server, CA: own.CA, ServerName: hostOf(own.Server)},
 		{Server: e.Server, CA: c.innerCA(ctx)},
+		{Server: e.Server},
 	} {
 		if other.greet(ctx) == nil {
 			return other, nil

@@ -140,6 +140,12 @@ func TestBootstrapInput(t *testing.T) {
 		i.assertUntouched(taken)
 	})
 
+	runImport(t, "a server that never answers is named, with what to check", func(t *testing.T, i *importScene) {
+		silent := parseKubeconfig(t, i.from.TokenKubeconfig())
+		silent.Server = new(switchboard).listen(t, neverAnswer)
+		assertExplains(t, i.fails(i.command("--source-kubeconfig", i.loginFile("silent", silent))...), silent.Server+`, the server of context "silent", does not answer`)
+	})
+
 	run(t, "a source without admission policies is warned of, and one without a token controller is named", func(t *testing.T, s *scene) {
 		i := newImportScene(s, testbed.NewCluster(t, testbed.Options{APIServerFlags: []string{
 			"--runtime-config=admissionregistration.k8s.io/v1/validatingadmissionpolicies=false,admissionregistration.k8s.io/v1/validatingadmissionpolicybindings=false",

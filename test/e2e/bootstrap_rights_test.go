@@ -32,6 +32,23 @@ func (i *importScene) awaitMintable(wanted ...string) {
 	})
 }
 
+// killBootstrap kills a run once it has reported so many steps in one cluster.
+func (i *importScene) killBootstrap(steps int, side string, flags ...string) {
+	i.t.Helper()
+	cmd := exec.CommandContext(i.t.Context(), i.binary(), i.command(flags...)...)
+	cmd.Env = []string{"KUBECONFIG=" + i.kubeconfig, "HOME=" + i.t.TempDir()}
+	out, err := cmd.StdoutPipe()
+	require.NoError(i.t, err)
+	require.NoError(i.t, cmd.Start())
+	for lines := bufio.NewScanner(out); steps > 0 && lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), side) {
+			steps--
+		}
+	}
+	_, _ = cmd.Process.Kill(), cmd.Wait()
+	require.Zero(i.t, steps)
+}
+
 func TestBootstrapRights(t *testing.T) {
 	t.Parallel()
 
@@ -72,7 +89,7 @@ func TestBootstrapRights(t *testing.T) {
 		imp := i.declare(i.team, "pod-lister")
 		secret := i.awaitImported(imp)
 
-		i.bootstrap("--allow", i.team+"=default/default")
+		assert.Contains(t, i.bootstrap("--allow", i.team+"=default/default").stderr, "other|pod-lister is withdrawn")
 		i.awaitMintable("default")
 		i.awaitGone(secret)
 		i.awaitRevoked(secret)
@@ -86,19 +103,16 @@ func TestBootstrapRights(t *testing.T) {
 
 	runImport(t, "a run that was killed after any step is finished by the next", func(t *testing.T, i *importScene) {
 		for steps := 1; steps <= 7; steps++ {
-			cmd := exec.CommandContext(t.Context(), i.binary(), i.command(i.allow("pod-lister"))...)
-			cmd.Env = []string{"KUBECONFIG=" + i.kubeconfig, "HOME=" + t.TempDir()}
-			out, err := cmd.StdoutPipe()
-			require.NoError(t, err)
-			require.NoError(t, cmd.Start())
-			lines := bufio.NewScanner(out)
-			for range steps {
-				require.True(t, lines.Scan() && strings.HasPrefix(lines.Text(), "source: "))
-			}
-			_, _ = cmd.Process.Kill(), cmd.Wait()
+			i.killBootstrap(steps, "source: ", i.allow("pod-lister"))
 		}
 		_, secret := i.imported()
 		assert.Equal(t, i.user("pod-lister"), i.userOf(t, secret))
+
+		// The target has the new grants, and the source may still have the old rights.
+		i.killBootstrap(1, "target: ", "--allow", i.team+"=default/default")
+		i.bootstrap()
+		i.awaitMintable("default")
+		i.awaitRevoked(secret)
 	})
 
 	runImport(t, "a second source leaves the first working, and cannot take its name", func(t *testing.T, i *importScene) {

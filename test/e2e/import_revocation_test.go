@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/test/testbed"
@@ -39,6 +41,23 @@ func TestImportTrust(t *testing.T) {
 		i.awaitRevoked(secret)
 		assert.Equal(t, i.user("pod-lister"), i.userOf(t, trusted))
 	})
+
+	runImport(t, "a cluster under a context's raw name does not take its imports from the link", func(t *testing.T, i *importScene) {
+		raw := strings.ReplaceAll(i.cluster, "-", "_")
+		byRawName := func(spec *v1alpha1.ServiceAccountImportSpec) { spec.ClusterName = raw }
+		i.bootstrap(i.allow("pod-lister"))
+		earlier := i.declare(i.team, "pod-lister", byRawName)
+		secret := i.awaitImported(earlier)
+
+		added := newSecret(testbed.OperatorNamespace, uniqueName("added"), map[string]string{"name": raw, "server": nowhere, "config": "{}"})
+		added.Labels = i.linkSecret().Labels
+		i.create(added)
+		defer i.delete(added)
+		i.catchUp()
+		i.awaitImported(i.declare(i.team, "pod-lister", byRawName))
+		i.patch(earlier, `spec: {lifetime: 1h}`)
+		i.awaitRenewed(secret)
+	})
 }
 
 func TestImportRevocation(t *testing.T) {
@@ -68,6 +87,20 @@ func TestImportRevocation(t *testing.T) {
 		i.awaitRevoked(secret)
 	})
 
+	runImport(t, "a tenant gets a day at most, and cannot shake off the record by suspending", func(t *testing.T, i *importScene) {
+		i.bootstrap(i.allow("pod-lister"))
+		imp := i.declare(i.team, "pod-lister", func(spec *v1alpha1.ServiceAccountImportSpec) {
+			spec.Lifetime = &metav1.Duration{Duration: 1000 * time.Hour}
+		})
+		secret := i.awaitImported(imp)
+		assert.WithinDuration(t, time.Now().Add(24*time.Hour), imp.Status.ExpirationTime.Time, 10*time.Minute)
+
+		i.patch(imp, `spec: {suspend: true}`)
+		i.awaitReason(imp, v1alpha1.ReasonSuspended)
+		i.delete(secret)
+		i.awaitRevoked(secret)
+	})
+
 	runImport(t, "an import deleted while its cluster is away goes at once, and is revoked later", func(t *testing.T, i *importScene) {
 		line := i.line()
 		imp, secret := i.imported("--source-server", line.server)
@@ -76,6 +109,12 @@ func TestImportRevocation(t *testing.T) {
 		i.delete(imp)
 		i.awaitGone(imp)
 		i.awaitSecret(secret.Namespace, secret.Name, func(c *assert.CollectT, kept *corev1.Secret) { assert.Empty(c, kept.Data) })
+		i.eventually(func(c *assert.CollectT) {
+			var events corev1.EventList
+			require.NoError(c, i.hub.Client.List(t.Context(), &events, client.InNamespace(i.team), client.MatchingFields{"reason": string(v1alpha1.ReasonNotRevoked)}))
+			require.Len(c, events.Items, 1)
+			assert.Contains(c, events.Items[0].Message, i.remote+"/"+v1alpha1.ImportAnchorPrefix)
+		})
 
 		line.mend(t.Context())
 		i.awaitGone(secret)

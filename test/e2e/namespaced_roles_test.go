@@ -28,6 +28,7 @@ func TestNamespaced(t *testing.T) {
 			"copies follow their source, and go with their rule":      namespacedReplication,
 			"an import gets a token that dies with it":                namespacedImport,
 			"a fleet cluster gives tokens and takes copies":           namespacedFleet,
+			"its owner can link a source":                             namespacedBootstrap,
 			"a label selector is reported, and prunes nothing":        namespacedSelector,
 			"a namespace that is not granted is reported":             namespacedOutside,
 		} {
@@ -101,12 +102,15 @@ func namespacedRegistration(_ *testing.T, s *scene) {
 	s.awaitGone(output)
 }
 
-func namespacedReplication(_ *testing.T, s *scene) {
+func namespacedReplication(t *testing.T, s *scene) {
 	source := s.copySource("db")
 	rule := s.rulePush(`{source: {name: db}, targets: [{name: db-copy}, {namespaces: {names: [%s]}}]}`, namespacedGranted)
 	s.ruleAwaitCounts(rule, 2, 2)
 	s.copyRotate(source)
 	near, far := s.copyAwait(source, s.home, "db-copy"), s.copyAwait(source, namespacedGranted, "db")
+	var own corev1.Namespace
+	require.NoError(t, s.hub.Client.Get(t.Context(), client.ObjectKey{Name: s.home}, &own))
+	assert.EqualValues(t, own.UID, near.Labels[v1alpha1.LabelInstallation], "a namesake in another hub must not share the id")
 	s.delete(rule)
 	s.awaitGone(near, far)
 }
@@ -149,6 +153,16 @@ func namespacedFleet(t *testing.T, s *scene) {
 	var made corev1.Secret
 	require.NoError(t, workload.Client.Get(t.Context(), client.ObjectKey{Namespace: remote, Name: source.Name}, &made))
 	assert.Equal(t, source.Data, made.Data)
+}
+
+func namespacedBootstrap(t *testing.T, s *scene) {
+	source, name := importSource.get(t), uniqueName("source")
+	owner := terminal{s, s.hub.KubeconfigPath()}
+	login := parseKubeconfig(t, s.hub.TokenKubeconfig())
+	login.Impersonate = "owner"
+	owner.succeeds("bootstrap", "--source-kubeconfig", source.KubeconfigPath(), "--target-kubeconfig", (&importScene{terminal: owner}).loginFile("owner", login),
+		"--source-name", name, "--target-name", name, "--operator-namespace", s.home, "--allow", s.home+"=default/lister-.*")
+	namespacedLogin(s, name, source, "default")
 }
 
 func namespacedSelector(t *testing.T, s *scene) {

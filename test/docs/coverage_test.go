@@ -1,0 +1,45 @@
+package docs
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"kubeferry.dev/kubeferry/internal/cli"
+)
+
+func TestEveryFlagIsDocumented(t *testing.T) {
+	pageOf := map[string]string{
+		"run": "operator", "convert": "convert", "status": "cli", "explain": "cli", "version": "cli", "webhook": "webhook",
+		"bootstrap": "serviceaccountimport", "export": "serviceaccountimport", "edge-sync": "edgesyncconfig", "agent": "edgesyncconfig",
+	}
+	kubectl := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
+	genericclioptions.NewConfigFlags(false).AddFlags(kubectl)
+
+	for _, command := range cli.New().Commands() {
+		require.Contains(t, pageOf, command.Name())
+		name := "docs/" + pageOf[command.Name()] + ".md"
+		text := read(t, name)
+		command.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden && kubectl.Lookup(flag.Name) == nil {
+				assert.True(t, strings.Contains(text, "--"+flag.Name), "%s lacks %s --%s", name, command.Name(), flag.Name)
+			}
+		})
+	}
+}
+
+func TestEveryReasonIsDocumented(t *testing.T) {
+	declared := regexp.MustCompile(`Reason = "(\w+)"`)
+	for source, name := range map[string]string{"api/v1alpha1/reasons.go": "docs/troubleshooting.md", "internal/explain/format.go": "docs/cli.md"} {
+		reasons, text := declared.FindAllStringSubmatch(read(t, source), -1), read(t, name)
+		require.NotEmpty(t, reasons)
+		for _, reason := range reasons {
+			assert.True(t, strings.Contains(text, "`"+reason[1]+"`"), "%s lacks %s", name, reason[1])
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package docs
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+var (
+	link        = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]+))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.+)$`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
+)
+
+func (p page) anchors() (anchors []string) {
+	for _, match := range heading.FindAllStringSubmatch(p.prose(), -1) {
+		anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return anchors
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	manual := pages(t)
+	for name, p := range manual {
+		for _, match := range link.FindAllStringSubmatch(p.prose(), -1) {
+			target := name
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(name), match[1])
+			}
+			_, err := os.Stat(fromRoot(t, target))
+			if assert.NoError(t, err, name) && match[2] != "" {
+				assert.Contains(t, manual[target].anchors(), match[2], "%s links to %s", name, target)
+			}
+		}
+	}
+}
+
+func TestTheReadmeListsEveryPage(t *testing.T) {
+	manual := pages(t)
+	for name := range manual {
+		if name != "README.md" {
+			assert.Contains(t, manual["README.md"], "]("+name+")")
+		}
+	}
+}

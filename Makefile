@@ -12,7 +12,7 @@ BIN := $(CURDIR)/bin
 # The modules that hold Go code, and those that only pin programs.
 CODE_MODULES := . test/argocd
 PIN_MODULES := test/helm test/kubernetes test/tools
-GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/*
+GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/* docs/api.md
 
 # $(call each,MODULES,COMMAND) runs a command in each module, and stops at the first failure.
 each = for module in $(1); do (cd $$module && $(2)) || exit; done
@@ -59,11 +59,13 @@ fmt: bin/golangci-lint ## Format the code
 vet: ## Run go vet in every module
 	$(call each,$(CODE_MODULES),go vet ./...)
 
-generate: bin/controller-gen ## Write the deep copies and CRDs from api/, and the chart's copies of CRDs and roles
+generate: bin/controller-gen bin/crd-ref-docs ## Write the deep copies, CRDs and reference from api/, and the chart's copies
 	bin/controller-gen object crd paths=./api/... output:crd:dir=config/crd
+	bin/crd-ref-docs --source-path=api --config=hack/reference/config.yaml --renderer=markdown \
+		--templates-dir=hack/reference/templates --output-path=docs/api.md --log-level=error
 	hack/fill-chart.sh
 
-check-generated: bin/controller-gen ## Fail if a generated file or a go.mod is stale
+check-generated: ## Fail if a generated file or a go.mod is stale
 	@before=$$(cksum $(GENERATED)) && $(MAKE) --no-print-directory generate && \
 		[ "$$before" = "$$(cksum $(GENERATED))" ] || \
 		{ echo 'Generated files were stale: run make generate, and commit the result.' >&2; exit 1; }
@@ -73,6 +75,7 @@ clean: ## Remove bin/ and dist/
 	rm -rf bin dist
 
 bin/controller-gen: PACKAGE := sigs.k8s.io/controller-tools/cmd/controller-gen
+bin/crd-ref-docs: PACKAGE := github.com/elastic/crd-ref-docs
 bin/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-bin/controller-gen bin/golangci-lint: test/tools/go.mod test/tools/go.sum
+bin/controller-gen bin/crd-ref-docs bin/golangci-lint: test/tools/go.mod test/tools/go.sum
 	go build -C test/tools -o '$(CURDIR)/$@' $(PACKAGE)

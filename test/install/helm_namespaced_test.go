@@ -32,9 +32,12 @@ func TestHelmSplitsAHubBetweenReleasesWithRolesAlone(t *testing.T) {
 			"--set", "argocdNamespace=argocd,watchNamespaces={"+team+"-clusters}"))
 		r.newReplica(t)
 	}
+	uidOf := func(namespace string) string {
+		return kubectl(t, hub.Cluster, "get", "namespace", namespace, "-o", "jsonpath={.metadata.uid}")
+	}
 	for team, host := range map[string]string{"east": "127.0.0.1", "west": "localhost"} {
 		registered := register(t, hub, team, team+"-clusters", host)
-		assert.Equal(t, team, registered.Labels[v1alpha1.LabelInstallation])
+		assert.Equal(t, uidOf(team), registered.Labels[v1alpha1.LabelInstallation])
 
 		requests, err := hub.RequestsBy("system:serviceaccount:" + team + ":kubeferry")
 		require.NoError(t, err)
@@ -46,7 +49,7 @@ func TestHelmSplitsAHubBetweenReleasesWithRolesAlone(t *testing.T) {
 	east := release{hub, "east"}
 	must(t, east.helm(t, "upgrade", chart, "--kube-as-user", "east", "--reset-then-reuse-values", "--set", "replicas=2"))
 	_, err := output(east.helm(t, "upgrade", chart, "--dry-run=server", "--set", "crds.install=false"))
-	assert.ErrorContains(t, err, "set instanceID=east", "cluster-wide rights change the default id")
+	assert.ErrorContains(t, err, "set instanceID="+uidOf("east"), "cluster-wide rights change the default id")
 }
 
 func createNamespaces(t *testing.T, hub *testbed.Hub, names ...string) {

@@ -1,4 +1,4 @@
-// Pins the code generator and the linter.
+// Pins the generators and the linter.
 module kubeferry.dev/kubeferry/test/tools
 
 go 1.26.0

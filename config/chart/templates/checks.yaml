@@ -23,10 +23,7 @@
 {{- /* Under another id the operator would take its own outputs for another installation's, and stop keeping them. */}}
 {{- if not .Values.instanceID }}
 {{- with dig "data" "instance-id" "" (lookup "v1" "ConfigMap" .Release.Namespace "kubeferry-settings") }}
-{{- $default := $.Release.Namespace }}
-{{- if not $.Values.rbac.namespaced }}
-{{- $default = (lookup "v1" "Namespace" "" "kube-system").metadata.uid }}
-{{- end }}
+{{- $default := (lookup "v1" "Namespace" "" (ternary $.Release.Namespace "kube-system" $.Values.rbac.namespaced)).metadata.uid }}
 {{- if ne . $default }}
 {{- fail (printf "the outputs are marked with the instance id %s, and these values would change it to %s; set instanceID=%s to keep them" . $default .) }}
 {{- end }}

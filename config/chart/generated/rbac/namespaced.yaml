@@ -23,6 +23,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps, serviceaccounts]
     verbs: [get, list, watch, create, update, delete]
+  # As a Role, this covers the namespace itself: its UID names the installation, and its deletion is an uninstall.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   # Imports from in-cluster.
   - apiGroups: [""]
     resources: [serviceaccounts/token]

@@ -82,8 +82,9 @@ spec:
                 minLength: 1
                 type: string
               lifetime:
-                description: lifetime is asked for each token, which is renewed at
-                  half of the life that it is granted. The default is 12h.
+                description: |-
+                  lifetime is asked for each token, which is renewed at half of the life that it is granted. The default is 12h.
+                  A namespace that is not trusted gets 24h at most.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

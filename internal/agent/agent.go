@@ -148,10 +148,8 @@ func (a *agent) loop(ctx context.Context) {
 		case <-ctx.Done():
 		case <-time.After(pause):
 		case <-a.news:
-			// A burst of news makes one report.
-			select {
-			case <-ctx.Done():
-			case <-time.After(gatherTime):
+			if current.serves(a.config()) {
+				time.Sleep(gatherTime) // A burst of news makes one report.
 			}
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -132,27 +131,6 @@ func (v *visit) act(ctx context.Context, offers []offer) error {
 		return err
 	}
 	return refusal.New(v1alpha1.ReasonConflict, "%s and %s both become %s, and the first has it; change the conversions", v.source, offers[(chosen+1)%len(offers)].ref(), v.ref)
-}
-
-// prune deletes an output only if everything that could want it has been read in full.
-func (v *visit) prune(ctx context.Context, mark ownership.Mark) error {
-	for _, source := range v.feeding[v.ref.GroupKind] {
-		if _, err := source.see(); err != nil && v.plan.MayWant(source.Entry, v.ref, mark.Source) {
-			return nil //nolint:nilerr // The entry reports it, and queues its outputs when it can see again.
-		}
-	}
-	switch {
-	case v.existing.GetAnnotations()[v1alpha1.AnnotationSyncedKind] != v.ref.GroupKind.String():
-		return nil // It is an output of another kind, which the server also shows as this one.
-	case v.plan.Retains(v.ref.GroupKind, mark.Source, v.existing.GetLabels(), mark.Retain):
-		return nil
-	case len(v.offers(v.ref)) > 0:
-		return nil // A feed has completed its first read just now.
-	case v.configs.Complete(metav1.NamespaceAll) != nil || !v.generation.serves(v.config()):
-		v.next.At = time.Now().Add(repairGap)
-		return nil
-	}
-	return v.writer.Delete(ctx, v.place(), v.existing)
 }
 
 // carryStatus takes the status of the object on the edge to its twin upstream, whichever way the object went.

@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -78,4 +79,41 @@ func TestPruning(t *testing.T) {
 		s.edge.awaitDeleted(append(k.precious, k.secret, k.selected)...)
 		assertKept(s, k.pinned)
 	})
+}
+
+func TestAnObjectThatMovesBetweenEntriesIsNotPruned(t *testing.T) {
+	t.Parallel()
+	s, link := newSite(t, "moving", shop), newProxy(t, hub, "")
+	s.user = link.reroute(s.user)
+	moving, dropped := s.configMap("moving"), s.configMap("dropped")
+
+	// The second entry's watch is complete, and hears nothing more.
+	link.fail(func(w http.ResponseWriter, r *http.Request) bool {
+		query := r.URL.Query()
+		switch {
+		case query.Get("labelSelector") != "ring=stable" || !query.Has("watch"):
+			return false
+		case query.Has("sendInitialEvents"):
+			w.WriteHeader(http.StatusBadRequest)
+		default:
+			w.Header().Set("Content-Type", "application/json")
+			assert.NoError(t, http.NewResponseController(w).Flush())
+			<-r.Context().Done()
+		}
+		return true
+	})
+	s.configure(`downSyncedResources: [{kind: ConfigMap, namespace: $site, matchLabels: {ring: canary}}, {kind: ConfigMap, namespace: $site, matchLabels: {ring: stable}}]`)
+	s.connect()
+	s.hub.create(moving, `metadata: {labels: {ring: canary}}`)
+	s.hub.create(dropped, `metadata: {labels: {ring: canary}}`)
+	s.awaitCounts(2, 0)
+	before := s.edge.get(moving)
+
+	s.hub.patch(moving, `metadata: {labels: {ring: stable}}`)
+	s.hub.remove(dropped)
+	s.edge.awaitGone(dropped)
+	s.awaitHeartbeats(1)
+	link.mend()
+	link.server.CloseClientConnections()
+	assert.Equal(t, before.GetUID(), s.edge.awaitField(moving, "metadata.labels.ring", "stable").GetUID())
 }

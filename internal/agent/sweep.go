@@ -13,16 +13,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"kubeferry.dev/kubeferry/internal/mirror"
 )
 
-// sweepDelay lets what the config asks for go first.
-const sweepDelay = 2 * time.Second
+const (
+	// sweepDelay is the first pause before a sweep.
+	sweepDelay = time.Second
+	// sweepPatience is the longest that a sweep lets what the config asks for go first.
+	sweepPatience = 30 * time.Second
+)
 
 // sweep finds the kinds that have outputs and no entry, since the entry was taken
 // out, perhaps while the agent was down. Asking every kind spares it a record that could be lost.
 func (f *flow) sweep(ctx context.Context, found func(schema.GroupVersionKind)) {
+	_ = wait.PollUntilContextTimeout(ctx, quietTime, sweepPatience, false, func(context.Context) (bool, error) {
+		return !f.generation.down.tally().busy && !f.generation.up.tally().busy, nil
+	}) // It goes ahead either way.
 	asked := sets.KeySet(f.feeding)
 	for pause := sweepDelay; ; pause = min(2*pause, 10*time.Minute) {
 		select {

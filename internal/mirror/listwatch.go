@@ -15,17 +15,37 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// pageSize bounds what is in memory untrimmed, where a server cannot stream its lists.
-const pageSize = 100
+const (
+	// pageSize bounds what is in memory untrimmed, where a server cannot stream its lists.
+	pageSize = 100
+	// recovered is how long a list must have held, for the failures before it to be forgotten.
+	recovered = 3 * time.Second
+)
 
+// run lists and watches, and again whenever a watch cannot be resumed. A reflector's own loop
+// would do, but for its pause: that grows with each outage, whatever success came in between.
 func (s *scope) run(ctx context.Context) {
-	lw := &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
-	reflector := cache.NewReflectorWithOptions(lw, s.mirror.newObject(), s, cache.ReflectorOptions{
-		Name:    s.mirror.kind.Kind,
-		Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 8, Cap: 20 * time.Second},
-	})
 	// Complete carries the failures to whoever they matter to; the reflector would log each retry.
-	reflector.RunWithContext(logr.NewContext(ctx, logr.Discard()))
+	ctx = logr.NewContext(ctx, logr.Discard())
+	lw := &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
+	pause := backoff(20 * time.Second)
+	for ctx.Err() == nil {
+		// The reflector's pause is for a server that is down or busy. It is short, as a shutdown may have to sit it out.
+		reflector := cache.NewReflectorWithOptions(lw, s.mirror.newObject(), s, cache.ReflectorOptions{Name: s.mirror.kind.Kind, Backoff: backoff(3 * time.Second)})
+		s.listedAt = time.Time{}
+		_ = reflector.ListAndWatchWithContext(ctx)
+		if !s.listedAt.IsZero() && time.Since(s.listedAt) > recovered {
+			pause = backoff(pause.Cap)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause.Step()):
+		}
+	}
+}
+
+func backoff(limit time.Duration) *wait.Backoff {
+	return &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 8, Cap: limit}
 }
 
 func (s *scope) options(raw metav1.ListOptions) *client.ListOptions {

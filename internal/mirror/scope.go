@@ -7,9 +7,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/refusal"
 )
 
 // scope is one watch, of a namespace or of the whole cluster. It is the store that a reflector fills.
@@ -17,6 +21,8 @@ type scope struct {
 	mirror    *Mirror
 	namespace string
 	heard     atomic.Pointer[time.Time]
+	// listedAt belongs to the goroutine of run.
+	listedAt time.Time
 
 	// Guarded by the mirror's lock.
 	stop    context.CancelFunc
@@ -77,12 +83,16 @@ func (s *scope) Replace(items []any, version string) error {
 			return nil
 		}
 		changes := s.replace(listed, version)
-		s.listed, s.err, s.version = true, nil, version
+		s.version = version
 		if s.namespace == corev1.NamespaceAll {
 			s.retireOthers()
 		}
 		return changes
 	})
+	// Only now, so that whoever finds the mirror complete also finds complete what OnChange has made of it.
+	s.mirror.mu.Lock()
+	s.listed, s.err, s.listedAt = true, nil, time.Now()
+	s.mirror.mu.Unlock()
 	s.announce()
 	return nil
 }
@@ -95,15 +105,16 @@ func (s *scope) replace(listed map[types.NamespacedName]client.Object, version s
 	ahead := func(held client.Object) bool { return !rewound && newer(held.GetResourceVersion(), version) }
 
 	var changes []change
-	for key, held := range m.objects {
-		if listed[key] == nil && (s.namespace == corev1.NamespaceAll || s.namespace == key.Namespace) && !ahead(held) {
-			changes = append(changes, m.set(key, nil))
-		}
-	}
 	for key, obj := range listed {
 		held := m.objects[key]
 		if held == nil || !ahead(held) && (held.GetResourceVersion() != obj.GetResourceVersion() || held.GetUID() != obj.GetUID()) {
 			changes = append(changes, m.set(key, obj))
+		}
+	}
+	// What came is announced before what went, so that a handover from one object to another has no gap.
+	for key, held := range m.objects {
+		if listed[key] == nil && (s.namespace == corev1.NamespaceAll || s.namespace == key.Namespace) && !ahead(held) {
+			changes = append(changes, m.set(key, nil))
 		}
 	}
 	return changes
@@ -125,6 +136,10 @@ func (s *scope) retired() bool {
 
 // report records the result of a request, and announces it if it differs from the last.
 func (s *scope) report(err error) {
+	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
+		// Servers forget old versions as a matter of course, so this is nothing to warn anyone of.
+		err = refusal.New(v1alpha1.ReasonPending, "they are being listed again")
+	}
 	s.mirror.mu.Lock()
 	changed := (s.err == nil) != (err == nil) || err != nil && err.Error() != s.err.Error()
 	s.err = err

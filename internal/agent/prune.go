@@ -36,7 +36,22 @@ func (v *visit) prune(ctx context.Context, mark ownership.Mark) error {
 	if err := v.checkUnwanted(ctx, mark.Source); err != nil {
 		return err
 	}
+	if err := v.checkConfig(ctx); err != nil {
+		return err
+	}
 	return v.writer.Delete(ctx, v.place(), v.existing)
+}
+
+// checkConfig asks upstream whether the config has changed. It may have been widened before a source was relabelled, and its watch be behind.
+func (v *visit) checkConfig(ctx context.Context) error {
+	live, err := v.configs.Fetch(ctx, types.NamespacedName{Name: v.Name})
+	if err != nil {
+		return fmt.Errorf("%s is not pruned, since the EdgeSyncConfig cannot be read: %w", v.ref, err)
+	}
+	if config, _ := live.(*v1alpha1.EdgeSyncConfig); !v.generation.serves(config) {
+		return writer.ErrStale
+	}
+	return nil
 }
 
 // checkUnwanted asks the server about a source that several entries cover. A change of

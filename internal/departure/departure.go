@@ -105,14 +105,28 @@ func (j *Judge) verdictOn(owner ownership.Owner) *verdict {
 	return j.verdicts[owner]
 }
 
-func (j *Judge) ask(ctx context.Context, owner ownership.Owner, v *verdict) error {
-	// A list, since the 404 of a get could also mean that the kind is gone.
+// Current reports whether a resource is still at the generation that the caller knows. No earlier answer is used.
+func (j *Judge) Current(ctx context.Context, owner ownership.Owner, uid types.UID, generation int64) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
+	defer cancel()
+	found, err := j.find(ctx, owner)
+	return len(found) == 1 && found[0].UID == uid && found[0].Generation == generation, err
+}
+
+// find makes a list, since the 404 of a get could also mean that the kind is gone.
+func (j *Judge) find(ctx context.Context, owner ownership.Owner) ([]metav1.PartialObjectMetadata, error) {
 	var found metav1.PartialObjectMetadataList
 	found.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(owner.Kind + "List"))
-	if err := j.Hub.List(ctx, &found, client.InNamespace(owner.Namespace), client.MatchingFields{metav1.ObjectNameField: owner.Name}); err != nil {
+	err := j.Hub.List(ctx, &found, client.InNamespace(owner.Namespace), client.MatchingFields{metav1.ObjectNameField: owner.Name})
+	return found.Items, err
+}
+
+func (j *Judge) ask(ctx context.Context, owner ownership.Owner, v *verdict) error {
+	found, err := j.find(ctx, owner)
+	if err != nil {
 		return err
 	}
-	if len(found.Items) > 0 {
+	if len(found) > 0 {
 		v.missing = time.Time{}
 		return fmt.Errorf("%s exists", owner)
 	}
@@ -120,7 +134,7 @@ func (j *Judge) ask(ctx context.Context, owner ownership.Owner, v *verdict) erro
 		v.missing = j.Clock.Now()
 	}
 
-	err := j.staying(ctx, crdKind, strings.ToLower(owner.Kind)+"s."+v1alpha1.Group)
+	err = j.staying(ctx, crdKind, strings.ToLower(owner.Kind)+"s."+v1alpha1.Group)
 	if apierrors.IsForbidden(err) && len(j.Watched) > 0 && j.Clock.Since(v.missing) >= blindWait {
 		err = nil
 	}

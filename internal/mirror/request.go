@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"maps"
 	"strings"
 	"time"
 
@@ -57,6 +58,15 @@ func (m *Mirror) Current(ctx context.Context, key types.NamespacedName) (bool, e
 		return live == nil && held == nil, err
 	}
 	return live.GetResourceVersion() == held.GetResourceVersion(), nil
+}
+
+// Labelled asks the server whether an object has exactly these labels. One that is absent has none.
+func (m *Mirror) Labelled(ctx context.Context, key types.NamespacedName, want map[string]string) (bool, error) {
+	live, err := m.Fetch(ctx, key)
+	if live == nil {
+		return len(want) == 0, err
+	}
+	return maps.Equal(live.GetLabels(), want), nil
 }
 
 // Validate returns nil if the server would take obj as a new object, once its namesake has made room.

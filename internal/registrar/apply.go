@@ -55,7 +55,7 @@ func (r *Registrar) plan(ctx context.Context, job planJob) work.Next {
 	parallel.SetLimit(workers)
 	for i, d := range decisions {
 		parallel.Go(func() error {
-			outcomes[i] = r.apply(ctx, d, g.active[d.Owner()])
+			outcomes[i] = r.apply(ctx, g, d)
 			return nil
 		})
 	}
@@ -84,16 +84,16 @@ func (r *Registrar) plan(ctx context.Context, job planJob) work.Next {
 	return own
 }
 
-func (r *Registrar) apply(ctx context.Context, d registration.Decision, owner *synchronizer) outcome {
+func (r *Registrar) apply(ctx context.Context, g *group, d registration.Decision) outcome {
 	if d.Candidate != nil && d.Candidate.ReadFrom.Owner.Pending {
 		return outcome{stale: true} // The end of the first read comes as a change.
 	}
-	e := newEntry(d)
+	e, owner := newEntry(d), g.active[d.Owner()]
 	var next work.Next
 	var err error
 	switch {
 	case d.Candidate == nil:
-		next, err = r.retire(ctx, d.Existing, owner)
+		next, err = r.retire(ctx, g, d.Existing, owner)
 	case d.Err != nil:
 		err = r.refuse(ctx, d)
 	default:
@@ -227,8 +227,11 @@ func (r *Registrar) refuse(ctx context.Context, d registration.Decision) error {
 }
 
 // retire returns a SourceGone refusal for as long as the output stays. owner is nil if the synchronizer is gone.
-func (r *Registrar) retire(ctx context.Context, output *registration.Standing, owner *synchronizer) (work.Next, error) {
+func (r *Registrar) retire(ctx context.Context, g *group, output *registration.Standing, owner *synchronizer) (work.Next, error) {
 	deletion, err := r.deletionFor(ctx, output.Mark, owner)
+	if err == nil && owner != nil && !deletion.Retain {
+		err = r.verify(ctx, g, output)
+	}
 	if err != nil {
 		return work.Next{}, err
 	}

@@ -23,6 +23,8 @@ type group struct {
 	active     map[ownership.Owner]*synchronizer
 	// frozen holds the synchronizers whose outputs stay as they are.
 	frozen sets.Set[ownership.Owner]
+	// namespaces has the labels by which a registered source was found selected or not.
+	namespaces map[string]map[string]string
 }
 
 // groupLocks keeps two workers from granting one claim twice.
@@ -48,7 +50,7 @@ func (r *Registrar) acquire(job planJob) *group {
 	if !r.groups.dirty.Has(job.claim) {
 		return nil
 	}
-	g := &group{claims: sets.New(job.claim), active: r.active, frozen: sets.New[ownership.Owner]()}
+	g := &group{claims: sets.New(job.claim), active: r.active, frozen: sets.New[ownership.Owner](), namespaces: map[string]map[string]string{}}
 	seenCandidates, seenSecrets := sets.New[*registration.Candidate](), sets.New[registration.Claim]()
 
 	for open := []registration.Claim{job.claim}; len(open) > 0; open = open[1:] {
@@ -137,14 +139,14 @@ func (r *Registrar) complete(g *group) {
 		case active == nil:
 		case !read.Has(reading{owner, s.Mark.Source}):
 			read.Insert(reading{owner, s.Mark.Source})
-			if c := r.placeholder(active.Synchronizer, s); c != nil {
+			if c := r.placeholder(g, active.Synchronizer, s); c != nil {
 				g.candidates = append(g.candidates, c)
 			}
 		}
 	}
 }
 
-func (r *Registrar) placeholder(s *registration.Synchronizer, output *registration.Standing) *registration.Candidate {
+func (r *Registrar) placeholder(g *group, s *registration.Synchronizer, output *registration.Standing) *registration.Candidate {
 	source := output.Mark.Source
 	if !s.Namespaces.MatchesName(source.Namespace) {
 		return nil
@@ -156,7 +158,11 @@ func (r *Registrar) placeholder(s *registration.Synchronizer, output *registrati
 	if secret == nil {
 		return nil
 	}
-	switch err := s.Selects(secret, r.hub.Namespace(source.Namespace)); {
+	namespace := r.hub.Namespace(source.Namespace)
+	if namespace != nil && g.namespaces[namespace.Name] == nil {
+		g.namespaces[namespace.Name] = namespace.Labels
+	}
+	switch err := s.Selects(secret, namespace); {
 	case errors.Is(err, registration.ErrNotSelected):
 		return nil
 	case err != nil:

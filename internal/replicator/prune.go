@@ -113,8 +113,11 @@ func (v *visit) fate() (fate, error) {
 	return goesAfterGrace, nil
 }
 
-// confirm returns nil unless the copy is unwanted only because kubeferry is being uninstalled.
+// confirm returns nil unless the copy is unwanted only because a watch is behind, or because kubeferry is being uninstalled.
 func (v *visit) confirm(ctx context.Context) error {
+	if err := v.verify(ctx); err != nil {
+		return err
+	}
 	if _, carried := dialect.Carrier(v.mark.Owner); carried || v.rule != nil {
 		return v.hub.Judge.Steady(ctx)
 	}

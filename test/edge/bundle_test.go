@@ -91,6 +91,8 @@ func TestAPolicyEngine(t *testing.T) {
 		s.hub.awaitField(upstream, "summary", "map[fail:2]")
 		s.edge.patchStatus(report, `scanned: true`)
 		s.hub.awaitField(upstream, "status.scanned", "true")
+		s.hub.remove(upstream)
+		s.hub.awaitField(upstream, "status.scanned", "true")
 		s.edge.remove(report)
 		s.hub.awaitGone(upstream)
 		s.edge.create(report, `summary: {fail: 0}`)
@@ -120,7 +122,7 @@ func TestAPolicyEngine(t *testing.T) {
 		s := s.in(t)
 		s.assertQuiet(func() {
 			s.edge.remove(job)
-			assert.NoError(t, s.agent().Stop())
+			require.NoError(t, s.agent().Stop())
 			s.startAgent()
 			s.awaitHeartbeats(2)
 			s.awaitCounts(chartObjects, 1)

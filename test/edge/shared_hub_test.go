@@ -68,7 +68,7 @@ func TestTwoEdgesShareAHub(t *testing.T) {
 
 	t.Run("a kind that is taken out of the config is cleared away, with the narrower rights", func(t *testing.T) {
 		s := west.in(t)
-		assert.NoError(t, s.agent().Stop())
+		require.NoError(t, s.agent().Stop())
 		s.configure(`upSyncedResources: []`)
 		s.register()
 		s.startAgent()

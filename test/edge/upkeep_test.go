@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
@@ -77,7 +78,7 @@ func TestUpkeep(t *testing.T) {
 		s.edge.awaitField(frozen, "data.edition", "2")
 		eventually(t, func(c *assert.CollectT) {
 			second, err := s.edge.find(hook)
-			assert.NoError(c, err)
+			require.NoError(c, err)
 			assert.NotEqual(c, first.GetUID(), second.GetUID())
 		})
 	})

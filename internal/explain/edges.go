@@ -176,7 +176,9 @@ func (h Hub) ExplainSynced(ctx context.Context, kind string, key types.Namespace
 		key.Namespace = ""
 	}
 	e := &Explanation{TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Explanation"}, Object: Ref{served.Kind, key.Namespace, key.Name}}
-	if err := h.Client.Get(ctx, key, obj); err != nil {
+	if err := h.Client.Get(ctx, key, obj); apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("there is no %s, so %w", e.Object, ErrNotSynced)
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", e.Object, err)
 	}
 	mark, _ := ownership.Read(obj)

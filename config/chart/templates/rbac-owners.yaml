@@ -12,17 +12,6 @@ aggregationRule:
         rbac.crossplane.io/aggregate-to-view: "true"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kubeferry-owners-cluster-api
-  labels: {{- include "kubeferry.labels" . | nindent 4 }}
-    kubeferry.dev/aggregate-to-owners: "true"
-rules:
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [clusters]
-    verbs: [get, list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kubeferry-owners
@@ -30,4 +19,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubeferry-owners}
 subjects:
   - {kind: ServiceAccount, namespace: {{ .Release.Namespace | quote }}, name: kubeferry}
+
+{{- $clusters := dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "clusters") "verbs" (list "get" "list" "watch") }}
+{{- include "kubeferry.grant" (dict "root" . "name" "kubeferry-owners-cluster-api" "rules" (list $clusters)) }}
 {{- end }}

@@ -11,12 +11,11 @@ aggregationRule:
     - matchLabels:
         rbac.crossplane.io/aggregate-to-view: "true"
 ---
+# Not aggregated: when a part and the whole are deleted together, Kubernetes may make the whole again.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kubeferry-owners-cluster-api
-  labels:
-    kubeferry.dev/aggregate-to-owners: "true"
 rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters]

@@ -28,7 +28,7 @@ const (
 	chart = root + "/config/chart"
 
 	patience = 2 * time.Minute
-	tick     = 100 * time.Millisecond
+	tick     = 250 * time.Millisecond
 )
 
 func TestMain(m *testing.M) {

@@ -104,11 +104,14 @@ func TestHelm(t *testing.T) {
 		}
 		assert.Equal(t, before, versions(t, hub))
 	})
+
+	must(t, r.helm(t, "install", chart, "--values", "testdata/values.yaml", "--set", "webhook.enabled=false"))
+	r.newReplica(t)
 	t.Run("a new release goes on where that one ended", func(t *testing.T) {
-		must(t, r.helm(t, "install", chart, "--values", "testdata/values.yaml", "--set", "webhook.enabled=false"))
-		r.newReplica(t)
 		assertRepairs(t, hub)
+		awaitProbes(t, hub)
 	})
+	t.Run("a copy made under the hub's second name stays while its rule names that", func(t *testing.T) { checkSecondNameLeaves(t, hub) })
 }
 
 // olderChart returns the chart as it might have been, with one CRD that differs.

@@ -13,6 +13,7 @@ import (
 // checkSecondNameLeaves takes the cluster demo, which is the hub itself, out of the fleet.
 func checkSecondNameLeaves(t *testing.T, hub *testbed.Hub) {
 	const copied = "ConfigMap remote/proxy"
+	awaitReady(t, hub)
 	before := versions(t, hub)[copied]
 	require.NotEmpty(t, before)
 

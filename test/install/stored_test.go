@@ -48,11 +48,12 @@ func TestStoredSetsAreTakenOverWithoutAWrite(t *testing.T) {
 	}
 }
 
+// TestRecording plays the scenario, and then spends its hub on an uninstall.
 func TestRecording(t *testing.T) {
 	t.Parallel()
-	hub := testbed.NewHub(t, testbed.Options{})
+	hub := testbed.NewHub(t, testbed.Options{Controllers: true})
 	flags := []string{"--instance-id=stored", "--trusted-namespaces=platform", "--annotations=mittwald,reflector"}
-	hub.NewOperator(t, testbed.OperatorOptions{Flags: append([]string{briskProbes}, flags...)})
+	operator := hub.NewOperator(t, testbed.OperatorOptions{Kubeconfig: hub.TokenKubeconfig(), Flags: append([]string{briskProbes}, flags...)})
 	play(t, hub)
 
 	objects := dump(t, hub)
@@ -70,5 +71,5 @@ func TestRecording(t *testing.T) {
 		write(t, filepath.Join(folder, flagsFile), strings.Join(flags, "\n")+"\n")
 	}
 
-	t.Run("a copy made under the hub's second name stays while its rule names that", func(t *testing.T) { checkSecondNameLeaves(t, hub) })
+	t.Run("uninstalling by kustomize ends, and keeps outputs of every kind", func(t *testing.T) { checkUninstall(t, hub, operator) })
 }

@@ -10,15 +10,8 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-func TestUninstallingByKustomizeKeepsOutputsOfEveryKind(t *testing.T) {
-	t.Parallel()
-	hub := testbed.NewHub(t, testbed.Options{Controllers: true})
-	// The worst case: the operator sees all of its uninstalling, and keeps the right to delete.
-	operator := hub.NewOperator(t, testbed.OperatorOptions{
-		Kubeconfig: hub.TokenKubeconfig(),
-		Flags:      []string{briskProbes, "--trusted-namespaces=platform", "--annotations=mittwald,reflector"},
-	})
-	play(t, hub)
+// checkUninstall takes the worst case: an operator that sees all of its uninstalling, and whose login outlasts it.
+func checkUninstall(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) {
 	before, written := versions(t, hub), writes(t, hub)
 
 	kubectl(t, hub.Cluster, "delete", "-k", "config/default", "--timeout="+patience.String())

@@ -94,6 +94,8 @@ func Run(ctx context.Context, opts Options, log logr.Logger) (err error) {
 	if a.onEdge, err = newSide(opts.Name, edge.Manager(opts.Name), opts.Edge); err != nil {
 		return err
 	}
+	// A resource that overtakes the upgrade of its CRD is then tried again, and not cut down.
+	a.onEdge.api.Strict = true
 	a.upstream.remedy = "run kubeferry edge-sync again, which grants what the config lists"
 	a.onEdge.remedy = "apply the manifest that kubeferry edge-sync writes"
 	a.writer = &writer.Writer{Installation: ownership.Installation(edge.Installation(opts.Name)), Clock: clock.RealClock{}, Observe: a.logChange}

@@ -48,7 +48,7 @@ func (r *reporter) sayWhyIdle(config *v1alpha1.EdgeSyncConfig) {
 	case err != nil:
 		r.say(fmt.Sprintf("Upstream cannot be read, so nothing is pruned: %v", err))
 	case config == nil:
-		r.say("Upstream has no EdgeSyncConfig of this name, so everything stays as it is; create one, or run kubeferry edge-sync")
+		r.say("Upstream has no EdgeSyncConfig of this name, so everything stays as it is; restore it, and run kubeferry edge-sync")
 	}
 }
 

@@ -25,6 +25,8 @@ const (
 	lastWait = 15 * time.Second
 	// repairGap keeps a fight with a controller over one field down to a slow one.
 	repairGap = time.Second
+	// shortLife is how soon an object must have gone again for that to count as a fight.
+	shortLife = 10 * time.Second
 	// headStart is how long a controller upstream has to write the status of a new object, and so keep it for itself.
 	headStart = 3 * time.Second
 	// namesakeGap is how often someone else's object that stands in for a create-once one is looked at. No watch shows it go.
@@ -40,6 +42,8 @@ type result struct {
 	message string
 
 	waitingSince, created, repaired time.Time
+	// remakeGap grows while something deletes the object as fast as it is made.
+	remakeGap time.Duration
 	// altered is what the server made of the last write, if that does not hold what was sent. Sending it again would change nothing.
 	altered       *unstructured.Unstructured
 	alteredDigest string

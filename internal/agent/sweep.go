@@ -28,6 +28,10 @@ const (
 // sweep finds the kinds that have outputs and no entry, since the entry was taken
 // out, perhaps while the agent was down. Asking every kind spares it a record that could be lost.
 func (f *flow) sweep(ctx context.Context, found func(schema.GroupVersionKind)) {
+	// Nobody has taken anything out of the blank config that edge-sync makes in place of a lost one.
+	if config := f.generation.config; config.Generation == 1 && len(config.Spec.DownSyncedResources)+len(config.Spec.UpSyncedResources) == 0 {
+		return
+	}
 	_ = wait.PollUntilContextTimeout(ctx, quietTime, sweepPatience, false, func(context.Context) (bool, error) {
 		return !f.generation.down.tally().busy && !f.generation.up.tally().busy, nil
 	}) // It goes ahead either way.

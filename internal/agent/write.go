@@ -51,7 +51,7 @@ func (v *visit) write(ctx context.Context, source offer) error {
 		Stored: func(obj client.Object) { stored, _ = obj.(*unstructured.Unstructured) },
 		Object: obj, Digest: digest, Sort: v.plan.Sort(), Source: v.source.NamespacedName,
 		Owner: ownership.Owner{Kind: v1alpha1.KindEdgeSyncConfig, Name: v.Name}, Deletion: deletion,
-		InPlace: !edge.Replaceable(v.ref.GroupKind), Adoptable: true,
+		InPlace: !edge.Replaceable(v.ref.GroupKind), Replace: edge.Outgrows(obj, v.existing), Adoptable: true,
 		TakeOver: func(other client.Object) bool {
 			_, marked := ownership.Read(other)
 			return !marked && !once && (v.plan.Adopt || other.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == v.Name)
@@ -77,6 +77,10 @@ func (v *visit) versions(source offer) [2]string {
 // convert returns what the place should hold, and its digest.
 func (v *visit) convert(source offer) (*unstructured.Unstructured, string, error) {
 	kind := v.shelf.kind
+	if kind.Namespaced != (v.ref.Namespace != "") {
+		return nil, "", refusal.New(v1alpha1.ReasonInvalidSpec,
+			"only one of %s and %s is namespaced, and a conversion cannot give or take a namespace; convert to a kind of the same scope", v.source.GroupKind, v.ref.GroupKind)
+	}
 	if err := v.plan.CheckVersion(source.feed.Entry, v.source.NamespacedName, source.from.kind.Version, kind.GroupVersionKind); err != nil {
 		return nil, "", err
 	}
@@ -110,6 +114,11 @@ func (v *visit) put(ctx context.Context, want writer.Output) (writer.Action, err
 
 // due reports whether a write may go ahead now, if one is needed.
 func (v *visit) due(want *unstructured.Unstructured, digest string) (bool, error) {
+	if again := v.created.Add(v.remakeGap); v.existing == nil && v.remakeGap >= repairGap && time.Now().Before(again) {
+		v.next.At = again
+		return false, refusal.New(v1alpha1.ReasonConflict,
+			"%s is deleted in cluster %s each time that it is made; sync what it depends on, such as a token's ServiceAccount, or take it out", v.ref, v.to.name)
+	}
 	mark, _ := v.mark()
 	if v.existing != nil && mark.Digest == digest {
 		switch {
@@ -137,6 +146,11 @@ func (v *visit) due(want *unstructured.Unstructured, digest string) (bool, error
 func (v *visit) wrote(want, stored *unstructured.Unstructured, digest string) {
 	mark, ours := v.mark()
 	if !ours {
+		if time.Since(v.created) > v.remakeGap+shortLife {
+			v.remakeGap = 0
+		} else {
+			v.remakeGap = min(max(2*v.remakeGap, repairGap/4), time.Minute)
+		}
 		v.created = time.Now()
 	}
 	if v.waitingSince, v.altered, v.alteredDigest = (time.Time{}), nil, ""; mark.Digest == digest {

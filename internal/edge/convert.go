@@ -90,6 +90,16 @@ func KeepLocal(want, existing *unstructured.Unstructured) {
 	}
 }
 
+// Outgrows reports whether want cannot be reached by updating existing, although the server would not refuse that: a headless Service stays so.
+func Outgrows(want, existing *unstructured.Unstructured) bool {
+	if existing == nil || want.GroupVersionKind().GroupKind() != service {
+		return false
+	}
+	have, wanted := body{Unstructured: existing}, body{Unstructured: want}
+	return have.text("spec", "clusterIP") == corev1.ClusterIPNone && wanted.text("spec", "clusterIP") == "" &&
+		wanted.text("spec", "type") != string(corev1.ServiceTypeExternalName)
+}
+
 // items returns the objects in a list, not copied.
 func items(obj map[string]any, path ...string) (found []map[string]any) {
 	value, _, _ := unstructured.NestedFieldNoCopy(obj, path...)

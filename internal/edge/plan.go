@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/refusal"
 )
 
@@ -219,8 +220,9 @@ func (p Plan) Picks(kind schema.GroupKind, obj metav1.Object) (Entry, bool) {
 
 // Takes reports whether an object that an entry covers really travels.
 func (p Plan) Takes(e Entry, obj metav1.Object) bool {
-	output := obj.GetLabels()[v1alpha1.LabelOutput]
-	if output == p.Opposite() && obj.GetLabels()[v1alpha1.LabelInstallation] == Installation(p.Edge) {
+	// Controllers hand a parent's labels, and some its annotations, on to its children. A kind may be served in two groups.
+	written := schema.ParseGroupKind(obj.GetAnnotations()[v1alpha1.AnnotationSyncedKind])
+	if _, synced := ownership.Installation(Installation(p.Edge)).Owns(obj, p.Opposite()); synced && written.Kind == e.Kind.Kind {
 		return false // It came from the other side, and would go round for ever.
 	}
 	if e.Name != Wildcard {

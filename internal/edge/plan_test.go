@@ -67,8 +67,9 @@ func TestDestination(t *testing.T) {
 func TestTakes(t *testing.T) {
 	const (
 		owned      = `name: x, ownerReferences: [{kind: Owner, name: o, controller: true}]`
-		downSynced = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: downsynced}, annotations: {kubeferry.dev/owner: EdgeSyncConfig//shop}`
-		upSynced   = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: upsynced}, annotations: {kubeferry.dev/owner: EdgeSyncConfig//shop}`
+		marks      = `annotations: {kubeferry.dev/owner: EdgeSyncConfig//shop, ` + v1alpha1.AnnotationSyncedKind + `: ConfigMap}`
+		downSynced = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: downsynced}, ` + marks
+		upSynced   = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: upsynced}, ` + marks
 		fromOther  = `name: x, namespace: a, labels: {kubeferry.dev/edge: other, kubeferry.dev/installation: edge-other, kubeferry.dev/output: upsynced}, annotations: {kubeferry.dev/owner: EdgeSyncConfig//other}`
 	)
 	for name, c := range map[string]struct {
@@ -83,6 +84,7 @@ func TestTakes(t *testing.T) {
 		"a controller's object goes down only by name":  {down, "Pod", owned, false, true},
 		"a controller's object goes up":                 {up, "Pod", owned, true, true},
 		"what came down never goes up":                  {up, "ConfigMap", downSynced, false, false},
+		"a child that inherits the markers goes up":     {up, "Secret", downSynced, true, true},
 		"what went up never comes down":                 {down, "ConfigMap", upSynced, false, false},
 		"another edge's object comes down only by name": {down, "ConfigMap", fromOther, false, true},
 	} {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,6 +87,8 @@ type registration struct {
 	// config has no resourceVersion if it is yet to be made.
 	config *v1alpha1.EdgeSyncConfig
 	grant  *grant
+	// guarded says that the edge is held to the status by a policy.
+	guarded bool
 	// roles and bindings are those of earlier runs.
 	roles    rbacv1.RoleList
 	bindings rbacv1.RoleBindingList
@@ -132,7 +135,20 @@ func survey(ctx context.Context, upstream *usercluster.Cluster, opts Options) (*
 		r.grant = grantFor(r.config, kinds, r.rulesIn(r.config.Spec.UpSyncNamespace))
 	}
 	r.warnOfNeighbours(configs.Items, opts.WholeMailbox)
-	return r, nil
+	return r, r.guard(ctx, api)
+}
+
+// guard decides whether the edge needs the policy, and can have it.
+func (r *registration) guard(ctx context.Context, api *kube.API) error {
+	if !r.grant.reports {
+		return nil
+	}
+	_, err := api.Discover(ctx, admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicy"))
+	if r.guarded = err == nil; errors.Is(err, kube.ErrNotServed) {
+		r.grant.warn("upstream has no ValidatingAdmissionPolicy API, so along with a status the edge can change the metadata of what it downsyncs; run this again once it has")
+		return nil
+	}
+	return err
 }
 
 func discover(ctx context.Context, api *kube.API, config *v1alpha1.EdgeSyncConfig) (served, error) {
@@ -193,6 +209,9 @@ func (r *registration) steps() []step {
 		ensureNamespace(AccountNamespace),
 		ensure("ServiceAccount", &corev1.ServiceAccount{ObjectMeta: metaFor(name, AccountNamespace, name), AutomountServiceAccountToken: new(false)}),
 		ensure(v1alpha1.KindEdgeSyncConfig, r.config),
+	}
+	if r.guarded {
+		steps = append(steps, statusPolicy()...)
 	}
 	if gather := r.config.Spec.UpSyncNamespace; gather != "" && rules[gather] == nil {
 		steps = append(steps, ensureNamespace(gather))

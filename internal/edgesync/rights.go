@@ -40,6 +40,8 @@ type grant struct {
 	// permits lists the names of each. edge.Wildcard among them means all.
 	permits         map[permit][]string
 	notes, warnings []string
+	// reports says that the edge may write the status of something that it downsyncs.
+	reports bool
 }
 
 // served has the kinds that upstream serves, of those that a config names.
@@ -92,6 +94,7 @@ func (g *grant) allowDown(entry edge.Entry, kinds served) {
 	g.allow(namespace, resource, toRead, entry.Name)
 	if kind.HasStatus && !edge.HasOwnStatus(kind.GroupKind()) {
 		g.allow(namespace, statusOf(resource), toReport, entry.Name)
+		g.reports = true
 	}
 
 	if !entry.Labels.Empty() {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,6 +34,8 @@ type API struct {
 	REST rest.Interface
 	// FieldManager, if set, is the name that the clients of discovered kinds write under.
 	FieldManager string
+	// Strict has a custom resource refused if its CRD lacks one of its fields, which the server would otherwise drop.
+	Strict bool
 }
 
 // NewAPI makes no request.
@@ -97,9 +100,17 @@ func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) (Kind, 
 	}
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.AddSpecific(gvk, gvk.GroupVersion().WithResource(kind.Resource), gvk.GroupVersion().WithResource(strings.ToLower(gvk.Kind)), scope)
+	options := client.Options{HTTPClient: a.http, Scheme: runtime.NewScheme(), Mapper: mapper, FieldOwner: a.FieldManager}
+	if a.Strict && isCustom(gvk.Group) {
+		options.FieldValidation = metav1.FieldValidationStrict
+	}
 	var err error
-	kind.Client, err = client.NewWithWatch(a.config, client.Options{HTTPClient: a.http, Scheme: runtime.NewScheme(), Mapper: mapper, FieldOwner: a.FieldManager})
+	kind.Client, err = client.NewWithWatch(a.config, options)
 	return kind, err
+}
+
+func isCustom(group string) bool {
+	return !clientgoscheme.Scheme.IsGroupRegistered(group) && group != "apiextensions.k8s.io" && group != "apiregistration.k8s.io"
 }
 
 // Deletable returns each kind that can be watched and deleted, in its preferred version. With an error, the result may lack some.

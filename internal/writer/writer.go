@@ -86,6 +86,8 @@ type Output struct {
 	Adoptable bool
 	// InPlace forbids deleting the object to make a change that the server refuses as an update.
 	InPlace bool
+	// Replace says that the server would take a new Digest as an update, and ignore some of it.
+	Replace bool
 }
 
 // Writer writes one installation's outputs. It is safe for concurrent use.
@@ -215,10 +217,13 @@ func (w *Writer) repair(ctx context.Context, place Place, want Output, existing 
 	obj.SetAnnotations(overlay(obj.GetAnnotations(), want.Hints, nil))
 
 	if action != Recreated {
-		err := w.commit(action, place, obj, mark, func() error { return want.stored(obj, place.Update(ctx, obj)) })
-		// Only the server knows what is immutable in an unstructured object.
-		if !apierrors.IsInvalid(err) || want.InPlace || action == Adopted || before.Digest == want.Digest {
-			return action, err
+		replaceable := !want.InPlace && action != Adopted && before.Digest != want.Digest
+		if !replaceable || !want.Replace {
+			err := w.commit(action, place, obj, mark, func() error { return want.stored(obj, place.Update(ctx, obj)) })
+			// Only the server knows what is immutable in an unstructured object.
+			if !replaceable || !refusesAField(err) {
+				return action, err
+			}
 		}
 		obj = mirror.Clone(want.Object)
 		mark.Stamp(obj)

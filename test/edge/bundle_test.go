@@ -55,12 +55,14 @@ func TestAPolicyEngine(t *testing.T) {
 	s.connect()
 	assert.Contains(t, s.awaitProblem("*", v1alpha1.ReasonPending).Message, "does not serve")
 
-	// As Helm does it: the CRDs, and once those are served the rest.
+	// As Helm does it: the CRDs, and once those are served the rest. The agent then meets all of it at once.
+	require.NoError(t, s.agent().Stop())
 	port, err := process.FreePort()
 	require.NoError(t, err)
 	s.hub.apply(crd("Policy", "policies.engine.test", "v1") + "---" + crd("PolicyReport", "policyreports.engine.test", "v1"))
 	eventually(t, func(c *assert.CollectT) { assert.True(c, s.hub.lacks(policy)) })
 	s.hub.apply(strings.ReplaceAll(engineChart, "$webhook", process.Address(port)))
+	s.startAgent()
 
 	t.Run("it lands whole, with the webhook last", func(t *testing.T) {
 		s := s.in(t)

@@ -65,7 +65,12 @@ func TestPruning(t *testing.T) {
 		s.edge.get(k.secret)
 		s.edge.get(k.selected)
 
-		s.configure(``)
+		s.register()
+		s.awaitReady()
+		s.awaitHeartbeats(4)
+		assertKept(s, k.secret, k.selected)
+
+		s.configure(`downSyncedResources: [{kind: ConfigMap, namespace: $site, name: other}]`)
 		s.edge.awaitGone(k.secret, k.selected)
 		assertKept(s, append(k.precious, k.pinned)...)
 	})

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +19,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/refusal"
 )
 
 // gatherTime lets a burst of news end up in one status.
@@ -43,19 +43,24 @@ type kind[T resource] interface {
 // Set is all the controllers.
 type Set struct {
 	manager manager.Manager
+	client  client.WithWatch
 	hub     *hub.Hub
 	queues  map[string]*atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]
-	synced  []toolscache.InformerSynced
+	mirrors []*mirror.Mirror
 }
 
 // NewSet returns a Set without controllers. They are added before the manager starts.
-func NewSet(mgr manager.Manager, h *hub.Hub) *Set {
-	return &Set{manager: mgr, hub: h, queues: map[string]*atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]{}}
+func NewSet(mgr manager.Manager, h *hub.Hub) (*Set, error) {
+	c, err := client.NewWithWatch(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	return &Set{manager: mgr, client: c, hub: h, queues: map[string]*atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]{}}, err
 }
+
+// Mirrors returns those of the resources, for the caller to run.
+func (s *Set) Mirrors() []*mirror.Mirror { return s.mirrors }
 
 // Synced reports whether every resource that existed at the start has been handed to its engine.
 func (s *Set) Synced() bool {
-	return !slices.ContainsFunc(s.synced, func(synced toolscache.InformerSynced) bool { return !synced() })
+	return !slices.ContainsFunc(s.mirrors, func(m *mirror.Mirror) bool { return !m.Listed() })
 }
 
 // Wake has a resource's status looked at again. It does not block.
@@ -67,51 +72,49 @@ func (s *Set) Wake(kind string, key types.NamespacedName) {
 	}
 }
 
-func add[T resource](ctx context.Context, s *Set, name string, empty T, k kind[T]) error {
-	informer, err := s.manager.GetCache().GetInformer(ctx, empty)
-	if err != nil {
+func add[T resource](s *Set, name string, k kind[T]) error {
+	gvk := v1alpha1.GroupVersion.WithKind(name)
+	if _, err := s.client.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); err != nil {
 		return err
 	}
-	handler, err := informer.AddEventHandler(specHandler(k))
-	if err != nil {
-		return err
-	}
-	s.synced = append(s.synced, handler.HasSynced)
+	// Nothing is written through this mirror, so the changes to a resource come in order.
+	resources := mirror.New(s.client, gvk, mirror.Options{Namespaces: s.hub.Judge.Watched})
+	resources.OnChange(func(before, after client.Object) {
+		handOver(k, before, after)
+		s.Wake(name, client.ObjectKeyFromObject(mirror.Either(before, after)))
+	})
+	resources.OnState(func() {
+		if err := resources.Err(); refusal.Is(err, v1alpha1.ReasonFailed) {
+			s.manager.GetLogger().Error(err, "Changes go unseen until the watch is back", "kind", name)
+		}
+	})
+	s.mirrors = append(s.mirrors, resources)
 
 	holder := &atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]{}
 	s.queues[name] = holder
-	return builder.ControllerManagedBy(s.manager).Named(strings.ToLower(name)).For(empty).
+	return builder.ControllerManagedBy(s.manager).Named(strings.ToLower(name)).
 		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 			holder.Store(&queue)
+			for _, early := range resources.List() {
+				s.Wake(name, client.ObjectKeyFromObject(early))
+			}
 			return nil
 		})).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4, ReconciliationTimeout: mirror.RequestTimeout,
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second),
 		}).
-		Complete(&reconciler[T]{Set: s, name: name, empty: empty, kind: k})
+		Complete(&reconciler[T]{Set: s, name: name, resources: resources, kind: k})
 }
 
-func specHandler[T resource](k kind[T]) toolscache.ResourceEventHandler {
-	return toolscache.ResourceEventHandlerFuncs{
-		AddFunc: func(obj any) {
-			if added, ok := obj.(T); ok {
-				k.declare(added)
-			}
-		},
-		UpdateFunc: func(oldObj, newObj any) {
-			before, _ := oldObj.(T)
-			if after, ok := newObj.(T); ok && (after.GetGeneration() != before.GetGeneration() || after.GetUID() != before.GetUID()) {
-				k.declare(after)
-			}
-		},
-		DeleteFunc: func(obj any) {
-			if missed, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
-				obj = missed.Obj
-			}
-			if deleted, ok := obj.(T); ok {
-				k.withdraw(deleted)
-			}
-		},
+// handOver tells the engine of a change, unless it is only to the status or the metadata.
+func handOver[T resource](k kind[T], before, after client.Object) {
+	old, existed := before.(T)
+	now, exists := after.(T)
+	switch {
+	case !exists:
+		k.withdraw(old)
+	case !existed || now.GetGeneration() != old.GetGeneration() || now.GetUID() != old.GetUID():
+		k.declare(now)
 	}
 }

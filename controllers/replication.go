@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -15,17 +14,17 @@ import (
 )
 
 // AddReplication serves the three kinds of replication.
-func (s *Set) AddReplication(ctx context.Context, copies *replicator.Replicator) error {
+func (s *Set) AddReplication(copies *replicator.Replicator) error {
 	return errors.Join(
-		add(ctx, s, v1alpha1.KindReplicationConfig, &v1alpha1.ReplicationConfig{}, rules[*v1alpha1.ReplicationConfig]{
+		add(s, v1alpha1.KindReplicationConfig, rules[*v1alpha1.ReplicationConfig]{
 			v1alpha1.KindReplicationConfig, s.hub.Policy, copies, replica.ForConfig,
 			func(c *v1alpha1.ReplicationConfig) *v1alpha1.ReplicationStatus { return &c.Status },
 		}),
-		add(ctx, s, v1alpha1.KindReplicationTargetConfig, &v1alpha1.ReplicationTargetConfig{}, rules[*v1alpha1.ReplicationTargetConfig]{
+		add(s, v1alpha1.KindReplicationTargetConfig, rules[*v1alpha1.ReplicationTargetConfig]{
 			v1alpha1.KindReplicationTargetConfig, s.hub.Policy, copies, replica.ForTargetConfig,
 			func(c *v1alpha1.ReplicationTargetConfig) *v1alpha1.ReplicationStatus { return &c.Status },
 		}),
-		add(ctx, s, v1alpha1.KindReplicationSourceConfig, &v1alpha1.ReplicationSourceConfig{}, grants{s.hub, copies}),
+		add(s, v1alpha1.KindReplicationSourceConfig, grants{s.hub, copies}),
 	)
 }
 

@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"context"
 	"fmt"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -14,8 +13,8 @@ import (
 )
 
 // AddSecretSynchronizer serves SecretSynchronizers.
-func (s *Set) AddSecretSynchronizer(ctx context.Context, clusters *registrar.Registrar, copies *replicator.Replicator) error {
-	return add(ctx, s, v1alpha1.KindSecretSynchronizer, &v1alpha1.SecretSynchronizer{}, synchronizers{s.hub.Policy, clusters, copies})
+func (s *Set) AddSecretSynchronizer(clusters *registrar.Registrar, copies *replicator.Replicator) error {
+	return add(s, v1alpha1.KindSecretSynchronizer, synchronizers{s.hub.Policy, clusters, copies})
 }
 
 type synchronizers struct {

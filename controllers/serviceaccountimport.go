@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"context"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,8 +11,8 @@ import (
 )
 
 // AddServiceAccountImport serves ServiceAccountImports.
-func (s *Set) AddServiceAccountImport(ctx context.Context, tokens *importer.Importer) error {
-	return add(ctx, s, v1alpha1.KindServiceAccountImport, &v1alpha1.ServiceAccountImport{}, imports{tokens})
+func (s *Set) AddServiceAccountImport(tokens *importer.Importer) error {
+	return add(s, v1alpha1.KindServiceAccountImport, imports{tokens})
 }
 
 type imports struct {

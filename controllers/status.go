@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -27,18 +26,18 @@ const (
 // reconciler writes the statuses of one kind.
 type reconciler[T resource] struct {
 	*Set
-	name  string
-	empty T
-	kind  kind[T]
+	name      string
+	resources *mirror.Mirror
+	kind      kind[T]
 	// pacing maps a resource's key to its pace.
 	pacing sync.Map
 }
 
 func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	before := mirror.Clone(r.empty)
-	if err := r.manager.GetClient().Get(ctx, req.NamespacedName, before); err != nil {
+	before, exists := r.resources.Get(req.NamespacedName).(T)
+	if !exists {
 		r.pacing.Delete(req)
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+		return reconcile.Result{}, nil
 	}
 	held, _ := r.pacing.LoadOrStore(req, &pace{})
 	p, _ := held.(*pace)
@@ -57,7 +56,7 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	if wait := p.wait(verdict.busy, !equality.Semantic.DeepEqual(before, after)); wait != 0 || r.hub.Writer.DryRun {
 		return reconcile.Result{RequeueAfter: max(wait, 0)}, nil
 	}
-	if err := r.manager.GetClient().Status().Update(ctx, after); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+	if err := r.client.Status().Update(ctx, after); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return reconcile.Result{RequeueAfter: statusGap}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err

@@ -56,13 +56,13 @@ func (s *scope) options(raw metav1.ListOptions) *client.ListOptions {
 }
 
 func (s *scope) list(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	bounded, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	// Asked for a version, a server may ignore the limit and send everything at once.
 	raw.ResourceVersion, raw.ResourceVersionMatch, raw.Limit = "", "", pageSize
 	page := s.mirror.newList()
-	if err := s.mirror.client.List(ctx, page, s.options(raw)); err != nil {
-		s.report(err)
+	if err := s.mirror.client.List(bounded, page, s.options(raw)); err != nil {
+		s.report(ctx, err)
 		return nil, err
 	}
 	s.hear()
@@ -81,13 +81,13 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 	if err != nil {
 		// A server that cannot stream lists says so, and is then asked for a plain one.
 		if !streamsList || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
-			s.report(err)
+			s.report(ctx, err)
 		}
 		return nil, err
 	}
 	s.hear()
 	if !streamsList {
-		s.report(nil)
+		s.report(ctx, nil)
 	}
 
 	events := make(chan watch.Event)
@@ -103,7 +103,7 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 				}
 				s.hear()
 				if event.Type == watch.Error && !streamsList {
-					s.report(apierrors.FromObject(event.Object))
+					s.report(ctx, apierrors.FromObject(event.Object))
 				}
 				if obj, ok := event.Object.(client.Object); ok && event.Type != watch.Bookmark {
 					s.mirror.trim(obj)

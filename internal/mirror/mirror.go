@@ -7,6 +7,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -139,6 +140,26 @@ func (m *Mirror) Settled() bool {
 		}
 	}
 	return true
+}
+
+// Listed reports whether every first read has ended well, whatever has happened since.
+func (m *Mirror) Listed() bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for _, s := range m.scopes {
+		if !s.listed {
+			return false
+		}
+	}
+	return true
+}
+
+// Err is Complete for all of the mirror's namespaces at once.
+func (m *Mirror) Err() (err error) {
+	for _, namespace := range m.opts.Namespaces {
+		err = cmp.Or(err, m.Complete(namespace))
+	}
+	return err
 }
 
 // LastHeard returns when the quietest watch last heard from its server. It is zero before the first word.

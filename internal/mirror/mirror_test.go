@@ -48,14 +48,14 @@ func run(t *testing.T, m *mirror.Mirror) {
 	require.Eventually(t, m.Settled, patience, tick)
 }
 
-// mute is a transport whose first watch opens and then says nothing, as behind a stuck proxy.
+// mute is a transport whose first resumed watch opens and then says nothing, as behind a stuck proxy.
 type mute struct {
 	http.RoundTripper
 	lists, watches atomic.Int32
 }
 
 func (m *mute) RoundTrip(req *http.Request) (*http.Response, error) {
-	if !req.URL.Query().Has("watch") {
+	if query := req.URL.Query(); !query.Has("watch") || query.Has("sendInitialEvents") {
 		m.lists.Add(1)
 	} else if m.watches.Add(1) == 1 {
 		out, in := io.Pipe()
@@ -114,18 +114,21 @@ func TestMirror(t *testing.T) {
 		assert.True(t, refusal.Is(m.Complete("other"), v1alpha1.ReasonNotWatched))
 	})
 
-	t.Run("a silent watch is resumed, and an idle one too, without a list", func(t *testing.T) {
-		clientfeaturestesting.SetFeatureDuringTest(t, clientfeatures.WatchListClient, false)
+	t.Run("an idle watch is resumed, and a silent one too, without a list or a change of state", func(t *testing.T) {
 		direct, err := rest.TransportFor(cluster.Config)
 		require.NoError(t, err)
 		stuck := &mute{RoundTripper: direct}
-		c, err := kube.NewClient(cluster.Config, &http.Client{Transport: watchdog.Wrap(stuck, 3*time.Second)})
+		c, err := kube.NewClient(cluster.Config, &http.Client{Transport: watchdog.Wrap(stuck, 5*time.Second)})
 		require.NoError(t, err)
 		m := mirror.New(c, kube.Secret, mirror.Options{Namespaces: []string{"kube-node-lease"}})
+		var states atomic.Int32
+		m.OnState(func() { states.Add(1) })
 		run(t, m)
+		require.Eventually(t, func() bool { return stuck.watches.Load() > 0 }, patience, tick)
 		create(t, secret("kube-node-lease", "unheard"))
-		require.Eventually(t, func() bool { return len(m.List()) == 1 && stuck.watches.Load() > 2 }, patience, tick)
+		require.Eventually(t, func() bool { return len(m.List()) == 1 }, patience, tick)
 		assert.EqualValues(t, 1, stuck.lists.Load())
+		assert.EqualValues(t, 1, states.Load())
 	})
 
 	t.Run("an outage keeps the content, and says that it may be stale", func(t *testing.T) {

@@ -135,7 +135,10 @@ func (s *scope) retired() bool {
 }
 
 // report records the result of a request, and announces it if it differs from the last.
-func (s *scope) report(err error) {
+func (s *scope) report(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		return // The scope is being stopped, which is no news of the server.
+	}
 	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 		// Servers forget old versions as a matter of course, so this is nothing to warn anyone of.
 		err = refusal.New(v1alpha1.ReasonPending, "they are being listed again")

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -61,11 +60,14 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 		return err
 	}
 
-	set := controllers.NewSet(mgr, h)
+	set, err := controllers.NewSet(mgr, h)
+	if err != nil {
+		return err
+	}
 	clusters := registrar.New(h, func(key types.NamespacedName) { set.Wake(v1alpha1.KindSecretSynchronizer, key) })
 	copies := replicator.New(h, dialects, func(owner ownership.Owner) { set.Wake(owner.Kind, owner.Key()) })
 	tokens := importer.New(h, func(key types.NamespacedName) { set.Wake(v1alpha1.KindServiceAccountImport, key) })
-	err = errors.Join(set.AddSecretSynchronizer(ctx, clusters, copies), set.AddReplication(ctx, copies), set.AddServiceAccountImport(ctx, tokens))
+	err = errors.Join(set.AddSecretSynchronizer(clusters, copies), set.AddReplication(copies), set.AddServiceAccountImport(tokens))
 	if meta.IsNoMatchError(err) {
 		return fmt.Errorf("the CRDs are not installed; run kubectl apply -k config/crd: %w", err)
 	} else if err != nil {
@@ -89,10 +91,13 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 		return !slices.ContainsFunc(mirrors, func(m *mirror.Mirror) bool { return !m.Settled() }) && set.Synced()
 	}
 	err = errors.Join(
-		mgr.Add(standby(mirrors)),
+		mgr.Add(follow(slices.Concat(mirrors, set.Mirrors()))),
 		mgr.Add(lead(log, ready, clusters.Vouch, h.Fleet, clusters, copies, tokens, publish(h, opts, log))),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
+			if opts.elects() && !elected(mgr) {
+				return nil
+			}
 			if !ready() {
 				return errors.New("the first read is not complete")
 			}
@@ -107,39 +112,39 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 }
 
 func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Manager, error) {
-	caches := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
-	if len(opts.WatchNamespaces) > 0 {
-		caches.DefaultNamespaces = map[string]cache.Config{}
-		for _, namespace := range opts.WatchNamespaces {
-			caches.DefaultNamespaces[namespace] = cache.Config{}
-		}
-	}
 	return manager.New(config, manager.Options{
-		Scheme: kube.Scheme, Logger: log.V(1), Cache: caches,
-		Controller:             ctrlconfig.Controller{SkipNameValidation: new(true)},
-		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},
-		HealthProbeBindAddress: opts.HealthAddress,
-		PprofBindAddress:       opts.ProfilingAddress,
-		// A dry run must not take the lead from the operator that does the work.
-		LeaderElection:                opts.LeaderElect && !opts.DryRun,
+		Scheme: kube.Scheme, Logger: log.V(1),
+		Controller:                    ctrlconfig.Controller{SkipNameValidation: new(true)},
+		Metrics:                       metricsserver.Options{BindAddress: opts.MetricsAddress},
+		HealthProbeBindAddress:        opts.HealthAddress,
+		PprofBindAddress:              opts.ProfilingAddress,
+		LeaderElection:                opts.elects(),
 		LeaderElectionID:              "kubeferry",
 		LeaderElectionNamespace:       opts.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 	})
 }
 
-// standby runs the mirrors on every replica, so that a new leader starts warm.
-type standby []*mirror.Mirror
-
-func (standby) NeedLeaderElection() bool { return false }
-
-func (s standby) Start(ctx context.Context) error {
-	var running wait.Group
-	for _, m := range s {
-		running.StartWithContext(ctx, m.Run)
+func elected(mgr manager.Manager) bool {
+	select {
+	case <-mgr.Elected():
+		return true
+	default:
+		return false
 	}
-	running.Wait()
-	return nil
+}
+
+// follow runs the mirrors, on the leader alone. Mirrors that a replica had kept while it stood by
+// could be minutes behind without its knowing, and it would undo what the last leader had done.
+func follow(mirrors []*mirror.Mirror) manager.RunnableFunc {
+	return func(ctx context.Context) error {
+		var running wait.Group
+		for _, m := range mirrors {
+			running.StartWithContext(ctx, m.Run)
+		}
+		running.Wait()
+		return nil
+	}
 }
 
 // lead runs the engines on the leader, once it has seen all that there is.

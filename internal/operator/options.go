@@ -76,6 +76,9 @@ func (o *Options) complete() (access.Policy, error) {
 	return access.Policy{Namespace: o.Namespace, ArgoCDNamespace: o.ArgoCDNamespace, Trusted: trusted}, errors.Join(faults...)
 }
 
+// elects is false in a dry run, which must not take the lead from the operator that does the work.
+func (o *Options) elects() bool { return o.LeaderElect && !o.DryRun }
+
 func checkNamespace(flag, name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
 		return fmt.Errorf("%s: %q is not the name of a namespace", flag, name)

@@ -1,7 +1,7 @@
 // Package watchdog ends the requests on which a server has gone silent.
 //
 // HTTP/2 pings find a dead connection, but not a stream that a proxy keeps open and no longer
-// feeds. The watchdog sits in the transport, so it covers mirrors and informers alike.
+// feeds. The watchdog sits in the transport, so it covers every watch, whoever opens it.
 package watchdog
 
 import (

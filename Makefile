@@ -18,7 +18,7 @@ GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/
 each = for module in $(1); do (cd $$module && $(2)) || exit; done
 
 .DEFAULT_GOAL := help
-.PHONY: help bench build demo dist test test-quick programs lint fmt vet generate check-generated clean
+.PHONY: help bench build chaos demo dist test test-quick programs lint fmt vet generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -46,6 +46,10 @@ test-quick: ## Run the tests that need no cluster
 bench: export KUBEFERRY_BINARY := $(BIN)/kubeferry
 bench: build ## Time the binary beside a bare client; BENCHFLAGS=--help lists the choices
 	go run ./test/bench $(BENCHFLAGS)
+
+chaos: export KUBEFERRY_BINARY := $(BIN)/kubeferry
+chaos: build ## Break things for some minutes, and check every output; CHAOS_SEED=n repeats a run
+	go test -count=1 -v -timeout 0 ./test/chaos -args -seed=$(or $(CHAOS_SEED),0) -rounds=$(or $(CHAOS_ROUNDS),2)
 
 programs: ## Build etcd, Kubernetes, Helm and Argo CD into the user's cache folder, once
 	go run ./test/testbed/cmd/prebuild

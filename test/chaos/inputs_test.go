@@ -1,0 +1,243 @@
+package chaos
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/test/testbed"
+)
+
+const (
+	home     = testbed.OperatorNamespace
+	edgeName = "west"
+	// canary starts every made-up secret value.
+	canary = "hUsH4me"
+)
+
+type values = map[string]string
+
+// input is an object that a user keeps in a cluster.
+type input struct {
+	cluster int
+	client.Object
+	// ready is the reason that a rule's condition should have.
+	ready v1alpha1.Reason
+}
+
+func named(namespace, name string, labels values) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels}
+}
+
+func namespace(name string, labels values) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: named("", name, labels)}
+}
+
+func secret(meta metav1.ObjectMeta, data values) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: meta, StringData: data}
+}
+
+func configMap(meta metav1.ObjectMeta, data values) *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: meta, Data: data}
+}
+
+func names(patterns ...v1alpha1.Pattern) *v1alpha1.Selector {
+	return &v1alpha1.Selector{Names: patterns}
+}
+
+func with(base, more values) values {
+	all := maps.Clone(base)
+	maps.Copy(all, more)
+	return all
+}
+
+func pick[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func team(i int) string { return fmt.Sprint("team-", i) }
+
+func login(i int) string { return fmt.Sprint("login-", i%logins) }
+
+func (s story) labels() values { return values{"app": "chaos", "revision": strconv.Itoa(s.revision)} }
+
+func (s story) password(of string) values {
+	return values{"password": fmt.Sprintf("%s-%s-%d", canary, of, s.revision)}
+}
+
+func (s story) plain() values { return values{"revision": strconv.Itoa(s.revision)} }
+
+func (s story) coloured() values { return values{"colour": strconv.Itoa(s.colour)} }
+
+func (s story) colours() *v1alpha1.Selector {
+	return &v1alpha1.Selector{MatchExpressions: []metav1.LabelSelectorRequirement{
+		{Key: "colour", Operator: metav1.LabelSelectorOpIn, Values: []string{strconv.Itoa(s.accepted[0]), strconv.Itoa(s.accepted[1])}},
+	}}
+}
+
+var (
+	everywhere  = names("in-cluster", "east", "west")
+	briefGrace  = v1alpha1.Deletion{GracePeriod: &metav1.Duration{Duration: time.Second}}
+	steadyValue = values{"password": canary + "-steady"}
+)
+
+// inputs returns every object that the users keep, each namespace before what is in it.
+func (w *world) inputs(s story) []input {
+	var all []input
+	for cluster := range clusterCount {
+		for i, member := range s.member[cluster] {
+			all = append(all, input{cluster: cluster, Object: namespace(team(i), pick(member, s.coloured(), nil))})
+		}
+		all = append(all,
+			input{cluster: cluster, Object: namespace("taken", nil)},
+			input{cluster: cluster, Object: secret(named("taken", "steady", nil), values{"password": canary + "-foreign"})},
+			input{cluster: cluster, Object: secret(named(team(0), "bystander", s.labels()), values{"password": canary + "-foreign"})},
+		)
+	}
+	all = append(all, w.registrations(s)...)
+	all = append(all, s.pushes()...)
+	all = append(all, s.pulls()...)
+	return append(all, s.edge()...)
+}
+
+func (w *world) registrations(s story) []input {
+	owner := &unstructured.Unstructured{}
+	owner.SetAPIVersion("cluster.x-k8s.io/v1beta2")
+	owner.SetKind("Cluster")
+	owner.SetNamespace("clusters")
+	owner.SetName("east")
+	owner.SetLabels(values{"team": strconv.Itoa(s.team)})
+
+	source := func(name string, labels values, server string, ca []byte, token string) input {
+		return input{Object: secret(named("clusters", name+"-kubeconfig", labels), values{"kubeconfig": string(kubeconfig(w.t, server, ca, token))})}
+	}
+	spec := v1alpha1.SecretSynchronizerSpec{
+		Source:   v1alpha1.KubeconfigSource{Namespaces: s.colours(), Tenants: new(false), Secrets: names("west-kubeconfig")},
+		Cluster:  v1alpha1.ClusterTemplate{Labels: s.plain(), CopyLabels: []v1alpha1.Pattern{"env", "region", "team"}},
+		Deletion: briefGrace,
+	}
+	copied, minted := spec, spec
+	minted.Credentials.Mode = v1alpha1.ModeServiceAccount
+	copied.Source.Secrets = names("east-kubeconfig", "spare-kubeconfig")
+	copied.ReplicateTo = []v1alpha1.Target{{Namespace: "argocd-apps"}}
+	if s.backup {
+		copied.ReplicateTo = append(copied.ReplicateTo, v1alpha1.Target{Namespace: "argocd-apps", Clusters: names("west")})
+	}
+
+	e, ws := w.clusters[east], w.clusters[west]
+	all := []input{
+		{Object: namespace("clusters", with(s.coloured(), values{"region": strconv.Itoa(s.region)}))},
+		{Object: namespace("argocd", nil)},
+		{Object: namespace("argocd-apps", nil)},
+		{Object: namespace("argocd-apps", nil), cluster: west},
+		{Object: owner},
+		source("east", values{"env": "prod", "cluster.x-k8s.io/cluster-name": "east"}, e.proxy.url, e.proxy.ca, e.tokens[s.revision%logins]),
+		source("west", values{"env": pick(s.westIsProd, "prod", "test")}, ws.proxy.url, ws.proxy.ca, ws.tokens[s.revision%logins]),
+		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(home, "copied", nil), Spec: copied}, ready: v1alpha1.ReasonRegistered},
+		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(home, "minted", nil), Spec: minted}, ready: v1alpha1.ReasonRegistered},
+	}
+	if s.spare {
+		all = append(all, source("spare", nil, w.outOfOrder, e.proxy.ca, s.password("spare")["password"]))
+	}
+	return all
+}
+
+func (s story) pushes() []input {
+	rule := func(name string, source v1alpha1.LocalSource, target v1alpha1.Target, ready v1alpha1.Reason) input {
+		return input{ready: ready, Object: &v1alpha1.ReplicationConfig{
+			ObjectMeta: named(home, name, nil), Spec: v1alpha1.ReplicationConfigSpec{Source: source, Targets: []v1alpha1.Target{target}},
+		}}
+	}
+	licence := secret(named(home, "licence", s.labels()), s.password("licence"))
+	licence.Annotations = values{v1alpha1.PrefixMittwald + "replicate-to-matching": fmt.Sprintf("colour in (%d,%d)", s.accepted[0], s.accepted[1])}
+
+	all := []input{
+		{Object: licence},
+		{Object: secret(named(home, "registry", s.labels()), s.password("registry"))},
+		{Object: secret(named(home, "steady", nil), steadyValue)},
+		{Object: configMap(named(home, "settings", s.labels()), s.plain())},
+		rule("registry", v1alpha1.LocalSource{Name: "registry"},
+			v1alpha1.Target{Clusters: everywhere, Namespaces: s.colours()}, v1alpha1.ReasonReplicated),
+		rule("steady", v1alpha1.LocalSource{Name: "steady"}, v1alpha1.Target{Clusters: everywhere, Namespace: "default"}, v1alpha1.ReasonReplicated),
+		rule("contested", v1alpha1.LocalSource{Name: "steady"}, v1alpha1.Target{Clusters: everywhere, Namespace: "taken"}, v1alpha1.ReasonConflict),
+	}
+	if s.settings {
+		all = append(all, rule("settings", v1alpha1.LocalSource{Kind: "ConfigMap", Name: "settings"},
+			v1alpha1.Target{Clusters: &v1alpha1.Selector{MatchLabels: values{"env": "prod"}}, Namespace: "default"}, v1alpha1.ReasonReplicated))
+	}
+	return all
+}
+
+func (s story) pulls() []input {
+	database := v1alpha1.LocalSource{Name: "database"}
+	all := []input{
+		{Object: namespace("platform", nil)},
+		{Object: namespace("tenant", nil)},
+		{Object: secret(named("platform", "database", s.labels()), with(s.password("database"), values{"admin": canary + "-admin"}))},
+		{ready: v1alpha1.ReasonGranted, Object: &v1alpha1.ReplicationSourceConfig{
+			ObjectMeta: named("platform", "database", nil),
+			Spec: v1alpha1.ReplicationSourceConfigSpec{
+				Sources:           []v1alpha1.GrantedSource{{LocalSource: database, Keys: []v1alpha1.DataKey{"password"}}},
+				AllowedNamespaces: []v1alpha1.AllowedNamespace{{Name: pick[v1alpha1.Pattern](s.granted, "tenant", "nobody")}},
+			},
+		}},
+		{ready: pick(s.granted, v1alpha1.ReasonReplicated, v1alpha1.ReasonNotAllowed), Object: &v1alpha1.ReplicationTargetConfig{
+			ObjectMeta: named("tenant", "database", nil),
+			Spec: v1alpha1.ReplicationTargetConfigSpec{
+				Source:  v1alpha1.NamespacedSource{Namespace: "platform", LocalSource: database},
+				Targets: []v1alpha1.Shape{{Name: "database", Labels: s.labels()}},
+			},
+		}},
+	}
+	if s.imported {
+		all = append(all, input{ready: v1alpha1.ReasonImported, Object: &v1alpha1.ServiceAccountImport{
+			ObjectMeta: named(home, "reader", nil),
+			Spec:       v1alpha1.ServiceAccountImportSpec{ClusterName: "east", Namespace: "default", Name: login(s.importedAs)},
+		}})
+	}
+	return all
+}
+
+func (s story) shelf(i int) values { return with(s.labels(), values{"shelf": strconv.Itoa(i)}) }
+
+func (s story) edge() []input {
+	entry := func(kind, namespace string, labels values) v1alpha1.SyncedResource {
+		return v1alpha1.SyncedResource{ResourceName: v1alpha1.ResourceName{Version: "v1", Kind: kind, Namespace: namespace, Name: "*"}, MatchLabels: labels}
+	}
+	all := []input{
+		{Object: namespace("shop", nil)},
+		{Object: namespace("edge-west", nil)},
+		{Object: namespace("shop", nil), cluster: west},
+		{Object: namespace("reports", nil), cluster: west},
+		{Object: secret(named("shop", "till", s.labels()), s.password("till"))},
+		{Object: configMap(named("shop", "prices", s.shelf(s.pricesLabel)), s.plain())},
+		{Object: configMap(named("shop", "offer", pick(s.onEdge, s.shelf(0), nil)), s.plain())},
+		{Object: configMap(named("shop", "local", s.shelf(0)), nil), cluster: west},
+		{Object: configMap(named("reports", "daily", s.labels()), s.plain()), cluster: west},
+		{ready: v1alpha1.ReasonSynced, Object: &v1alpha1.EdgeSyncConfig{ObjectMeta: named("", edgeName, nil), Spec: v1alpha1.EdgeSyncConfigSpec{
+			DownSyncedResources: []v1alpha1.SyncedResource{
+				entry("Secret", "shop", nil),
+				entry("ConfigMap", "shop", values{"shelf": "0"}),
+				entry("ConfigMap", "shop", values{"shelf": "1"}),
+				// It picks nothing. It is there for the config to have new generations.
+				entry("ConfigMap", "shop", values{"region": strconv.Itoa(s.region)}),
+			},
+			UpSyncedResources: []v1alpha1.SyncedResource{entry("ConfigMap", "reports", nil)},
+			UpSyncNamespace:   "edge-west",
+		}}},
+	}
+	if s.reported {
+		all = append(all, input{Object: configMap(named("reports", "weekly", s.labels()), s.plain()), cluster: west})
+	}
+	return all
+}

@@ -48,7 +48,7 @@ const (
 	AnnotationGrantedFor = Prefix + "granted-for"
 )
 
-// LabelAggregateToOwners, set to "true" on a ClusterRole, lets the operator read more kinds of owner.
+// LabelAggregateToOwners lets the operator read more kinds of owner, when it is "true" on a ClusterRole.
 const LabelAggregateToOwners = Prefix + "aggregate-to-owners"
 
 // Metadata that users set.
@@ -61,7 +61,7 @@ const (
 	LabelRestartOnChange = Prefix + "restart-on-change"
 )
 
-// AnnotationRestartedFor, on a pod template, names the version of the copy that caused the last restart.
+// AnnotationRestartedFor names, on a pod template, the version of the copy that caused the last restart.
 const AnnotationRestartedFor = Prefix + "restarted-for"
 
 // The prefixes of the older tools' annotations, which --annotations turns on.

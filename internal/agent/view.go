@@ -84,7 +84,7 @@ func (v *view) expect() {
 func (v *view) run(ctx context.Context) {
 	for pause := minRediscover; ctx.Err() == nil; pause = min(2*pause, maxRediscover) {
 		if now, err := v.discover(ctx); err != nil {
-			v.publish(sight{}, func() error { return err })
+			_ = v.publish(sight{}, func() error { return err }) // It returns that very error.
 		} else {
 			v.follow(ctx, now)
 		}

@@ -25,7 +25,7 @@ import (
 // apply makes an object what is wanted, and keeps the labels and annotations that others have added.
 func apply(ctx context.Context, c client.Client, want client.Object) (result controllerutil.OperationResult, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		have, _ := reflect.New(reflect.TypeOf(want).Elem()).Interface().(client.Object)
+		have, _ := reflect.TypeAssert[client.Object](reflect.New(reflect.TypeOf(want).Elem()))
 		have.SetNamespace(want.GetNamespace())
 		have.SetName(want.GetName())
 		result, err = controllerutil.CreateOrUpdate(ctx, c, have, func() error {

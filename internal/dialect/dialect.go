@@ -133,7 +133,7 @@ func (s Set) read(kind string, obj metav1.Object) *reader {
 		r.dialect = d
 		for _, key := range slices.Sorted(maps.Keys(obj.GetAnnotations())) {
 			if short, ours := strings.CutPrefix(key, d.prefix); ours && !slices.Contains(d.keys, short) {
-				r.warn(short, "is not one that %s knows; check its spelling", d.name)
+				_ = r.warn(short, "is not one that %s knows; check its spelling", d.name) // It stops no rule.
 			}
 		}
 		if d.rbac || kind == kube.Secret.Kind || kind == kube.ConfigMap.Kind {

@@ -150,7 +150,7 @@ func TestPull(t *testing.T) {
 
 	for _, value := range []string{"", "tls", "/tls", "certs/", "a/b/c", "home/source", "certs/other"} {
 		reading := read(keys{mittwald + "replicate-from": "certs/tls", reflector + "reflects": value})
-		assert.Error(t, reading.Pull.Fault, "%q", value)
+		require.Error(t, reading.Pull.Fault, "%q", value)
 		assert.Len(t, reading.Warnings, 1, "%q", value)
 	}
 	assert.Nil(t, read(keys{reflector + "reflects": "certs/tls", reflector + "auto-reflects": "True"}).Pull)
@@ -170,7 +170,7 @@ func TestADialectThatIsOffStopsPruning(t *testing.T) {
 	mixed := annotated(keys{mittwald + "replicate-to": "team-a", kubed + "sync": ""})
 	reading := set.Read("Secret", mixed)
 	assert.Equal(t, []string{"team-a"}, reach(reading.Push))
-	assert.ErrorContains(t, reading.Push.Doubt(), "kubed")
+	require.ErrorContains(t, reading.Push.Doubt(), "kubed")
 	assert.Len(t, reading.Warnings, 1)
 	assert.False(t, dialect.Same(mixed, annotated(keys{mittwald + "replicate-to": "team-a"})))
 }

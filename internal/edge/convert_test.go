@@ -127,9 +127,9 @@ func TestKeepLocal(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			want := object(t, c.kind+c.want)
-			edge.KeepLocal(want, object(t, c.kind+c.existing))
-			assert.Equal(t, object(t, c.kind+c.result), want)
+			obj := object(t, c.kind+c.want)
+			edge.KeepLocal(obj, object(t, c.kind+c.existing))
+			assert.Equal(t, object(t, c.kind+c.result), obj)
 		})
 	}
 }

@@ -126,7 +126,7 @@ func (q *inquiry) answer(ctx context.Context, ref replica.Ref, e *Explanation) (
 	case isSecret && e.Origin.Output == v1alpha1.OutputCluster:
 		clusters, err = q.aboutClusterSecret(ctx, secret)
 	}
-	if answers := append(clusters, copies...); len(answers) > 0 || e.Origin != nil || err != nil {
+	if answers := slices.Concat(clusters, copies); len(answers) > 0 || e.Origin != nil || err != nil {
 		return answers, err
 	}
 	return q.aboutUnwanted(obj), nil

@@ -208,7 +208,7 @@ func (p *pass) renew(ctx context.Context, wanted terms, cluster fleet.Cluster) e
 // good reports whether the token that is held will do. It is tried as often as clusters are probed, since its account may have been made again.
 func (p *pass) good(ctx context.Context, wanted terms, cluster fleet.Cluster) (bool, error) {
 	held, now := p.record.Token, p.hub.Clock.Now()
-	if held == nil || !held.terms.equal(wanted) || held.Due(now) || !held.Identity.SameCluster(identityOf(cluster)) || !token.IsFor(held.Value, held.key()) {
+	if held == nil || !held.equal(wanted) || held.Due(now) || !held.Identity.SameCluster(identityOf(cluster)) || !token.IsFor(held.Value, held.key()) {
 		return false, nil
 	}
 	if interval := p.hub.Fleet.ProbeInterval(); interval == 0 || now.Before(p.tried.Add(interval)) {

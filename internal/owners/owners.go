@@ -24,7 +24,7 @@ func first(secret metav1.Object, get func(registration.OwnerRef) (metav1.Object,
 		case refusal.Is(err, v1alpha1.ReasonPending):
 			owner.Pending = true
 		case apierrors.IsForbidden(err):
-			owner.Unreadable = "access to " + ref.GroupKind.String() + " is forbidden"
+			owner.Unreadable = "access to " + ref.String() + " is forbidden"
 		case err != nil:
 			owner.Unreadable = err.Error()
 		case obj == nil || !ref.Is(obj):

@@ -56,7 +56,7 @@ func NewTracker(api *kube.API, secrets *mirror.Mirror, namespaces []string, chan
 	t.stopped, t.stop = context.WithCancel(context.Background())
 	t.dependants = secrets.AddIndex(func(secret client.Object) (values []string) {
 		for _, ref := range registration.OwnerRefs(secret) {
-			values = append(values, ref.GroupKind.String(), ref.GroupKind.String()+"/"+ref.Name)
+			values = append(values, ref.String(), ref.String()+"/"+ref.Name)
 		}
 		return values
 	})

@@ -58,7 +58,7 @@ type minter struct {
 // a cluster. It may return a token that is good for now along with the reason why there is no better.
 func (r *Registrar) tokenFor(ctx context.Context, d registration.Decision, terms registration.Terms) (*registration.Minted, error) {
 	c, held := d.Candidate, d.Held()
-	if held != nil && held.Terms.Equal(terms) && !held.Due(r.hub.Clock.Now()) && !r.rejected(d.Existing, held.Value) {
+	if held != nil && held.Equal(terms) && !held.Due(r.hub.Clock.Now()) && !r.rejected(d.Existing, held.Value) {
 		return held, nil
 	}
 	if r.hub.Writer.DryRun {

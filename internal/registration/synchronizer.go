@@ -116,19 +116,19 @@ func (s *Synchronizer) Selects(secret *corev1.Secret, namespace *corev1.Namespac
 	spec := s.Resource.Spec.Source
 	switch {
 	case !s.Namespaces.MatchesName(secret.Namespace):
-		return notSelected{s, secret, "namespace"}
+		return notSelectedError{s, secret, "namespace"}
 	case secret.Labels[v1alpha1.LabelOutput] == v1alpha1.OutputToken:
-		return notSelected{s, secret, "import"}
+		return notSelectedError{s, secret, "import"}
 	case s.secrets != nil && !s.secrets.Matches(secret.Name, secret.Labels):
-		return notSelected{s, secret, "name"}
+		return notSelectedError{s, secret, "name"}
 	case len(spec.Types) > 0 && !slices.Contains(spec.Types, secret.Type):
-		return notSelected{s, secret, "type"}
+		return notSelectedError{s, secret, "type"}
 	case !s.Namespaces.UsesLabels():
 		return nil
 	case namespace == nil:
 		return refusal.New(v1alpha1.ReasonPending, "the labels of namespace %s are not known yet", secret.Namespace)
 	case !s.Namespaces.Matches(namespace.Name, namespace.Labels):
-		return notSelected{s, secret, "namespace"}
+		return notSelectedError{s, secret, "namespace"}
 	}
 	return nil
 }
@@ -136,16 +136,16 @@ func (s *Synchronizer) Selects(secret *corev1.Secret, namespace *corev1.Namespac
 // ErrNotSelected is what Selects returns for a Secret that the spec leaves out.
 var ErrNotSelected = errors.New("not selected")
 
-// notSelected words its message late, since it is the answer for nearly every Secret in a cluster.
-type notSelected struct {
+// notSelectedError words its message late, since it is the answer for nearly every Secret in a cluster.
+type notSelectedError struct {
 	by     *Synchronizer
 	secret *corev1.Secret
 	part   string
 }
 
-func (notSelected) Is(target error) bool { return target == ErrNotSelected }
+func (notSelectedError) Is(target error) bool { return target == ErrNotSelected }
 
-func (e notSelected) Error() string {
+func (e notSelectedError) Error() string {
 	switch e.part {
 	case "namespace":
 		return fmt.Sprintf("namespace %s is not among those it looks in (%s); add it to spec.source.namespaces", e.secret.Namespace, e.by.Namespaces)

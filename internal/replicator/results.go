@@ -80,15 +80,16 @@ func (x resultIndex) set(key slotKey, results []result) {
 
 // record stores the results of a visit, and tells the users what is new.
 func (l *lane) record(v *visit, claims []replica.Claim) {
-	results := make([]result, len(claims))
-	for i, claim := range claims {
-		results[i] = result{feed: claim.Feed, reason: v1alpha1.ReasonReplicated, excused: claim.Excused, unnamed: claim.Unnamed}
+	results := make([]result, 0, len(claims))
+	for _, claim := range claims {
+		r := result{feed: claim.Feed, reason: v1alpha1.ReasonReplicated, excused: claim.Excused, unnamed: claim.Unnamed}
 		if claim.Err != nil {
-			results[i].reason, results[i].message = refusal.ReasonOf(claim.Err), claim.Err.Error()
+			r.reason, r.message = refusal.ReasonOf(claim.Err), claim.Err.Error()
 		} else if written := v.place.Get(v.slot.NamespacedName); written != nil {
 			mark, _ := ownership.Read(written)
-			results[i].written = mark.At.Time
+			r.written = mark.At.Time
 		}
+		results = append(results, r)
 	}
 
 	key := slotKey{l.name, v.slot.Ref}

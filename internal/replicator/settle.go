@@ -51,14 +51,14 @@ func (l *lane) settle(ctx context.Context, ref replica.Ref) work.Next {
 	if err == nil {
 		err = v.act(ctx, d)
 	}
-	if errors.Is(err, writer.ErrStale) {
+	switch {
+	case errors.Is(err, writer.ErrStale):
 		return work.Next{Retry: true}
-	}
-	if errors.Is(err, errTwin) {
+	case errors.Is(err, errTwin):
 		d.Claims, err = d.Claims[1:], nil
-	} else if d.Held {
+	case d.Held:
 		d.Claims[0].Err = err
-	} else if refusal.Is(err, v1alpha1.ReasonFailed) && v.rule != nil {
+	case refusal.Is(err, v1alpha1.ReasonFailed) && v.rule != nil:
 		v.tell(v.rule, refusal.ReasonOf(err), true, err.Error())
 	}
 	l.record(v, d.Claims)

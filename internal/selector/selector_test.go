@@ -17,7 +17,7 @@ func TestPatternsMatchWholeNames(t *testing.T) {
 		"team":            {"team": true, "team-a": false, "my-team": false},
 		"*":               {"anything": true},
 		"a|b":             {"a": true, "b": true, "ab": false, "xb": false},
-		" a ,\n kube-.* ": {"a": true, "kube-system": true, "kube": false},
+		"a ,\n kube-.* ,": {"a": true, "kube-system": true, "kube": false},
 		"x{1,2},y":        {"xx": true, "y": true, "xxx": false},
 		"":                {"": false, "a": false},
 	} {

@@ -2,7 +2,6 @@ package docs
 
 import (
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
@@ -24,10 +23,10 @@ func TestEveryFlagIsDocumented(t *testing.T) {
 	for _, command := range cli.New().Commands() {
 		require.Contains(t, pageOf, command.Name())
 		name := "docs/" + pageOf[command.Name()] + ".md"
-		text := read(t, name)
+		documented := regexp.MustCompile(`--[a-z-]+`).FindAllString(read(t, name), -1)
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			if !flag.Hidden && kubectl.Lookup(flag.Name) == nil {
-				assert.True(t, strings.Contains(text, "--"+flag.Name), "%s lacks %s --%s", name, command.Name(), flag.Name)
+				assert.Contains(t, documented, "--"+flag.Name, "%s, in %s", command.Name(), name)
 			}
 		})
 	}
@@ -36,10 +35,10 @@ func TestEveryFlagIsDocumented(t *testing.T) {
 func TestEveryReasonIsDocumented(t *testing.T) {
 	declared := regexp.MustCompile(`Reason = "(\w+)"`)
 	for source, name := range map[string]string{"api/v1alpha1/reasons.go": "docs/troubleshooting.md", "internal/explain/format.go": "docs/cli.md"} {
-		reasons, text := declared.FindAllStringSubmatch(read(t, source), -1), read(t, name)
+		reasons, documented := declared.FindAllStringSubmatch(read(t, source), -1), regexp.MustCompile("`[A-Z]\\w+`").FindAllString(read(t, name), -1)
 		require.NotEmpty(t, reasons)
 		for _, reason := range reasons {
-			assert.True(t, strings.Contains(text, "`"+reason[1]+"`"), "%s lacks %s", name, reason[1])
+			assert.Contains(t, documented, "`"+reason[1]+"`", name)
 		}
 	}
 }

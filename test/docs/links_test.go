@@ -12,6 +12,7 @@ import (
 
 var (
 	link        = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]+))?\)`)
+	code        = regexp.MustCompile("`[^`\n]+`")
 	heading     = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
 )
@@ -26,7 +27,7 @@ func (p page) anchors() (anchors []string) {
 func TestLinksLeadSomewhere(t *testing.T) {
 	manual := pages(t)
 	for name, p := range manual {
-		for _, match := range link.FindAllStringSubmatch(p.prose(), -1) {
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(p.prose(), ""), -1) {
 			target := name
 			if match[1] != "" {
 				target = filepath.Join(filepath.Dir(name), match[1])

@@ -33,7 +33,7 @@ func TestEveryManifestApplies(t *testing.T) {
 			for _, match := range namespaceField.FindAllStringSubmatch(block, -1) {
 				require.NoError(t, client.IgnoreAlreadyExists(hub.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: match[1]}})))
 			}
-			assert.NoError(t, hub.Apply(t.Context(), block), "%s:\n%s", name, block)
+			require.NoError(t, hub.Apply(t.Context(), block), "%s:\n%s", name, block)
 		}
 	}
 	assert.NotZero(t, applied)

@@ -106,7 +106,7 @@ func TestCopyFields(t *testing.T) {
 		s.assertUntouched(otherSource)
 	})
 
-	run(t, "suspend holds the copies until it is unset", func(t *testing.T, s *scene) {
+	run(t, "suspend holds the copies until it is unset", func(_ *testing.T, s *scene) {
 		source := s.copySource("db")
 		rule := s.rulePush(`{source: {name: db}, targets: [{name: old}]}`)
 		old := s.copyAwait(source, s.home, "old")

@@ -62,7 +62,7 @@ func TestCopyGrants(t *testing.T) {
 		s.assertUntouched(source)
 	})
 
-	run(t, "no grant is needed in the source's own namespace, or in a trusted one", func(t *testing.T, s *scene) {
+	run(t, "no grant is needed in the source's own namespace, or in a trusted one", func(_ *testing.T, s *scene) {
 		owner := s.ruleTenant()
 		source := owner.copySource("db")
 		owner.rulePull(`{source: {name: db}, targets: [{name: copy}]}`)
@@ -71,7 +71,7 @@ func TestCopyGrants(t *testing.T) {
 		s.copyAwait(source, s.home, "db")
 	})
 
-	run(t, "a grant's status follows its sources", func(t *testing.T, s *scene) {
+	run(t, "a grant's status follows its sources", func(_ *testing.T, s *scene) {
 		grant := s.ruleGrant(`{sources: [{name: db}], allowedNamespaces: [{name: a}]}`)
 		s.ruleAwaitReason(grant, v1alpha1.ReasonSourceGone)
 		source := s.copySource("db")
@@ -100,7 +100,7 @@ func TestCopyGrants(t *testing.T) {
 	})
 
 	for state, hold := range copyHolds {
-		run(t, "a withdrawn grant removes the copy of a rule that "+state, func(t *testing.T, s *scene) {
+		run(t, "a withdrawn grant removes the copy of a rule that "+state, func(_ *testing.T, s *scene) {
 			p := s.copyPullGranted()
 			hold(s, p.rule)
 			s.copyAssertKept(p.made)
@@ -122,7 +122,7 @@ func TestCopyGrants(t *testing.T) {
 		})
 	}
 
-	run(t, "a suspended grant holds its copies, and still takes back what is struck from it", func(t *testing.T, s *scene) {
+	run(t, "a suspended grant holds its copies, and still takes back what is struck from it", func(_ *testing.T, s *scene) {
 		p := s.copyPullGranted()
 		s.patch(p.grant, `spec: {suspend: true}`)
 		s.ruleAwaitReason(p.rule, v1alpha1.ReasonSuspended)
@@ -148,7 +148,7 @@ func TestCopyGrants(t *testing.T) {
 		s.assertUntouched(p.made)
 	})
 
-	run(t, "a grant with a broken pattern holds its copies, and an empty one removes them", func(t *testing.T, s *scene) {
+	run(t, "a grant with a broken pattern holds its copies, and an empty one removes them", func(_ *testing.T, s *scene) {
 		p := s.copyPullGranted()
 		s.patch(p.grant, `spec: {allowedNamespaces: [{name: "tenant-("}]}`)
 		s.ruleAwaitProblem(p.grant, v1alpha1.ReasonInvalidSpec)

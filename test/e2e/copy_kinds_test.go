@@ -12,7 +12,7 @@ import (
 func TestCopyKinds(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a Secret keeps its type", func(t *testing.T, s *scene) {
+	run(t, "a Secret keeps its type", func(_ *testing.T, s *scene) {
 		team := s.namespace("team")
 		var sources []*corev1.Secret
 		for secretType, data := range map[corev1.SecretType]map[string]string{
@@ -48,7 +48,7 @@ func TestCopyKinds(t *testing.T) {
 		assert.Equal(t, token.Data, s.awaitSecret(s.home, "copy").Data)
 	})
 
-	run(t, "a ConfigMap keeps its binaryData, also when a key changes sides", func(t *testing.T, s *scene) {
+	run(t, "a ConfigMap keeps its binaryData, also when a key changes sides", func(_ *testing.T, s *scene) {
 		source := &corev1.ConfigMap{ObjectMeta: named(s.home, "files"), Data: map[string]string{"a": "text"}, BinaryData: map[string][]byte{"b": {0xff, 0}}}
 		s.create(source)
 		s.rulePush(`{source: {kind: ConfigMap, name: files}, targets: [{name: whole}, {name: part, keys: [{from: b, to: c}]}]}`)
@@ -102,7 +102,7 @@ func TestCopyKinds(t *testing.T) {
 		s.copyAssertKept(made)
 	})
 
-	run(t, "a ServiceAccount keeps its pull secrets, and not its tokens", func(t *testing.T, s *scene) {
+	run(t, "a ServiceAccount keeps its pull secrets, and not its tokens", func(_ *testing.T, s *scene) {
 		source := &corev1.ServiceAccount{
 			ObjectMeta: named(s.home, "app"), Secrets: []corev1.ObjectReference{{Name: "token"}},
 			ImagePullSecrets: []corev1.LocalObjectReference{{Name: "registry"}},

@@ -111,7 +111,7 @@ func TestCopyProblems(t *testing.T) {
 		s.assertUntouched(source)
 	})
 
-	run(t, "a cycle does not keep a deleted source alive", func(t *testing.T, s *scene) {
+	run(t, "a cycle does not keep a deleted source alive", func(_ *testing.T, s *scene) {
 		source := s.copySource("a")
 		s.rulePush(`{source: {name: a}, targets: [{name: b}], deletion: {gracePeriod: 1s}}`)
 		made := s.copyAwait(source, s.home, "b")

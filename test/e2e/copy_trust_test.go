@@ -40,7 +40,7 @@ func TestCopyTrust(t *testing.T) {
 	})
 
 	for state, hold := range copyHolds {
-		run(t, "a withdrawn accept-from removes the copy of a rule that "+state, func(t *testing.T, s *scene) {
+		run(t, "a withdrawn accept-from removes the copy of a rule that "+state, func(_ *testing.T, s *scene) {
 			tenant, team := s.ruleTenant(), s.namespace("team")
 			source := tenant.copySource("db")
 			s.copyAccept(team, tenant.home)

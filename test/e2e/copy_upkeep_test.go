@@ -15,7 +15,7 @@ import (
 func TestCopyUpkeep(t *testing.T) {
 	t.Parallel()
 
-	run(t, "an edited or deleted copy is repaired, and what others add stays", func(t *testing.T, s *scene) {
+	run(t, "an edited or deleted copy is repaired, and what others add stays", func(_ *testing.T, s *scene) {
 		source := s.copySource("db")
 		s.rulePush(`{source: {name: db}, targets: [{name: copy, labels: {ours: a}}]}`)
 		made := s.copyAwait(source, s.home, "copy")
@@ -32,7 +32,7 @@ func TestCopyUpkeep(t *testing.T) {
 		s.copyAwait(source, s.home, "copy")
 	})
 
-	run(t, "copies follow new and relabelled namespaces", func(t *testing.T, s *scene) {
+	run(t, "copies follow new and relabelled namespaces", func(_ *testing.T, s *scene) {
 		source, relabelled := s.copySource("db"), newNamespace(s.namespace("team"), nil)
 		rule := s.rulePush(`{source: {name: db}, targets: [%s]}`, s.copyTeams())
 		s.ruleAwaitReason(rule, v1alpha1.ReasonReplicated)
@@ -48,7 +48,7 @@ func TestCopyUpkeep(t *testing.T) {
 		s.assertUntouched(source, stays)
 	})
 
-	run(t, "a narrowed or deleted rule prunes without a grace period", func(t *testing.T, s *scene) {
+	run(t, "a narrowed or deleted rule prunes without a grace period", func(_ *testing.T, s *scene) {
 		source := s.copySource("db")
 		rule := s.rulePush(`{source: {name: db}, targets: [{name: a}, {name: b}], deletion: {gracePeriod: 1h}}`)
 		a, b := s.copyAwait(source, s.home, "a"), s.copyAwait(source, s.home, "b")
@@ -62,7 +62,7 @@ func TestCopyUpkeep(t *testing.T) {
 		s.assertUntouched(source)
 	})
 
-	run(t, "Retain keeps a copy when its target, its source or its rule goes", func(t *testing.T, s *scene) {
+	run(t, "Retain keeps a copy when its target, its source or its rule goes", func(_ *testing.T, s *scene) {
 		source := s.copySource("db")
 		rule := s.rulePush(`{source: {name: db}, targets: [{name: a}, {name: b}], deletion: {policy: Retain, gracePeriod: 0s}}`)
 		a, b := s.copyAwait(source, s.home, "a"), s.copyAwait(source, s.home, "b")

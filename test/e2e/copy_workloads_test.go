@@ -16,7 +16,7 @@ import (
 func TestCopyRestartsWorkloads(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a labelled workload restarts once for each change of data, and for nothing else", func(t *testing.T, s *scene) {
+	run(t, "a labelled workload restarts once for each change of data, and for nothing else", func(_ *testing.T, s *scene) {
 		team, pod := s.namespace("team"), copyPodWithSecret("db")
 		deployment := copyDeployment(team, "app", pod)
 		spec := deployment.DeepCopy().Spec
@@ -49,7 +49,7 @@ func TestCopyRestartsWorkloads(t *testing.T) {
 		})
 	})
 
-	run(t, "a mounted ConfigMap counts, also when its copy has to be made again", func(t *testing.T, s *scene) {
+	run(t, "a mounted ConfigMap counts, also when its copy has to be made again", func(_ *testing.T, s *scene) {
 		pod := copyPodWithSecret("other")
 		pod.Volumes = []corev1.Volume{{Name: "files", VolumeSource: corev1.VolumeSource{
 			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "copy"}},

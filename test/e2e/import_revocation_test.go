@@ -42,7 +42,7 @@ func TestImportTrust(t *testing.T) {
 		assert.Equal(t, i.user("pod-lister"), i.userOf(t, trusted))
 	})
 
-	runImport(t, "a cluster under a context's raw name does not take its imports from the link", func(t *testing.T, i *importScene) {
+	runImport(t, "a cluster under a context's raw name does not take its imports from the link", func(_ *testing.T, i *importScene) {
 		raw := strings.ReplaceAll(i.cluster, "-", "_")
 		byRawName := func(spec *v1alpha1.ServiceAccountImportSpec) { spec.ClusterName = raw }
 		i.bootstrap(i.allow("pod-lister"))
@@ -77,7 +77,7 @@ func TestImportRevocation(t *testing.T) {
 		i.awaitRevoked(secondSecret)
 	})
 
-	runImport(t, "an edit to the Secret's record does not save its token", func(t *testing.T, i *importScene) {
+	runImport(t, "an edit to the Secret's record does not save its token", func(_ *testing.T, i *importScene) {
 		imp, secret := i.imported(i.allow("other"))
 		i.patch(imp, `spec: {suspend: true}`)
 		i.awaitReason(imp, v1alpha1.ReasonSuspended)

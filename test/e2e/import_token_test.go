@@ -68,7 +68,7 @@ func TestImportServesPlainClientGo(t *testing.T) {
 	i.mount(renewed, folder)
 	i.eventually(func(c *assert.CollectT) {
 		_, err := core.Pods(namespace).List(t.Context(), metav1.ListOptions{})
-		assert.NoError(t, err, "the running client must never be locked out")
+		require.NoError(t, err, "the running client must never be locked out")
 		assert.Equal(c, "Bearer "+string(renewed.Data["token"]), spy.sent.Load())
 	})
 }

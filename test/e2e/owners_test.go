@@ -91,7 +91,7 @@ func TestOwners(t *testing.T) {
 	})
 
 	runAlone(t, "an owner that cannot be read takes no label away, and is followed again once it can", func(t *testing.T, s *scene) {
-		binding := s.grantRightToRead(clusterAPICluster)
+		s.serve(clusterAPICluster)
 		owner := s.owner(clusterAPICluster, "demo")
 		s.patch(owner, `metadata: {labels: {team: a, size: small}, annotations: {contact: owner}}`)
 		admin := createAdministrator(t, sharedWorkload.get(t))
@@ -105,7 +105,8 @@ func TestOwners(t *testing.T) {
 
 		// A watch that is open outlives the right to it.
 		require.NoError(t, s.operator.Stop())
-		s.delete(binding)
+		s.delete(&rbacv1.ClusterRoleBinding{ObjectMeta: named("", "kubeferry-owners-cluster-api")})
+		t.Cleanup(func() { assert.NoError(t, s.hub.Install(context.WithoutCancel(t.Context()))) })
 		s.awaitRightToRead(clusterAPICluster, false)
 		require.NoError(t, s.operator.Restart(t.Context()))
 		s.awaitStatus(sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
@@ -146,15 +147,13 @@ func (s *scene) serve(k ownerKind) {
 }
 
 // grantRightToRead serves a kind and lets the operator read it, on a hub that aggregates no roles.
-func (s *scene) grantRightToRead(k ownerKind) *rbacv1.ClusterRoleBinding {
+func (s *scene) grantRightToRead(k ownerKind) {
 	s.t.Helper()
 	s.serve(k)
 	role := k.readerRole()
-	binding := clusterBinding(role.Name, testbed.OperatorUser)
-	s.create(role, binding)
+	s.create(role, clusterBinding(role.Name, testbed.OperatorUser))
 	s.t.Cleanup(func() { assert.NoError(s.t, s.hub.Client.Delete(context.WithoutCancel(s.t.Context()), role)) })
 	s.awaitRightToRead(k, true)
-	return binding
 }
 
 func (s *scene) awaitRightToRead(k ownerKind, allowed bool) {

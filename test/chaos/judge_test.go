@@ -22,22 +22,29 @@ import (
 const (
 	// patience is for a loaded machine. On an idle one, nothing takes much longer than a lease.
 	patience = 3 * time.Minute
-	tick     = 250 * time.Millisecond
+	// slow is when the log says what is being waited for.
+	slow = 25 * time.Second
+	tick = 250 * time.Millisecond
 )
 
 // eventually polls on the test's own goroutine, so that check may fail the test.
 func (w *world) eventually(check func() error) error {
-	deadline := time.Now().Add(patience)
+	start, remarked := time.Now(), false
 	for {
-		if err := check(); err == nil || time.Now().After(deadline) {
+		err := check()
+		if err == nil || time.Since(start) > patience {
 			return err
+		}
+		if !remarked && time.Since(start) > slow {
+			w.t.Logf("    after %s: %v", slow, err)
+			remarked = true
 		}
 		time.Sleep(tick)
 	}
 }
 
 func (w *world) await(what string, condition func() bool) {
-	require.NoError(w.t, w.eventually(func() error { return pick(condition(), nil, errors.New("waited in vain for "+what)) }))
+	require.NoError(w.t, w.eventually(func() error { return pick(condition(), nil, errors.New("still waiting for "+what)) }))
 }
 
 // converged returns the outputs, and how the clusters still differ from the model.

@@ -20,6 +20,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/work"
 )
 
 // gatherTime lets a burst of news end up in one status.
@@ -102,7 +103,7 @@ func add[T resource](s *Set, name string, k kind[T]) error {
 		})).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4, ReconciliationTimeout: mirror.RequestTimeout,
-			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second),
+			RateLimiter: work.NewBackoff[reconcile.Request](100*time.Millisecond, 30*time.Second),
 		}).
 		Complete(&reconciler[T]{Set: s, name: name, resources: resources, kind: k})
 }

@@ -12,7 +12,7 @@ import (
 
 // Next says when a key is to be looked at again. The zero value waits for it to be added.
 type Next struct {
-	// Retry comes back after a pause that doubles with each failure in a row.
+	// Retry comes back after a pause as long as the key has been failing.
 	Retry bool
 	// At comes back at a deadline.
 	At time.Time
@@ -35,7 +35,7 @@ type Queue[K comparable] struct {
 
 // NewQueue returns a Queue that takes keys at once. Run must be called, to release it in the end.
 func NewQueue[K comparable](deadlines clock.WithTicker) *Queue[K] {
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](50*time.Millisecond, time.Minute)
+	backoff := NewBackoff[K](50*time.Millisecond, time.Minute)
 	return &Queue[K]{
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{Clock: deadlines}),
 		clock: deadlines,

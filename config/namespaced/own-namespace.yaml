@@ -1,9 +1,9 @@
 - op: add
-  path: /spec/template/spec/containers/0/env
+  path: /spec/template/spec/containers/0/env/-
   value:
-    - name: POD_NAMESPACE
-      valueFrom:
-        fieldRef: {fieldPath: metadata.namespace}
+    name: POD_NAMESPACE
+    valueFrom:
+      fieldRef: {fieldPath: metadata.namespace}
 - op: add
   path: /spec/template/spec/containers/0/args/-
   value: --watch-namespaces=$(POD_NAMESPACE)

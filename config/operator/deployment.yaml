@@ -33,6 +33,11 @@ spec:
             - --leader-elect
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
+          env:
+            # Near the limit, Go then collects garbage sooner and the pod is not killed.
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}

@@ -101,13 +101,7 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 				if !open {
 					return
 				}
-				s.hear()
-				if event.Type == watch.Error && !streamsList {
-					s.report(ctx, apierrors.FromObject(event.Object))
-				}
-				if obj, ok := event.Object.(client.Object); ok && event.Type != watch.Bookmark {
-					s.mirror.trim(obj)
-				}
+				s.inspect(ctx, event, streamsList)
 				select {
 				case events <- event:
 				case <-relay.StopChan():
@@ -119,6 +113,17 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 		}
 	}()
 	return relay, nil
+}
+
+// inspect takes note of an event on its way to the reflector, and trims it.
+func (s *scope) inspect(ctx context.Context, event watch.Event, streamsList bool) {
+	s.hear()
+	if event.Type == watch.Error && !streamsList {
+		s.report(ctx, apierrors.FromObject(event.Object))
+	}
+	if obj, ok := event.Object.(client.Object); ok && event.Type != watch.Bookmark {
+		s.mirror.trim(obj)
+	}
 }
 
 func (s *scope) hear() {

@@ -40,6 +40,8 @@ type Cluster struct {
 	Labels, Annotations map[string]string
 	// Hub marks the local cluster, under whichever name.
 	Hub bool
+	// Departed marks one that has left the fleet, so that its labels are not known.
+	Departed bool
 	// Context and ContextNamespace are those of the kubeconfig context that it was registered from.
 	Context, ContextNamespace string
 }

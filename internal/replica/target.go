@@ -61,6 +61,9 @@ func (t *Target) NameFor(source Ref) string {
 
 // Reaches reports whether the target covers a cluster.
 func (t *Target) Reaches(cluster Cluster) bool {
+	if cluster.Departed {
+		return t.Clusters.MatchesName(cluster.Name)
+	}
 	return t.Clusters.Matches(cluster.Name, cluster.Labels) || t.ByContext && cluster.Context != "" && t.Clusters.Matches(cluster.Context, nil)
 }
 

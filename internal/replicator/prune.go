@@ -225,7 +225,7 @@ func (l *lane) isTwin(name string) bool {
 // wantedAs reports whether the slot is claimed if its cluster is taken for that of another name. The caller holds the lock.
 func (v *visit) wantedAs(name string, owner *ownership.Owner) bool {
 	slot := v.slot
-	slot.Cluster = replica.Cluster{Name: name}
+	slot.Cluster = replica.Cluster{Name: name, Departed: true}
 	if other := v.members[name]; other != nil {
 		slot.Cluster = other.Cluster
 	}

@@ -11,11 +11,38 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/test/testbed"
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
+
+func remoteSecondNameLeaves(t *testing.T, s remoteScene) {
+	second := s.enrol(testbed.OperatorNamespace, "dev-again", parseKubeconfig(t, s.clusters["dev"].TokenKubeconfig()), nil)
+	s.patch(second, `metadata: {labels: {role: second}}`)
+	named, labelled, local := s.remoteSource(s.home, nil), s.remoteSource(s.home, nil), s.remoteSource(s.home, nil)
+	byName := s.remoteRule(named, `{namespace: test, clusters: {names: [dev-again]}}`)
+	byLabel := s.remoteRule(labelled, `{namespace: test, clusters: {matchLabels: {role: second}}}`)
+	keepsDevWatched := s.remoteRule(local, `{namespace: test, clusters: {names: [dev]}}`)
+	s.awaitCopies(named, "dev/test")
+	s.awaitCopies(labelled, "dev/test")
+
+	s.delete(second)
+	s.remoteAwaitPhases(byName, map[string]v1alpha1.Reason{"dev-again/": v1alpha1.ReasonUnknownCluster})
+	for _, source := range []*corev1.Secret{named, labelled} {
+		s.patch(source, `metadata: {labels: {looked-at: again}}`)
+	}
+	s.catchUpIn("dev")
+	s.awaitCopies(named, "dev/test")
+	s.awaitCopies(labelled, "dev/test")
+
+	s.delete(byName, byLabel)
+	s.awaitCopies(named)
+	s.awaitCopies(labelled)
+	s.delete(keepsDevWatched)
+	s.awaitCopies(local)
+}
 
 func remoteDowntime(t *testing.T, s remoteScene) {
 	ruled, annotated := s.remoteSource(s.home, nil), s.remoteSource("default", remoteKubed("name=test", "prod"))

@@ -223,6 +223,7 @@ func TestRemote(t *testing.T) {
 		remoteTrust(t, f)
 		remoteMembership(t, f)
 	})
+	f.alone(t, "a second name that leaves the fleet keeps its copies, until their rule goes", remoteSecondNameLeaves)
 	f.alone(t, "what changed while the operator was down is shown by a dry run, and then done", remoteDowntime)
 	f.alone(t, "an unreachable cluster delays no other and loses nothing", remoteOutage)
 	f.alone(t, "a recreated cluster gets its copies again", remoteRecreation)

@@ -111,7 +111,6 @@ func TestHelm(t *testing.T) {
 		assertRepairs(t, hub)
 		awaitProbes(t, hub)
 	})
-	t.Run("a copy made under the hub's second name stays while its rule names that", func(t *testing.T) { checkSecondNameLeaves(t, hub) })
 }
 
 // olderChart returns the chart as it might have been, with one CRD that differs.

@@ -20,7 +20,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -174,21 +177,30 @@ func (p *proxy) serveWatch(w http.ResponseWriter, req *http.Request) {
 		s.mute.Store(true)
 		p.hits.Add(1)
 	}
-	if p.compacted[s.key] && !query.Has("sendInitialEvents") {
-		query.Set("resourceVersion", "1") // So the 410 is the server's own.
-		req.URL.RawQuery = query.Encode()
-		p.hits.Add(1)
-	}
+	tooOld := p.compacted[s.key] && !query.Has("sendInitialEvents")
 	delete(p.compacted, s.key)
 	p.mu.Unlock()
 
-	p.forward.ServeHTTP(s, req.WithContext(ctx))
+	if tooOld {
+		p.hits.Add(1)
+		expire(s)
+	} else {
+		p.forward.ServeHTTP(s, req.WithContext(ctx))
+	}
 	if s.mute.Load() {
 		<-ctx.Done()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.streams, s)
+}
+
+// expire answers a watch as a server does that has compacted its history.
+func expire(w http.ResponseWriter) {
+	status := apierrors.NewResourceExpired("too old resource version").Status()
+	status.APIVersion, status.Kind = "v1", "Status"
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(watch.Error), Object: runtime.RawExtension{Object: &status}})
 }
 
 // stall makes watches mute for good: those that are open, and those that are opened before heal.
@@ -204,7 +216,7 @@ func (p *proxy) stall(picked func(resource string) bool) {
 	}
 }
 
-// compact ends the stall and every watch, and has the server find their versions too old to resume from.
+// compact ends the stall and every watch, and lets none resume.
 func (p *proxy) compact() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

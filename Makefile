@@ -18,7 +18,7 @@ GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/
 each = for module in $(1); do (cd $$module && $(2)) || exit; done
 
 .DEFAULT_GOAL := help
-.PHONY: help bench build chaos demo dist test test-quick programs lint fmt vet generate check-generated clean
+.PHONY: help bench build chaos demo dist test test-quick test-race programs lint fmt vet generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -42,6 +42,13 @@ test: programs build ## Run every test, against real Kubernetes and Argo CD
 test-quick: ## Run the tests that need no cluster
 	go test $(TESTFLAGS) $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
 		awk '!/test\/testbed/ {print $$1}')
+
+test-race: export KUBEFERRY_BINARY := $(BIN)/kubeferry-race
+test-race: export GORACE := log_path=$(BIN)/race
+test-race: programs ## Run every test with the race detector, in the operator too
+	go build -race -o bin/kubeferry-race ./cmd/kubeferry && rm -f bin/race.*
+	go test -race -count=1 -timeout 60m -p 1 $(TESTFLAGS) ./...
+	@if cat bin/race.* 2>/dev/null; then exit 1; fi
 
 bench: export KUBEFERRY_BINARY := $(BIN)/kubeferry
 bench: build ## Time the binary beside a bare client; BENCHFLAGS=--help lists the choices

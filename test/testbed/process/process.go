@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -32,7 +33,7 @@ type Spec struct {
 	Name string
 	Path string
 	Args []string
-	// Env is the whole environment: nothing is inherited.
+	// Env is the whole environment: nothing is inherited but GORACE, so that a race is reported even by a process that is killed.
 	Env []string
 	Dir string
 	// Output, if set, also gets what the process prints, as it prints it.
@@ -53,7 +54,7 @@ func Start(spec Spec) (*Process, error) {
 	cmd := exec.Command(spec.Path, spec.Args...) //nolint:noctx // Stop and Kill end the process.
 	p := &Process{name: cmp.Or(spec.Name, filepath.Base(spec.Path)), cmd: cmd, done: make(chan struct{})}
 	cmd.Dir = spec.Dir
-	cmd.Env = append([]string{}, spec.Env...) // nil would inherit
+	cmd.Env = append([]string{"GORACE=" + os.Getenv("GORACE")}, spec.Env...)
 	cmd.Stdout = &p.output
 	if spec.Output != nil {
 		cmd.Stdout = io.MultiWriter(&p.output, spec.Output)

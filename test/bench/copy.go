@@ -65,13 +65,11 @@ func (b *bench) fanOut(ctx context.Context, namespaces, runs int) (fanOut, error
 		if err := s.bare.each(namespaces, func(c client.Client, i int) error { return c.Create(ctx, copyNamespace(i)) }); err != nil {
 			return err
 		}
-		// No operator runs beside the bare client, whose writes it would have to watch.
+		// The two take turns, so that a slow minute hits both. No operator runs beside the bare client, whose writes it would have to watch.
 		for run := range runs {
 			if err := s.fanOutBare(ctx, &f, fmt.Sprint("bare-", run)); err != nil {
 				return err
 			}
-		}
-		for run := range runs {
 			if err := s.fanOutOperator(ctx, &f, fmt.Sprint("copy-", run), run == runs-1); err != nil {
 				return err
 			}

@@ -47,7 +47,7 @@ func main() {
 	klog.SetLogger(logr.Discard())
 	var b bench
 	pflag.StringSliceVar(&b.only, "only", nil, "suites to run: copy, register, memory, edge (default: all)")
-	pflag.IntVar(&b.runs, "runs", 3, "runs of each measurement, of which the median counts")
+	pflag.IntVar(&b.runs, "runs", 5, "runs of each measurement, of which the median counts")
 	pflag.IntVar(&b.percent, "size", 100, "size of the work, in percent")
 	pflag.StringVar(&b.command, "operator", "", "shell command of another operator to time; it finds the hub in KUBECONFIG, and is not run at ten times the size")
 	pflag.StringToStringVar(&b.annotations, "annotations", nil, "annotations that make the other operator copy a Secret to the namespaces labelled bench=copy")

@@ -70,8 +70,8 @@ func (w *world) judge() {
 		outputs, err = w.converged()
 		return err
 	})
-	assert.NoError(w.t, err, "the clusters do not converge")
 	assert.Empty(w.t, w.witness.testimony())
+	require.NoError(w.t, err, "the clusters do not converge")
 	w.assertInputsUntouched()
 	w.assertNothingLeaked()
 	for at, obj := range outputs {

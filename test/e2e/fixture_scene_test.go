@@ -91,7 +91,10 @@ func (s *scene) strike() {
 	for _, rule := range s.rules(ctx) {
 		require.NoError(s.t, client.IgnoreNotFound(s.hub.Client.Delete(ctx, rule)))
 	}
-	assert.NoError(s.t, s.hub.Client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.argocd)))
+	// A busy server gives up on a large collection half way.
+	s.eventually(func(c *assert.CollectT) {
+		assert.NoError(c, s.hub.Client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.argocd)))
+	})
 }
 
 // rules returns the resources in the scene's home, of whichever of kubeferry's kinds the hub serves.

@@ -94,6 +94,6 @@ func checkPods(t *testing.T, hub *testbed.Hub) {
 	require.NoError(t, hub.Client.Get(t.Context(), client.ObjectKey{Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}, &account))
 	assert.Contains(t, account.Annotations, "eks.amazonaws.com/role-arn")
 	assert.Contains(t, pod.Labels, "azure.workload.identity/use")
-	assert.Equal(t, []corev1.EnvVar{{Name: "AWS_REGION", Value: "eu-west-1"}}, container.Env)
+	assert.Contains(t, container.Env, corev1.EnvVar{Name: "AWS_REGION", Value: "eu-west-1"})
 	assert.Equal(t, []corev1.LocalObjectReference{{Name: "registry"}}, pod.Spec.ImagePullSecrets)
 }

@@ -8,6 +8,10 @@ import (
 	"os"
 	"path"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const auditPolicy = `apiVersion: audit.k8s.io/v1
@@ -30,6 +34,8 @@ type Request struct {
 	Name        string
 	// Code is the HTTP status of the answer.
 	Code int
+	// TooLate marks a refusal that is only because the namespace is being deleted.
+	TooLate bool
 }
 
 func (r Request) String() string {
@@ -57,9 +63,9 @@ func (rs Requests) Writes() Requests {
 	return rs.withVerb("create", "update", "patch", "delete", "deletecollection")
 }
 
-// Forbidden keeps the requests that RBAC or admission refused.
+// Forbidden keeps the requests that RBAC or admission refused, unless they were TooLate.
 func (rs Requests) Forbidden() Requests {
-	return rs.Where(func(r Request) bool { return r.Code == http.StatusForbidden })
+	return rs.Where(func(r Request) bool { return r.Code == http.StatusForbidden && !r.TooLate })
 }
 
 func (rs Requests) withVerb(verbs ...string) Requests {
@@ -83,7 +89,7 @@ func (c *Cluster) RequestsBy(user string) (Requests, error) {
 			Verb           string
 			User           struct{ Username string }
 			ObjectRef      *struct{ APIGroup, Resource, Subresource, Namespace, Name string }
-			ResponseStatus struct{ Code int }
+			ResponseStatus metav1.Status
 		}
 		if err := json.Unmarshal(line, &event); err != nil {
 			return nil, fmt.Errorf("reading the audit log: %w", err)
@@ -96,7 +102,8 @@ func (c *Cluster) RequestsBy(user string) (Requests, error) {
 				Subresource: object.Subresource,
 				Namespace:   object.Namespace,
 				Name:        object.Name,
-				Code:        event.ResponseStatus.Code,
+				Code:        int(event.ResponseStatus.Code),
+				TooLate:     apierrors.HasStatusCause(&apierrors.StatusError{ErrStatus: event.ResponseStatus}, corev1.NamespaceTerminatingCause),
 			})
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -150,7 +152,7 @@ func follow(mirrors []*mirror.Mirror) manager.RunnableFunc {
 // lead runs the engines on the leader, once it has seen all that there is.
 func lead(log logr.Logger, ready func() bool, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
 	return func(ctx context.Context) error {
-		_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return ready(), nil })
+		awaitFirstRead(ctx, ready)
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // A shutdown is no failure.
 		}
@@ -162,6 +164,15 @@ func lead(log logr.Logger, ready func() bool, prepare func(), engines ...manager
 		}
 		return running.Wait()
 	}
+}
+
+// awaitFirstRead has garbage collected twice as often meanwhile. Every Secret passes through
+// memory then, and nearly all of it is dropped at once, so that is when the process is largest.
+func awaitFirstRead(ctx context.Context, ready func() bool) {
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(50))
+	}
+	_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return ready(), nil })
 }
 
 // publish lets `kubeferry explain` judge as this operator does. Nothing else depends on it.

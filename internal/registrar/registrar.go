@@ -11,6 +11,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,6 +41,8 @@ type Registrar struct {
 	changed   func(types.NamespacedName)
 	owners    *owners.Tracker
 	minter    minter
+	// started spares the first read a queue entry for every Secret: Start looks at them all.
+	started atomic.Bool
 
 	mu sync.Mutex
 	// declared are the resources as last seen. One becomes active together with
@@ -127,6 +130,7 @@ func (r *Registrar) Vouch() {
 
 // Start works until ctx ends. Every synchronizer must have been Set, and the mirrors must have settled.
 func (r *Registrar) Start(ctx context.Context) error {
+	r.started.Store(true)
 	// All claims are known before the first is granted, so the older wins whatever the order of events.
 	for _, owner := range r.declaredOwners() {
 		r.activate(ctx, owner)
@@ -166,11 +170,13 @@ func (r *Registrar) secretChanged(before, after client.Object) {
 			r.replan(s.Claims()...)
 		}
 	}
-	r.reads.Add(subject{source: key})
+	if r.started.Load() {
+		r.reads.Add(subject{source: key})
+	}
 }
 
 func (r *Registrar) namespaceChanged(before, after client.Object) {
-	if after == nil || before != nil && maps.Equal(before.GetLabels(), after.GetLabels()) && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+	if !r.started.Load() || after == nil || before != nil && maps.Equal(before.GetLabels(), after.GetLabels()) && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
 		return
 	}
 	for _, secret := range r.hub.Secrets.In(after.GetName()) {

@@ -45,7 +45,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&opts.Namespace, "namespace", "", "the operator's own namespace (default: the pod's, else "+operator.DefaultNamespace+")")
 	flags.StringVar(&opts.ArgoCDNamespace, "argocd-namespace", operator.DefaultArgoCDNamespace, "where cluster Secrets go by default")
 	flags.StringVar(&opts.TrustedNamespaces, "trusted-namespaces", "", "comma list of patterns: more namespaces whose resources may read and write anywhere")
-	flags.StringVar(&opts.InstanceID, "instance-id", "", "marks this installation's outputs (default: the UID of the hub's kube-system); set it to restore into a new hub")
+	flags.StringVar(&opts.InstanceID, "instance-id", "", "marks this installation's outputs (default: the UID of the hub's kube-system or, with Roles alone, of its own namespace); set it to restore into a new hub")
 	flags.StringSliceVar(&opts.WatchNamespaces, "watch-namespaces", nil, "work in these namespaces and the operator's own, for which Roles are enough (default: all)")
 	flags.StringSliceVar(&opts.Annotations, "annotations", nil, "older tools whose annotations are obeyed: any of mittwald, kubed, reflector (default: none)")
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "print what would be created, changed, adopted and deleted, and write nothing")

@@ -11,6 +11,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/importer"
+	"kubeferry.dev/kubeferry/internal/mirror"
 	"kubeferry.dev/kubeferry/internal/registrar"
 	"kubeferry.dev/kubeferry/internal/replicator"
 	"kubeferry.dev/kubeferry/internal/writer"
@@ -32,6 +33,7 @@ var (
 // Collector is a prometheus.Collector.
 type Collector struct {
 	hub      *hub.Hub
+	rules    []*mirror.Mirror
 	clusters *registrar.Registrar
 	copies   *replicator.Replicator
 	tokens   *importer.Importer
@@ -39,8 +41,8 @@ type Collector struct {
 }
 
 // New returns a Collector that has yet to be registered.
-func New(h *hub.Hub, clusters *registrar.Registrar, copies *replicator.Replicator, tokens *importer.Importer) *Collector {
-	return &Collector{hub: h, clusters: clusters, copies: copies, tokens: tokens, writes: prometheus.NewCounterVec(
+func New(h *hub.Hub, rules []*mirror.Mirror, clusters *registrar.Registrar, copies *replicator.Replicator, tokens *importer.Importer) *Collector {
+	return &Collector{hub: h, rules: rules, clusters: clusters, copies: copies, tokens: tokens, writes: prometheus.NewCounterVec(
 		prometheus.CounterOpts{Name: "kubeferry_writes_total", Help: "Writes to outputs."}, []string{"action", "kind"})}
 }
 
@@ -83,7 +85,7 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	watches := c.copies.RemoteMirrors()
-	watches[v1alpha1.InCluster] = c.hub.Mirrors()
+	watches[v1alpha1.InCluster] = append(c.hub.Mirrors(), c.rules...)
 	for cluster, mirrors := range watches {
 		for _, m := range mirrors {
 			if heard := m.LastHeard(); !heard.IsZero() {

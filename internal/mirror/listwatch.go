@@ -85,7 +85,7 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 		}
 		return nil, err
 	}
-	s.hear()
+	// Opening is not hearing: a stuck proxy passes the headers too.
 	if !streamsList {
 		s.report(ctx, nil)
 	}

@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -111,7 +112,11 @@ func (s *scope) replace(listed map[types.NamespacedName]client.Object, version s
 			changes = append(changes, m.set(key, obj))
 		}
 	}
-	// What came is announced before what went, so that a handover from one object to another has no gap.
+	// Changes are announced in their order, and what went last, so that a handover from one object to another has no gap.
+	slices.SortFunc(changes, func(a, b change) int {
+		order, _ := resourceversion.CompareResourceVersion(a.after.GetResourceVersion(), b.after.GetResourceVersion())
+		return order
+	})
 	for key, held := range m.objects {
 		if listed[key] == nil && (s.namespace == corev1.NamespaceAll || s.namespace == key.Namespace) && !ahead(held) {
 			changes = append(changes, m.set(key, nil))

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -76,7 +74,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 		return err
 	}
 
-	collector := metrics.New(h, clusters, copies, tokens)
+	collector := metrics.New(h, set.Mirrors(), clusters, copies, tokens)
 	if err := ctrlmetrics.Registry.Register(collector); err != nil {
 		return err
 	}
@@ -94,7 +92,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 	err = errors.Join(
 		mgr.Add(follow(slices.Concat(mirrors, set.Mirrors()))),
-		mgr.Add(lead(log, ready, clusters.Vouch, h.Fleet, clusters, copies, tokens, publish(h, opts, log))),
+		mgr.Add(lead(log, firstRead{ready, set.Mirrors()}.await, clusters.Vouch, h.Fleet, clusters, copies, tokens, publish(h, opts, log))),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
 			if opts.elects() && !elected(mgr) {
@@ -150,11 +148,10 @@ func follow(mirrors []*mirror.Mirror) manager.RunnableFunc {
 }
 
 // lead runs the engines on the leader, once it has seen all that there is.
-func lead(log logr.Logger, ready func() bool, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
+func lead(log logr.Logger, await func(context.Context) error, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
 	return func(ctx context.Context) error {
-		awaitFirstRead(ctx, ready)
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // A shutdown is no failure.
+		if err := await(ctx); err != nil || ctx.Err() != nil {
+			return err
 		}
 		log.Info("Leading, with the first read complete")
 		prepare()
@@ -164,15 +161,6 @@ func lead(log logr.Logger, ready func() bool, prepare func(), engines ...manager
 		}
 		return running.Wait()
 	}
-}
-
-// awaitFirstRead has garbage collected twice as often meanwhile. Every Secret passes through
-// memory then, and nearly all of it is dropped at once, so that is when the process is largest.
-func awaitFirstRead(ctx context.Context, ready func() bool) {
-	if os.Getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(50))
-	}
-	_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return ready(), nil })
 }
 
 // publish lets `kubeferry explain` judge as this operator does. Nothing else depends on it.

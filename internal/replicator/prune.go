@@ -171,6 +171,9 @@ func (v *visit) revoke(ctx context.Context) error {
 	if err := v.hub.Judge.Confirm(ctx, ownership.Owner{Kind: v1alpha1.KindReplicationSourceConfig, Namespace: v.hub.Policy.Namespace}); err != nil {
 		return err
 	}
+	if err := v.verifyGrant(ctx); err != nil {
+		return err
+	}
 	if err := v.hub.Writer.Delete(ctx, v.place, v.existing); err != nil {
 		return err
 	}

@@ -74,5 +74,23 @@ func (r *Replicator) current(ctx context.Context, rule *replica.Rule) (bool, err
 		return r.hub.Judge.Current(ctx, rule.Owner, rule.Resource.UID, rule.Generation)
 	}
 	current, err := r.hub.Sources[ref.Kind].Current(ctx, ref.NamespacedName)
-	return current && ruleOf(rule.Owner, ref, r.reading(ref, r.source(ref))) == rule, err
+	if current && ruleOf(rule.Owner, ref, r.reading(ref, r.source(ref))) != rule {
+		r.loads.Add(load{owner: rule.Owner}) // The annotations may have been read again without changing.
+		return false, err
+	}
+	return current, err
+}
+
+// verifyGrant does the same for a pull that annotations may allow by the labels of its namespace.
+func (v *visit) verifyGrant(ctx context.Context) error {
+	if len(v.dialects) == 0 || v.mark.Source.Namespace == v.mark.Owner.Namespace {
+		return nil
+	}
+	switch current, err := v.hub.Sources[v.slot.Kind].Current(ctx, v.mark.Source); {
+	case err != nil && !apierrors.IsForbidden(err):
+		return fmt.Errorf("%s is kept, since its source cannot be read: %w", v.slot.Ref, err)
+	case err == nil && (!current || !v.revoked()):
+		return writer.ErrStale
+	}
+	return v.verifyPlace(ctx)
 }

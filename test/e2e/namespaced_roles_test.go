@@ -29,6 +29,7 @@ func TestNamespaced(t *testing.T) {
 			"an import gets a token that dies with it":                namespacedImport,
 			"a fleet cluster gives tokens and takes copies":           namespacedFleet,
 			"its owner can link a source":                             namespacedBootstrap,
+			"a watched namespace without the Role is named at start":  namespacedUngranted,
 			"a label selector is reported, and prunes nothing":        namespacedSelector,
 			"a namespace that is not granted is reported":             namespacedOutside,
 		} {
@@ -163,6 +164,15 @@ func namespacedBootstrap(t *testing.T, s *scene) {
 	owner.succeeds("bootstrap", "--source-kubeconfig", source.KubeconfigPath(), "--target-kubeconfig", (&importScene{terminal: owner}).loginFile("owner", login),
 		"--source-name", name, "--target-name", name, "--operator-namespace", s.home, "--allow", s.home+"=default/lister-.*")
 	namespacedLogin(s, name, source, "default")
+}
+
+func namespacedUngranted(t *testing.T, s *scene) {
+	// An account of its own, so that its refusals are not taken for the operator's.
+	user := terminal{scene: s}.reader("secrets")
+	result := user.execute(user.binary(), nil, "run", "--dry-run", "--namespace", s.home, "--watch-namespaces", namespacedForeign,
+		"--probe-interval=0", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+	assert.Equal(t, 1, result.code)
+	assert.Regexp(t, `error: .*is forbidden.*; grant the operator's role there`, result.stderr)
 }
 
 func namespacedSelector(t *testing.T, s *scene) {

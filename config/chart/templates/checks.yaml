@@ -23,7 +23,8 @@
 {{- /* Under another id the operator would take its own outputs for another installation's, and stop keeping them. */}}
 {{- if not .Values.instanceID }}
 {{- with dig "data" "instance-id" "" (lookup "v1" "ConfigMap" .Release.Namespace "kubeferry-settings") }}
-{{- $default := (lookup "v1" "Namespace" "" (ternary $.Release.Namespace "kube-system" $.Values.rbac.namespaced)).metadata.uid }}
+{{- $confined := and $.Values.rbac.namespaced (not (has "kube-system" (append $.Values.watchNamespaces $.Values.argocdNamespace))) }}
+{{- $default := (lookup "v1" "Namespace" "" (ternary $.Release.Namespace "kube-system" $confined)).metadata.uid }}
 {{- if ne . $default }}
 {{- fail (printf "the outputs are marked with the instance id %s, and these values would change it to %s; set instanceID=%s to keep them" . $default .) }}
 {{- end }}

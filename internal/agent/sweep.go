@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/mirror"
 )
 
@@ -29,7 +30,7 @@ const (
 // out, perhaps while the agent was down. Asking every kind spares it a record that could be lost.
 func (f *flow) sweep(ctx context.Context, found func(schema.GroupVersionKind)) {
 	// Nobody has taken anything out of the blank config that edge-sync makes in place of a lost one.
-	if config := f.generation.config; config.Generation == 1 && len(config.Spec.DownSyncedResources)+len(config.Spec.UpSyncedResources) == 0 {
+	if config := f.generation.config; config.Generation == 1 && edge.Idle(config) {
 		return
 	}
 	_ = wait.PollUntilContextTimeout(ctx, quietTime, sweepPatience, false, func(context.Context) (bool, error) {

@@ -82,6 +82,11 @@ func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) 
 	return p
 }
 
+// Idle reports whether a config lists nothing, in either direction.
+func Idle(config *v1alpha1.EdgeSyncConfig) bool {
+	return len(config.Spec.DownSyncedResources)+len(config.Spec.UpSyncedResources) == 0
+}
+
 func breadth(name v1alpha1.ResourceName) int {
 	if named(name.Name) {
 		return 0

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/token"
 	"kubeferry.dev/kubeferry/internal/usercluster"
@@ -60,7 +61,7 @@ func Register(ctx context.Context, upstream *usercluster.Cluster, opts Options) 
 
 	result := Result{
 		Notes: r.grant.notes, Warnings: slices.Concat(r.grant.warnings, endpoint.Warnings("--upstream-server")),
-		Idle: len(r.config.Spec.DownSyncedResources)+len(r.config.Spec.UpSyncedResources) == 0,
+		Idle: edge.Idle(r.config),
 	}
 	for _, s := range r.steps() {
 		action, err := s.take(ctx, upstream.Client)

@@ -29,7 +29,10 @@ func (f firstRead) await(ctx context.Context) error {
 		defer debug.SetGCPercent(debug.SetGCPercent(50))
 	}
 	for started := time.Now(); !f.done() && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-		if err := f.forbidden(); err != nil && time.Since(started) > grantWait {
+		if time.Since(started) <= grantWait {
+			continue
+		}
+		if err := f.forbidden(); err != nil {
 			return fmt.Errorf("%w; grant the operator's role there, or take the namespace out of --watch-namespaces", err)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/importer"
-	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
 // AddServiceAccountImport serves ServiceAccountImports.

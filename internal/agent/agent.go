@@ -24,7 +24,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/mirror"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/writer"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/notice"
-	"kubeferry.dev/kubeferry/internal/refusal"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/mirror"
-	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
 // The bounds of the pause before a kind that is not served is asked for again.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"kubeferry.dev/kubeferry/internal/access"
+	"kubeferry.dev/kubeferry/internal/model/access"
 )
 
 // rights are the accounts whose tokens a link may ask for, by namespace.

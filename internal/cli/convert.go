@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
-	"kubeferry.dev/kubeferry/internal/refusal"
-	"kubeferry.dev/kubeferry/internal/selector"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
 var (

@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/argocd"
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
-	"kubeferry.dev/kubeferry/internal/manifest"
-	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/format/manifest"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
 // conversion gathers the clusters of all inputs, and what there is to say about the rest.

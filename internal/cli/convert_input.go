@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
-	"kubeferry.dev/kubeferry/internal/manifest"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/format/manifest"
 )
 
 const (

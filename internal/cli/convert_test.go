@@ -17,8 +17,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/cli"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/test/pki"
 )
 

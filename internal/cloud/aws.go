@@ -18,7 +18,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
 const aksScope = kubeconfig.AKSServerID + "/.default"

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
 const gcpRemedy = "set up Workload Identity Federation for its ServiceAccount, or name a valid credential file in GOOGLE_APPLICATION_CREDENTIALS"

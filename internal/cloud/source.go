@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
 const (

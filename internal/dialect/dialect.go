@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/access"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/replica"
-	"kubeferry.dev/kubeferry/internal/selector"
 )
 
 // placeholderKind starts the kind of the owner that a placeholder is of itself. The same object may push too.

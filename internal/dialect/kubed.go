@@ -4,8 +4,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/replica"
-	"kubeferry.dev/kubeferry/internal/selector"
 )
 
 var kubed = dialect{name: "kubed", prefix: v1alpha1.PrefixKubed, keys: []string{"sync", "sync-contexts", "origin"}, read: readKubed}

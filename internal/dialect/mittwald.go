@@ -6,8 +6,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/replica"
-	"kubeferry.dev/kubeferry/internal/selector"
 )
 
 var mittwald = dialect{

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/ownership"
-	"kubeferry.dev/kubeferry/internal/refusal"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
 // Wildcard stands for every namespace, or every name.

@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/argocd"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/mirror"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
 // Options configure a Fleet.

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"reflect"
 
-	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/cloud"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
 )
 
 var errCloudOverHTTP = errors.New("its server uses http://, over which a cloud's token is never sent; give it an https:// address")

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/argocd"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
 )
 
 // Follows reports whether a Secret's cluster is dialled. vouched says that the Secret is a registration of this installation.

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/notice"
-	"kubeferry.dev/kubeferry/internal/refusal"
 )
 
 // pay revokes what it can, and says what it cannot.

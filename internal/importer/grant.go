@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"kubeferry.dev/kubeferry/internal/access"
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/access"
 )
 
 // wanted returns the import's terms, as far as they may be had.

@@ -17,16 +17,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/access"
-	"kubeferry.dev/kubeferry/internal/argocd"
 	"kubeferry.dev/kubeferry/internal/departure"
 	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/notice"
-	"kubeferry.dev/kubeferry/internal/ownership"
 	"kubeferry.dev/kubeferry/internal/writer"
 )
 

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 
-	"kubeferry.dev/kubeferry/internal/access"
-	"kubeferry.dev/kubeferry/internal/selector"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
 // The defaults of the namespaces.

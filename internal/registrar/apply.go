@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/argocd"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/notice"
-	"kubeferry.dev/kubeferry/internal/ownership"
-	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
 	"kubeferry.dev/kubeferry/internal/work"
 	"kubeferry.dev/kubeferry/internal/writer"

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/access"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/registration"
 	_ "kubeferry.dev/kubeferry/test/seeded"
 )

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
 // OwnerRef names an object that may be a source's owner. It is in the source's namespace, or cluster-scoped.

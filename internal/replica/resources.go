@@ -9,13 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/access"
 	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/notice"
-	"kubeferry.dev/kubeferry/internal/ownership"
-	"kubeferry.dev/kubeferry/internal/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
-	"kubeferry.dev/kubeferry/internal/selector"
 )
 
 // ForSynchronizer returns the rule of spec.replicateTo.

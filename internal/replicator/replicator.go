@@ -18,7 +18,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/mirror"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/replica"
 	"kubeferry.dev/kubeferry/internal/work"
 )

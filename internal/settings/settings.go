@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"kubeferry.dev/kubeferry/internal/access"
-	"kubeferry.dev/kubeferry/internal/ownership"
-	"kubeferry.dev/kubeferry/internal/selector"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
 // Name is the name of the ConfigMap, which is in the operator's namespace.

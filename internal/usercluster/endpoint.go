@@ -20,8 +20,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/kubeconfig"
 )
 
 const handshakeTimeout = 5 * time.Second

@@ -13,7 +13,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/mirror"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
 // Retire deals with an output that is no longer wanted, as deletion says. It

@@ -14,7 +14,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/explain"
-	"kubeferry.dev/kubeferry/internal/ownership"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
 func TestCLIImportsAndEdges(t *testing.T) {

@@ -1,0 +1,92 @@
+package argocd_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+)
+
+type login = kubeconfig.CloudLogin
+
+func TestCloudConfig(t *testing.T) {
+	entry := kubeconfig.Entry{CA: []byte("ca"), Credential: kubeconfig.Credential{Token: "t", Cert: []byte("c"), Key: []byte("k")}}
+	for want, exec := range map[login]string{
+		{Provider: "AWS", ClusterName: "c"}: `"args":["aws","--cluster-name=c"]`,
+		{Provider: "AWS", ClusterName: "c", Region: "eu-west-1", RoleARN: "arn:r", Profile: "p"}: `"args":["aws","--cluster-name=c","--role-arn=arn:r","--profile=p"],"env":{"AWS_REGION":"eu-west-1"}`,
+		{Provider: "GCP"}:   `"args":["gcp"]`,
+		{Provider: "Azure"}: `"args":["azure"],"env":{"AAD_LOGIN_METHOD":"workloadidentity"}`,
+		{Provider: "Azure", ClientID: "c", TenantID: "t"}: `"args":["azure"],"env":{"AAD_LOGIN_METHOD":"workloadidentity","AZURE_CLIENT_ID":"c","AZURE_TENANT_ID":"t"}`,
+	} {
+		t.Run(want.Provider+" keeps no credential, and reads back", func(t *testing.T) {
+			config := argocd.CloudConfig(entry, want)
+			data, err := argocd.Encode(argocd.Cluster{Name: "c", Server: "https://c.example", Config: config})
+			require.NoError(t, err)
+			assert.JSONEq(t, `{"tlsClientConfig":{"insecure":false,"caData":"Y2E="},"execProviderConfig":`+
+				`{"command":"argocd-k8s-auth","apiVersion":"client.authentication.k8s.io/v1beta1",`+exec+`}}`, string(data[argocd.KeyConfig]))
+			got, err := argocd.LoginOf(config)
+			require.NoError(t, err)
+			assert.Equal(t, &want, got)
+		})
+	}
+	for bad, field := range map[login]string{
+		{Provider: "AWS"}: "aws.clusterName",
+		{Provider: "AWS", ClusterName: "--profile=admin"}:         "aws.clusterName",
+		{Provider: "AWS", ClusterName: "c", RoleARN: "r --help"}:  "aws.roleARN",
+		{Provider: "AWS", ClusterName: "c", Profile: "p\nq"}:      "aws.profile",
+		{Provider: "AWS", ClusterName: "c", Region: "a.example/"}: "aws.region",
+		{Provider: "Azure", TenantID: "../t"}:                     "azure.tenantID",
+	} {
+		t.Run("a bad "+field+" is refused", func(t *testing.T) {
+			_, err := argocd.Encode(argocd.Cluster{Name: "c", Server: "https://c.example", Config: argocd.CloudConfig(entry, bad)})
+			assert.ErrorContains(t, err, "spec.credentials."+field)
+		})
+	}
+	t.Run("plain http is refused", func(t *testing.T) {
+		_, err := argocd.Encode(argocd.Cluster{Name: "c", Server: "http://c.example", Config: argocd.CloudConfig(entry, login{Provider: "GCP"})})
+		assert.ErrorContains(t, err, "never sent")
+	})
+}
+
+func TestLoginOfHandMadeSecrets(t *testing.T) {
+	for name, tc := range map[string]struct {
+		config string
+		want   *login
+		says   string
+	}{
+		"a token is no cloud login": {config: `{"bearerToken":"canary"}`},
+		"awsAuthConfig is read": {
+			config: `{"awsAuthConfig":{"clusterName":"c","roleARN":"r","profile":"p"}}`,
+			want:   &login{Provider: "AWS", ClusterName: "c", RoleARN: "r", Profile: "p"},
+		},
+		"a path and both forms of flag are read, and keys are not": {
+			config: `{"execProviderConfig":{"command":"/usr/local/bin/argocd-k8s-auth","args":["aws","--cluster-name","c","--role-arn=r"],
+				"env":{"AWS_DEFAULT_REGION":"eu-west-1","AWS_PROFILE":"p","AWS_SECRET_ACCESS_KEY":"canary"}}}`,
+			want: &login{Provider: "AWS", ClusterName: "c", RoleARN: "r", Region: "eu-west-1", Profile: "p"},
+		},
+		"Azure's login method is read": {
+			config: `{"execProviderConfig":{"command":"argocd-k8s-auth","args":["azure"],"env":{"AAD_LOGIN_METHOD":"spn","AAD_SERVICE_PRINCIPAL_CLIENT_ID":"c"}}}`,
+			want:   &login{Provider: "Azure", ClientID: "c", LoginMethod: "spn"},
+		},
+		"another program is refused": {config: `{"execProviderConfig":{"command":"login canary"}}`, says: "runs none"},
+		"an unknown flag is refused": {config: `{"execProviderConfig":{"command":"argocd-k8s-auth","args":["gcp","--key=canary"]}}`, says: "not understood"},
+		"no arguments are refused":   {config: `{"execProviderConfig":{"command":"argocd-k8s-auth"}}`, says: "not understood"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var config argocd.Config
+			require.NoError(t, json.Unmarshal([]byte(tc.config), &config))
+			got, err := argocd.LoginOf(config)
+			assert.Equal(t, tc.want, got)
+			if tc.says == "" {
+				require.NoError(t, err)
+				return
+			}
+			require.ErrorContains(t, err, tc.says)
+			assert.NotContains(t, err.Error(), "canary")
+		})
+	}
+}

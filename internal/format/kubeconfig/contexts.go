@@ -1,0 +1,144 @@
+package kubeconfig
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"kubeferry.dev/kubeferry/internal/format/manifest"
+)
+
+func (f *file) entries(chosen func(name string) bool) ([]Entry, error) {
+	if err := f.checkWhole(); err != nil {
+		return nil, err
+	}
+	all := slices.Sorted(maps.Keys(f.Contexts))
+	if chosen == nil {
+		current, err := f.current(all)
+		if err != nil {
+			return nil, err
+		}
+		chosen = func(name string) bool { return name == current }
+	}
+	var entries []Entry
+	for _, name := range all {
+		if chosen(name) {
+			entries = append(entries, f.entry(name))
+		}
+	}
+	if len(entries) == 0 {
+		return nil, f.origin.noContextChosen(all)
+	}
+	return entries, nil
+}
+
+// lacksServers reports whether there are clusters, and none has an address yet.
+func (f *file) lacksServers() bool {
+	for _, cluster := range f.Clusters {
+		if !blank([]byte(cluster.Server)) {
+			return false
+		}
+	}
+	return len(f.Clusters) > 0 && len(f.AuthInfos) > 0
+}
+
+// checkWhole refuses a kubeconfig that has lost a section, so that a context
+// that was cut away is not taken for one that was removed.
+func (f *file) checkWhole() error {
+	namesUser := false
+	for _, context := range f.Contexts {
+		namesUser = namesUser || context.AuthInfo != ""
+	}
+	switch {
+	case len(f.Clusters)+len(f.Contexts)+len(f.AuthInfos) == 0 && f.statesCurrent && f.CurrentContext == "":
+		return f.origin.pending()
+	case len(f.Clusters) == 0:
+		return f.origin.cutOff("there are no clusters")
+	case len(f.Contexts) == 0:
+		return f.origin.cutOff("there are no contexts")
+	case len(f.AuthInfos) == 0 && namesUser:
+		return f.origin.cutOff("there are no users")
+	case !f.statesCurrent && f.ending.abrupt:
+		return f.origin.cutOff("there is no current-context and the last line is unfinished")
+	}
+	return nil
+}
+
+// current takes a lone context for an empty current-context, but not for a
+// missing one: that may have been cut off along with the context that it named.
+func (f *file) current(all []string) (string, error) {
+	name := f.CurrentContext
+	switch {
+	case name == "" && f.statesCurrent && len(all) == 1:
+		return all[0], nil
+	case name == "":
+		return "", f.origin.invalid("there is no current-context; add one, or set spec.source.contexts to pick from %s", quoteAll(all))
+	case f.Contexts[name] == nil:
+		return "", f.origin.invalid("the current-context %s does not exist; mend it, or set spec.source.contexts to pick from %s", quote(name), quoteAll(all))
+	case f.ending.abrupt && f.ending.at("current-context", name) && slices.ContainsFunc(all, extends(name)):
+		return "", f.origin.invalid("the text stops at the current-context %s, which may be the start of another context's name; end it with a line break", quote(name))
+	}
+	return name, nil
+}
+
+func extends(start string) func(string) bool {
+	return func(whole string) bool { return len(whole) > len(start) && strings.HasPrefix(whole, start) }
+}
+
+func (f *file) entry(name string) Entry {
+	context := f.Contexts[name]
+	e := Entry{Context: name, Namespace: context.Namespace, origin: f.origin, cluster: context.Cluster, user: context.AuthInfo}
+	if cluster := f.Clusters[context.Cluster]; cluster != nil {
+		e = e.WithServer(cluster.Server)
+		e.TLSServerName, e.ProxyURL, e.Insecure = cluster.TLSServerName, cluster.ProxyURL, cluster.InsecureSkipTLSVerify
+		e.CA, e.endpointFault = f.inline("certificate-authority", cluster.CertificateAuthority, cluster.CertificateAuthorityData)
+	} else {
+		e.endpointFault = f.origin.invalid("context %s uses the cluster %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.Cluster))
+	}
+	if user := f.AuthInfos[context.AuthInfo]; user != nil {
+		e.Cloud, e.personal, e.identityFault = cloudLogin(user), forPeople(user), e.vetIdentity(user)
+		e.Credential, e.credentialFault = f.credential(user)
+		e.credentialFault = cmp.Or(e.identityFault, e.vetLogin(user), e.credentialFault)
+	} else if context.AuthInfo != "" {
+		e.identityFault = f.origin.invalid("context %s uses the user %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.AuthInfo))
+		e.credentialFault = e.identityFault
+	}
+	return e
+}
+
+func (f *file) credential(user *clientcmdapi.AuthInfo) (Credential, error) {
+	cert, certErr := f.inline("client-certificate", user.ClientCertificate, user.ClientCertificateData)
+	key, keyErr := f.inline("client-key", user.ClientKey, user.ClientKeyData)
+	token, tokenErr := f.inline("tokenFile", user.TokenFile, []byte(user.Token))
+	credential := Credential{Token: string(bytes.TrimSpace(token)), Username: user.Username, Password: user.Password, Cert: cert, Key: key}
+	if f.tokenIsCut(user.Token) {
+		return Credential{}, f.origin.cutOff("the text stops inside a token")
+	}
+	return credential, cmp.Or(certErr, keyErr, tokenErr)
+}
+
+// inline returns a value that the kubeconfig holds as data, or names by path in field.
+func (f *file) inline(field, path string, data []byte) ([]byte, error) {
+	switch {
+	case path == "" && len(data) == 0:
+		return nil, nil
+	case path == "":
+		return data, nil
+	case f.readFile == nil && field == "tokenFile":
+		return nil, f.origin.unsafe("tokenFile names a file, which is never opened; put the token itself in the kubeconfig")
+	case f.readFile == nil:
+		return nil, f.origin.unsafe("%[1]s names a file, which is never opened; use %[1]s-data, as kubectl config view --flatten does", field)
+	}
+	content, err := f.readFile(path)
+	if err != nil {
+		return nil, f.origin.invalid("the file that %s names cannot be read: %v; mend the path", field, err)
+	}
+	if field == "tokenFile" {
+		return manifest.Text(content), nil
+	}
+	return pemBytes(content), nil
+}

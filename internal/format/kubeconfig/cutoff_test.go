@@ -1,0 +1,84 @@
+package kubeconfig_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+)
+
+const currentContextLast = `apiVersion: v1
+kind: Config
+clusters:
+- {name: a, cluster: {server: "https://a.example"}}
+- {name: b, cluster: {server: "https://b.example"}}
+users:
+- name: admin
+  user:
+    token: opaque-token
+contexts:
+- name: prod
+  context: {cluster: a, user: admin}
+- name: prod-2
+  context: {cluster: b, user: admin}
+current-context: prod-2
+`
+
+func TestACutAtAnyByteGivesTheWholeEntryOrNone(t *testing.T) {
+	asJSON, err := yaml.YAMLToJSON([]byte(plain))
+	require.NoError(t, err)
+	for name, values := range map[string]data{
+		"a client certificate":       {"kubeconfig": config(tlsCluster, certUser)},
+		"an RSA JWT":                 {"kubeconfig": config(tlsCluster, "token: "+jwt("RS256", `{"sub":"a"}`, 256))},
+		"an ECDSA JWT":               {"kubeconfig": config(tlsCluster, "token: "+jwt("ES256", `{"sub":"a"}`, 64))},
+		"an EKS token":               {"kubeconfig": config(tlsCluster, "token: "+eksToken("20260102T030405Z"))},
+		"a quoted token":             {"kubeconfig": config(tlsCluster, `token: "`+canary+`"`)},
+		"a token that has a twin":    {"kubeconfig": plain, "token": canary},
+		"JSON":                       {"kubeconfig": string(asJSON)},
+		"base64":                     {"kubeconfig": b64(config(tlsCluster, certUser))},
+		"current-context at the end": {"kubeconfig": currentContextLast},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := secret("demo", "Opaque", values)
+			whole, text := only(t, s), s.Data["kubeconfig"]
+			require.NoError(t, whole.Vet(nil))
+			for n := range text {
+				s.Data["kubeconfig"] = text[:n]
+				entries, err := kubeconfig.Find(s, kubeconfig.Query{})
+				require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "cut at %d", n)
+				if err == nil && entries[0].Vet(nil) == nil {
+					require.Equal(t, whole, entries[0], "cut at %d of %d", n, len(text))
+				}
+			}
+		})
+	}
+}
+
+func TestCutOffParts(t *testing.T) {
+	t.Run("a whole token needs no last line break", func(t *testing.T) {
+		for _, token := range []string{canary, jwt("RS256", "{}", 256), eksToken("20260102T030405Z")} {
+			assert.NoError(t, only(t, holding(strings.TrimSpace(config(tlsCluster, "token: "+token)))).Vet(nil))
+		}
+	})
+	t.Run("a line break does not hide a JWT's missing signature", func(t *testing.T) {
+		token := jwt("RS256", "{}", 256)
+		e := only(t, holding(config(tlsCluster, "token: "+token[:strings.LastIndex(token, ".")])))
+		assertRefused(t, e.Vet(nil), v1alpha1.ReasonInvalidKubeconfig, "cut off")
+	})
+	t.Run("a bundle may not stop inside its second certificate", func(t *testing.T) {
+		for _, n := range []int{3, 30, len(ca.Cert) - 5} {
+			e := only(t, holding(config("server: "+server+"\ncertificate-authority-data: "+b64(string(ca.Cert)+string(ca.Cert[:n])), tokenUser)))
+			assertRefused(t, e.VetEndpoint(nil), v1alpha1.ReasonInvalidKubeconfig, "cut off")
+		}
+	})
+	t.Run("contexts that were cut away are not taken for removed", func(t *testing.T) {
+		text, _, _ := strings.Cut(withContexts(3), "- {name: c1")
+		_, err := kubeconfig.Find(holding(text), kubeconfig.Query{Contexts: everyContext})
+		assertRefused(t, err, v1alpha1.ReasonInvalidKubeconfig, "no users")
+	})
+}

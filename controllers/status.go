@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/mirror"
-	"kubeferry.dev/kubeferry/internal/notice"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
 )
 
 const (
@@ -62,8 +62,8 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 		return reconcile.Result{}, err
 	}
 	if changed && verdict.announce {
-		r.hub.Notices.Post(notice.Notice{
-			To: notice.Ref(r.name, after), About: notice.About(r.name, req.NamespacedName, after.GetResourceVersion()),
+		r.hub.Notices.Post(events.Notice{
+			To: events.Ref(r.name, after), About: events.About(r.name, req.NamespacedName, after.GetResourceVersion()),
 			Warning: verdict.reason != v1alpha1.ReasonSuspended, Reason: verdict.reason, Message: verdict.message,
 		})
 	}

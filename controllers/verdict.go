@@ -5,8 +5,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/notice"
 )
 
 // verdict becomes a resource's Ready condition.
@@ -32,7 +32,7 @@ func faulted(err error) verdict {
 func (v verdict) setOn(obj resource) bool {
 	condition := metav1.Condition{
 		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: obj.GetGeneration(),
-		Reason: string(v.reason), Message: notice.Clip(v.message, 2*notice.MaxMessage),
+		Reason: string(v.reason), Message: events.Clip(v.message, 2*events.MaxMessage),
 	}
 	if v.ready {
 		condition.Status = metav1.ConditionTrue

@@ -23,9 +23,9 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // Options are the flags of `kubeferry agent`.

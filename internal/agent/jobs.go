@@ -11,7 +11,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
-	"kubeferry.dev/kubeferry/internal/writer"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 )
 
 // maxFinishedJobs is the bound of status.finishedJobs.

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // prune deletes an output only if everything that could want it has been read in full.

@@ -15,8 +15,8 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
+	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/notice"
 )
 
 const (
@@ -130,7 +130,7 @@ func (f *flow) tally() (t tally) {
 	add := func(ref edge.Ref, reason v1alpha1.Reason, message string) {
 		t.problems = append(t.problems, v1alpha1.SyncProblem{
 			Direction: f.plan.Direction, Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name,
-			Reason: reason, Message: notice.Clip(message, notice.MaxMessage),
+			Reason: reason, Message: events.Clip(message, events.MaxMessage),
 		})
 	}
 	for _, source := range f.feeds {

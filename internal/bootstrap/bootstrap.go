@@ -22,11 +22,11 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/importer"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
+	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/selector"
-	"kubeferry.dev/kubeferry/internal/settings"
-	"kubeferry.dev/kubeferry/internal/token"
-	"kubeferry.dev/kubeferry/internal/usercluster"
 )
 
 const (
@@ -39,7 +39,7 @@ const (
 
 // Options describe a link.
 type Options struct {
-	Source, Target *usercluster.Cluster
+	Source, Target *userconfig.Cluster
 	// SourceName is the source's name in the target's fleet, and TargetName names the link. Both are DNS labels.
 	SourceName, TargetName string
 	// SourceServer, if set, is where the target reaches the source.
@@ -76,7 +76,7 @@ type plan struct {
 	link     link
 	holder   holder
 	operator settings.Settings
-	endpoint usercluster.Endpoint
+	endpoint userconfig.Endpoint
 	rights   rights
 	// guarded says that the source has admission policies.
 	guarded bool

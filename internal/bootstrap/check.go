@@ -19,8 +19,8 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
-	"kubeferry.dev/kubeferry/internal/settings"
-	"kubeferry.dev/kubeferry/internal/token"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
+	"kubeferry.dev/kubeferry/internal/kube/token"
 )
 
 // holder is whom a link was made for. It is the content of v1alpha1.AnnotationGrantedFor.

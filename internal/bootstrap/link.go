@@ -11,7 +11,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
-	"kubeferry.dev/kubeferry/internal/token"
+	"kubeferry.dev/kubeferry/internal/kube/token"
 )
 
 const linkPrefix = "kubeferry-link-"

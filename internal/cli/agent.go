@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"kubeferry.dev/kubeferry/internal/agent"
-	"kubeferry.dev/kubeferry/internal/watchdog"
+	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 )
 
 func newAgentCommand() *cobra.Command {

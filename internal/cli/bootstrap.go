@@ -11,8 +11,8 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/bootstrap"
-	"kubeferry.dev/kubeferry/internal/settings"
-	"kubeferry.dev/kubeferry/internal/usercluster"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
+	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 )
 
 // linkEnd holds the flags of one of the two clusters.
@@ -29,11 +29,11 @@ func bindLinkEnd(cmd *cobra.Command, side, role, naming string) *linkEnd {
 	return e
 }
 
-func (e *linkEnd) load() (cluster *usercluster.Cluster, name string, err error) {
-	if cluster, err = usercluster.Load(e.kubeconfig, e.context); err != nil {
+func (e *linkEnd) load() (cluster *userconfig.Cluster, name string, err error) {
+	if cluster, err = userconfig.Load(e.kubeconfig, e.context); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", e.side, err)
 	}
-	if name, err = usercluster.SafeName(cmp.Or(e.name, cluster.Context)); err != nil {
+	if name, err = userconfig.SafeName(cmp.Or(e.name, cluster.Context)); err != nil {
 		return nil, "", fmt.Errorf("%w; set --%s-name", err, e.side)
 	}
 	return cluster, name, nil

@@ -15,7 +15,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"kubeferry.dev/kubeferry/internal/edgesync"
-	"kubeferry.dev/kubeferry/internal/usercluster"
+	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 )
 
 func newEdgeSyncCommand() *cobra.Command {
@@ -43,7 +43,7 @@ The rights cover what the config lists and no more, so run this again after chan
 				return fmt.Errorf("--syncer-image: %q is not the name of an image", opts.Image)
 			}
 			ctrllog.SetLogger(logr.Discard())
-			upstream, err := usercluster.From(connection.ToRawKubeConfigLoader(), *connection.Context)
+			upstream, err := userconfig.From(connection.ToRawKubeConfigLoader(), *connection.Context)
 			if err != nil {
 				return err
 			}

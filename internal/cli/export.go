@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/token"
-	"kubeferry.dev/kubeferry/internal/usercluster"
+	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 )
 
 // shortestToken is the least that the TokenRequest API grants.
@@ -65,7 +65,7 @@ func (f *exportFlags) run(cmd *cobra.Command, accountName string) error {
 		return fmt.Errorf("--duration is %s, and a token lasts %s at least", f.duration, shortestToken)
 	}
 	ctrllog.SetLogger(logr.Discard())
-	cluster, err := usercluster.From(f.kubectl.ToRawKubeConfigLoader(), *f.kubectl.Context)
+	cluster, err := userconfig.From(f.kubectl.ToRawKubeConfigLoader(), *f.kubectl.Context)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (f *exportFlags) run(cmd *cobra.Command, accountName string) error {
 }
 
 // token returns a token, and how long it lasts and is revoked.
-func (f *exportFlags) token(ctx context.Context, cluster *usercluster.Cluster, account types.NamespacedName) (value, terms string, err error) {
+func (f *exportFlags) token(ctx context.Context, cluster *userconfig.Cluster, account types.NamespacedName) (value, terms string, err error) {
 	if f.duration == 0 {
 		t, err := token.Lasting(ctx, cluster.Client, account)
 		return t.Value, fmt.Sprintf("The token does not expire. To revoke it: kubectl --context %s -n %s delete secret %s",

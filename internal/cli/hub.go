@@ -15,7 +15,7 @@ import (
 
 	"kubeferry.dev/kubeferry/internal/explain"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/settings"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
 )
 
 const defaultRequestTimeout = 30 * time.Second

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"kubeferry.dev/kubeferry/internal/watchdog"
+	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 )
 
 func bindWatchSilence(flags *pflag.FlagSet, timeout *time.Duration) {

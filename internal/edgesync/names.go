@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/token"
+	"kubeferry.dev/kubeferry/internal/kube/token"
 )
 
 // AccountNamespace holds every edge's account and token upstream. No edge may have it as its upSyncNamespace.

@@ -6,7 +6,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kubeferry.dev/kubeferry/internal/token"
+	"kubeferry.dev/kubeferry/internal/kube/token"
 )
 
 // policyName is that of the one policy, and its binding, that all edges of an upstream share.

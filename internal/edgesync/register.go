@@ -18,8 +18,8 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/token"
-	"kubeferry.dev/kubeferry/internal/usercluster"
+	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 )
 
 // Options are the arguments of `kubeferry edge-sync`.
@@ -43,7 +43,7 @@ type Result struct {
 }
 
 // Register makes the edge's account, rights and config what they should be. It changes nothing unless a dry run of all of it passes.
-func Register(ctx context.Context, upstream *usercluster.Cluster, opts Options) (Result, error) {
+func Register(ctx context.Context, upstream *userconfig.Cluster, opts Options) (Result, error) {
 	if _, err := upstream.Identify(ctx); err != nil {
 		return Result{}, err
 	}
@@ -96,7 +96,7 @@ type registration struct {
 }
 
 // survey only reads.
-func survey(ctx context.Context, upstream *usercluster.Cluster, opts Options) (*registration, error) {
+func survey(ctx context.Context, upstream *userconfig.Cluster, opts Options) (*registration, error) {
 	httpClient, err := rest.HTTPClientFor(upstream.Config)
 	if err != nil {
 		return nil, err

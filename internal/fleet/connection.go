@@ -19,7 +19,7 @@ import (
 
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/watchdog"
+	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 )
 
 // dialTimeout bounds the TCP and the TLS handshake, each.

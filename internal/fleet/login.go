@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"reflect"
 
-	"kubeferry.dev/kubeferry/internal/cloud"
+	"kubeferry.dev/kubeferry/internal/fleet/cloudauth"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 )
 
@@ -27,7 +27,7 @@ func loginFor(config argocd.Config) login {
 	if wanted == nil {
 		return plainLogin(config)
 	}
-	tokens, err := cloud.NewSource(*wanted)
+	tokens, err := cloudauth.NewSource(*wanted)
 	if err != nil {
 		return failing(err)
 	}
@@ -50,7 +50,7 @@ func plainLogin(config argocd.Config) login {
 	}
 }
 
-func cloudLogin(tokens *cloud.Source) login {
+func cloudLogin(tokens *cloudauth.Source) login {
 	return func(req *http.Request) (func(), error) {
 		if req.URL.Scheme != "https" {
 			return nil, errCloudOverHTTP

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/notice"
 )
 
 // pay revokes what it can, and says what it cannot.
@@ -50,8 +50,8 @@ func (p *pass) warnUnpaid(d debt, cause error) {
 		resource = p.resource
 	}
 	anchor := client.ObjectKeyFromObject(d.anchor(p.hub.Installation, p.key))
-	p.hub.Notices.Post(notice.Notice{
-		To: notice.Ref(v1alpha1.KindServiceAccountImport, resource), About: notice.About("Secret", anchor, d.Cluster),
+	p.hub.Notices.Post(events.Notice{
+		To: events.Ref(v1alpha1.KindServiceAccountImport, resource), About: events.About("Secret", anchor, d.Cluster),
 		Warning: true, Reason: v1alpha1.ReasonNotRevoked,
 		Message: fmt.Sprintf("the token of %s cannot be revoked yet, and that is tried until it expires; deleting Secret %s there does it by hand: %v", d.account, anchor, cause),
 	})

@@ -14,11 +14,11 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/token"
-	"kubeferry.dev/kubeferry/internal/work"
-	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // busyPause is the wait for a turn with a cluster.

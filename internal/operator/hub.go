@@ -12,22 +12,22 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/events"
+	clientevents "k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/departure"
 	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/fleet/hub"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
-	"kubeferry.dev/kubeferry/internal/hub"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/prune"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/notice"
-	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts Options, log logr.Logger) (*hub.Hub, error) {
@@ -55,7 +55,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 
 	h := &hub.Hub{
 		Installation: ownership.Installation(id), Policy: policy, Clock: opts.Clock, Client: c, API: api,
-		Judge: &departure.Judge{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Watched: opts.WatchNamespaces},
+		Judge: &prune.Judge{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Watched: opts.WatchNamespaces},
 	}
 	h.Sources = map[string]*mirror.Mirror{}
 	for name, kind := range kube.Replicable {
@@ -75,12 +75,12 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 	})
 
 	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, DryRun: opts.DryRun, Observe: logChange(log.V(1))}
-	var recorder events.EventRecorder = mgr.GetEventRecorder("kubeferry")
+	var recorder clientevents.EventRecorder = mgr.GetEventRecorder("kubeferry")
 	if opts.DryRun {
 		recorder, log = nil, log.V(1)
 		h.Writer.Observe = printChange(opts.Out)
 	}
-	h.Notices = notice.NewBoard(recorder, log)
+	h.Notices = events.NewBoard(recorder, log)
 	return h, nil
 }
 

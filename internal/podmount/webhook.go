@@ -26,8 +26,8 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 	"kubeferry.dev/kubeferry/internal/version"
-	"kubeferry.dev/kubeferry/internal/watchdog"
 )
 
 // DefaultName is what config/webhook calls its namespace, and the objects in it.

@@ -14,12 +14,12 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/registration"
-	"kubeferry.dev/kubeferry/internal/work"
-	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // planJob asks for the group of a claim to be planned.
@@ -195,8 +195,8 @@ func (r *Registrar) factsFor(existing *registration.Standing) registration.Facts
 
 func (r *Registrar) announce(d registration.Decision, e *entry, rendering registration.Rendering, action writer.Action) {
 	post := func(reason v1alpha1.Reason, format string, args ...any) {
-		r.post(d.Candidate.Synchronizer, notice.Notice{
-			About:  notice.About("Secret", e.output, fmt.Sprint("incarnation ", rendering.Incarnation)),
+		r.post(d.Candidate.Synchronizer, events.Notice{
+			About:  events.About("Secret", e.output, fmt.Sprint("incarnation ", rendering.Incarnation)),
 			Reason: reason, Message: fmt.Sprintf(format, args...),
 		})
 	}
@@ -210,8 +210,8 @@ func (r *Registrar) announce(d registration.Decision, e *entry, rendering regist
 	}
 }
 
-func (r *Registrar) post(s *registration.Synchronizer, n notice.Notice) {
-	n.To = notice.Ref(v1alpha1.KindSecretSynchronizer, s.Resource)
+func (r *Registrar) post(s *registration.Synchronizer, n events.Notice) {
+	n.To = events.Ref(v1alpha1.KindSecretSynchronizer, s.Resource)
 	r.hub.Notices.Post(n)
 }
 
@@ -241,8 +241,8 @@ func (r *Registrar) retire(ctx context.Context, g *group, output *registration.S
 		return work.Next{}, err
 	case action == writer.Deleted:
 		if owner != nil {
-			r.post(owner.Synchronizer, notice.Notice{
-				About: notice.About("Secret", output.Key(), ""), Reason: v1alpha1.ReasonDeleted,
+			r.post(owner.Synchronizer, events.Notice{
+				About: events.About("Secret", output.Key(), ""), Reason: v1alpha1.ReasonDeleted,
 				Message: fmt.Sprintf("cluster Secret %s is deleted, since its source %s is gone, no longer selected, or registered elsewhere", output.Key(), output.Mark.Source),
 			})
 		}

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/notice"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/redeploy"
 	"kubeferry.dev/kubeferry/internal/registration"
-	"kubeferry.dev/kubeferry/internal/work"
 )
 
 const (
@@ -54,14 +54,14 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 		Namespace: key.Namespace, Name: output.Name, Server: output.Server,
 		Sync: owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateSync, Nudged: state.nudged,
 	})
-	about := notice.About("Secret", key, fmt.Sprint("incarnation ", state.incarnation))
+	about := events.About("Secret", key, fmt.Sprint("incarnation ", state.incarnation))
 	if err != nil {
-		r.post(owner.Synchronizer, notice.Notice{About: about, Warning: true, Reason: v1alpha1.ReasonFailed, Message: fmt.Sprintf(
+		r.post(owner.Synchronizer, events.Notice{About: about, Warning: true, Reason: v1alpha1.ReasonFailed, Message: fmt.Sprintf(
 			"Argo CD cannot be told that cluster %s was recreated: %v; let the operator list and patch Applications, or set spec.argocd.onRecreate to None", output.Name, err)})
 		return work.Next{Retry: true}
 	}
 	if result.Refreshed > 0 {
-		r.post(owner.Synchronizer, notice.Notice{About: about, Reason: v1alpha1.ReasonRedeployed, Message: fmt.Sprintf(
+		r.post(owner.Synchronizer, events.Notice{About: about, Reason: v1alpha1.ReasonRedeployed, Message: fmt.Sprintf(
 			"the Applications of cluster %s are looked at again: %d refreshed, %d of them synced", output.Name, result.Refreshed, result.Synced)})
 	}
 

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
@@ -133,8 +133,8 @@ func newsIn(before, after []entry) (news []entry) {
 
 func (r *Registrar) tell(s *synchronizer, e entry) {
 	if s != nil {
-		r.post(s.Synchronizer, notice.Notice{
-			About:   notice.About("Secret", e.source, e.name+" at "+e.sourceVersion),
+		r.post(s.Synchronizer, events.Notice{
+			About:   events.About("Secret", e.source, e.name+" at "+e.sourceVersion),
 			Warning: e.reason != v1alpha1.ReasonPending && e.reason != v1alpha1.ReasonDuplicateServer, Reason: e.reason, Message: e.message,
 		})
 	}
@@ -248,8 +248,8 @@ const messageJoint = ". Also, "
 
 func (e entry) status() v1alpha1.ClusterStatus {
 	status := v1alpha1.ClusterStatus{
-		Name: e.name, Source: e.source.String(), SourceVersion: e.sourceVersion, Server: notice.Clip(e.server, notice.MaxMessage),
-		Reason: e.reason, Message: notice.Clip(e.words(), notice.MaxMessage),
+		Name: e.name, Source: e.source.String(), SourceVersion: e.sourceVersion, Server: events.Clip(e.server, events.MaxMessage),
+		Reason: e.reason, Message: events.Clip(e.words(), events.MaxMessage),
 	}
 	if e.probed || e.reason == v1alpha1.ReasonUnreachable {
 		status.Reachable = new(e.probed && e.unreachable == "")

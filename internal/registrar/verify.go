@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/registration"
-	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // verify asks the hub whether an output's synchronizer, and the namespace of its source, are still as the group

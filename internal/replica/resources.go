@@ -10,11 +10,11 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/model/selector"
-	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
@@ -106,7 +106,7 @@ func (r *Rule) aiming(specs []v1alpha1.Target, policy access.Policy, labels, ann
 
 func newRule(kind string, resource metav1.Object) *Rule {
 	return &Rule{
-		Owner: ownership.OwnerOf(kind, resource), Resource: notice.Ref(kind, resource),
+		Owner: ownership.OwnerOf(kind, resource), Resource: events.Ref(kind, resource),
 		Generation: resource.GetGeneration(), Created: resource.GetCreationTimestamp().Time,
 	}
 }

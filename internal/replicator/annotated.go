@@ -7,8 +7,8 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/dialect"
+	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/replica"
 )
 
@@ -32,8 +32,8 @@ func (r *Replicator) reading(ref replica.Ref, obj client.Object) dialect.Reading
 	reading := r.dialects.Read(ref.Kind, obj)
 	r.readings[ref] = annotated{obj, reading}
 	for i, warning := range reading.Warnings {
-		r.hub.Notices.Post(notice.Notice{
-			To: dialect.Reference(ref.Kind, obj), About: notice.About(ref.Kind, ref.NamespacedName, fmt.Sprint(obj.GetResourceVersion(), " ", i)),
+		r.hub.Notices.Post(events.Notice{
+			To: dialect.Reference(ref.Kind, obj), About: events.About(ref.Kind, ref.NamespacedName, fmt.Sprint(obj.GetResourceVersion(), " ", i)),
 			Warning: true, Reason: v1alpha1.ReasonInvalidAnnotation, Message: warning,
 		})
 	}
@@ -87,8 +87,8 @@ func (r *Replicator) reportLeftovers(feed *replica.Feed) {
 		}
 		for _, target := range feed.Targets {
 			if target.Inherits != nil && target.Inherits(obj) != replica.Unrelated {
-				r.hub.Notices.Post(notice.Notice{
-					To: feed.Resource, About: notice.About(ref.Kind, ref.NamespacedName, ""), Warning: true, Reason: v1alpha1.ReasonLeftover,
+				r.hub.Notices.Post(events.Notice{
+					To: feed.Resource, About: events.About(ref.Kind, ref.NamespacedName, ""), Warning: true, Reason: v1alpha1.ReasonLeftover,
 					Message: fmt.Sprintf("%s looks like a copy of %s that the older tool left, and no annotation asks for it; delete it if it is not needed", ref, feed.Ref),
 				})
 				break

@@ -16,13 +16,13 @@ import (
 	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/registration"
 	"kubeferry.dev/kubeferry/internal/replica"
-	"kubeferry.dev/kubeferry/internal/work"
 )
 
 const (
@@ -211,8 +211,8 @@ func (r *Replicator) roam(owner ownership.Owner, rule *replica.Rule) {
 }
 
 func (r *Replicator) warn(rule *replica.Rule, about string, err error) {
-	r.hub.Notices.Post(notice.Notice{
-		To: rule.Resource, About: notice.About(rule.Source.Kind, rule.Source.NamespacedName, about),
+	r.hub.Notices.Post(events.Notice{
+		To: rule.Resource, About: events.About(rule.Source.Kind, rule.Source.NamespacedName, about),
 		Warning: true, Reason: refusal.ReasonOf(err), Message: err.Error(),
 	})
 }

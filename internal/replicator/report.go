@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/replica"
 )
 
@@ -100,7 +100,7 @@ func (r *Replicator) slotLines(owner ownership.Owner) (lines []line) {
 			}
 			l := line{excused: result.excused, TargetStatus: v1alpha1.TargetStatus{
 				Cluster: key.cluster, Namespace: key.Namespace, Name: key.Name, Kind: key.Kind,
-				Phase: result.reason, Message: notice.Clip(result.message, notice.MaxMessage),
+				Phase: result.reason, Message: events.Clip(result.message, events.MaxMessage),
 			}}
 			switch {
 			case result.reason == "" || result.feed != r.feeds.byOwner[owner][result.feed.Ref.NamespacedName]:
@@ -132,7 +132,7 @@ func (r *Replicator) clusterLines(rule *replica.Rule) (lines []line) {
 			reported[cluster] = true
 			lines = append(lines, line{TargetStatus: v1alpha1.TargetStatus{
 				Cluster: cluster, Name: target.NameFor(rule.Source), Kind: rule.Source.Kind,
-				Phase: refusal.ReasonOf(err), Message: notice.Clip(err.Error(), notice.MaxMessage),
+				Phase: refusal.ReasonOf(err), Message: events.Clip(err.Error(), events.MaxMessage),
 			}})
 		}
 	}

@@ -8,12 +8,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/notice"
 	"kubeferry.dev/kubeferry/internal/replica"
-	"kubeferry.dev/kubeferry/internal/work"
-	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // visit is one look at one slot. Everything in it was read at one moment.
@@ -120,7 +120,7 @@ func (v *visit) act(ctx context.Context, d replica.Decision) error {
 }
 
 func (v *visit) tell(rule *replica.Rule, reason v1alpha1.Reason, warning bool, message string) {
-	v.hub.Notices.Post(notice.Notice{
-		To: rule.Resource, About: notice.About(v.slot.Kind, v.slot.NamespacedName, v.name), Warning: warning, Reason: reason, Message: message,
+	v.hub.Notices.Post(events.Notice{
+		To: rule.Resource, About: events.About(v.slot.Kind, v.slot.NamespacedName, v.name), Warning: warning, Reason: reason, Message: message,
 	})
 }

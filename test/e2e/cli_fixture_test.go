@@ -16,7 +16,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/explain"
-	"kubeferry.dev/kubeferry/internal/settings"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/test/testbed"
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )

@@ -11,7 +11,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/explain"
-	"kubeferry.dev/kubeferry/internal/settings"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
 )
 
 // apply creates a resource of kubeferry's, and waits until status shows it with a reason.

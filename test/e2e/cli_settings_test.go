@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/settings"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
 )
 
 func TestCLISettings(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"kubeferry.dev/kubeferry/internal/token"
+	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
-	"kubeferry.dev/kubeferry/internal/watchdog"
+	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 )
 
 // drip is a server that sends one byte after each of its pauses, and then nothing.

@@ -1,8 +1,8 @@
-// Package usercluster connects a command to a context of its user's own kubeconfig.
+// Package userconfig connects a command to a context of its user's own kubeconfig.
 //
 // Unlike one found in a Secret, that kubeconfig is trusted: its files are read, and its exec
 // and OIDC logins run. None of that is passed on. Others get an Endpoint, and a token of their own.
-package usercluster
+package userconfig
 
 import (
 	"cmp"

@@ -1,5 +1,5 @@
-// Package notice tells users what happened, in Events and in the log.
-package notice
+// Package events tells users what happened, in Events and in the log.
+package events
 
 import (
 	"sync"

@@ -1,9 +1,9 @@
-// Package cloud makes tokens for EKS, GKE and AKS in process, with each cloud's
+// Package cloudauth makes tokens for EKS, GKE and AKS in process, with each cloud's
 // SDK and the identity that the operator's own environment gives it.
 //
 // A login says only who to be. Endpoints, files and keys come from the operator's
 // environment alone, so a cluster Secret can redirect nothing and run nothing.
-package cloud
+package cloudauth
 
 import (
 	"context"

@@ -1,6 +1,6 @@
-// Package departure tells a rule that its user deleted from one that is going
+// Package prune tells a rule that its user deleted from one that is going
 // down with the installation. Only the first loses its outputs.
-package departure
+package prune
 
 import (
 	"context"
@@ -20,7 +20,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 

@@ -11,14 +11,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/departure"
 	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/prune"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/notice"
-	"kubeferry.dev/kubeferry/internal/writer"
 )
 
 // Hub is set up once, before anything runs.
@@ -39,8 +39,8 @@ type Hub struct {
 
 	Fleet   *fleet.Fleet
 	Writer  *writer.Writer
-	Judge   *departure.Judge
-	Notices *notice.Board
+	Judge   *prune.Judge
+	Notices *events.Board
 }
 
 // SecretPlace is where the writer puts Secrets on the hub.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"kubeferry.dev/kubeferry/internal/work"
+	"kubeferry.dev/kubeferry/internal/kube/work"
 )
 
 func TestPausesDoubleUpToTheLimitAndUntilASuccess(t *testing.T) {

@@ -1,4 +1,4 @@
-package cloud
+package cloudauth
 
 import (
 	"context"

@@ -9,19 +9,19 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/replica"
-	"kubeferry.dev/kubeferry/internal/replicator"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/replicator"
 )
 
 // AddReplication serves the three kinds of replication.
 func (s *Set) AddReplication(copies *replicator.Replicator) error {
 	return errors.Join(
 		add(s, v1alpha1.KindReplicationConfig, rules[*v1alpha1.ReplicationConfig]{
-			v1alpha1.KindReplicationConfig, s.hub.Policy, copies, replica.ForConfig,
+			v1alpha1.KindReplicationConfig, s.hub.Policy, copies, replication.ForConfig,
 			func(c *v1alpha1.ReplicationConfig) *v1alpha1.ReplicationStatus { return &c.Status },
 		}),
 		add(s, v1alpha1.KindReplicationTargetConfig, rules[*v1alpha1.ReplicationTargetConfig]{
-			v1alpha1.KindReplicationTargetConfig, s.hub.Policy, copies, replica.ForTargetConfig,
+			v1alpha1.KindReplicationTargetConfig, s.hub.Policy, copies, replication.ForTargetConfig,
 			func(c *v1alpha1.ReplicationTargetConfig) *v1alpha1.ReplicationStatus { return &c.Status },
 		}),
 		add(s, v1alpha1.KindReplicationSourceConfig, grants{s.hub, copies}),
@@ -33,7 +33,7 @@ type rules[T resource] struct {
 	kind    string
 	policy  access.Policy
 	copies  *replicator.Replicator
-	compile func(T, access.Policy) *replica.Rule
+	compile func(T, access.Policy) *replication.Rule
 	status  func(T) *v1alpha1.ReplicationStatus
 }
 
@@ -72,18 +72,18 @@ type grants struct {
 }
 
 func (k grants) declare(config *v1alpha1.ReplicationSourceConfig) {
-	k.copies.SetGrants(replica.ForSourceConfig(config))
+	k.copies.SetGrants(replication.ForSourceConfig(config))
 }
 
 func (k grants) withdraw(config *v1alpha1.ReplicationSourceConfig) {
-	k.copies.SetGrants(replica.Grants{Owner: ownership.OwnerOf(v1alpha1.KindReplicationSourceConfig, config)})
+	k.copies.SetGrants(replication.Grants{Owner: ownership.OwnerOf(v1alpha1.KindReplicationSourceConfig, config)})
 }
 
 func (k grants) report(config *v1alpha1.ReplicationSourceConfig) verdict {
-	fault := replica.ForSourceConfig(config).Fault
+	fault := replication.ForSourceConfig(config).Fault
 	config.Status.Sources = nil
 	for _, source := range config.Spec.Sources {
-		ref := replica.RefTo(source.LocalSource, config.Namespace)
+		ref := replication.RefTo(source.LocalSource, config.Namespace)
 		if err := k.hub.Sources[ref.Kind].Complete(ref.Namespace); err != nil {
 			return verdict{busy: true, reason: refusal.ReasonOf(err), message: err.Error()}
 		}

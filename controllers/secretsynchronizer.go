@@ -6,10 +6,10 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/registrar"
 	"kubeferry.dev/kubeferry/internal/registration"
-	"kubeferry.dev/kubeferry/internal/replica"
-	"kubeferry.dev/kubeferry/internal/replicator"
+	"kubeferry.dev/kubeferry/internal/registration/registrar"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/replicator"
 )
 
 // AddSecretSynchronizer serves SecretSynchronizers.
@@ -25,12 +25,12 @@ type synchronizers struct {
 
 func (k synchronizers) declare(s *v1alpha1.SecretSynchronizer) {
 	k.clusters.Set(s)
-	k.copies.Set(replica.ForSynchronizer(registration.Compile(s, k.policy)))
+	k.copies.Set(replication.ForSynchronizer(registration.Compile(s, k.policy)))
 }
 
 func (k synchronizers) withdraw(s *v1alpha1.SecretSynchronizer) {
 	k.clusters.Remove(s)
-	k.copies.Remove(replica.ForSynchronizer(registration.Compile(s, k.policy)))
+	k.copies.Remove(replication.ForSynchronizer(registration.Compile(s, k.policy)))
 }
 
 func (k synchronizers) report(s *v1alpha1.SecretSynchronizer) verdict {

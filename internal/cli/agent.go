@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
-	"kubeferry.dev/kubeferry/internal/agent"
+	"kubeferry.dev/kubeferry/internal/edge/agent"
 	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 )
 

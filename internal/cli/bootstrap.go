@@ -10,9 +10,9 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/bootstrap"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/kube/userconfig"
+	"kubeferry.dev/kubeferry/internal/saimport/bootstrap"
 )
 
 // linkEnd holds the flags of one of the two clusters.

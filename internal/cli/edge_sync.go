@@ -14,13 +14,13 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"kubeferry.dev/kubeferry/internal/edgesync"
+	"kubeferry.dev/kubeferry/internal/edge/enroll"
 	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 )
 
 func newEdgeSyncCommand() *cobra.Command {
 	var (
-		opts       edgesync.Options
+		opts       enroll.Options
 		output     string
 		connection = genericclioptions.NewConfigFlags(true)
 	)
@@ -34,7 +34,7 @@ The rights cover what the config lists and no more, so run this again after chan
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Name = args[0]
-			switch err := edgesync.CheckName(opts.Name); {
+			switch err := enroll.CheckName(opts.Name); {
 			case err != nil:
 				return err
 			case opts.Image == "" || output == "":
@@ -47,9 +47,9 @@ The rights cover what the config lists and no more, so run this again after chan
 			if err != nil {
 				return err
 			}
-			var result edgesync.Result
+			var result enroll.Result
 			err = writePrivately(output, cmd.OutOrStdout(), func() (_ []byte, err error) {
-				result, err = edgesync.Register(cmd.Context(), upstream, opts)
+				result, err = enroll.Register(cmd.Context(), upstream, opts)
 				return result.Manifest, err
 			})
 			reportRegistration(cmd.ErrOrStderr(), result)
@@ -95,7 +95,7 @@ func writePrivately(path string, stdout io.Writer, produce func() ([]byte, error
 	return os.Rename(draft.Name(), path)
 }
 
-func reportRegistration(out io.Writer, result edgesync.Result) {
+func reportRegistration(out io.Writer, result enroll.Result) {
 	for _, change := range result.Changes {
 		fmt.Fprintln(out, change)
 	}
@@ -107,7 +107,7 @@ func reportRegistration(out io.Writer, result edgesync.Result) {
 	}
 }
 
-func printEdgeSteps(out io.Writer, opts edgesync.Options, file string, idle bool) {
+func printEdgeSteps(out io.Writer, opts enroll.Options, file string, idle bool) {
 	fmt.Fprintf(out, "\nThe manifest holds the edge's token, so keep it private. Apply it on the edge:\n  kubectl --context EDGE apply -f %s\n", file)
 	if idle {
 		fmt.Fprintf(out, "Say what to sync, upstream:\n  kubectl edit edgesyncconfig %s\n", opts.Name)

@@ -3,12 +3,12 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"kubeferry.dev/kubeferry/internal/podmount"
+	"kubeferry.dev/kubeferry/internal/saimport/webhook"
 )
 
 func newWebhookCommand() *cobra.Command {
 	var (
-		opts       podmount.Options
+		opts       webhook.Options
 		logging    logFlags
 		kubeconfig string
 	)
@@ -25,13 +25,13 @@ func newWebhookCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return podmount.Run(cmd.Context(), config, opts, log)
+			return webhook.Run(cmd.Context(), config, opts, log)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "the cluster's kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's own account)")
-	flags.StringVar(&opts.Namespace, "namespace", podmount.DefaultName, "the namespace of the webhook's Service and Secret")
-	flags.StringVar(&opts.Name, "name", podmount.DefaultName, "the name of its Service, Secret and MutatingWebhookConfiguration")
+	flags.StringVar(&opts.Namespace, "namespace", webhook.DefaultName, "the namespace of the webhook's Service and Secret")
+	flags.StringVar(&opts.Name, "name", webhook.DefaultName, "the name of its Service, Secret and MutatingWebhookConfiguration")
 	flags.StringVar(&opts.CertDir, "cert-dir", "/var/run/secrets/kubeferry.dev/webhook", "where that Secret is mounted")
 	flags.StringVar(&opts.Address, "bind-address", ":9443", "where the webhook is served")
 	flags.StringVar(&opts.MetricsAddress, "metrics-bind-address", ":8080", "where /metrics is served; 0 turns it off")

@@ -9,37 +9,37 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
 // dialects returns those that the operator obeys. Without its settings, annotations are taken to be meant.
-func (v *view) dialects() dialect.Set {
+func (v *view) dialects() annotations.Set {
 	if v.settings.Installation == "" {
-		return dialect.All
+		return annotations.All
 	}
 	// An operator of another version may know more.
-	on, _ := dialect.Parse(slices.DeleteFunc(dialect.All.Names(), func(name string) bool { return !slices.Contains(v.settings.Dialects, name) }))
+	on, _ := annotations.Parse(slices.DeleteFunc(annotations.All.Names(), func(name string) bool { return !slices.Contains(v.settings.Dialects, name) }))
 	return on
 }
 
-func ownersOf(ref replica.Ref) []ownership.Owner {
-	push, pull := dialect.Owners(ref)
+func ownersOf(ref replication.Ref) []ownership.Owner {
+	push, pull := annotations.Owners(ref)
 	return []ownership.Owner{push, pull}
 }
 
 // enterAnnotations adds an object's rules to the rulebook. One in a dialect that is turned off has that as its Fault.
 func (q *inquiry) enterAnnotations(kind string, obj client.Object) {
-	if !dialect.All.Mentioned(obj) {
+	if !annotations.All.Mentioned(obj) {
 		return
 	}
 	if q.settings.Installation == "" {
 		q.note("which dialects --annotations turns on is not known, so all are taken to be")
 	}
-	on, all := q.dialects().Read(kind, obj), dialect.All.Read(kind, obj)
-	for _, rules := range [][2]*replica.Rule{{on.Push, all.Push}, {on.Pull, all.Pull}} {
+	on, all := q.dialects().Read(kind, obj), annotations.All.Read(kind, obj)
+	for _, rules := range [][2]*replication.Rule{{on.Push, all.Push}, {on.Pull, all.Pull}} {
 		obeyed := rules[0]
 		rule := cmp.Or(obeyed, rules[1])
 		switch {
@@ -59,8 +59,8 @@ func (q *inquiry) enterAnnotations(kind string, obj client.Object) {
 // ignored returns an error if an object asks for something in a dialect that is turned off.
 func (v *view) ignored(kind string, obj client.Object) error {
 	var off []string
-	for _, name := range dialect.All.Names() {
-		one, _ := dialect.Parse([]string{name})
+	for _, name := range annotations.All.Names() {
+		one, _ := annotations.Parse([]string{name})
 		if r := one.Read(kind, obj); !slices.Contains(v.dialects().Names(), name) && (r.Push != nil || r.Pull != nil || len(r.Grants) > 0) {
 			off = append(off, name)
 		}

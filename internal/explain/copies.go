@@ -10,16 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
 // aboutReaders returns what each rule of replication makes of an object as its source.
-func (q *inquiry) aboutReaders(ctx context.Context, source replica.Ref) (answers []Answer, _ error) {
+func (q *inquiry) aboutReaders(ctx context.Context, source replication.Ref) (answers []Answer, _ error) {
 	for _, c := range q.book.sorted() {
 		// aboutAnnotations tells of the object's own dialects.
-		if carrier, _ := dialect.Carrier(c.Owner); c.Source != source || carrier == source && refusal.Is(c.Fault, ReasonDialectOff) {
+		if carrier, _ := annotations.Carrier(c.Owner); c.Source != source || carrier == source && refusal.Is(c.Fault, ReasonDialectOff) {
 			continue
 		}
 		copies, err := q.aboutCopies(ctx, c, source)
@@ -62,7 +62,7 @@ func (g granter) verdict() Verdict {
 }
 
 // aboutCopies says what becomes of each copy that one rule asks for of one source.
-func (q *inquiry) aboutCopies(ctx context.Context, c *copier, source replica.Ref) (answers []Answer, _ error) {
+func (q *inquiry) aboutCopies(ctx context.Context, c *copier, source replication.Ref) (answers []Answer, _ error) {
 	if c.Fault != nil {
 		return []Answer{{Rule: c.ref(), Verdict: verdictOf(c.Fault)}}, nil
 	}
@@ -74,7 +74,7 @@ func (q *inquiry) aboutCopies(ctx context.Context, c *copier, source replica.Ref
 	judged := sets.New[Place]()
 	for _, name := range names {
 		for _, namespace := range namespaces {
-			slot := q.slot(ctx, replica.Ref{Kind: source.Kind, NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}})
+			slot := q.slot(ctx, replication.Ref{Kind: source.Kind, NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}})
 			if _, wanted := feed.Claim(slot); wanted {
 				answers = append(answers, q.judge(ctx, feed, slot))
 				judged.Insert(localPlace(slot.Ref))
@@ -92,14 +92,14 @@ func (q *inquiry) aboutCopies(ctx context.Context, c *copier, source replica.Ref
 			answers = append(answers, c.fromTarget(target))
 		}
 	}
-	if c.overflow() != none && slices.ContainsFunc(c.Targets, func(t replica.Target) bool { return !t.Local() }) {
+	if c.overflow() != none && slices.ContainsFunc(c.Targets, func(t replication.Target) bool { return !t.Local() }) {
 		q.miss("the status of %s is capped at %d copies, so some in other clusters may be missing", c.Owner, v1alpha1.MaxStatusEntries)
 	}
 	return answers, nil
 }
 
 // namespacesFor returns the namespaces of the hub that a rule could want a copy in.
-func (q *inquiry) namespacesFor(ctx context.Context, c *copier, source replica.Ref) ([]string, error) {
+func (q *inquiry) namespacesFor(ctx context.Context, c *copier, source replication.Ref) ([]string, error) {
 	if err := q.listNamespaces(ctx); err != nil {
 		return nil, err
 	}

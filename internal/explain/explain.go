@@ -18,7 +18,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 // inquiry is the work on one Explanation, or on one Status.
@@ -32,17 +32,17 @@ type inquiry struct {
 
 	book    rulebook
 	shelves map[string]*shelf
-	fetched map[replica.Ref]fetched
-	feeds   map[feedKey]*replica.Feed
+	fetched map[replication.Ref]fetched
+	feeds   map[feedKey]*replication.Feed
 	// writers has the feeds under each name that they write, in whichever namespace.
-	writers map[replica.Ref][]feedKey
+	writers map[replication.Ref][]feedKey
 }
 
 func (h Hub) inquire(ctx context.Context) (*inquiry, error) {
 	v, err := h.open(ctx)
 	return &inquiry{
 		view: v, book: rulebook{copiers: map[ownership.Owner]*copier{}, read: map[string]scope{}},
-		shelves: map[string]*shelf{}, fetched: map[replica.Ref]fetched{}, feeds: map[feedKey]*replica.Feed{}, writers: map[replica.Ref][]feedKey{},
+		shelves: map[string]*shelf{}, fetched: map[replication.Ref]fetched{}, feeds: map[feedKey]*replication.Feed{}, writers: map[replication.Ref][]feedKey{},
 	}, err
 }
 
@@ -52,7 +52,7 @@ func (h Hub) Explain(ctx context.Context, kind string, key types.NamespacedName)
 	if err != nil {
 		return nil, err
 	}
-	ref := replica.Ref{Kind: kind, NamespacedName: key}
+	ref := replication.Ref{Kind: kind, NamespacedName: key}
 	e := &Explanation{TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Explanation"}, Object: objectRef(ref), Answers: []Answer{}}
 
 	if q.rules, err = q.listSynchronizers(ctx, everywhere(key.Namespace)); errors.Is(err, errCRDsMissing) {
@@ -83,7 +83,7 @@ func (h Hub) Explain(ctx context.Context, kind string, key types.NamespacedName)
 }
 
 // answer also sets the origin in e.
-func (q *inquiry) answer(ctx context.Context, ref replica.Ref, e *Explanation) ([]Answer, error) {
+func (q *inquiry) answer(ctx context.Context, ref replication.Ref, e *Explanation) ([]Answer, error) {
 	obj, err := q.get(ctx, ref)
 	hidden := refusal.Is(err, ReasonUnknown)
 	if err != nil && !hidden {
@@ -170,7 +170,7 @@ func (q *inquiry) aboutUnwanted(obj client.Object) []Answer {
 }
 
 // aboutMissing is for a name that nothing has. wanted says that a rule asks for a copy there.
-func (q *inquiry) aboutMissing(ref replica.Ref, wanted bool) []Answer {
+func (q *inquiry) aboutMissing(ref replication.Ref, wanted bool) []Answer {
 	remedy := "check the namespace, the name and --kind, or wait for its producer to write it"
 	if wanted {
 		remedy = "see what the rules that want it say"

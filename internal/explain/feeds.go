@@ -12,18 +12,18 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 // feedKey is one rule and one of its sources.
 type feedKey struct {
 	owner  ownership.Owner
-	source replica.Ref
+	source replication.Ref
 }
 
 // indexFeeds notes which rules write each name. The rulebook is complete.
 func (q *inquiry) indexFeeds() {
-	index := func(c *copier, source replica.Ref) {
+	index := func(c *copier, source replication.Ref) {
 		for _, name := range c.namesFor(source) {
 			key := anywhere(source.Kind, name)
 			q.writers[key] = append(q.writers[key], feedKey{c.Owner, source})
@@ -43,12 +43,12 @@ func (q *inquiry) indexFeeds() {
 	}
 }
 
-func anywhere(kind, name string) replica.Ref {
-	return replica.Ref{Kind: kind, NamespacedName: client.ObjectKey{Name: name}}
+func anywhere(kind, name string) replication.Ref {
+	return replication.Ref{Kind: kind, NamespacedName: client.ObjectKey{Name: name}}
 }
 
 // namesFor returns the names of the copies of a source.
-func (c *copier) namesFor(source replica.Ref) []string {
+func (c *copier) namesFor(source replication.Ref) []string {
 	names := sets.New[string]()
 	for _, target := range c.Targets {
 		names.Insert(target.NameFor(source))
@@ -57,12 +57,12 @@ func (c *copier) namesFor(source replica.Ref) []string {
 }
 
 // feed reads a source for a rule as the operator does. Whatever the user may not read makes its Err Unknown.
-func (q *inquiry) feed(ctx context.Context, c *copier, source replica.Ref) *replica.Feed {
+func (q *inquiry) feed(ctx context.Context, c *copier, source replication.Ref) *replication.Feed {
 	key := feedKey{c.Owner, source}
 	if feed := q.feeds[key]; feed != nil {
 		return feed
 	}
-	feed := &replica.Feed{Rule: c.Rule, Policy: q.settings.Policy(), Ref: source}
+	feed := &replication.Feed{Rule: c.Rule, Policy: q.settings.Policy(), Ref: source}
 	q.feeds[key] = feed
 	if c.Owner.Kind == v1alpha1.KindSecretSynchronizer {
 		feed.Policy = q.policyFor(c.Owner.Namespace, c.ready)
@@ -83,7 +83,7 @@ func (q *inquiry) feed(ctx context.Context, c *copier, source replica.Ref) *repl
 	return feed
 }
 
-func (q *inquiry) mayRead(ctx context.Context, feed *replica.Feed) (access.Permit, error) {
+func (q *inquiry) mayRead(ctx context.Context, feed *replication.Feed) (access.Permit, error) {
 	source := feed.Ref
 	read := access.Read{By: feed.Owner.Namespace, Kind: source.Kind, Namespace: source.Namespace, Name: source.Name, NeedsGrant: feed.Fills}
 	if permit, err := feed.Policy.MayRead(read, nil); err == nil {
@@ -114,10 +114,10 @@ func (q *inquiry) mayRead(ctx context.Context, feed *replica.Feed) (access.Permi
 	return permit, err
 }
 
-func (q *inquiry) ancestors(kind string, obj client.Object) (refs []replica.Ref) {
+func (q *inquiry) ancestors(kind string, obj client.Object) (refs []replication.Ref) {
 	for obj != nil {
 		mark, copied := q.markOf(obj)
-		ref := replica.Ref{Kind: kind, NamespacedName: mark.Source}
+		ref := replication.Ref{Kind: kind, NamespacedName: mark.Source}
 		if !copied || slices.Contains(refs, ref) {
 			break
 		}
@@ -132,6 +132,6 @@ func (v *view) markOf(obj client.Object) (ownership.Mark, bool) {
 	return v.installationOf(obj).Owns(obj, v1alpha1.OutputCopy, v1alpha1.OutputPlaceholder)
 }
 
-func (v *view) watches(ref replica.Ref) bool {
+func (v *view) watches(ref replication.Ref) bool {
 	return v.settings.Watches(ref.Namespace) || ref.Kind == kube.Secret.Kind && v.settings.WatchesSecrets(ref.Namespace)
 }

@@ -10,7 +10,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 // APIVersion names the format of `-o json`, which the types in this file define.
@@ -185,11 +185,11 @@ func secretRef(key types.NamespacedName) Ref {
 	return Ref{Kind: kube.Secret.Kind, Namespace: key.Namespace, Name: key.Name}
 }
 
-func objectRef(ref replica.Ref) Ref {
+func objectRef(ref replication.Ref) Ref {
 	return Ref{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}
 }
 
-func localPlace(ref replica.Ref) Place {
+func localPlace(ref replication.Ref) Place {
 	return Place{Cluster: v1alpha1.InCluster, Ref: objectRef(ref)}
 }
 

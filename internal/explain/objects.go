@@ -11,7 +11,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 // shelf holds the metadata of the hub's objects of one kind.
@@ -55,7 +55,7 @@ func (q *inquiry) shelve(ctx context.Context, kind string, likely ...string) err
 		q.enterAnnotations(kind, obj)
 	}
 	q.shelves[kind] = s
-	for _, owner := range ownersOf(replica.Ref{Kind: kind}) {
+	for _, owner := range ownersOf(replication.Ref{Kind: kind}) {
 		q.book.read[owner.Kind] = read
 	}
 	if !read.all && len(q.settings.Dialects) > 0 {
@@ -65,7 +65,7 @@ func (q *inquiry) shelve(ctx context.Context, kind string, likely ...string) err
 }
 
 // get reads an object once. It returns nil and no error for one that does not exist.
-func (q *inquiry) get(ctx context.Context, ref replica.Ref) (client.Object, error) {
+func (q *inquiry) get(ctx context.Context, ref replication.Ref) (client.Object, error) {
 	if f, ok := q.fetched[ref]; ok {
 		return f.obj, f.err
 	}
@@ -88,7 +88,7 @@ func (q *inquiry) get(ctx context.Context, ref replica.Ref) (client.Object, erro
 }
 
 // occupant returns at least the metadata of what is in a slot, and whether the user can see there.
-func (q *inquiry) occupant(ref replica.Ref) (obj client.Object, visible bool) {
+func (q *inquiry) occupant(ref replication.Ref) (obj client.Object, visible bool) {
 	if f, ok := q.fetched[ref]; ok && f.err == nil {
 		return f.obj, true
 	}
@@ -97,7 +97,7 @@ func (q *inquiry) occupant(ref replica.Ref) (obj client.Object, visible bool) {
 }
 
 // getOutput is get for one of many outputs: a list of them all is cheaper than a request for each.
-func (q *inquiry) getOutput(ctx context.Context, ref replica.Ref) (client.Object, error) {
+func (q *inquiry) getOutput(ctx context.Context, ref replication.Ref) (client.Object, error) {
 	s := q.shelves[ref.Kind]
 	if _, known := q.fetched[ref]; known || s.outputsListed {
 		return q.get(ctx, ref)
@@ -119,6 +119,6 @@ func (q *inquiry) getOutput(ctx context.Context, ref replica.Ref) (client.Object
 	return q.get(ctx, ref)
 }
 
-func refOf(kind string, obj client.Object) replica.Ref {
-	return replica.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)}
+func refOf(kind string, obj client.Object) replication.Ref {
+	return replication.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)}
 }

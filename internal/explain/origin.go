@@ -13,7 +13,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 // originOf returns nil for an object that is no output, no placeholder and no cluster Secret.
@@ -25,7 +25,7 @@ func (q *inquiry) originOf(kind string, obj client.Object) *Origin {
 	if synced := originOfSynced(kind, mark); synced != nil {
 		return synced
 	}
-	source := objectRef(replica.Ref{Kind: kind, NamespacedName: mark.Source})
+	source := objectRef(replication.Ref{Kind: kind, NamespacedName: mark.Source})
 	o := &Origin{Output: mark.Output, Installation: mark.Installation, Rule: new(ruleRef(mark.Owner)), Source: &source}
 	switch mark.Output {
 	case v1alpha1.OutputCluster:
@@ -75,7 +75,7 @@ func (v *view) aboutOwner(ctx context.Context, origin *Origin) ([]Answer, error)
 }
 
 // aboutUnclaimed says what becomes of a copy for which its rule has no answer among the given ones.
-func (q *inquiry) aboutUnclaimed(ctx context.Context, ref replica.Ref, obj client.Object, given []Answer) []Answer {
+func (q *inquiry) aboutUnclaimed(ctx context.Context, ref replication.Ref, obj client.Object, given []Answer) []Answer {
 	mark, ours := q.markOf(obj)
 	if !ours || slices.ContainsFunc(given, func(a Answer) bool { return a.Rule != nil && *a.Rule == ruleRef(mark.Owner) }) {
 		return nil
@@ -97,7 +97,7 @@ func (q *inquiry) aboutUnclaimed(ctx context.Context, ref replica.Ref, obj clien
 	if entry, listed := c.entryAt(place); listed {
 		return []Answer{entry}
 	}
-	switch source, err := q.get(ctx, replica.Ref{Kind: ref.Kind, NamespacedName: mark.Source}); {
+	switch source, err := q.get(ctx, replication.Ref{Kind: ref.Kind, NamespacedName: mark.Source}); {
 	case err != nil:
 		return answer(verdictOf(err))
 	case source == nil:
@@ -123,7 +123,7 @@ func (q *inquiry) aboutClusterSecret(ctx context.Context, secret *corev1.Secret)
 		return answer(verdictOf(s.Fault)), nil
 	}
 
-	obj, err := q.get(ctx, replica.Ref{Kind: kube.Secret.Kind, NamespacedName: mark.Source})
+	obj, err := q.get(ctx, replication.Ref{Kind: kube.Secret.Kind, NamespacedName: mark.Source})
 	source, found := obj.(*corev1.Secret)
 	switch {
 	case refusal.Is(err, ReasonUnknown):

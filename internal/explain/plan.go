@@ -15,8 +15,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/owners"
 	"kubeferry.dev/kubeferry/internal/registration"
+	"kubeferry.dev/kubeferry/internal/registration/sourceowner"
 )
 
 // plan decides for subject as the operator does, among all that compete with it for names and servers.
@@ -86,7 +86,7 @@ func (q *inquiry) candidatesIn(ctx context.Context, active []synchronizer, sourc
 		}
 		source := source
 		if s.NeedsOwner() && s.Finds(secret) {
-			source.Owner = owners.Read(ctx, q.Client, secret)
+			source.Owner = sourceowner.Read(ctx, q.Client, secret)
 		}
 		found, err := s.Read(source)
 		if err != nil && len(q.outputs.of(s.Owner, client.ObjectKeyFromObject(secret))) > 0 {

@@ -12,12 +12,12 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 // roster is the fleet, as far as its cluster Secrets tell.
 type roster struct {
-	clusters map[string]replica.Cluster
+	clusters map[string]replication.Cluster
 	complete bool
 }
 
@@ -27,7 +27,7 @@ func (q *inquiry) listFleet(ctx context.Context) error {
 	}
 	where := only(q.settings.ArgoCDNamespace, q.settings.Namespace)
 	found, read, err := secrets(client.MatchingLabels{argocd.LabelSecretType: argocd.SecretTypeCluster}).list(ctx, q.view, where)
-	q.fleet = &roster{clusters: map[string]replica.Cluster{}, complete: read.covers(where)}
+	q.fleet = &roster{clusters: map[string]replication.Cluster{}, complete: read.covers(where)}
 	for _, secret := range found {
 		standing := q.stand(secret)
 		_, copied := q.markOf(secret)
@@ -36,7 +36,7 @@ func (q *inquiry) listFleet(ctx context.Context) error {
 		if copied || standing.Name == v1alpha1.InCluster || !own && (taken || !standing.Ours && len(secret.Data[argocd.KeyProject]) > 0) {
 			continue
 		}
-		cluster := replica.Cluster{Name: standing.Name, Labels: secret.Labels, Annotations: secret.Annotations}
+		cluster := replication.Cluster{Name: standing.Name, Labels: secret.Labels, Annotations: secret.Annotations}
 		if record := standing.Record; !record.Tenant {
 			cluster.Context, cluster.ContextNamespace = record.Context, record.Namespace
 		}
@@ -46,7 +46,7 @@ func (q *inquiry) listFleet(ctx context.Context) error {
 }
 
 // aboutRemote says what the hub can tell of the other clusters that a rule without a current status reaches: one answer for each.
-func (q *inquiry) aboutRemote(ctx context.Context, c *copier, feed *replica.Feed) (answers []Answer, _ error) {
+func (q *inquiry) aboutRemote(ctx context.Context, c *copier, feed *replication.Feed) (answers []Answer, _ error) {
 	answered := sets.New[Place]()
 	add := func(cluster, name string, verdict Verdict) {
 		if place := (Place{Cluster: cluster, Ref: Ref{Kind: feed.Ref.Kind, Name: name}}); !answered.Has(place) {
@@ -83,9 +83,9 @@ func (q *inquiry) aboutRemote(ctx context.Context, c *copier, feed *replica.Feed
 	return answers, nil
 }
 
-func (q *inquiry) judgeCluster(c *copier, feed *replica.Feed, cluster replica.Cluster) Verdict {
+func (q *inquiry) judgeCluster(c *copier, feed *replication.Feed, cluster replication.Cluster) Verdict {
 	// In a namespace of the rule's own name, only the cluster's consent is needed.
-	slot := replica.Slot{Cluster: cluster, Ref: replica.Ref{NamespacedName: c.Owner.Key()}}
+	slot := replication.Slot{Cluster: cluster, Ref: replication.Ref{NamespacedName: c.Owner.Key()}}
 	if err := cmp.Or(feed.Policy.MayWrite(slot.WriteBy(c.Owner.Namespace)), feed.Err); err != nil {
 		return verdictOf(err)
 	}

@@ -11,15 +11,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
 // copier is a rule that asks for copies, with what its status says. A rule in annotations has no status.
 type copier struct {
-	*replica.Rule
+	*replication.Rule
 	// ready is nil unless the status describes this generation.
 	ready    *metav1.Condition
 	reported []v1alpha1.TargetStatus
@@ -29,7 +29,7 @@ type copier struct {
 
 // granter is a ReplicationSourceConfig.
 type granter struct {
-	replica.Grants
+	replication.Grants
 	config *v1alpha1.ReplicationSourceConfig
 }
 
@@ -44,7 +44,7 @@ type rulebook struct {
 // listRules fills the rulebook with the resources. The synchronizers have been listed.
 func (q *inquiry) listRules(ctx context.Context, where scope) error {
 	for _, s := range q.rules.all {
-		q.book.copiers[s.Owner] = &copier{Rule: replica.ForSynchronizer(s.Synchronizer), ready: readyOf(s.Resource, s.Resource.Observed()), reported: s.targets()}
+		q.book.copiers[s.Owner] = &copier{Rule: replication.ForSynchronizer(s.Synchronizer), ready: readyOf(s.Resource, s.Resource.Observed()), reported: s.targets()}
 	}
 	q.book.read[v1alpha1.KindSecretSynchronizer] = q.rules.read
 
@@ -53,19 +53,19 @@ func (q *inquiry) listRules(ctx context.Context, where scope) error {
 		return err
 	}
 	for _, config := range pushes {
-		enter(q, config, &config.Status, replica.ForConfig)
+		enter(q, config, &config.Status, replication.ForConfig)
 	}
 	pulls, err := listKind[*v1alpha1.ReplicationTargetConfig](ctx, q, v1alpha1.KindReplicationTargetConfig, &v1alpha1.ReplicationTargetConfigList{}, where, where)
 	if err != nil {
 		return err
 	}
 	for _, config := range pulls {
-		enter(q, config, &config.Status, replica.ForTargetConfig)
+		enter(q, config, &config.Status, replication.ForTargetConfig)
 	}
 	// The grant that a rule needs is in another namespace.
 	grants, err := listKind[*v1alpha1.ReplicationSourceConfig](ctx, q, v1alpha1.KindReplicationSourceConfig, &v1alpha1.ReplicationSourceConfigList{}, where, everywhere(where.names...))
 	for _, config := range grants {
-		g := granter{replica.ForSourceConfig(config), config}
+		g := granter{replication.ForSourceConfig(config), config}
 		if !q.settings.Watches(config.Namespace) {
 			g.BySource, g.Fault = nil, notWatched(config.Namespace)
 		}
@@ -92,7 +92,7 @@ func (v *view) noteMissingCRD(kind string) {
 	v.note("the CRD of %s is not installed; run kubectl apply -k config/default", kind)
 }
 
-func enter[T metav1.Object](q *inquiry, config T, status *v1alpha1.ReplicationStatus, compile func(T, access.Policy) *replica.Rule) {
+func enter[T metav1.Object](q *inquiry, config T, status *v1alpha1.ReplicationStatus, compile func(T, access.Policy) *replication.Rule) {
 	ready := readyOf(config, &status.Observed)
 	rule := compile(config, q.policyFor(config.GetNamespace(), ready))
 	if !q.settings.Watches(config.GetNamespace()) {
@@ -122,7 +122,7 @@ func (b rulebook) unreadable() bool {
 
 // departure words the end of a rule.
 func departure(owner ownership.Owner) string {
-	if carrier, carried := dialect.Carrier(owner); carried {
+	if carrier, carried := annotations.Carrier(owner); carried {
 		return carrier.String() + " is gone or has lost its annotation"
 	}
 	return owner.String() + " is gone"
@@ -131,7 +131,7 @@ func departure(owner ownership.Owner) string {
 func (c *copier) ref() *Ref { return new(ruleRef(c.Owner)) }
 
 func (c *copier) annotated() bool {
-	_, carried := dialect.Carrier(c.Owner)
+	_, carried := annotations.Carrier(c.Owner)
 	return carried
 }
 
@@ -161,7 +161,7 @@ func (c *copier) fromTarget(target v1alpha1.TargetStatus) Answer {
 
 // unseen is the verdict on a write that is due, and of which no status says anything.
 func (c *copier) unseen(due string) Verdict {
-	if carrier, carried := dialect.Carrier(c.Owner); carried {
+	if carrier, carried := annotations.Carrier(c.Owner); carried {
 		return Verdict{ReasonNotYetSeen, fmt.Sprintf("%s; if that lasts, see the Events of %s, and check that the operator is running", due, carrier)}
 	}
 	return unseen(c.Owner, c.current() && c.overflow() == troubled, due)

@@ -12,17 +12,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
-var hubCluster = replica.Cluster{Name: v1alpha1.InCluster, Hub: true}
+var hubCluster = replication.Cluster{Name: v1alpha1.InCluster, Hub: true}
 
 // slot returns what the user can tell of a place in the hub.
-func (q *inquiry) slot(ctx context.Context, ref replica.Ref) replica.Slot {
-	slot := replica.Slot{Cluster: hubCluster, Ref: ref}
+func (q *inquiry) slot(ctx context.Context, ref replication.Ref) replication.Slot {
+	slot := replication.Slot{Cluster: hubCluster, Ref: ref}
 	if len(q.settings.WatchNamespaces) > 0 {
 		slot.NamespaceErr = refusal.New(v1alpha1.ReasonNotWatched, "the operator reads no namespaces under --watch-namespaces; name each one, from a trusted namespace")
 	} else {
@@ -32,14 +32,14 @@ func (q *inquiry) slot(ctx context.Context, ref replica.Ref) replica.Slot {
 }
 
 // aboutWriters returns the answer of each rule that wants a copy in a place of the hub, whatever is there.
-func (q *inquiry) aboutWriters(ctx context.Context, ref replica.Ref) (answers []Answer) {
+func (q *inquiry) aboutWriters(ctx context.Context, ref replication.Ref) (answers []Answer) {
 	slot, place := q.slot(ctx, ref), localPlace(ref)
 	answered := map[ownership.Owner]bool{}
 	for _, key := range q.writers[anywhere(ref.Kind, ref.Name)] {
 		c := q.book.copiers[key.owner]
 		resumed := *c.Rule
 		resumed.Fault = nil
-		if _, wanted := (&replica.Feed{Rule: &resumed, Ref: key.source}).Claim(slot); !wanted {
+		if _, wanted := (&replication.Feed{Rule: &resumed, Ref: key.source}).Claim(slot); !wanted {
 			continue
 		}
 		answered[c.Owner] = true
@@ -60,8 +60,8 @@ func (q *inquiry) aboutWriters(ctx context.Context, ref replica.Ref) (answers []
 }
 
 // judge answers for a feed that has a claim to a slot, among all the others that have one.
-func (q *inquiry) judge(ctx context.Context, feed *replica.Feed, slot replica.Slot) Answer {
-	feeds := []*replica.Feed{feed}
+func (q *inquiry) judge(ctx context.Context, feed *replication.Feed, slot replication.Slot) Answer {
+	feeds := []*replication.Feed{feed}
 	for _, key := range q.writers[anywhere(slot.Kind, slot.Name)] {
 		if rival := q.feed(ctx, q.book.copiers[key.owner], key.source); rival != feed {
 			feeds = append(feeds, rival)
@@ -73,8 +73,8 @@ func (q *inquiry) judge(ctx context.Context, feed *replica.Feed, slot replica.Sl
 			incumbent = &mark
 		}
 	}
-	claims := replica.Decide(slot, feeds, incumbent).Claims
-	claim := claims[slices.IndexFunc(claims, func(c replica.Claim) bool { return c.Feed == feed })]
+	claims := replication.Decide(slot, feeds, incumbent).Claims
+	claim := claims[slices.IndexFunc(claims, func(c replication.Claim) bool { return c.Feed == feed })]
 
 	c, place := q.book.copiers[feed.Owner], localPlace(slot.Ref)
 	a := Answer{Rule: c.ref(), Copy: &place, excused: claim.Excused}
@@ -96,7 +96,7 @@ func (q *inquiry) judge(ctx context.Context, feed *replica.Feed, slot replica.Sl
 }
 
 // judgeCopy holds the winning claim against what is in its slot. alone says that it is the only one.
-func (q *inquiry) judgeCopy(ctx context.Context, claim replica.Claim, slot replica.Slot, alone bool) Verdict {
+func (q *inquiry) judgeCopy(ctx context.Context, claim replication.Claim, slot replication.Slot, alone bool) Verdict {
 	c := q.book.copiers[claim.Feed.Owner]
 	want, err := claim.Copy(slot)
 	existing, visible := q.occupant(slot.Ref)
@@ -134,8 +134,8 @@ func (q *inquiry) judgeCopy(ctx context.Context, claim replica.Claim, slot repli
 }
 
 // adopts reports whether a claim takes over an object that has no markers.
-func (q *inquiry) adopts(claim replica.Claim, slot replica.Slot, existing client.Object, alone bool) bool {
-	feed, reading := claim.Feed, dialect.All.Read(slot.Kind, existing)
+func (q *inquiry) adopts(claim replication.Claim, slot replication.Slot, existing client.Object, alone bool) bool {
+	feed, reading := claim.Feed, annotations.All.Read(slot.Kind, existing)
 	isSource := reading.Push != nil || reading.Pull != nil || len(reading.Grants) > 0 || len(q.outputs.bySource[slot.NamespacedName]) > 0 ||
 		slices.ContainsFunc(q.book.sorted(), func(c *copier) bool { return c.Source == slot.Ref }) ||
 		slices.ContainsFunc(q.book.granters, func(g granter) bool { return len(g.BySource[slot.Ref]) > 0 })
@@ -146,7 +146,7 @@ func (q *inquiry) adopts(claim replica.Claim, slot replica.Slot, existing client
 		return feed.Adopt
 	}
 	heritage := claim.Target.Inherits(existing)
-	return heritage == replica.Descended || heritage == replica.Anonymous && alone
+	return heritage == replication.Descended || heritage == replication.Anonymous && alone
 }
 
 // holds reports whether an object has the content and labels that are wanted. Others may have added more keys. Both are of one type.

@@ -10,16 +10,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/replica"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
 // marked is a copy or a placeholder in the hub.
 type marked struct {
-	ref replica.Ref
+	ref replication.Ref
 	ownership.Mark
 }
 
@@ -43,7 +43,7 @@ func (inv inventory) replication(ctx context.Context, status *Status) error {
 			rule, rows = c.judgedSummary(answers), c.judgedRows(answers)
 		}
 		status.Rules, status.Copies = append(status.Rules, rule), append(status.Copies, rows...)
-		local := !slices.ContainsFunc(c.Targets, func(t replica.Target) bool { return !t.Local() })
+		local := !slices.ContainsFunc(c.Targets, func(t replication.Target) bool { return !t.Local() })
 		inv.noteOverflow(c.Owner, "copies", c.overflow(), local && read[c.Source.Kind].all)
 	}
 	for _, g := range inv.book.granters {
@@ -76,14 +76,14 @@ func (inv inventory) listMarked(ctx context.Context) (outputs []marked, read map
 			return nil, nil, err
 		}
 		read[kind] = where
-		annotations := len(inv.dialects()) > 0
+		annotated := len(inv.dialects()) > 0
 		for _, obj := range found {
 			if mark, ours := inv.markOf(obj); ours && inv.where.has(mark.Owner.Namespace) {
-				_, carried := dialect.Carrier(mark.Owner)
-				outputs, annotations = append(outputs, marked{refOf(kind, obj), mark}), annotations || carried
+				_, carried := annotations.Carrier(mark.Owner)
+				outputs, annotated = append(outputs, marked{refOf(kind, obj), mark}), annotated || carried
 			}
 		}
-		if annotations {
+		if annotated {
 			if err := inv.shelve(ctx, kind, likely...); err != nil {
 				return nil, nil, err
 			}
@@ -141,7 +141,7 @@ func (inv inventory) join(rows []Copy, outputs []marked) []Copy {
 		if !ok {
 			i, rows = len(rows), append(rows, Copy{Place: place, Rule: ruleRef(output.Owner), Verdict: inv.unlistedCopy(output)})
 		}
-		rows[i].Source = new(objectRef(replica.Ref{Kind: output.ref.Kind, NamespacedName: output.Source}))
+		rows[i].Source = new(objectRef(replication.Ref{Kind: output.ref.Kind, NamespacedName: output.Source}))
 		if rows[i].ReplicatedAt == nil && !output.At.IsZero() {
 			rows[i].ReplicatedAt = &output.At
 		}

@@ -24,9 +24,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/controllers"
-	"kubeferry.dev/kubeferry/internal/dialect"
 	"kubeferry.dev/kubeferry/internal/fleet/hub"
-	"kubeferry.dev/kubeferry/internal/importer"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
@@ -35,8 +33,10 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/operator/metrics"
-	"kubeferry.dev/kubeferry/internal/registrar"
-	"kubeferry.dev/kubeferry/internal/replicator"
+	"kubeferry.dev/kubeferry/internal/registration/registrar"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
+	"kubeferry.dev/kubeferry/internal/replication/replicator"
+	"kubeferry.dev/kubeferry/internal/saimport/importer"
 	"kubeferry.dev/kubeferry/internal/version"
 )
 
@@ -46,7 +46,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	if err != nil {
 		return err
 	}
-	dialects, err := dialect.Parse(selector.Split(strings.Join(opts.Annotations, ",")))
+	dialects, err := annotations.Parse(selector.Split(strings.Join(opts.Annotations, ",")))
 	if err != nil {
 		return fmt.Errorf("--annotations: %w", err)
 	}

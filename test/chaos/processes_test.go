@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"kubeferry.dev/kubeferry/internal/edgesync"
+	"kubeferry.dev/kubeferry/internal/edge/enroll"
 	"kubeferry.dev/kubeferry/test/testbed"
 	"kubeferry.dev/kubeferry/test/testbed/process"
 	"kubeferry.dev/kubeferry/test/testbed/programs"
@@ -90,8 +90,8 @@ func (w *world) installAgent() {
 	}
 	w.agent.spec = process.Spec{Path: binary, Env: env, Args: append([]string{
 		"agent", "--name", edgeName,
-		"--from-kubeconfig", loginFile(hub, edgesync.AccountNamespace, edgeName),
-		"--to-kubeconfig", loginFile(west, edgesync.AgentNamespace(edgeName), "kubeferry-agent"),
+		"--from-kubeconfig", loginFile(hub, enroll.AccountNamespace, edgeName),
+		"--to-kubeconfig", loginFile(west, enroll.AgentNamespace(edgeName), "kubeferry-agent"),
 	}, sharedFlags...)}
 	w.startAgent()
 	t.Cleanup(func() {

@@ -10,11 +10,11 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet/hub"
-	"kubeferry.dev/kubeferry/internal/importer"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
-	"kubeferry.dev/kubeferry/internal/registrar"
-	"kubeferry.dev/kubeferry/internal/replicator"
+	"kubeferry.dev/kubeferry/internal/registration/registrar"
+	"kubeferry.dev/kubeferry/internal/replication/replicator"
+	"kubeferry.dev/kubeferry/internal/saimport/importer"
 )
 
 var (

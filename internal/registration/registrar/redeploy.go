@@ -1,0 +1,93 @@
+package registrar
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/registration"
+	"kubeferry.dev/kubeferry/internal/registration/redeploy"
+)
+
+const (
+	// settleTime lets Argo CD see the new cluster Secret before it is asked to look at the cluster.
+	settleTime      = time.Second
+	redeployTimeout = 2 * time.Minute
+)
+
+// redeployment is how far Argo CD has been told of one incarnation. The output
+// records that it is due, so a restart repeats it rather than losing it.
+type redeployment struct {
+	secret      types.UID
+	incarnation int
+	due         time.Time
+	// A kubeconfig is often written before its server is up. Argo CD is then told
+	// twice: at once, since it may reach what the operator cannot, and when the cluster answers.
+	told, done bool
+	// nudged holds the Applications that the current round has dealt with, so that a retry syncs none twice.
+	nudged sets.Set[types.NamespacedName]
+}
+
+func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work.Next {
+	output, owner, state := r.redeploymentOf(key)
+	if output == nil || state.done {
+		return work.Next{}
+	}
+	if state.due.After(r.hub.Clock.Now()) {
+		return work.Next{At: state.due}
+	}
+	cluster, probed := r.hub.Fleet.BySecret(key)
+	up := !probed || r.hub.Fleet.ProbeInterval() == 0 || cluster.Probed && cluster.Err == nil
+	if state.told && !up {
+		return work.Next{}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, redeployTimeout)
+	defer cancel()
+	result, err := redeploy.Run(ctx, r.hub.API.REST, redeploy.Request{
+		Namespace: key.Namespace, Name: output.Name, Server: output.Server,
+		Sync: owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateSync, Nudged: state.nudged,
+	})
+	about := events.About("Secret", key, fmt.Sprint("incarnation ", state.incarnation))
+	if err != nil {
+		r.post(owner.Synchronizer, events.Notice{About: about, Warning: true, Reason: v1alpha1.ReasonFailed, Message: fmt.Sprintf(
+			"Argo CD cannot be told that cluster %s was recreated: %v; let the operator list and patch Applications, or set spec.argocd.onRecreate to None", output.Name, err)})
+		return work.Next{Retry: true}
+	}
+	if result.Refreshed > 0 {
+		r.post(owner.Synchronizer, events.Notice{About: about, Reason: v1alpha1.ReasonRedeployed, Message: fmt.Sprintf(
+			"the Applications of cluster %s are looked at again: %d refreshed, %d of them synced", output.Name, result.Refreshed, result.Synced)})
+	}
+
+	state.told, state.done = true, up
+	state.nudged.Clear()
+	r.mu.Lock()
+	r.redeployed[key] = state
+	r.mu.Unlock()
+	r.replan(registration.SecretClaim(key))
+	return work.Next{}
+}
+
+// redeploymentOf returns a nil output if none is due.
+func (r *Registrar) redeploymentOf(key types.NamespacedName) (*registration.Standing, *synchronizer, redeployment) {
+	output := r.stand(r.hub.Secrets.Get(key))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if output == nil || !output.Record.RedeployDue() || r.active[output.Mark.Owner] == nil {
+		delete(r.redeployed, key)
+		return nil, nil, redeployment{}
+	}
+	state := r.redeployed[key]
+	if state.secret != output.Secret.UID || state.incarnation != output.Incarnation() {
+		state = redeployment{secret: output.Secret.UID, incarnation: output.Incarnation(), due: r.hub.Clock.Now().Add(settleTime)}
+		state.nudged = sets.New[types.NamespacedName]()
+		r.redeployed[key] = state
+	}
+	return output, r.active[output.Mark.Owner], state
+}

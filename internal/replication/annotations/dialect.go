@@ -1,0 +1,252 @@
+// Package annotations reads the annotations of three older tools as replication rules and grants. It does no I/O.
+package annotations
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/selector"
+	"kubeferry.dev/kubeferry/internal/replication"
+)
+
+// placeholderKind starts the kind of the owner that a placeholder is of itself. The same object may push too.
+const placeholderKind = "Placeholder"
+
+// dialect is one tool's annotations.
+type dialect struct {
+	name, prefix string
+	// keys are all that the tool knows, less the prefix.
+	keys []string
+	// rbac says that the tool handles Roles, RoleBindings and ServiceAccounts too.
+	rbac bool
+	read func(*reader)
+}
+
+// Set is the dialects that are turned on.
+type Set []dialect
+
+// All has every dialect.
+var All = Set{mittwald, kubed, reflector}
+
+// Parse returns the dialects of these names.
+func Parse(names []string) (Set, error) {
+	for _, name := range names {
+		if !slices.Contains(All.Names(), name) {
+			return nil, fmt.Errorf("there is no dialect %q; choose from %s", name, strings.Join(All.Names(), ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(All), func(d dialect) bool { return !slices.Contains(names, d.name) }), nil
+}
+
+// Names returns the dialects' names.
+func (s Set) Names() (names []string) {
+	for _, d := range s {
+		names = append(names, d.name)
+	}
+	return names
+}
+
+// Mentioned cheaply reports whether obj has an annotation of one of the dialects.
+func (s Set) Mentioned(obj metav1.Object) bool {
+	for key := range obj.GetAnnotations() {
+		if s.has(key) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s Set) has(key string) bool {
+	return slices.ContainsFunc(s, func(d dialect) bool { return strings.HasPrefix(key, d.prefix) })
+}
+
+// Same reports whether two objects read the same, whichever dialects are turned on.
+func Same(a, b metav1.Object) bool {
+	own := func(obj metav1.Object) map[string]string {
+		annotations := maps.Clone(obj.GetAnnotations())
+		maps.DeleteFunc(annotations, func(key, _ string) bool { return !All.has(key) })
+		return annotations
+	}
+	return a.GetUID() == b.GetUID() && isCopy(a) == isCopy(b) && maps.Equal(own(a), own(b))
+}
+
+// Reading is what one object's annotations ask for.
+type Reading struct {
+	// Push copies the object elsewhere, and Pull fills it from elsewhere. Either may be nil.
+	Push, Pull *replication.Rule
+	// Grants let other namespaces pull the object.
+	Grants []access.Grant
+	// Warnings name what was ignored, or can have no effect.
+	Warnings []string
+}
+
+// Owners returns the owners of the two rules that an object may carry.
+func Owners(ref replication.Ref) (push, pull ownership.Owner) {
+	return ownership.Owner{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name},
+		ownership.Owner{Kind: placeholderKind + ref.Kind, Namespace: ref.Namespace, Name: ref.Name}
+}
+
+// Carrier returns the object whose annotations are an owner's rule. It returns false for a resource of kubeferry's.
+func Carrier(owner ownership.Owner) (replication.Ref, bool) {
+	ref := replication.Ref{Kind: strings.TrimPrefix(owner.Kind, placeholderKind), NamespacedName: owner.Key()}
+	_, replicable := kube.Replicable[ref.Kind]
+	return ref, replicable
+}
+
+// isCopy objects carry no rules: whoever made one could otherwise act with the rights of the namespace that it landed in.
+func isCopy(obj metav1.Object) bool {
+	return obj.GetLabels()[v1alpha1.LabelOutput] == v1alpha1.OutputCopy
+}
+
+// Read translates the annotations of obj, which is of the given kind.
+func (s Set) Read(kind string, obj metav1.Object) Reading {
+	if isCopy(obj) || !s.Mentioned(obj) {
+		return Reading{}
+	}
+	r := s.read(kind, obj)
+	if r.pushes() {
+		// The copies do not record which dialect asked for them.
+		for _, d := range All {
+			if !s.has(d.prefix) && (Set{d}).read(kind, obj).pushes() {
+				r.dialect = d
+				r.doubt(r.warn("*", "asks for copies too, so none is pruned; remove it, or add %s to --annotations", d.name))
+			}
+		}
+	}
+	return r.finish()
+}
+
+func (s Set) read(kind string, obj metav1.Object) *reader {
+	r := &reader{obj: obj, ref: replication.Ref{Kind: kind, NamespacedName: types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}}
+	for _, d := range s {
+		r.dialect = d
+		for _, key := range slices.Sorted(maps.Keys(obj.GetAnnotations())) {
+			if short, ours := strings.CutPrefix(key, d.prefix); ours && !slices.Contains(d.keys, short) {
+				_ = r.warn(short, "is not one that %s knows; check its spelling", d.name) // It stops no rule.
+			}
+		}
+		if d.rbac || kind == kube.Secret.Kind || kind == kube.ConfigMap.Kind {
+			d.read(r)
+		}
+	}
+	return r
+}
+
+// reader gathers what the dialects find on one object.
+type reader struct {
+	obj     metav1.Object
+	ref     replication.Ref
+	dialect dialect
+
+	targets []replication.Target
+	// doubts say why the targets may be fewer than were meant.
+	doubts []func() error
+	from   *types.NamespacedName
+	// badFrom is why a placeholder's source is not known.
+	badFrom error
+	reading Reading
+}
+
+// get returns an annotation of the current dialect, without the space that YAML's block scalars leave around it.
+func (r *reader) get(key string) (string, bool) {
+	value, ok := r.obj.GetAnnotations()[r.dialect.prefix+key]
+	return strings.TrimSpace(value), ok
+}
+
+func (r *reader) warn(key, format string, args ...any) error {
+	message := fmt.Sprintf("%s: the annotation %s%s %s", r.ref, r.dialect.prefix, key, fmt.Sprintf(format, args...))
+	r.reading.Warnings = append(r.reading.Warnings, message)
+	return invalid(message)
+}
+
+// doubt keeps the push rule from pruning, if err is not nil.
+func (r *reader) doubt(err error) {
+	if err != nil {
+		r.doubts = append(r.doubts, func() error { return err })
+	}
+}
+
+// push adds a target in the local cluster.
+func (r *reader) push(target replication.Target, namespaces *matcher) {
+	target.Clusters, target.Namespaces = selector.Named(v1alpha1.InCluster), namespaces
+	r.targets, r.doubts = append(r.targets, target), append(r.doubts, namespaces.doubt)
+}
+
+func (r *reader) pushes() bool {
+	return len(r.targets)+len(r.doubts) > 0
+}
+
+func (r *reader) grant(namespaces *matcher) {
+	r.reading.Grants = append(r.reading.Grants, access.Grant{Covers: namespaces.covers})
+}
+
+// refuseGrant stands for a grant that cannot be read. It allows nothing new, and withdraws nothing.
+func (r *reader) refuseGrant(err error) {
+	r.reading.Grants = append(r.reading.Grants, access.Grant{Covers: func(string, *corev1.Namespace) (bool, error) { return false, err }})
+}
+
+// pull makes the object a placeholder for the source that an annotation names.
+func (r *reader) pull(key string) {
+	value, ok := r.get(key)
+	if !ok {
+		return
+	}
+	namespace, name, _ := strings.Cut(value, "/")
+	from := types.NamespacedName{Namespace: strings.TrimSpace(namespace), Name: strings.TrimSpace(name)}
+	switch {
+	case len(validation.IsDNS1123Label(from.Namespace)) > 0 || from.Name == "" || strings.Contains(from.Name, "/"):
+		r.badFrom = r.warn(key, "is %q; write namespace/name", value)
+	case from == r.ref.NamespacedName:
+		r.badFrom = r.warn(key, "names the object itself; name its source")
+	case r.from != nil && *r.from != from:
+		r.badFrom = r.warn(key, "names %s, and another annotation names %s; remove one", from, r.from)
+	default:
+		r.from = &from
+	}
+}
+
+func (r *reader) finish() Reading {
+	push, pull := Owners(r.ref)
+	if r.pushes() {
+		rule := r.newRule(push)
+		rule.Source, rule.Targets, rule.Doubts = r.ref, r.targets, r.doubts
+		r.reading.Push = rule
+	}
+	if r.from != nil || r.badFrom != nil {
+		rule := r.newRule(pull)
+		rule.Fills, rule.Fault, rule.Deletion = true, r.badFrom, ownership.Deletion{Retain: true}
+		if r.badFrom == nil {
+			rule.Source = replication.Ref{Kind: r.ref.Kind, NamespacedName: *r.from}
+			rule.Targets = []replication.Target{{
+				Clusters: selector.Named(v1alpha1.InCluster), Namespaces: selector.Named(r.ref.Namespace), Shape: v1alpha1.Shape{Name: r.ref.Name},
+			}}
+		}
+		r.reading.Pull = rule
+	}
+	return r.reading
+}
+
+func (r *reader) newRule(owner ownership.Owner) *replication.Rule {
+	return &replication.Rule{
+		Owner: owner, Resource: Reference(r.ref.Kind, r.obj), Created: r.obj.GetCreationTimestamp().Time,
+		Deletion: ownership.DeletionFor(v1alpha1.Deletion{}, replication.DefaultGracePeriod),
+	}
+}
+
+// Reference returns what the Events about an annotated object are addressed to.
+func Reference(kind string, obj metav1.Object) corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: kube.Replicable[kind].GroupVersion().String(), Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(),
+	}
+}

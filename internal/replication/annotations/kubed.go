@@ -1,0 +1,48 @@
+package annotations
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/selector"
+	"kubeferry.dev/kubeferry/internal/replication"
+)
+
+var kubed = dialect{name: "kubed", prefix: v1alpha1.PrefixKubed, keys: []string{"sync", "sync-contexts", "origin"}, read: readKubed}
+
+func readKubed(r *reader) {
+	source := r.ref
+	target := replication.Target{
+		CopyLabels: selector.Everything(), CopyAnnotations: selector.Everything(),
+		Inherits: func(existing client.Object) replication.Heritage {
+			labels := existing.GetLabels()
+			if labels[v1alpha1.PrefixKubed+"origin.name"] == source.Name && labels[v1alpha1.PrefixKubed+"origin.namespace"] == source.Namespace {
+				return replication.Descended
+			}
+			return replication.Unrelated
+		},
+	}
+
+	list, _ := r.get("sync-contexts")
+	contexts := selector.Split(list)
+	remote := target
+	remote.Clusters, remote.ByContext = selector.Named(contexts...), true
+	if len(contexts) > 0 {
+		r.targets = append(r.targets, remote)
+	}
+
+	value, ok := r.get("sync")
+	if !ok {
+		return
+	}
+	namespaces := &matcher{all: value == "true"}
+	if !namespaces.all {
+		r.labelSelector(namespaces, "sync")
+	}
+	r.push(target, namespaces)
+	if len(contexts) > 0 {
+		// kubed judged the selector in the local cluster only. Its users expect the product of the two.
+		remote.Namespaces = namespaces
+		r.targets = append(r.targets, remote)
+	}
+}

@@ -1,0 +1,226 @@
+package annotations
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/selector"
+)
+
+// matcher picks the namespaces that match one of its patterns, or its label selector.
+type matcher struct {
+	all      bool
+	names    []string
+	patterns []*regexp.Regexp
+	lookouts []*lookout
+	labels   labels.Selector
+	// within, if set, must match too.
+	within *matcher
+	// fault is an entry that could not be read, and might have matched.
+	fault error
+}
+
+// Matches implements replica.Matcher.
+func (m *matcher) Matches(name string, set map[string]string) bool {
+	return (m.within == nil || m.within.Matches(name, set)) && (m.matchesName(name) || m.labels != nil && m.labels.Matches(labels.Set(set)))
+}
+
+func (m *matcher) matchesName(name string) bool {
+	return m.all || slices.Contains(m.names, name) ||
+		slices.ContainsFunc(m.patterns, func(p *regexp.Regexp) bool { return p.MatchString(name) }) ||
+		slices.ContainsFunc(m.lookouts, func(l *lookout) bool { return l.matches(name) })
+}
+
+// UsesLabels implements replica.Matcher.
+func (m *matcher) UsesLabels() bool {
+	return m.labels != nil && !m.all || m.within != nil && m.within.UsesLabels()
+}
+
+// Names implements replica.Matcher.
+func (m *matcher) Names() (names []string, complete bool) {
+	names = slices.DeleteFunc(slices.Clone(m.names), func(name string) bool {
+		return m.within != nil && !m.within.UsesLabels() && !m.within.Matches(name, nil)
+	})
+	return names, !m.all && len(m.patterns)+len(m.lookouts) == 0 && m.labels == nil
+}
+
+// doubt returns why a namespace that does not match might have been meant to.
+func (m *matcher) doubt() error {
+	err := m.fault
+	for _, l := range m.lookouts {
+		err = cmp.Or(err, l.failure())
+	}
+	if m.within != nil {
+		err = cmp.Or(err, m.within.doubt())
+	}
+	return err
+}
+
+// covers is the matcher as a grant.
+func (m *matcher) covers(name string, namespace *corev1.Namespace) (bool, error) {
+	switch {
+	case m.matchesName(name):
+		return true, nil
+	case m.labels != nil && namespace == nil:
+		return false, refusal.New(v1alpha1.ReasonNotWatched, "the grant goes by the labels of namespace %s, which are not known; grant it by name", name)
+	case m.labels != nil && m.labels.Matches(labels.Set(namespace.Labels)):
+		return true, nil
+	}
+	return false, m.doubt()
+}
+
+// patterns adds the comma list under key to m. dotNet also takes what RE2 lacks, such as lookahead.
+func (r *reader) patterns(m *matcher, key string, dotNet bool) {
+	list, _ := r.get(key)
+	for _, entry := range selector.Split(list) {
+		if len(entry) > selector.MaxPatternLength {
+			m.fault = r.warn(key, "has a pattern of %d characters, and the limit is %d", len(entry), selector.MaxPatternLength)
+			continue
+		}
+		if entry == "*" {
+			m.all = true
+			continue
+		}
+		bare, err := regexp.Compile(entry)
+		if err == nil {
+			r.addPattern(m, key, entry, bare)
+		} else if l := newLookout(entry); dotNet && l != nil && len(m.lookouts) == maxLookouts {
+			m.fault = r.warn(key, "has more than %d patterns that RE2 cannot match; join them, or use a label selector", maxLookouts)
+			return
+		} else if dotNet && l != nil {
+			m.lookouts = append(m.lookouts, l)
+		} else {
+			m.fault = r.warn(key, "has %q, which is no pattern: %v", entry, err)
+		}
+	}
+}
+
+// addPattern takes an entry for what the older tool took it for, and warns if that cannot be what was meant.
+func (r *reader) addPattern(m *matcher, key, entry string, bare *regexp.Regexp) {
+	prefix, literal := bare.LiteralPrefix()
+	tree, err := syntax.Parse(entry, syntax.Perl)
+	_, glob := selector.Compile(entry)
+	switch {
+	case literal && len(validation.IsDNS1123Label(prefix)) == 0:
+		m.names = append(m.names, prefix)
+		return
+	case literal, err == nil && !spellable(tree):
+		m.fault = r.warn(key, "has %q, which can never match the name of a namespace; separate entries with commas, and use lower case", entry)
+		return
+	case glob != nil:
+		m.fault = r.warn(key, "has an entry that will not match as meant: %v", glob)
+	}
+	if whole, err := regexp.Compile(`^(?:` + entry + `)$`); err == nil {
+		m.patterns = append(m.patterns, whole)
+	}
+}
+
+// spellable reports whether a pattern can match something that has only the characters of a namespace's name.
+func spellable(pattern *syntax.Regexp) bool {
+	const alphabet = "abcdefghijklmnopqrstuvwxyz0123456789-"
+	switch pattern.Op {
+	case syntax.OpLiteral:
+		text := string(pattern.Rune)
+		if pattern.Flags&syntax.FoldCase != 0 {
+			text = strings.ToLower(text)
+		}
+		return strings.Trim(text, alphabet) == ""
+	case syntax.OpAlternate:
+		return slices.ContainsFunc(pattern.Sub, spellable)
+	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
+		return !slices.ContainsFunc(pattern.Sub, func(part *syntax.Regexp) bool { return !spellable(part) })
+	default:
+		return true
+	}
+}
+
+// labelSelector adds the selector under key to m. An empty one selects everything.
+func (r *reader) labelSelector(m *matcher, key string) {
+	text, _ := r.get(key)
+	switch parsed, err := labels.Parse(text); {
+	case err != nil:
+		m.fault = r.warn(key, "is no label selector: %v", err)
+	case parsed.Empty():
+		m.all = true
+	default:
+		m.labels = parsed
+	}
+}
+
+const (
+	matchTimeout = 500 * time.Millisecond
+	// slowMatch is a hundred times what a sane pattern takes, and slowBudget what all such matches may add up to.
+	slowMatch  = time.Millisecond
+	slowBudget = time.Second
+	maxAnswers = 1 << 16
+	// maxLookouts bounds how often one annotation can spend that budget.
+	maxLookouts = 3
+)
+
+// lookout is a .NET pattern. Those backtrack, and anyone can write one, so one that uses up its time stops matching.
+type lookout struct {
+	text    string
+	pattern *regexp2.Regexp
+
+	mu      sync.Mutex
+	answers map[string]bool
+	spent   time.Duration
+	err     error
+}
+
+func newLookout(text string) *lookout {
+	if _, err := regexp2.Compile(text); err != nil {
+		return nil
+	}
+	pattern, err := regexp2.Compile(`\A(?:` + text + `)\z`)
+	if err != nil {
+		return nil
+	}
+	pattern.MatchTimeout = matchTimeout
+	return &lookout{text: text, pattern: pattern, answers: map[string]bool{}}
+}
+
+func (l *lookout) matches(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if answer, known := l.answers[name]; known || l.err != nil {
+		return answer
+	}
+	start := time.Now()
+	answer, err := l.pattern.MatchString(name)
+	if took := time.Since(start); took > slowMatch {
+		l.spent += took
+	}
+	if err != nil || l.spent > slowBudget {
+		l.err = invalid(fmt.Sprintf("the pattern %q takes too long to match; simplify it", l.text))
+		return false
+	}
+	if len(l.answers) >= maxAnswers {
+		clear(l.answers)
+	}
+	l.answers[name] = answer
+	return answer
+}
+
+func (l *lookout) failure() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+func invalid(message string) error {
+	return refusal.New(v1alpha1.ReasonInvalidSpec, "%s", message)
+}

@@ -1,0 +1,77 @@
+package annotations
+
+import (
+	"cmp"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/replication"
+)
+
+var reflector = dialect{
+	name: "reflector", prefix: v1alpha1.PrefixReflector, read: readReflector,
+	keys: []string{
+		"reflection-allowed", "reflection-allowed-namespaces", "reflection-allowed-namespaces-selector",
+		"reflection-auto-enabled", "reflection-auto-namespaces", "reflection-auto-namespaces-selector",
+		"reflects", "auto-reflects", "reflected-version", "reflected-at",
+	},
+}
+
+func readReflector(r *reader) {
+	if !autoReflects(r.obj.GetAnnotations()) {
+		r.pull("reflects")
+	}
+	allowed, badAllowed := reflectorFlag(r, "reflection-allowed")
+	auto, badAuto := reflectorFlag(r, "reflection-auto-enabled")
+	if badAllowed != nil {
+		r.refuseGrant(badAllowed)
+	}
+	if auto || badAuto != nil {
+		r.doubt(cmp.Or(badAllowed, badAuto))
+	}
+	if !allowed {
+		if auto && badAllowed == nil {
+			_ = r.warn("reflection-auto-enabled", "has no effect without reflection-allowed; set that to true")
+		}
+		return
+	}
+
+	readers := reflectorNamespaces(r, "reflection-allowed-namespaces")
+	r.grant(readers)
+	if auto {
+		namespaces, source := reflectorNamespaces(r, "reflection-auto-namespaces"), r.ref.NamespacedName.String()
+		namespaces.within = readers
+		r.push(replication.Target{Inherits: func(existing client.Object) replication.Heritage {
+			if annotations := existing.GetAnnotations(); autoReflects(annotations) && annotations[v1alpha1.PrefixReflector+"reflects"] == source {
+				return replication.Descended
+			}
+			return replication.Unrelated
+		}}, namespaces)
+	}
+}
+
+func autoReflects(annotations map[string]string) bool {
+	return strings.EqualFold(strings.TrimSpace(annotations[v1alpha1.PrefixReflector+"auto-reflects"]), "true")
+}
+
+func reflectorFlag(r *reader, key string) (bool, error) {
+	value, ok := r.get(key)
+	if ok && !strings.EqualFold(value, "true") && !strings.EqualFold(value, "false") {
+		return false, r.warn(key, "is %q; write true or false", value)
+	}
+	return strings.EqualFold(value, "true"), nil
+}
+
+// reflectorNamespaces reads a list of patterns and its label selector. Either may match, and with neither, all do.
+func reflectorNamespaces(r *reader, key string) *matcher {
+	patterns, _ := r.get(key)
+	labels, _ := r.get(key + "-selector")
+	m := &matcher{all: patterns == "" && labels == ""}
+	r.patterns(m, key, true)
+	if labels != "" {
+		r.labelSelector(m, key+"-selector")
+	}
+	return m
+}

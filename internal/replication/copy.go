@@ -1,0 +1,175 @@
+package replication
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/selector"
+)
+
+// Copy is the object that a claim wants in a slot. It shares its values with the source.
+type Copy struct {
+	client.Object
+	// Reads are the source's keys that went into it, if they came through a grant.
+	Reads []string
+}
+
+// Copy makes the copy for a claim that has no Err.
+func (c Claim) Copy(slot Slot) (Copy, error) {
+	feed, source := c.Feed, c.Feed.Object
+	keys, err := c.keys()
+	if err != nil {
+		return Copy{}, err
+	}
+	obj, err := c.content(keys)
+	if err != nil {
+		return Copy{}, err
+	}
+	obj.SetNamespace(slot.Namespace)
+	obj.SetName(slot.Name)
+	obj.SetLabels(c.metadata(source.GetLabels(), c.Target.CopyLabels, c.Target.Labels))
+	obj.SetAnnotations(c.metadata(source.GetAnnotations(), c.Target.CopyAnnotations, c.Target.Annotations))
+	if c.Target.KeepOwners && slot.Cluster.Name == v1alpha1.InCluster {
+		obj.SetOwnerReferences(feed.Owners)
+	}
+
+	made := Copy{Object: obj}
+	if feed.Ref.Namespace != feed.Owner.Namespace && feed.Owner.Kind != v1alpha1.KindSecretSynchronizer {
+		for _, key := range keys {
+			made.Reads = append(made.Reads, string(key.From))
+		}
+	}
+	return made, nil
+}
+
+func (c Claim) metadata(source map[string]string, copied selector.Patterns, added map[string]string) map[string]string {
+	trusted := c.Feed.Policy.Trusts(c.Feed.Owner.Namespace)
+	result := map[string]string{}
+	for key, value := range source {
+		if copied.Matches(key) && !ownership.Tracks(key) && (trusted || !access.Privileged(key)) {
+			result[key] = value
+		}
+	}
+	maps.Copy(result, added)
+	return result
+}
+
+// keys returns the data keys to copy: those that the target lists, or else all that the grant lets through.
+func (c Claim) keys() ([]v1alpha1.KeyMapping, error) {
+	present := DataKeys(c.Feed.Object)
+	for _, key := range c.Target.Keys {
+		switch from := string(key.From); {
+		case !c.Feed.Keys.Allow(from):
+			return nil, refusal.New(v1alpha1.ReasonNotAllowed, "the grant for %s does not cover the key %q; have it widened, or take the key out of keys", c.Feed.Ref, from)
+		case !slices.Contains(present, from):
+			return nil, refusal.New(v1alpha1.ReasonKeyMissing, "%s has no key %q; add it, or take it out of keys", c.Feed.Ref, from)
+		}
+	}
+	if len(c.Target.Keys) > 0 {
+		return c.Target.Keys, nil
+	}
+	var keys []v1alpha1.KeyMapping
+	for _, key := range present {
+		if c.Feed.Keys.Allow(key) {
+			keys = append(keys, v1alpha1.KeyMapping{From: v1alpha1.DataKey(key)})
+		}
+	}
+	return keys, nil
+}
+
+// DataKeys returns the keys of a Secret or a ConfigMap, sorted.
+func DataKeys(obj client.Object) (keys []string) {
+	switch obj := obj.(type) {
+	case *corev1.Secret:
+		keys = slices.Collect(maps.Keys(obj.Data))
+	case *corev1.ConfigMap:
+		keys = slices.AppendSeq(slices.Collect(maps.Keys(obj.Data)), maps.Keys(obj.BinaryData))
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func (c Claim) content(keys []v1alpha1.KeyMapping) (client.Object, error) {
+	// A placeholder is its user's, who has chosen what cannot be changed later.
+	fills := c.Feed.Fills
+	switch source := c.Feed.Object.(type) {
+	case *corev1.Secret:
+		if fills {
+			return &corev1.Secret{Data: pick(source.Data, keys)}, nil
+		}
+		return c.secret(source, keys)
+	case *corev1.ConfigMap:
+		made := &corev1.ConfigMap{Data: pick(source.Data, keys), BinaryData: pick(source.BinaryData, keys)}
+		if !fills {
+			made.Immutable = source.Immutable
+		}
+		return made, nil
+	case *rbacv1.Role:
+		return &rbacv1.Role{Rules: source.Rules}, nil
+	case *rbacv1.RoleBinding:
+		made := &rbacv1.RoleBinding{Subjects: source.Subjects}
+		if !fills {
+			made.RoleRef = source.RoleRef
+		}
+		return made, nil
+	case *corev1.ServiceAccount:
+		return &corev1.ServiceAccount{ImagePullSecrets: source.ImagePullSecrets}, nil
+	default:
+		return nil, fmt.Errorf("a %T cannot be copied", source)
+	}
+}
+
+func (c Claim) secret(source *corev1.Secret, keys []v1alpha1.KeyMapping) (client.Object, error) {
+	secret := &corev1.Secret{Type: cmp.Or(c.Target.Type, source.Type), Immutable: source.Immutable, Data: pick(source.Data, keys)}
+	if secret.Type == corev1.SecretTypeServiceAccountToken {
+		return nil, refusal.New(v1alpha1.ReasonInvalidSpec,
+			"a copy of %s with the type %s would be deleted or refilled by the token controller; give the target another type, such as Opaque", c.Feed.Ref, secret.Type)
+	}
+	if c.Target.Type == "" && !fits(secret) {
+		secret.Type = corev1.SecretTypeOpaque
+	}
+	return secret, nil
+}
+
+// fits reports whether a Secret has the keys that its type calls for.
+func fits(secret *corev1.Secret) bool {
+	has := func(key string) bool {
+		_, ok := secret.Data[key]
+		return ok
+	}
+	switch secret.Type {
+	case corev1.SecretTypeTLS:
+		return has(corev1.TLSCertKey) && has(corev1.TLSPrivateKeyKey)
+	case corev1.SecretTypeBasicAuth:
+		return has(corev1.BasicAuthUsernameKey) || has(corev1.BasicAuthPasswordKey)
+	case corev1.SecretTypeSSHAuth:
+		return has(corev1.SSHAuthPrivateKey)
+	case corev1.SecretTypeDockerConfigJson:
+		return has(corev1.DockerConfigJsonKey)
+	case corev1.SecretTypeDockercfg:
+		return has(corev1.DockerConfigKey)
+	default:
+		return true
+	}
+}
+
+// pick returns those of keys that data has, under their new names.
+func pick[V string | []byte](data map[string]V, keys []v1alpha1.KeyMapping) map[string]V {
+	picked := make(map[string]V, len(data))
+	for _, key := range keys {
+		if value, ok := data[string(key.From)]; ok {
+			picked[string(cmp.Or(key.To, key.From))] = value
+		}
+	}
+	return picked
+}

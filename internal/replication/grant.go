@@ -1,0 +1,57 @@
+package replication
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/selector"
+)
+
+// Grants is a ReplicationSourceConfig, checked.
+type Grants struct {
+	Owner    ownership.Owner
+	BySource map[Ref][]access.Grant
+	// Fault is an invalid pattern, beside which the others work, or spec.suspend.
+	Fault error
+}
+
+// ForSourceConfig never fails: what is wrong with the resource is the result's Fault.
+func ForSourceConfig(config *v1alpha1.ReplicationSourceConfig) Grants {
+	g := Grants{Owner: ownership.OwnerOf(v1alpha1.KindReplicationSourceConfig, config), BySource: map[Ref][]access.Grant{}}
+	var patterns []selector.Patterns
+	var invalid, paused error
+	for i, allowed := range config.Spec.AllowedNamespaces {
+		pattern, err := selector.Compile(allowed.Name)
+		if err != nil && invalid == nil {
+			invalid = refusal.New(v1alpha1.ReasonInvalidSpec, "%s: spec.allowedNamespaces[%d]: %v", g.Owner, i, err)
+		}
+		patterns = append(patterns, pattern)
+	}
+	if config.Spec.Suspend {
+		paused = refusal.New(v1alpha1.ReasonSuspended, "%s is suspended, so the copies that it allowed stay as they are; unset its spec.suspend to go on", g.Owner)
+	}
+	g.Fault = cmp.Or(invalid, paused)
+
+	covers := func(name string, _ *corev1.Namespace) (bool, error) {
+		for _, pattern := range patterns {
+			if pattern.Matches(name) {
+				return true, nil
+			}
+		}
+		return false, invalid
+	}
+	for _, source := range config.Spec.Sources {
+		grant := access.Grant{Covers: covers, Paused: paused}
+		for _, key := range source.Keys {
+			grant.Keys = append(grant.Keys, string(key))
+		}
+		ref := RefTo(source.LocalSource, config.Namespace)
+		g.BySource[ref] = append(g.BySource[ref], grant)
+	}
+	return g
+}

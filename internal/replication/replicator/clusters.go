@@ -1,0 +1,269 @@
+package replicator
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/registration"
+	"kubeferry.dev/kubeferry/internal/replication"
+)
+
+const (
+	// sweepDelay lets the work that users wait for go first, when many clusters connect at once.
+	sweepDelay = 2 * time.Second
+	// idleCheck is how often a lane that no rule uses is asked whether it has finished pruning.
+	idleCheck = 2 * time.Second
+)
+
+// member is a cluster of the fleet, whether or not it has a lane.
+type member struct {
+	replication.Cluster
+	// identities are equal between two names of one cluster: its kube-system UID, and its server.
+	identities []string
+	// identified says that the UID is among them.
+	identified bool
+	namespaces []string
+	conn       *fleet.Connection
+	// err is why there is no connection.
+	err error
+
+	// swept says that this connection has been searched for copies, and leftovers names the kinds that were found.
+	swept     bool
+	leftovers sets.Set[string]
+}
+
+func (r *Replicator) describe(cluster fleet.Cluster) *member {
+	m := &member{Cluster: replication.Cluster{Name: cluster.Name}, conn: cluster.Connection}
+	uid := cluster.UID
+	if secret := cluster.Secret; secret != nil {
+		m.Labels = secret.Labels
+		m.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: secret.Annotations[v1alpha1.AnnotationAcceptFrom]}
+		decoded, _ := argocd.Decode(secret) // A damaged Secret has no connection.
+		m.namespaces = decoded.Namespaces
+		record := registration.Stand(secret, r.hub.Installation).Record
+		if !record.Tenant {
+			m.Context, m.ContextNamespace = record.Context, record.Namespace
+		}
+		if uid == "" {
+			uid = record.UID
+		}
+	}
+	m.identities, m.identified = identities(string(uid), cluster.Server), uid != ""
+	home, _ := r.hub.Fleet.Get(v1alpha1.InCluster)
+	m.Hub = cluster.Connection == home.Connection || sets.New(m.identities...).HasAny(identities(string(home.UID), home.Server)...)
+
+	switch {
+	case m.conn != nil:
+	case cluster.Probed:
+		m.err = refusal.New(v1alpha1.ReasonUnreachable, "cluster %s is not reachable: %v; its copies stay as they are", m.Name, cluster.Err)
+	default:
+		m.err = refusal.New(v1alpha1.ReasonPending, "cluster %s is being connected to", m.Name)
+	}
+	return m
+}
+
+func identities(uid, server string) []string {
+	if uid == "" {
+		return []string{argocd.CanonicalServer(server)}
+	}
+	return []string{argocd.CanonicalServer(server), uid}
+}
+
+// tend gives a cluster a lane while it has a connection and there is work in it. It runs on one goroutine, and never waits for a cluster.
+func (r *Replicator) tend(ctx context.Context, name string) work.Next {
+	var now *member
+	if cluster, ok := r.hub.Fleet.Get(name); ok {
+		now = r.describe(cluster)
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.update(name, now)
+	redescribed := before == nil || now == nil || !reflect.DeepEqual(before.Cluster, now.Cluster) || !slices.Equal(before.namespaces, now.namespaces)
+	kinds := r.consult(before, now, redescribed)
+
+	l := r.lanes[name]
+	if name == v1alpha1.InCluster {
+		if l.cluster = now.Cluster; redescribed {
+			l.queueAll()
+		}
+		return work.Next{}
+	}
+	if l != nil && (now == nil || now.conn != l.conn || kinds.Len() == 0 && now.leftovers.Len() == 0 && l.idle()) {
+		r.closeLane(l, before)
+		l = nil
+	}
+	if kinds.Len() > 0 {
+		r.hub.Fleet.Demand(name)
+	}
+	if now == nil || now.conn == nil {
+		return work.Next{}
+	}
+	if !now.swept {
+		r.sweeps.Schedule(name, work.Next{At: r.hub.Clock.Now().Add(sweepDelay)})
+	}
+
+	needed := kinds.Union(now.leftovers)
+	now.leftovers = nil
+	if l == nil && needed.Len() > 0 {
+		l = r.openLane(ctx, now)
+	}
+	if l == nil {
+		return work.Next{}
+	}
+	l.cluster, l.known = now.Cluster, now.namespaces
+	if l.watch(needed) || redescribed {
+		l.queueAll()
+	}
+	if kinds.Len() == 0 {
+		return work.Next{At: r.hub.Clock.Now().Add(idleCheck)}
+	}
+	return work.Next{}
+}
+
+// update stores what is known of a cluster, and returns what was known before. The caller holds the lock.
+func (r *Replicator) update(name string, now *member) *member {
+	before := r.members[name]
+	delete(r.members, name)
+	if before != nil {
+		for _, identity := range before.identities {
+			remove(r.aliases, identity, name)
+		}
+	}
+	if now == nil {
+		return before
+	}
+	r.members[name] = now
+	for _, identity := range now.identities {
+		insert(r.aliases, identity, name)
+	}
+	if before != nil && before.conn == now.conn {
+		now.swept, now.leftovers = before.swept, before.leftovers
+	}
+	return before
+}
+
+// consult returns the kinds that rules want in a cluster, and tells those rules what has become of it. The caller holds the lock.
+func (r *Replicator) consult(before, now *member, redescribed bool) sets.Set[string] {
+	kinds := sets.New[string]()
+	news := redescribed || before.conn != now.conn || !reflect.DeepEqual(before.err, now.err)
+	if before == nil || now == nil {
+		for owner := range r.roaming {
+			r.changed(owner) // It may have named the cluster in vain.
+		}
+	}
+	for owner := range r.roaming {
+		rule := r.active[owner]
+		wanted := now != nil && rule.Reaches(now.Cluster)
+		if wanted {
+			kinds.Insert(rule.Source.Kind)
+		}
+		if !news || !wanted && (before == nil || !rule.Reaches(before.Cluster)) {
+			continue
+		}
+		r.changed(owner)
+		if wanted && r.mayKnow(rule, now.Cluster) && refusal.Is(now.err, v1alpha1.ReasonUnreachable) && (before == nil || !reflect.DeepEqual(before.err, now.err)) {
+			r.warn(rule, now.Name, now.err)
+		}
+	}
+	return kinds
+}
+
+// roam notes which rules reach beyond the hub, after one has changed. The caller holds the lock.
+func (r *Replicator) roam(owner ownership.Owner, rule *replication.Rule) {
+	if r.roaming.Has(owner) {
+		for name := range r.lanes {
+			r.tends.Add(name)
+		}
+	}
+	r.roaming.Delete(owner)
+	if rule == nil || rule.Fault != nil || !slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return !t.Local() }) {
+		return
+	}
+	r.roaming.Insert(owner)
+	for name, m := range r.members {
+		if rule.Reaches(m.Cluster) {
+			r.tends.Add(name)
+		}
+	}
+	for _, line := range r.clusterLines(rule) {
+		if line.Phase != v1alpha1.ReasonPending {
+			r.warn(rule, line.Cluster, refusal.New(line.Phase, "%s", line.Message))
+		}
+	}
+}
+
+func (r *Replicator) warn(rule *replication.Rule, about string, err error) {
+	r.hub.Notices.Post(events.Notice{
+		To: rule.Resource, About: events.About(rule.Source.Kind, rule.Source.NamespacedName, about),
+		Warning: true, Reason: refusal.ReasonOf(err), Message: err.Error(),
+	})
+}
+
+// sweep looks, once for each connection, for copies that no rule would lead to: their rule may have changed while the cluster was away.
+func (r *Replicator) sweep(ctx context.Context, name string) work.Next {
+	r.mu.RLock()
+	m := r.members[name]
+	due := m != nil && m.conn != nil && !m.swept
+	r.mu.RUnlock()
+	if !due {
+		return work.Next{}
+	}
+	found, err := r.findCopies(ctx, m)
+	if err != nil {
+		return work.Next{Retry: true}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now := r.members[name]; now != nil && now.conn == m.conn {
+		now.swept, now.leftovers = true, found
+		r.tends.Add(name)
+	}
+	return work.Next{}
+}
+
+func (r *Replicator) findCopies(ctx context.Context, m *member) (sets.Set[string], error) {
+	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
+	defer cancel()
+	remote, err := m.conn.Client()
+	if err != nil {
+		return nil, err
+	}
+	found := sets.New[string]()
+	for name, kind := range kube.Replicable {
+		for _, namespace := range append([]string{metav1.NamespaceAll}, m.namespaces...) {
+			var list metav1.PartialObjectMetadataList
+			list.SetGroupVersionKind(kind.GroupVersion().WithKind(name + "List"))
+			err := remote.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: r.copySelector()}, client.Limit(1))
+			if apierrors.IsForbidden(err) {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			if len(list.Items) > 0 || list.Continue != "" {
+				found.Insert(name)
+			}
+			if namespace == metav1.NamespaceAll {
+				break
+			}
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,117 @@
+package replication
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/kube/events"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/selector"
+	"kubeferry.dev/kubeferry/internal/registration"
+)
+
+// ForSynchronizer returns the rule of spec.replicateTo.
+func ForSynchronizer(s *registration.Synchronizer) *Rule {
+	rule := newRule(v1alpha1.KindSecretSynchronizer, s.Resource)
+	rule.Source = Ref{Kind: kube.Secret.Kind, NamespacedName: types.NamespacedName{Namespace: s.Namespace}}
+	rule.Fault, rule.Deletion = s.Fault, s.Deletion
+	// The cluster Secret has had the long grace period. The copy only has to outlast its repair.
+	rule.Deletion.Grace.Duration = min(s.Deletion.Grace.Duration, DefaultGracePeriod)
+
+	for i, spec := range s.Resource.Spec.ReplicateTo {
+		// By exact name, or whoever registers a cluster could attract the keys to all the others.
+		target, err := compileTarget(spec, s.Namespace, selector.NewExact)
+		if err != nil {
+			return rule.invalid("spec.replicateTo[%d]: %v", i, err)
+		}
+		target.CopyLabels = selector.Everything()
+		target.CopyAnnotations = s.Annotations()
+		rule.Targets = append(rule.Targets, target)
+	}
+	return rule
+}
+
+// ForConfig returns the rule of a ReplicationConfig.
+func ForConfig(config *v1alpha1.ReplicationConfig, policy access.Policy) *Rule {
+	spec := config.Spec
+	rule := newRule(v1alpha1.KindReplicationConfig, config).keeping(spec.Upkeep)
+	rule.Source = RefTo(spec.Source, config.Namespace)
+
+	labels, err := selector.Compile(spec.CopyLabels...)
+	if err != nil {
+		return rule.invalid("spec.copyLabels: %v", err)
+	}
+	if spec.CopyLabels == nil {
+		labels = selector.Everything()
+	}
+	annotations, err := selector.Compile(spec.CopyAnnotations...)
+	if err != nil {
+		return rule.invalid("spec.copyAnnotations: %v", err)
+	}
+	return rule.aiming(spec.Targets, policy, labels, annotations)
+}
+
+// ForTargetConfig returns the rule of a ReplicationTargetConfig. It copies no metadata, since a grant covers data alone.
+func ForTargetConfig(config *v1alpha1.ReplicationTargetConfig, policy access.Policy) *Rule {
+	spec := config.Spec
+	rule := newRule(v1alpha1.KindReplicationTargetConfig, config).keeping(spec.Upkeep)
+	rule.Source = RefTo(spec.Source.LocalSource, cmp.Or(string(spec.Source.Namespace), config.Namespace))
+
+	var targets []v1alpha1.Target
+	if spec.Targets == nil {
+		targets = append(targets, v1alpha1.Target{})
+	}
+	for _, shape := range spec.Targets {
+		targets = append(targets, v1alpha1.Target{Shape: shape})
+	}
+	return rule.aiming(targets, policy, selector.Patterns{}, selector.Patterns{})
+}
+
+func (r *Rule) keeping(upkeep v1alpha1.Upkeep) *Rule {
+	r.Adopt, r.Deletion = upkeep.Adopt, ownership.DeletionFor(upkeep.Deletion, DefaultGracePeriod)
+	if upkeep.Suspend {
+		r.Fault = refusal.New(v1alpha1.ReasonSuspended, "spec.suspend is set, so the copies stay as they are; unset it to go on")
+	}
+	return r
+}
+
+func (r *Rule) aiming(specs []v1alpha1.Target, policy access.Policy, labels, annotations selector.Patterns) *Rule {
+	for i, spec := range specs {
+		target, err := compileTarget(spec, r.Owner.Namespace, selector.New)
+		if err != nil {
+			return r.invalid("spec.targets[%d]: %v", i, err)
+		}
+		if spec.Clusters == nil && spec.Namespaces == nil && r.Source.Namespace == cmp.Or(string(spec.Namespace), r.Owner.Namespace) && target.NameFor(r.Source) == r.Source.Name {
+			return r.invalid("spec.targets[%d] is the source itself; give it another name, namespace or cluster", i)
+		}
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(spec.Labels)), maps.Keys(spec.Annotations))
+		if keys = slices.DeleteFunc(keys, func(key string) bool { return !access.Privileged(key) }); len(keys) > 0 && !policy.Trusts(r.Owner.Namespace) {
+			r.Targets, r.Fault = nil, refusal.New(v1alpha1.ReasonNotAllowed,
+				"spec.targets[%d]: only a rule in a trusted namespace may put %s on a copy; remove it", i, slices.Min(keys))
+			return r
+		}
+		target.CopyLabels, target.CopyAnnotations = labels, annotations
+		r.Targets = append(r.Targets, target)
+	}
+	return r
+}
+
+func newRule(kind string, resource metav1.Object) *Rule {
+	return &Rule{
+		Owner: ownership.OwnerOf(kind, resource), Resource: events.Ref(kind, resource),
+		Generation: resource.GetGeneration(), Created: resource.GetCreationTimestamp().Time,
+	}
+}
+
+func (r *Rule) invalid(format string, args ...any) *Rule {
+	r.Targets, r.Fault = nil, refusal.New(v1alpha1.ReasonInvalidSpec, format, args...)
+	return r
+}

@@ -1,0 +1,124 @@
+package replication
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/selector"
+)
+
+// Matcher picks namespaces. *selector.Selector is one.
+type Matcher interface {
+	Matches(name string, labels map[string]string) bool
+	// UsesLabels reports whether Matches needs the labels.
+	UsesLabels() bool
+	// Names returns the names that are spelt out, and whether no other can match.
+	Names() (names []string, complete bool)
+}
+
+// Target is one set of places, and the shape of the copies there.
+type Target struct {
+	Clusters *selector.Selector
+	// ByContext lets Clusters match the kubeconfig context that a cluster was registered from, too.
+	ByContext bool
+	// Namespaces is nil for the namespace of each cluster's context, else the source's.
+	Namespaces      Matcher
+	CreateNamespace bool
+	v1alpha1.Shape
+
+	CopyLabels, CopyAnnotations selector.Patterns
+	// KeepOwners gives local copies the feed's Owners.
+	KeepOwners bool
+	// Inherits recognises the copies that an older tool made for this rule. It may be nil.
+	Inherits func(existing client.Object) Heritage
+}
+
+// Heritage is what an older tool's markers say of an object.
+type Heritage int
+
+const (
+	// Unrelated objects have no such markers, or another source's.
+	Unrelated Heritage = iota
+	// Anonymous markers do not name their source.
+	Anonymous
+	// Descended markers name this rule's source.
+	Descended
+)
+
+// NameFor returns the name of the copy of a source.
+func (t *Target) NameFor(source Ref) string {
+	return cmp.Or(t.Name, source.Name)
+}
+
+// Reaches reports whether the target covers a cluster.
+func (t *Target) Reaches(cluster Cluster) bool {
+	if cluster.Departed {
+		return t.Clusters.MatchesName(cluster.Name)
+	}
+	return t.Clusters.Matches(cluster.Name, cluster.Labels) || t.ByContext && cluster.Context != "" && t.Clusters.Matches(cluster.Context, nil)
+}
+
+// Names reports whether the target spells a cluster out.
+func (t *Target) Names(cluster Cluster) bool {
+	names, _ := t.Clusters.Names()
+	return !t.Clusters.UsesLabels() && (slices.Contains(names, cluster.Name) || t.ByContext && slices.Contains(names, cluster.Context))
+}
+
+// NamespacesIn returns the namespaces that the target covers in a cluster.
+func (t *Target) NamespacesIn(cluster Cluster, source Ref) Matcher {
+	if t.Namespaces == nil {
+		return selector.Named(cmp.Or(cluster.ContextNamespace, source.Namespace))
+	}
+	return t.Namespaces
+}
+
+// Local reports whether the target can reach no cluster but in-cluster.
+func (t *Target) Local() bool {
+	names, complete := t.Clusters.Names()
+	return complete && !slices.ContainsFunc(names, func(name string) bool { return name != v1alpha1.InCluster })
+}
+
+// compileTarget checks a target of the API. newClusters compiles its cluster selector.
+func compileTarget(spec v1alpha1.Target, home string, newClusters func(*v1alpha1.Selector) (*selector.Selector, error)) (Target, error) {
+	t := Target{
+		Clusters: selector.Named(v1alpha1.InCluster), Namespaces: selector.Named(cmp.Or(string(spec.Namespace), home)),
+		CreateNamespace: spec.CreateNamespace, Shape: spec.Shape,
+	}
+	var err error
+	if spec.Clusters != nil {
+		if t.Clusters, err = newClusters(spec.Clusters); err != nil {
+			return t, fmt.Errorf("clusters: %w", err)
+		}
+	}
+	if spec.Namespaces != nil {
+		if t.Namespaces, err = selector.New(spec.Namespaces); err != nil {
+			return t, fmt.Errorf("namespaces: %w", err)
+		}
+	}
+	return t, checkShape(spec.Shape)
+}
+
+func checkShape(shape v1alpha1.Shape) error {
+	written := map[v1alpha1.DataKey]bool{}
+	for _, key := range shape.Keys {
+		to := cmp.Or(key.To, key.From)
+		if written[to] {
+			return fmt.Errorf("keys: %s is written twice", to)
+		}
+		written[to] = true
+	}
+	return errors.Join(
+		metav1validation.ValidateLabels(shape.Labels, field.NewPath("labels")).ToAggregate(),
+		apivalidation.ValidateAnnotations(shape.Annotations, field.NewPath("annotations")).ToAggregate(),
+		ownership.CheckKeys(shape.Labels), ownership.CheckKeys(shape.Annotations),
+	)
+}

@@ -1,0 +1,122 @@
+package webhook
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"gomodules.xyz/jsonpatch/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+)
+
+// readableLength leaves room, in a volume's 63 characters, for a prefix, a hash and a counter.
+const readableLength = 40
+
+// importNames returns the imports that a pod's annotation lists, each once.
+func importNames(pod *corev1.Pod) ([]string, error) {
+	var names []string
+	for entry := range strings.SplitSeq(pod.Annotations[v1alpha1.ImportNameKey], ",") {
+		name := strings.TrimSpace(entry)
+		if name == "" || slices.Contains(names, name) {
+			continue
+		}
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return nil, refusal.New(v1alpha1.ReasonInvalidSpec,
+				"%q in the annotation %s is not the name of a ServiceAccountImport; list imports of the pod's own namespace, with commas between them",
+				name, v1alpha1.ImportNameKey)
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+// mountPatch returns what a pod lacks for all its containers to have the imports. The
+// patch only adds, so fields that are newer than this program stay as they are.
+func mountPatch(spec *corev1.PodSpec, names []string) ([]jsonpatch.Operation, error) {
+	e := editor{spec: spec.DeepCopy()}
+	for _, name := range names {
+		if err := e.mount(name, "initContainers", e.spec.InitContainers); err != nil {
+			return nil, err
+		}
+		if err := e.mount(name, "containers", e.spec.Containers); err != nil {
+			return nil, err
+		}
+	}
+	return e.patch, nil
+}
+
+// editor changes a spec, and records each change.
+type editor struct {
+	spec  *corev1.PodSpec
+	patch []jsonpatch.Operation
+}
+
+func (e *editor) mount(name, field string, containers []corev1.Container) error {
+	folder := path.Join(v1alpha1.ImportMountRoot, name)
+	for i := range containers {
+		c := &containers[i]
+		at := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == folder })
+		if at < 0 {
+			mount := corev1.VolumeMount{Name: e.volume(name), MountPath: folder, ReadOnly: true}
+			e.patch = append(e.patch, add(&c.VolumeMounts, fmt.Sprintf("/spec/%s/%d/volumeMounts", field, i), mount))
+			continue
+		}
+		// A subPath would never see a renewed token.
+		if own := c.VolumeMounts[at]; own.SubPath != "" || own.SubPathExpr != "" || !holds(e.find(own.Name), name) {
+			return refusal.New(v1alpha1.ReasonConflict,
+				"container %s mounts volume %s at %s, where ServiceAccountImport %s goes; remove that mount", c.Name, own.Name, folder, name)
+		}
+	}
+	return nil
+}
+
+// volume returns the name of an import's volume, which it adds if need be.
+func (e *editor) volume(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	base := fmt.Sprintf("import-%.*s-%x", readableLength, strings.ReplaceAll(name, ".", "-"), sum[:4])
+	for n, candidate := 2, base; ; n, candidate = n+1, fmt.Sprintf("%s-%d", base, n) {
+		switch taken := e.find(candidate); {
+		case taken == nil:
+			e.patch = append(e.patch, add(&e.spec.Volumes, "/spec/volumes", newVolume(candidate, name)))
+			return candidate
+		case holds(taken, name):
+			return candidate
+		}
+	}
+}
+
+func (e *editor) find(volume string) *corev1.Volume {
+	if i := slices.IndexFunc(e.spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume }); i >= 0 {
+		return &e.spec.Volumes[i]
+	}
+	return nil
+}
+
+func holds(volume *corev1.Volume, name string) bool {
+	return volume != nil && volume.Secret != nil && volume.Secret.SecretName == v1alpha1.ImportSecretName(name)
+}
+
+// newVolume lists the keys, so that the kubelet also holds a pod back while the Secret exists without a token.
+func newVolume(volume, name string) corev1.Volume {
+	source := &corev1.SecretVolumeSource{SecretName: v1alpha1.ImportSecretName(name)}
+	for _, key := range []string{
+		v1alpha1.ImportKeyCA, v1alpha1.ImportKeyConfig, v1alpha1.ImportKeyNamespace, v1alpha1.ImportKeyServer, v1alpha1.ImportKeyToken,
+	} {
+		source.Items = append(source.Items, corev1.KeyToPath{Key: key, Path: key})
+	}
+	return corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: source}}
+}
+
+// add appends to a list, and returns the operation that does the same to the list at pointer.
+func add[T any](list *[]T, pointer string, item T) jsonpatch.Operation {
+	if *list = append(*list, item); len(*list) == 1 {
+		return jsonpatch.NewOperation("add", pointer, []T{item})
+	}
+	return jsonpatch.NewOperation("add", pointer+"/-", item)
+}

@@ -1,0 +1,125 @@
+// Package webhook is `kubeferry webhook`: it mounts service account imports into the pods that name them.
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/go-logr/logr"
+	"github.com/open-policy-agent/cert-controller/pkg/rotator"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/kube/watchdog"
+	"kubeferry.dev/kubeferry/internal/version"
+)
+
+// DefaultName is what config/webhook calls its namespace, and the objects in it.
+const DefaultName = "kubeferry-webhook"
+
+// hookPath is the path in the MutatingWebhookConfiguration.
+const hookPath = "/mount-imports"
+
+// Options are the flags of `kubeferry webhook`.
+type Options struct {
+	// Name is that of the Service and the Secret in Namespace, and of the MutatingWebhookConfiguration.
+	Namespace, Name string
+	// CertDir is where the Secret is mounted. It is only read.
+	CertDir string
+
+	Address, MetricsAddress, HealthAddress string
+}
+
+// serverName is the name that the API server looks for in the certificate.
+func (o Options) serverName() string { return o.Name + "." + o.Namespace + ".svc" }
+
+// check returns the host and the port to listen on.
+func (o Options) check() (host string, port int, err error) {
+	var faults []error
+	if len(validation.IsDNS1123Label(o.Namespace)) > 0 {
+		faults = append(faults, fmt.Errorf("--namespace: %q is not the name of a namespace", o.Namespace))
+	}
+	if len(validation.IsDNS1123Label(o.Name)) > 0 {
+		faults = append(faults, fmt.Errorf("--name: %q is not the name of a Service", o.Name))
+	}
+	if o.CertDir == "" {
+		faults = append(faults, errors.New("--cert-dir is empty; name the folder where the webhook's Secret is mounted"))
+	}
+	host, digits, _ := net.SplitHostPort(o.Address)
+	if port, _ = strconv.Atoi(digits); len(validation.IsValidPortNum(port)) > 0 {
+		faults = append(faults, fmt.Errorf("--bind-address: %q is not of the form [host]:port, such as :9443", o.Address))
+	}
+	return host, port, errors.Join(faults...)
+}
+
+// Run serves the webhook until ctx ends.
+func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger) error {
+	host, port, err := opts.check()
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(config, opts, log)
+	if err != nil {
+		return err
+	}
+	if err := mgr.GetAPIReader().Get(ctx, types.NamespacedName{Namespace: opts.Namespace, Name: opts.Name}, &corev1.Secret{}); err != nil {
+		return fmt.Errorf("cannot read Secret %s/%s, which keeps the certificate; apply config/webhook: %w", opts.Namespace, opts.Name, err)
+	}
+
+	server := webhook.NewServer(webhook.Options{Host: host, Port: port, CertDir: opts.CertDir})
+	server.Register(hookPath, &webhook.Admission{Handler: admitter{mgr.GetAPIReader()}})
+	err = errors.Join(
+		rotator.AddRotator(mgr, newRotator(opts)),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			if !awaitFiles(ctx, opts.CertDir) {
+				return nil
+			}
+			return server.Start(ctx)
+		})),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("certificate", trusted(mgr.GetCache(), ownAddress(host, port), opts)),
+	)
+	if err != nil {
+		return err
+	}
+	log.Info("Starting", "version", version.String(), "service", opts.serverName())
+	return mgr.Start(ctx)
+}
+
+func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(admissionregistrationv1.AddToScheme, corev1.AddToScheme, v1alpha1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	return manager.New(watchdog.Guard(kube.Tune(config), watchdog.DefaultTimeout), manager.Options{
+		Scheme: scheme, Logger: log.V(1),
+		Cache:                  cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", opts.Name)},
+		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},
+		HealthProbeBindAddress: opts.HealthAddress,
+	})
+}
+
+// ownAddress returns where this process reaches its own listener.
+func ownAddress(host string, port int) string {
+	if ip, _ := netip.ParseAddr(host); host == "" || ip.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, strconv.Itoa(port))
+}

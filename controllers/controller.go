@@ -79,7 +79,7 @@ func add[T resource](s *Set, name string, k kind[T]) error {
 		return err
 	}
 	// Nothing is written through this mirror, so the changes to a resource come in order.
-	resources := mirror.New(s.client, gvk, mirror.Options{Namespaces: s.hub.Judge.Watched})
+	resources := mirror.New(s.client, gvk, mirror.Options{Namespaces: s.hub.WatchNamespaces})
 	resources.OnChange(func(before, after client.Object) {
 		handOver(k, before, after)
 		s.Wake(name, client.ObjectKeyFromObject(mirror.Either(before, after)))

@@ -62,7 +62,7 @@ func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 		return reconcile.Result{}, err
 	}
 	if changed && verdict.announce {
-		r.hub.Notices.Post(events.Notice{
+		r.hub.Events.Record(events.Event{
 			To: events.Ref(r.name, after), About: events.About(r.name, req.NamespacedName, after.GetResourceVersion()),
 			Warning: verdict.reason != v1alpha1.ReasonSuspended, Reason: verdict.reason, Message: verdict.message,
 		})

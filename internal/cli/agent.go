@@ -42,7 +42,7 @@ func newAgentCommand() *cobra.Command {
 			if opts.Edge, err = edgeConfig(to); err != nil {
 				return err
 			}
-			opts.Upstream, opts.Edge = watchdog.Guard(opts.Upstream, silence), watchdog.Guard(opts.Edge, silence)
+			opts.Upstream, opts.Edge = watchdog.Configure(opts.Upstream, silence), watchdog.Configure(opts.Edge, silence)
 			return agent.Run(cmd.Context(), opts, log)
 		},
 	}

@@ -193,7 +193,7 @@ func (q *inquiry) aboutHidden(key types.NamespacedName) (answers []Answer) {
 }
 
 // leftBehind is the answer for a cluster Secret that is no longer wanted.
-func (q *inquiry) leftBehind(output *registration.Standing, cause string) Answer {
+func (q *inquiry) leftBehind(output *registration.Existing, cause string) Answer {
 	a := Answer{Rule: new(ruleRef(output.Mark.Owner)), Cluster: new(recorded(output)), Verdict: outlived(secretRef(output.Key()), output.Mark, cause)}
 	if s, known := q.rules.find(output.Mark.Owner); known && s.Fault != nil {
 		a.Verdict = verdictOf(s.Fault)

@@ -19,15 +19,15 @@ import (
 
 // registrations are the cluster Secrets of the installation that the user may list.
 type registrations struct {
-	all      []*registration.Standing
-	bySource map[types.NamespacedName][]*registration.Standing
+	all      []*registration.Existing
+	bySource map[types.NamespacedName][]*registration.Existing
 	read     scope
 }
 
 func (v *view) listRegistrations(ctx context.Context, rules synchronizers) (registrations, error) {
 	found, read, err := secrets(client.MatchingLabels{v1alpha1.LabelOutput: v1alpha1.OutputCluster}).
 		list(ctx, v, everywhere(rules.outputNamespaces()...))
-	outputs := registrations{bySource: map[types.NamespacedName][]*registration.Standing{}, read: read}
+	outputs := registrations{bySource: map[types.NamespacedName][]*registration.Existing{}, read: read}
 	for _, secret := range found {
 		standing := v.stand(secret)
 		// Anyone can forge markers in a namespace of their own, so the place must fit where it is known.
@@ -41,12 +41,12 @@ func (v *view) listRegistrations(ctx context.Context, rules synchronizers) (regi
 	return outputs, err
 }
 
-func (v *view) stand(secret *corev1.Secret) *registration.Standing {
-	return registration.Stand(secret, v.installationOf(secret))
+func (v *view) stand(secret *corev1.Secret) *registration.Existing {
+	return registration.ParseExisting(secret, v.installationOf(secret))
 }
 
 // of returns what one rule has made of one source.
-func (r registrations) of(owner ownership.Owner, source types.NamespacedName) (found []*registration.Standing) {
+func (r registrations) of(owner ownership.Owner, source types.NamespacedName) (found []*registration.Existing) {
 	for _, output := range r.bySource[source] {
 		if output.Mark.Owner == owner {
 			found = append(found, output)
@@ -56,7 +56,7 @@ func (r registrations) of(owner ownership.Owner, source types.NamespacedName) (f
 }
 
 // behind returns the cluster Secret that a status entry speaks of, if any.
-func (r registrations) behind(owner ownership.Owner, entry v1alpha1.ClusterStatus) *registration.Standing {
+func (r registrations) behind(owner ownership.Owner, entry v1alpha1.ClusterStatus) *registration.Existing {
 	for _, output := range r.of(owner, sourceOf(entry)) {
 		if output.Name == entry.Name {
 			return output
@@ -66,7 +66,7 @@ func (r registrations) behind(owner ownership.Owner, entry v1alpha1.ClusterStatu
 }
 
 // reported describes the cluster of a status entry. output may be nil.
-func reported(entry v1alpha1.ClusterStatus, output *registration.Standing) Registration {
+func reported(entry v1alpha1.ClusterStatus, output *registration.Existing) Registration {
 	r := Registration{Name: entry.Name, Server: entry.Server, Reachable: entry.Reachable, CredentialsExpirationTime: entry.CredentialsExpirationTime}
 	if output != nil {
 		r.Secret, r.Incarnation = new(secretRef(output.Key())), output.Incarnation()
@@ -75,7 +75,7 @@ func reported(entry v1alpha1.ClusterStatus, output *registration.Standing) Regis
 }
 
 // recorded describes a cluster by its Secret alone.
-func recorded(output *registration.Standing) Registration {
+func recorded(output *registration.Existing) Registration {
 	r := Registration{Name: output.Name, Server: output.Server, Secret: new(secretRef(output.Key())), Incarnation: output.Incarnation()}
 	if cluster, err := argocd.Decode(output.Secret); err == nil {
 		credential := kubeconfig.Credential{Token: cluster.Config.BearerToken, Cert: cluster.Config.TLSClientConfig.CertData}

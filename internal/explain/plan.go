@@ -46,7 +46,7 @@ func (q *inquiry) plan(ctx context.Context, subject *corev1.Secret) error {
 		}
 		candidates[i] = q.candidatesIn(ctx, active, source)
 	})
-	standing := make([]*registration.Standing, len(related))
+	standing := make([]*registration.Existing, len(related))
 	for i, secret := range related {
 		standing[i] = q.stand(secret)
 	}

@@ -67,7 +67,7 @@ type inventory struct {
 
 func (inv inventory) clusters() []Cluster {
 	outputs := inv.outputs
-	clusters, listed := []Cluster{}, map[*registration.Standing]bool{}
+	clusters, listed := []Cluster{}, map[*registration.Existing]bool{}
 	for _, s := range inv.rules.all {
 		for _, entry := range s.Resource.Status.Clusters {
 			output := outputs.behind(s.Owner, entry)

@@ -103,10 +103,10 @@ func (f *Fleet) Start(ctx context.Context) error {
 	return nil
 }
 
-// Vouch says that a cluster Secret really is this installation's registration.
+// MarkVerified says that a cluster Secret really is this installation's registration.
 // Its markers alone cannot say so where others may write Secrets: outside the
 // fleet's namespaces, and in an Argo CD project.
-func (f *Fleet) Vouch(secret client.Object) {
+func (f *Fleet) MarkVerified(secret client.Object) {
 	key := client.ObjectKeyFromObject(secret)
 	f.mu.Lock()
 	known := f.vouched[key] == secret.GetUID()
@@ -245,8 +245,8 @@ func (f *Fleet) ProbeInterval() time.Duration {
 	return f.opts.ProbeInterval
 }
 
-// Vouched reports whether Vouch was called for this very Secret.
-func (f *Fleet) Vouched(secret client.Object) bool {
+// Verified reports whether MarkVerified was called for this very Secret.
+func (f *Fleet) Verified(secret client.Object) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	return f.vouched[client.ObjectKeyFromObject(secret)] == secret.GetUID()

@@ -54,8 +54,8 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 	}
 
 	h := &hub.Hub{
-		Installation: ownership.Installation(id), Policy: policy, Clock: opts.Clock, Client: c, API: api,
-		Judge: &prune.Judge{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Watched: opts.WatchNamespaces},
+		Installation: ownership.Installation(id), Policy: policy, WatchNamespaces: opts.WatchNamespaces, Clock: opts.Clock, Client: c, API: api,
+		Guard: &prune.Guard{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Watched: opts.WatchNamespaces},
 	}
 	h.Sources = map[string]*mirror.Mirror{}
 	for name, kind := range kube.Replicable {
@@ -80,7 +80,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		recorder, log = nil, log.V(1)
 		h.Writer.Observe = printChange(opts.Out)
 	}
-	h.Notices = events.NewBoard(recorder, log)
+	h.Events = events.NewRecorder(recorder, log)
 	return h, nil
 }
 

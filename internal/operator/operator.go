@@ -50,7 +50,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	if err != nil {
 		return fmt.Errorf("--annotations: %w", err)
 	}
-	opts.Annotations, config = dialects.Names(), watchdog.Guard(kube.Tune(config), opts.WatchSilence)
+	opts.Annotations, config = dialects.Names(), watchdog.Configure(kube.Tune(config), opts.WatchSilence)
 	mgr, err := newManager(config, opts, log)
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 	err = errors.Join(
 		mgr.Add(follow(slices.Concat(mirrors, set.Mirrors()))),
-		mgr.Add(lead(log, firstRead{ready, set.Mirrors()}.await, clusters.Vouch, h.Fleet, clusters, copies, tokens, publish(h, opts, log))),
+		mgr.Add(lead(log, firstRead{ready, set.Mirrors()}.await, clusters.MarkVerified, h.Fleet, clusters, copies, tokens, publish(h, opts, log))),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
 			if opts.elects() && !elected(mgr) {

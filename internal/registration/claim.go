@@ -62,7 +62,7 @@ func (c *Candidate) Claims() []Claim {
 }
 
 // Claims returns what the Secret holds.
-func (s *Standing) Claims() []Claim {
+func (s *Existing) Claims() []Claim {
 	namespace := s.Secret.Namespace
 	claims := []Claim{SecretClaim(s.Key())}
 	if s.Name != "" {

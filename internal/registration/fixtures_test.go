@@ -46,11 +46,11 @@ func read(t require.TestingT, s *registration.Synchronizer, secret *corev1.Secre
 }
 
 // write does what the writer would with a decision to register.
-func write(t require.TestingT, d registration.Decision, facts registration.Facts) (*registration.Standing, registration.Rendering) {
+func write(t require.TestingT, d registration.Decision, facts registration.Facts) (*registration.Existing, registration.Rendering) {
 	rendering, err := registration.Render(d, facts)
 	require.NoError(t, err)
 	ownership.Mark{Installation: installation, Output: v1alpha1.OutputCluster, Owner: d.Owner(), Source: d.Source()}.Stamp(rendering.Secret)
-	return registration.Stand(rendering.Secret, installation), rendering
+	return registration.ParseExisting(rendering.Secret, installation), rendering
 }
 
 func noneFrozen(ownership.Owner) bool { return false }

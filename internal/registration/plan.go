@@ -21,19 +21,19 @@ import (
 //	nil        set       nil   retire
 type Decision struct {
 	Candidate *Candidate
-	Existing  *Standing
+	Existing  *Existing
 	Err       error
 }
 
 // Plan decides for every candidate, and for every registration among standing
 // that is not frozen. frozen says of an owner that its outputs stay as they are.
 // The result does not depend on the order of the input.
-func Plan(candidates []*Candidate, standing []*Standing, frozen func(ownership.Owner) bool) []Decision {
+func Plan(candidates []*Candidate, standing []*Existing, frozen func(ownership.Owner) bool) []Decision {
 	candidates = slices.SortedFunc(slices.Values(candidates), precedence)
-	standing = slices.SortedFunc(slices.Values(standing), func(a, b *Standing) int {
+	standing = slices.SortedFunc(slices.Values(standing), func(a, b *Existing) int {
 		return cmp.Or(a.Secret.CreationTimestamp.Compare(b.Secret.CreationTimestamp.Time), cmp.Compare(a.Key().String(), b.Key().String()))
 	})
-	p := planner{held: map[Claim][]*Standing{}, won: map[Claim]*Candidate{}, unbound: map[*Standing]bool{}, bound: map[*Candidate][]*Standing{}}
+	p := planner{held: map[Claim][]*Existing{}, won: map[Claim]*Candidate{}, unbound: map[*Existing]bool{}, bound: map[*Candidate][]*Existing{}}
 	for _, s := range standing {
 		for _, claim := range s.Claims() {
 			p.held[claim] = append(p.held[claim], s)
@@ -64,30 +64,30 @@ func Plan(candidates []*Candidate, standing []*Standing, frozen func(ownership.O
 }
 
 type planner struct {
-	held map[Claim][]*Standing
+	held map[Claim][]*Existing
 	won  map[Claim]*Candidate
 	// unbound holds the registrations that no candidate has taken so far.
-	unbound map[*Standing]bool
-	bound   map[*Candidate][]*Standing
+	unbound map[*Existing]bool
+	bound   map[*Candidate][]*Existing
 	// moving holds the registrations that give up their server in this plan.
-	moving    map[*Standing]bool
+	moving    map[*Existing]bool
 	decisions []Decision
 }
 
 // bind pairs registrations with the candidates that they stand for, the surest match first.
 func (p *planner) bind(candidates []*Candidate) {
-	made := func(c *Candidate, s *Standing) bool { return s.Mark.Owner == c.Synchronizer.Owner }
-	here := func(c *Candidate, s *Standing) bool { return s.Secret.Namespace == c.Synchronizer.Namespace }
-	p.pair(candidates, bySource, func(c *Candidate, s *Standing) bool {
+	made := func(c *Candidate, s *Existing) bool { return s.Mark.Owner == c.Synchronizer.Owner }
+	here := func(c *Candidate, s *Existing) bool { return s.Secret.Namespace == c.Synchronizer.Namespace }
+	p.pair(candidates, bySource, func(c *Candidate, s *Existing) bool {
 		return made(c, s) && (c.whole || here(c, s) && s.Record.Context == c.Entry.Context)
 	})
 	// The current context may be called anything from one version of a source to the next.
-	p.pair(candidates, bySource, func(c *Candidate, s *Standing) bool {
+	p.pair(candidates, bySource, func(c *Candidate, s *Existing) bool {
 		return made(c, s) && here(c, s) && c.Synchronizer.query.Contexts == nil
 	})
 	// A successor takes over what would otherwise be retired. It must come from
 	// the same namespace, or anyone could inherit a cluster by guessing its name.
-	p.pair(candidates, byName, func(c *Candidate, s *Standing) bool {
+	p.pair(candidates, byName, func(c *Candidate, s *Existing) bool {
 		return c.Err == nil && s.Mark.Source.Namespace == c.Source.Namespace && s.requested() == c.Cluster.Name
 	})
 	// After a change of spec.argocd.namespace, the old Secret stays until the new one exists.
@@ -102,7 +102,7 @@ func (p *planner) bind(candidates []*Candidate) {
 
 // findMovers lets recreated clusters take each other's addresses, which neither could if it had to go first.
 func (p *planner) findMovers(candidates []*Candidate) {
-	p.moving = map[*Standing]bool{}
+	p.moving = map[*Existing]bool{}
 	var movers []*Candidate
 	asked := map[Claim]bool{}
 	for _, c := range candidates {
@@ -114,7 +114,7 @@ func (p *planner) findMovers(candidates []*Candidate) {
 	for settled := false; !settled; {
 		settled = true
 		for _, c := range movers {
-			if p.moving[p.bound[c][0]] && slices.ContainsFunc(p.held[byServer(c)], func(s *Standing) bool { return !p.moving[s] }) {
+			if p.moving[p.bound[c][0]] && slices.ContainsFunc(p.held[byServer(c)], func(s *Existing) bool { return !p.moving[s] }) {
 				p.moving[p.bound[c][0]], settled = false, false
 			}
 		}
@@ -125,7 +125,7 @@ func bySource(c *Candidate) Claim { return SourceClaim(c.Source) }
 func byName(c *Candidate) Claim   { return nameClaim(c.Synchronizer.Namespace, c.Cluster.Name) }
 func byServer(c *Candidate) Claim { return serverClaim(c.Synchronizer.Namespace, c.Cluster.Server) }
 
-func (p *planner) pair(candidates []*Candidate, among func(*Candidate) Claim, match func(*Candidate, *Standing) bool) {
+func (p *planner) pair(candidates []*Candidate, among func(*Candidate) Claim, match func(*Candidate, *Existing) bool) {
 	for _, c := range candidates {
 		for _, s := range p.held[among(c)] {
 			if p.unbound[s] && (c.whole || len(p.bound[c]) == 0) && match(c, s) {
@@ -141,7 +141,7 @@ func (p *planner) pair(candidates []*Candidate, among func(*Candidate) Claim, ma
 // trusts guards against the users of an Argo CD project, who can create a cluster
 // Secret with any markers, though not under a name of their choice. A credential
 // written into one whose project stayed would be theirs.
-func (c *Candidate) trusts(s *Standing) bool {
+func (c *Candidate) trusts(s *Existing) bool {
 	projectStays := len(s.Secret.Data[argocd.KeyProject]) > 0 && c.Cluster.Project == "" && !slices.Contains(s.Mark.Keys, argocd.KeyProject)
 	return c.Err != nil || !projectStays || s.Key() == c.Output() || c.Synchronizer.Resource.Spec.Adopt
 }
@@ -171,7 +171,7 @@ func (p *planner) record(d Decision) {
 }
 
 // admit judges a candidate that has no registration. It returns the Secret to adopt, if any.
-func (p *planner) admit(c *Candidate) (*Standing, error) {
+func (p *planner) admit(c *Candidate) (*Existing, error) {
 	if c.Cluster.Server != "" {
 		if s := p.adoptable(c); s != nil {
 			return s, nil
@@ -187,7 +187,7 @@ func (p *planner) admit(c *Candidate) (*Standing, error) {
 	return nil, p.nameFree(c)
 }
 
-func (p *planner) adoptable(c *Candidate) *Standing {
+func (p *planner) adoptable(c *Candidate) *Existing {
 	holders := p.held[byServer(c)]
 	if c.Err != nil || !c.Synchronizer.Resource.Spec.Adopt || len(holders) != 1 || p.won[byServer(c)] != nil {
 		return nil
@@ -238,7 +238,7 @@ func (p *planner) holder(claim Claim) string {
 	}
 	if winner := p.won[claim]; winner != nil {
 		// Worded as it will be once it is written, so that the message does not change.
-		return (&Standing{Secret: winner.newSecret(), Ours: true, Mark: ownership.Mark{Source: winner.Source}}).String()
+		return (&Existing{Secret: winner.newSecret(), Ours: true, Mark: ownership.Mark{Source: winner.Source}}).String()
 	}
 	return ""
 }

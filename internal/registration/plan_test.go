@@ -37,14 +37,14 @@ func TestTheIncumbentWinsThenTheOlderThenTheName(t *testing.T) {
 
 	incumbent, _ := write(t, registration.Decision{Candidate: young}, registration.Facts{})
 	assert.Equal(t, []string{"a/demo register", "b/demo NameConflict", "c/demo NameConflict"},
-		summary(registration.Plan(all, []*registration.Standing{incumbent}, noneFrozen)))
+		summary(registration.Plan(all, []*registration.Existing{incumbent}, noneFrozen)))
 }
 
 func TestOnlyASourceInTheSameNamespaceSucceeds(t *testing.T) {
 	s := compile(t, ``)
 	orphan, _ := write(t, registration.Decision{Candidate: read(t, s, source("a", "demo", 1, 1))}, registration.Facts{})
 	plan := func(c *registration.Candidate) []string {
-		return summary(registration.Plan([]*registration.Candidate{c}, []*registration.Standing{orphan}, noneFrozen))
+		return summary(registration.Plan([]*registration.Candidate{c}, []*registration.Existing{orphan}, noneFrozen))
 	}
 	assert.Equal(t, []string{"a/demo-kubeconfig register"}, plan(read(t, s, source("a", "demo-kubeconfig", 2, 0))))
 	assert.Equal(t, []string{"a/demo retire", "b/demo NameConflict"}, plan(read(t, s, source("b", "demo", 2, 0))))
@@ -54,7 +54,7 @@ func TestNoSequenceOfSourcesGivesTwoClustersOneNameOrServer(t *testing.T) {
 	s := compile(t, ``)
 	rapid.Check(t, func(t *rapid.T) {
 		sources := map[string]*registration.Candidate{}
-		outputs := map[string]*registration.Standing{}
+		outputs := map[string]*registration.Existing{}
 		for step := range rapid.IntRange(1, 20).Draw(t, "steps") {
 			namespace := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "namespace")
 			name := rapid.SampledFrom([]string{"x", "x-kubeconfig", "y", "z"}).Draw(t, "name")
@@ -91,7 +91,7 @@ func TestNoSequenceOfSourcesGivesTwoClustersOneNameOrServer(t *testing.T) {
 
 func TestClustersMaySwapAddresses(t *testing.T) {
 	s := compile(t, ``)
-	var standing []*registration.Standing
+	var standing []*registration.Existing
 	for port, name := range []string{"x", "y", "z"} {
 		output, _ := write(t, registration.Decision{Candidate: read(t, s, source("a", name, port+1, 0))}, registration.Facts{})
 		standing = append(standing, output)
@@ -111,5 +111,5 @@ func TestAProjectsUserCannotAttractACredentialWithForgedMarkers(t *testing.T) {
 	forged, _ := write(t, registration.Decision{Candidate: read(t, s, source("a", "prod", 2, 0))}, registration.Facts{})
 	forged.Secret.Name, forged.Secret.Data["project"] = "cluster-127.0.0.1-42", []byte("theirs")
 	assert.Equal(t, []string{"a/prod NameConflict"},
-		summary(registration.Plan([]*registration.Candidate{genuine}, []*registration.Standing{forged}, noneFrozen)))
+		summary(registration.Plan([]*registration.Candidate{genuine}, []*registration.Existing{forged}, noneFrozen)))
 }

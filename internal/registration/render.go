@@ -95,7 +95,7 @@ func (c *Candidate) newSecret() *corev1.Secret {
 }
 
 // keepNames holds on to the first names, since a new one makes an ApplicationSet replace its Applications.
-func (r *Rendering) keepNames(c *Candidate, existing *Standing) {
+func (r *Rendering) keepNames(c *Candidate, existing *Existing) {
 	r.Secret.Name = existing.Secret.Name
 	// Argo CD matches an Application's destination letter by letter.
 	if !(Identity{Server: existing.Server}).moved(r.Record.Identity) {
@@ -115,7 +115,7 @@ func (r *Rendering) keepNames(c *Candidate, existing *Standing) {
 }
 
 // keepOwnersMetadata leaves alone whatever may have come from an owner that cannot be read.
-func (r *Rendering) keepOwnersMetadata(c *Candidate, existing *Standing) {
+func (r *Rendering) keepOwnersMetadata(c *Candidate, existing *Existing) {
 	if c.ReadFrom.Owner.Unreadable == "" {
 		return
 	}
@@ -138,7 +138,7 @@ func (r *Rendering) keepOwnersMetadata(c *Candidate, existing *Standing) {
 
 // keepVanishedLabels gives a derived label the grace period: without it for
 // half a second, an ApplicationSet deletes the cluster's workloads.
-func (r *Rendering) keepVanishedLabels(c *Candidate, existing *Standing, now time.Time) {
+func (r *Rendering) keepVanishedLabels(c *Candidate, existing *Existing, now time.Time) {
 	derived := map[string]*time.Time{}
 	if existing.Mark.Owner != c.Synchronizer.Owner {
 		// No one asked for the labels of the last synchronizer to be taken off.
@@ -168,7 +168,7 @@ func (r *Rendering) expire(at time.Time) {
 	}
 }
 
-func (r *Rendering) followIdentity(c *Candidate, existing *Standing, facts Facts) {
+func (r *Rendering) followIdentity(c *Candidate, existing *Existing, facts Facts) {
 	before, now := existing.Record.Identity, &r.Record.Identity
 	if before.continuedBy(*now) {
 		now.UID = before.UID

@@ -19,7 +19,7 @@ import (
 
 func TestOneRecreationCountsOnce(t *testing.T) {
 	s := compile(t, ``)
-	var output *registration.Standing
+	var output *registration.Existing
 	step := func(port int, probedServer string, uid types.UID) int {
 		output, _ = write(t, registration.Decision{Candidate: read(t, s, source("a", "demo", port, 0)), Existing: output},
 			registration.Facts{Probed: registration.IdentityOf(probedServer, nil, uid)})
@@ -90,7 +90,7 @@ func TestTheServerKeepsItsFirstSpelling(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "argocd", Name: "theirs", Labels: map[string]string{argocd.LabelSecretType: "cluster"}},
 		Data:       map[string][]byte{"name": []byte("theirs"), "server": []byte("https://127.0.0.1")},
 	}
-	output, _ := write(t, registration.Decision{Candidate: c, Existing: registration.Stand(handMade, installation)}, registration.Facts{})
+	output, _ := write(t, registration.Decision{Candidate: c, Existing: registration.ParseExisting(handMade, installation)}, registration.Facts{})
 	output, rendering := write(t, registration.Decision{Candidate: c, Existing: output}, registration.Facts{})
 	assert.Equal(t, "https://127.0.0.1", string(output.Secret.Data["server"]))
 	assert.Equal(t, 1, output.Incarnation())

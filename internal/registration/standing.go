@@ -48,8 +48,8 @@ func RecordOf(secret *corev1.Secret) Record {
 	return record
 }
 
-// Standing is a Secret that stands where clusters are registered, whoever made it.
-type Standing struct {
+// Existing is a Secret that stands where clusters are registered, whoever made it.
+type Existing struct {
 	Secret *corev1.Secret
 	// Name and Server are what Argo CD reads. They are empty for a Secret that is no cluster.
 	Name, Server string
@@ -60,9 +60,9 @@ type Standing struct {
 	Record Record
 }
 
-// Stand reads a Secret.
-func Stand(secret *corev1.Secret, installation ownership.Installation) *Standing {
-	s := &Standing{Secret: secret}
+// ParseExisting reads a Secret.
+func ParseExisting(secret *corev1.Secret, installation ownership.Installation) *Existing {
+	s := &Existing{Secret: secret}
 	if s.Mark, s.Ours = installation.Owns(secret, v1alpha1.OutputCluster); s.Ours {
 		s.Record = RecordOf(secret)
 	}
@@ -74,22 +74,22 @@ func Stand(secret *corev1.Secret, installation ownership.Installation) *Standing
 }
 
 // Key returns the Secret's namespace and name.
-func (s *Standing) Key() types.NamespacedName {
+func (s *Existing) Key() types.NamespacedName {
 	return types.NamespacedName{Namespace: s.Secret.Namespace, Name: s.Secret.Name}
 }
 
 // Incarnation returns the number in v1alpha1.AnnotationIncarnation.
-func (s *Standing) Incarnation() int {
+func (s *Existing) Incarnation() int {
 	number, _ := strconv.Atoi(s.Secret.Annotations[v1alpha1.AnnotationIncarnation])
 	return max(number, 1)
 }
 
 // requested returns the name that the spec gave the cluster when it was registered.
-func (s *Standing) requested() string {
+func (s *Existing) requested() string {
 	return cmp.Or(s.Record.AdoptedAs, s.Name)
 }
 
-func (s *Standing) String() string {
+func (s *Existing) String() string {
 	if s.Ours {
 		return "cluster Secret " + s.Key().String() + ", registered from " + s.Mark.Source.String()
 	}
@@ -105,12 +105,12 @@ func (r Record) RedeployDue() bool {
 var generatedName = regexp.MustCompile(`-[0-9]+$`)
 
 // Unforged reports whether the Secret cannot have been made by a user of Argo CD, who can choose its markers but not its name.
-func (s *Standing) Unforged() bool {
+func (s *Existing) Unforged() bool {
 	return s.Secret.Name == argocd.SecretName(s.Name) && !generatedName.MatchString(s.Secret.Name)
 }
 
 // CredentialExpires returns when the token that was minted for the Secret expires. It is zero for any other credential.
-func (s *Standing) CredentialExpires() time.Time {
+func (s *Existing) CredentialExpires() time.Time {
 	if s.Record.Token == nil {
 		return time.Time{}
 	}

@@ -25,7 +25,9 @@ import (
 type Hub struct {
 	Installation ownership.Installation
 	Policy       access.Policy
-	Clock        clock.WithTicker
+	// WatchNamespaces is --watch-namespaces. Empty means all.
+	WatchNamespaces []string
+	Clock           clock.WithTicker
 
 	Client client.WithWatch
 	// API reaches the kinds that have no Go types here.
@@ -37,10 +39,16 @@ type Hub struct {
 	// Namespaces is nil under --watch-namespaces, where they cannot be listed.
 	Namespaces *mirror.Mirror
 
-	Fleet   *fleet.Fleet
-	Writer  *writer.Writer
-	Judge   *prune.Judge
-	Notices *events.Board
+	Fleet  *fleet.Fleet
+	Writer *writer.Writer
+	Guard  *prune.Guard
+	Events *events.Recorder
+}
+
+// Watches reports whether this process serves the rules in a namespace.
+// Installations that split a hub by --watch-namespaces may share an instance id.
+func (h *Hub) Watches(namespace string) bool {
+	return len(h.WatchNamespaces) == 0 || slices.Contains(h.WatchNamespaces, namespace)
 }
 
 // SecretPlace is where the writer puts Secrets on the hub.

@@ -24,8 +24,8 @@ const DefaultTimeout = 3 * time.Minute
 // MinTimeout is the least that is of use. A reflector takes a shorter watch for a failure, and lists again.
 const MinTimeout = time.Second
 
-// Guard returns a copy of config whose clients go through Wrap.
-func Guard(config *rest.Config, timeout time.Duration) *rest.Config {
+// Configure returns a copy of config whose clients go through Wrap.
+func Configure(config *rest.Config, timeout time.Duration) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return Wrap(next, timeout) })
 	return config

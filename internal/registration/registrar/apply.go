@@ -45,7 +45,7 @@ func (r *Registrar) plan(ctx context.Context, job planJob) work.Next {
 	}
 	for _, s := range g.standing {
 		if owner := g.active[s.Mark.Owner]; s.Ours && owner != nil && owner.Namespace == s.Secret.Namespace && s.Unforged() {
-			r.hub.Fleet.Vouch(s.Secret)
+			r.hub.Fleet.MarkVerified(s.Secret)
 		}
 	}
 	decisions := registration.Plan(g.candidates, g.standing, g.frozen.Has)
@@ -168,7 +168,7 @@ func (r *Registrar) register(ctx context.Context, d registration.Decision, e *en
 	e.registered, e.name, e.output = true, rendering.Record.Name, secretKey(rendering.Secret)
 	e.server, e.expires, e.message = rendering.Record.Server, rendering.CredentialExpires, rendering.Remark
 	if written := r.hub.Secret(e.output); written != nil {
-		r.hub.Fleet.Vouch(written)
+		r.hub.Fleet.MarkVerified(written)
 	}
 	r.announce(d, e, rendering, action)
 	if rendering.Record.RedeployDue() && !r.hub.Writer.DryRun {
@@ -177,7 +177,7 @@ func (r *Registrar) register(ctx context.Context, d registration.Decision, e *en
 	return work.Next{At: rendering.Expires}, cmp.Or(unminted, rendering.Objection)
 }
 
-func (r *Registrar) factsFor(existing *registration.Standing) registration.Facts {
+func (r *Registrar) factsFor(existing *registration.Existing) registration.Facts {
 	facts := registration.Facts{Now: r.hub.Clock.Now()}
 	if existing == nil {
 		return facts
@@ -195,7 +195,7 @@ func (r *Registrar) factsFor(existing *registration.Standing) registration.Facts
 
 func (r *Registrar) announce(d registration.Decision, e *entry, rendering registration.Rendering, action writer.Action) {
 	post := func(reason v1alpha1.Reason, format string, args ...any) {
-		r.post(d.Candidate.Synchronizer, events.Notice{
+		r.post(d.Candidate.Synchronizer, events.Event{
 			About:  events.About("Secret", e.output, fmt.Sprint("incarnation ", rendering.Incarnation)),
 			Reason: reason, Message: fmt.Sprintf(format, args...),
 		})
@@ -210,9 +210,9 @@ func (r *Registrar) announce(d registration.Decision, e *entry, rendering regist
 	}
 }
 
-func (r *Registrar) post(s *registration.Synchronizer, n events.Notice) {
+func (r *Registrar) post(s *registration.Synchronizer, n events.Event) {
 	n.To = events.Ref(v1alpha1.KindSecretSynchronizer, s.Resource)
-	r.hub.Notices.Post(n)
+	r.hub.Events.Record(n)
 }
 
 // refuse returns the decision's refusal, having seen to it that the last good output stays.
@@ -227,7 +227,7 @@ func (r *Registrar) refuse(ctx context.Context, d registration.Decision) error {
 }
 
 // retire returns a SourceGone refusal for as long as the output stays. owner is nil if the synchronizer is gone.
-func (r *Registrar) retire(ctx context.Context, g *group, output *registration.Standing, owner *synchronizer) (work.Next, error) {
+func (r *Registrar) retire(ctx context.Context, g *group, output *registration.Existing, owner *synchronizer) (work.Next, error) {
 	deletion, err := r.deletionFor(ctx, output.Mark, owner)
 	if err == nil && owner != nil && !deletion.Retain {
 		err = r.verify(ctx, g, output)
@@ -241,7 +241,7 @@ func (r *Registrar) retire(ctx context.Context, g *group, output *registration.S
 		return work.Next{}, err
 	case action == writer.Deleted:
 		if owner != nil {
-			r.post(owner.Synchronizer, events.Notice{
+			r.post(owner.Synchronizer, events.Event{
 				About: events.About("Secret", output.Key(), ""), Reason: v1alpha1.ReasonDeleted,
 				Message: fmt.Sprintf("cluster Secret %s is deleted, since its source %s is gone, no longer selected, or registered elsewhere", output.Key(), output.Mark.Source),
 			})
@@ -258,7 +258,7 @@ func (r *Registrar) retire(ctx context.Context, g *group, output *registration.S
 
 func (r *Registrar) deletionFor(ctx context.Context, mark ownership.Mark, owner *synchronizer) (ownership.Deletion, error) {
 	if owner != nil {
-		return owner.Deletion, r.hub.Judge.Steady(ctx)
+		return owner.Deletion, r.hub.Guard.Steady(ctx)
 	}
 	r.mu.Lock()
 	deletion, known := r.lastWill[mark.Owner]
@@ -269,7 +269,7 @@ func (r *Registrar) deletionFor(ctx context.Context, mark ownership.Mark, owner 
 	if deletion.Retain {
 		return deletion, nil
 	}
-	return deletion, r.hub.Judge.Confirm(ctx, mark.Owner)
+	return deletion, r.hub.Guard.Confirm(ctx, mark.Owner)
 }
 
 func secretKey(secret *corev1.Secret) types.NamespacedName {

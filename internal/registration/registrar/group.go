@@ -19,7 +19,7 @@ import (
 type group struct {
 	claims     sets.Set[registration.Claim]
 	candidates []*registration.Candidate
-	standing   []*registration.Standing
+	standing   []*registration.Existing
 	active     map[ownership.Owner]*synchronizer
 	// frozen holds the synchronizers whose outputs stay as they are.
 	frozen sets.Set[ownership.Owner]
@@ -70,7 +70,7 @@ func (r *Registrar) acquire(job planJob) *group {
 		for _, secret := range r.holders(claim) {
 			if id := registration.SecretClaim(secretKey(secret)); !seenSecrets.Has(id) {
 				seenSecrets.Insert(id)
-				s := registration.Stand(secret, r.hub.Installation)
+				s := registration.ParseExisting(secret, r.hub.Installation)
 				g.standing = append(g.standing, s)
 				linked = append(linked, s.Claims()...)
 			}
@@ -134,7 +134,7 @@ func (r *Registrar) complete(g *group) {
 		}
 		owner, active := s.Mark.Owner, r.active[s.Mark.Owner]
 		switch {
-		case active == nil && (r.declared[owner] != nil || !r.hub.Judge.Watches(owner.Namespace)), active != nil && active.Fault != nil:
+		case active == nil && (r.declared[owner] != nil || !r.hub.Watches(owner.Namespace)), active != nil && active.Fault != nil:
 			g.frozen.Insert(owner)
 		case active == nil:
 		case !read.Has(reading{owner, s.Mark.Source}):
@@ -146,7 +146,7 @@ func (r *Registrar) complete(g *group) {
 	}
 }
 
-func (r *Registrar) placeholder(g *group, s *registration.Synchronizer, output *registration.Standing) *registration.Candidate {
+func (r *Registrar) placeholder(g *group, s *registration.Synchronizer, output *registration.Existing) *registration.Candidate {
 	source := output.Mark.Source
 	if !s.Namespaces.MatchesName(source.Namespace) {
 		return nil

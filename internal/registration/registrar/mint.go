@@ -104,7 +104,7 @@ func (m *mint) serves(o order) bool {
 }
 
 // rejected reports whether the last probe found this very token unknown, or without rights.
-func (r *Registrar) rejected(output *registration.Standing, value string) bool {
+func (r *Registrar) rejected(output *registration.Existing, value string) bool {
 	cluster, ok := r.hub.Fleet.BySecret(output.Key())
 	if !ok || !cluster.Rejected {
 		return false

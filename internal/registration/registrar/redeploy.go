@@ -56,12 +56,12 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 	})
 	about := events.About("Secret", key, fmt.Sprint("incarnation ", state.incarnation))
 	if err != nil {
-		r.post(owner.Synchronizer, events.Notice{About: about, Warning: true, Reason: v1alpha1.ReasonFailed, Message: fmt.Sprintf(
+		r.post(owner.Synchronizer, events.Event{About: about, Warning: true, Reason: v1alpha1.ReasonFailed, Message: fmt.Sprintf(
 			"Argo CD cannot be told that cluster %s was recreated: %v; let the operator list and patch Applications, or set spec.argocd.onRecreate to None", output.Name, err)})
 		return work.Next{Retry: true}
 	}
 	if result.Refreshed > 0 {
-		r.post(owner.Synchronizer, events.Notice{About: about, Reason: v1alpha1.ReasonRedeployed, Message: fmt.Sprintf(
+		r.post(owner.Synchronizer, events.Event{About: about, Reason: v1alpha1.ReasonRedeployed, Message: fmt.Sprintf(
 			"the Applications of cluster %s are looked at again: %d refreshed, %d of them synced", output.Name, result.Refreshed, result.Synced)})
 	}
 
@@ -75,7 +75,7 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 }
 
 // redeploymentOf returns a nil output if none is due.
-func (r *Registrar) redeploymentOf(key types.NamespacedName) (*registration.Standing, *synchronizer, redeployment) {
+func (r *Registrar) redeploymentOf(key types.NamespacedName) (*registration.Existing, *synchronizer, redeployment) {
 	output := r.stand(r.hub.Secrets.Get(key))
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -80,7 +80,7 @@ func New(h *hub.Hub, changed func(types.NamespacedName)) *Registrar {
 		redeployed: map[types.NamespacedName]redeployment{},
 	}
 	r.minter.mints = map[types.NamespacedName]map[types.NamespacedName]*mint{}
-	r.owners = sourceowner.NewTracker(h.API, h.Secrets, h.Judge.Watched, func(source types.NamespacedName) { r.reads.Add(subject{source: source}) })
+	r.owners = sourceowner.NewTracker(h.API, h.Secrets, h.WatchNamespaces, func(source types.NamespacedName) { r.reads.Add(subject{source: source}) })
 	r.standing = h.Secrets.AddIndex(func(obj client.Object) (values []string) {
 		if s := r.stand(obj); s != nil {
 			for _, claim := range s.Claims() {
@@ -118,12 +118,12 @@ func (r *Registrar) Remove(resource *v1alpha1.SecretSynchronizer) {
 	r.reads.Add(subject{synchronizer: owner})
 }
 
-// Vouch brings into the fleet the registrations that have a project, and whose
+// MarkVerified brings into the fleet the registrations that have a project, and whose
 // names show that they are no forgeries. It comes before anything else asks the fleet.
-func (r *Registrar) Vouch() {
+func (r *Registrar) MarkVerified() {
 	for _, obj := range r.hub.Secrets.In(r.hub.Policy.ArgoCDNamespace) {
 		if s := r.stand(obj); s != nil && s.Ours && s.Unforged() {
-			r.hub.Fleet.Vouch(obj)
+			r.hub.Fleet.MarkVerified(obj)
 		}
 	}
 }
@@ -152,12 +152,12 @@ func (r *Registrar) declaredOwners() []ownership.Owner {
 }
 
 // stand reads a Secret that is, or was made as, a cluster Secret. It returns nil for any other.
-func (r *Registrar) stand(obj client.Object) *registration.Standing {
+func (r *Registrar) stand(obj client.Object) *registration.Existing {
 	secret, ok := obj.(*corev1.Secret)
 	if !ok || !argocd.IsCluster(secret) && secret.Labels[v1alpha1.LabelOutput] != v1alpha1.OutputCluster {
 		return nil
 	}
-	return registration.Stand(secret, r.hub.Installation)
+	return registration.ParseExisting(secret, r.hub.Installation)
 }
 
 func (r *Registrar) secretChanged(before, after client.Object) {

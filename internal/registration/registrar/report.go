@@ -133,7 +133,7 @@ func newsIn(before, after []entry) (news []entry) {
 
 func (r *Registrar) tell(s *synchronizer, e entry) {
 	if s != nil {
-		r.post(s.Synchronizer, events.Notice{
+		r.post(s.Synchronizer, events.Event{
 			About:   events.About("Secret", e.source, e.name+" at "+e.sourceVersion),
 			Warning: e.reason != v1alpha1.ReasonPending && e.reason != v1alpha1.ReasonDuplicateServer, Reason: e.reason, Message: e.message,
 		})

@@ -32,7 +32,7 @@ func (r *Replicator) reading(ref replication.Ref, obj client.Object) annotations
 	reading := r.dialects.Read(ref.Kind, obj)
 	r.readings[ref] = annotated{obj, reading}
 	for i, warning := range reading.Warnings {
-		r.hub.Notices.Post(events.Notice{
+		r.hub.Events.Record(events.Event{
 			To: annotations.Reference(ref.Kind, obj), About: events.About(ref.Kind, ref.NamespacedName, fmt.Sprint(obj.GetResourceVersion(), " ", i)),
 			Warning: true, Reason: v1alpha1.ReasonInvalidAnnotation, Message: warning,
 		})
@@ -47,7 +47,7 @@ func (r *Replicator) declareAnnotated(owner ownership.Owner) {
 		return
 	}
 	var rule *replication.Rule
-	if r.hub.Judge.Watches(ref.Namespace) {
+	if r.hub.Watches(ref.Namespace) {
 		rule = ruleOf(owner, ref, r.reading(ref, r.source(ref)))
 	}
 	r.mu.Lock()
@@ -87,7 +87,7 @@ func (r *Replicator) reportLeftovers(feed *replication.Feed) {
 		}
 		for _, target := range feed.Targets {
 			if target.Inherits != nil && target.Inherits(obj) != replication.Unrelated {
-				r.hub.Notices.Post(events.Notice{
+				r.hub.Events.Record(events.Event{
 					To: feed.Resource, About: events.About(ref.Kind, ref.NamespacedName, ""), Warning: true, Reason: v1alpha1.ReasonLeftover,
 					Message: fmt.Sprintf("%s looks like a copy of %s that the older tool left, and no annotation asks for it; delete it if it is not needed", ref, feed.Ref),
 				})

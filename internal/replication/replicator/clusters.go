@@ -57,7 +57,7 @@ func (r *Replicator) describe(cluster fleet.Cluster) *member {
 		m.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: secret.Annotations[v1alpha1.AnnotationAcceptFrom]}
 		decoded, _ := argocd.Decode(secret) // A damaged Secret has no connection.
 		m.namespaces = decoded.Namespaces
-		record := registration.Stand(secret, r.hub.Installation).Record
+		record := registration.ParseExisting(secret, r.hub.Installation).Record
 		if !record.Tenant {
 			m.Context, m.ContextNamespace = record.Context, record.Namespace
 		}
@@ -211,7 +211,7 @@ func (r *Replicator) roam(owner ownership.Owner, rule *replication.Rule) {
 }
 
 func (r *Replicator) warn(rule *replication.Rule, about string, err error) {
-	r.hub.Notices.Post(events.Notice{
+	r.hub.Events.Record(events.Event{
 		To: rule.Resource, About: events.About(rule.Source.Kind, rule.Source.NamespacedName, about),
 		Warning: true, Reason: refusal.ReasonOf(err), Message: err.Error(),
 	})

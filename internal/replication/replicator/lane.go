@@ -56,7 +56,7 @@ func (r *Replicator) newLane(cluster replication.Cluster, c client.WithWatch, kn
 }
 
 func (r *Replicator) newHubLane() *lane {
-	l := r.newLane(replication.Cluster{Name: v1alpha1.InCluster, Hub: true}, r.hub.Client, r.hub.Judge.Watched)
+	l := r.newLane(replication.Cluster{Name: v1alpha1.InCluster, Hub: true}, r.hub.Client, r.hub.WatchNamespaces)
 	if r.hub.Namespaces != nil {
 		l.followNamespaces(r.hub.Namespaces)
 	}

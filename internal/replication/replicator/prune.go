@@ -28,7 +28,7 @@ const (
 
 // outlive deals with a claimed copy whose source is gone.
 func (v *visit) outlive(ctx context.Context, claim replication.Claim) error {
-	if err := v.hub.Judge.Steady(ctx); err != nil {
+	if err := v.hub.Guard.Steady(ctx); err != nil {
 		return err
 	}
 	deadline, err := v.retire(ctx, claim.Feed.Deletion, "its source is gone")
@@ -46,7 +46,7 @@ func (v *visit) frozen() bool {
 	if v.rule != nil {
 		return v.rule.Fault != nil || v.rule.Doubt() != nil
 	}
-	if v.declared || !v.hub.Judge.Watches(v.mark.Owner.Namespace) {
+	if v.declared || !v.hub.Watches(v.mark.Owner.Namespace) {
 		return true
 	}
 	// Its annotations may still be there, in a dialect that has been turned off or has yet to be read.
@@ -119,9 +119,9 @@ func (v *visit) confirm(ctx context.Context) error {
 		return err
 	}
 	if _, carried := annotations.Carrier(v.mark.Owner); carried || v.rule != nil {
-		return v.hub.Judge.Steady(ctx)
+		return v.hub.Guard.Steady(ctx)
 	}
-	return v.hub.Judge.Confirm(ctx, v.mark.Owner)
+	return v.hub.Guard.Confirm(ctx, v.mark.Owner)
 }
 
 func (v *visit) retire(ctx context.Context, deletion ownership.Deletion, why string) (time.Time, error) {
@@ -141,7 +141,7 @@ func (v *visit) retire(ctx context.Context, deletion ownership.Deletion, why str
 // back. It goes by the mark alone, so it holds whatever has become of the rule.
 func (v *visit) revoked() bool {
 	mark := v.mark
-	if mark == nil || mark.Owner.Kind == v1alpha1.KindSecretSynchronizer || v.writtenAsTwin() || !v.hub.Judge.Watches(mark.Owner.Namespace) {
+	if mark == nil || mark.Owner.Kind == v1alpha1.KindSecretSynchronizer || v.writtenAsTwin() || !v.hub.Watches(mark.Owner.Namespace) {
 		return false
 	}
 	if refusal.Is(v.hub.Policy.MayWrite(v.slot.WriteBy(mark.Owner.Namespace)), v1alpha1.ReasonNotAllowed) {
@@ -168,7 +168,7 @@ func (v *visit) revoked() bool {
 // revoke removes what a withdrawn grant allowed.
 func (v *visit) revoke(ctx context.Context) error {
 	// Deleting their CRD withdraws every grant at once, and is an uninstall.
-	if err := v.hub.Judge.Confirm(ctx, ownership.Owner{Kind: v1alpha1.KindReplicationSourceConfig, Namespace: v.hub.Policy.Namespace}); err != nil {
+	if err := v.hub.Guard.Confirm(ctx, ownership.Owner{Kind: v1alpha1.KindReplicationSourceConfig, Namespace: v.hub.Policy.Namespace}); err != nil {
 		return err
 	}
 	if err := v.verifyGrant(ctx); err != nil {

@@ -73,7 +73,7 @@ func (l *lane) idle() bool {
 	unsettled := func(obj client.Object) bool {
 		mark, ours := l.markOf(obj)
 		// The copy of a rule that is not trusted goes when its grant does, retained or not.
-		return ours && l.hub.Judge.Watches(mark.Owner.Namespace) && !l.isTwin(mark.Cluster()) && (!mark.Retain || !l.hub.Policy.Trusts(mark.Owner.Namespace))
+		return ours && l.hub.Watches(mark.Owner.Namespace) && !l.isTwin(mark.Cluster()) && (!mark.Retain || !l.hub.Policy.Trusts(mark.Owner.Namespace))
 	}
 	for _, shelf := range l.shelves {
 		if err := shelf.Complete(metav1.NamespaceAll); err != nil && !apierrors.IsForbidden(err) || !shelf.Settled() || slices.ContainsFunc(shelf.List(), unsettled) {

@@ -120,7 +120,7 @@ func (v *visit) act(ctx context.Context, d replication.Decision) error {
 }
 
 func (v *visit) tell(rule *replication.Rule, reason v1alpha1.Reason, warning bool, message string) {
-	v.hub.Notices.Post(events.Notice{
+	v.hub.Events.Record(events.Event{
 		To: rule.Resource, About: events.About(v.slot.Kind, v.slot.NamespacedName, v.name), Warning: warning, Reason: reason, Message: message,
 	})
 }

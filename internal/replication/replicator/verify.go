@@ -71,7 +71,7 @@ func (v *visit) verifyLabels(ctx context.Context, m *mirror.Mirror, key types.Na
 func (r *Replicator) current(ctx context.Context, rule *replication.Rule) (bool, error) {
 	ref, carried := annotations.Carrier(rule.Owner)
 	if !carried {
-		return r.hub.Judge.Current(ctx, rule.Owner, rule.Resource.UID, rule.Generation)
+		return r.hub.Guard.Current(ctx, rule.Owner, rule.Resource.UID, rule.Generation)
 	}
 	current, err := r.hub.Sources[ref.Kind].Current(ctx, ref.NamespacedName)
 	if current && ruleOf(rule.Owner, ref, r.reading(ref, r.source(ref))) != rule {

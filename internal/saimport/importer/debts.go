@@ -50,7 +50,7 @@ func (p *pass) warnUnpaid(d debt, cause error) {
 		resource = p.resource
 	}
 	anchor := client.ObjectKeyFromObject(d.anchor(p.hub.Installation, p.key))
-	p.hub.Notices.Post(events.Notice{
+	p.hub.Events.Record(events.Event{
 		To: events.Ref(v1alpha1.KindServiceAccountImport, resource), About: events.About("Secret", anchor, d.Cluster),
 		Warning: true, Reason: v1alpha1.ReasonNotRevoked,
 		Message: fmt.Sprintf("the token of %s cannot be revoked yet, and that is tried until it expires; deleting Secret %s there does it by hand: %v", d.account, anchor, cause),

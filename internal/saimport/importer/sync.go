@@ -60,7 +60,7 @@ func (i *Importer) sync(ctx context.Context, key types.NamespacedName) work.Next
 func (i *Importer) begin(key types.NamespacedName) *pass {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.imports[key] == nil || !i.hub.Judge.Watches(key.Namespace) {
+	if i.imports[key] == nil || !i.hub.Watches(key.Namespace) {
 		delete(i.imports, key)
 		return nil
 	}
@@ -122,7 +122,7 @@ func (p *pass) run(ctx context.Context) error {
 	var refused error
 	if p.resource == nil {
 		if p.record.Token != nil || len(p.record.Debts) > 0 || p.ours {
-			if err := p.hub.Judge.Confirm(ctx, p.owner); err != nil {
+			if err := p.hub.Guard.Confirm(ctx, p.owner); err != nil {
 				return err
 			}
 		}

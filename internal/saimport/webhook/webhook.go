@@ -108,7 +108,7 @@ func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Man
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	return manager.New(watchdog.Guard(kube.Tune(config), watchdog.DefaultTimeout), manager.Options{
+	return manager.New(watchdog.Configure(kube.Tune(config), watchdog.DefaultTimeout), manager.Options{
 		Scheme: scheme, Logger: log.V(1),
 		Cache:                  cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", opts.Name)},
 		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},

@@ -37,8 +37,8 @@ var crdKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v
 // ErrUnconfirmed is wrapped by every answer that means "not for certain, or not yet".
 var ErrUnconfirmed = errors.New("the outputs are kept")
 
-// Judge asks the hub itself, never a cache. It is safe for concurrent use.
-type Judge struct {
+// Guard asks the hub itself, never a cache. It is safe for concurrent use.
+type Guard struct {
 	Hub   client.Reader
 	Clock clock.PassiveClock
 	// Namespace is the operator's own, and Watched is --watch-namespaces.
@@ -53,28 +53,28 @@ type verdict struct {
 	sync.Mutex
 	err            error
 	asked, missing time.Time
-	used           time.Time // Guarded by the Judge's lock.
+	used           time.Time // Guarded by the Guard's lock.
 }
 
 // Watches reports whether rules in a namespace are this process's business.
 // Installations that split a hub by --watch-namespaces may share an instance id.
-func (j *Judge) Watches(namespace string) bool {
+func (j *Guard) Watches(namespace string) bool {
 	return len(j.Watched) == 0 || slices.Contains(j.Watched, namespace)
 }
 
 // Confirm returns nil if a resource has been deleted for itself, so that its outputs may follow.
 // An owner with no name stands for whichever resources of its kind have gone from its namespace.
-func (j *Judge) Confirm(ctx context.Context, owner ownership.Owner) error {
+func (j *Guard) Confirm(ctx context.Context, owner ownership.Owner) error {
 	return j.cached(ctx, owner, func(ctx context.Context, v *verdict) error { return j.ask(ctx, owner, v) })
 }
 
 // Steady returns nil unless the operator's namespace is being deleted, which
 // takes sources with it. It comes before every prune that Confirm does not.
-func (j *Judge) Steady(ctx context.Context) error {
+func (j *Guard) Steady(ctx context.Context) error {
 	return j.cached(ctx, ownership.Owner{}, func(ctx context.Context, _ *verdict) error { return client.IgnoreNotFound(j.home(ctx)) })
 }
 
-func (j *Judge) cached(ctx context.Context, owner ownership.Owner, ask func(context.Context, *verdict) error) error {
+func (j *Guard) cached(ctx context.Context, owner ownership.Owner, ask func(context.Context, *verdict) error) error {
 	v := j.verdictOn(owner)
 	v.Lock()
 	defer v.Unlock()
@@ -89,7 +89,7 @@ func (j *Judge) cached(ctx context.Context, owner ownership.Owner, ask func(cont
 	return nil
 }
 
-func (j *Judge) verdictOn(owner ownership.Owner) *verdict {
+func (j *Guard) verdictOn(owner ownership.Owner) *verdict {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.verdicts[owner] == nil {
@@ -106,7 +106,7 @@ func (j *Judge) verdictOn(owner ownership.Owner) *verdict {
 }
 
 // Current reports whether a resource is still at the generation that the caller knows. No earlier answer is used.
-func (j *Judge) Current(ctx context.Context, owner ownership.Owner, uid types.UID, generation int64) (bool, error) {
+func (j *Guard) Current(ctx context.Context, owner ownership.Owner, uid types.UID, generation int64) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()
 	found, err := j.find(ctx, owner)
@@ -114,14 +114,14 @@ func (j *Judge) Current(ctx context.Context, owner ownership.Owner, uid types.UI
 }
 
 // find makes a list, since the 404 of a get could also mean that the kind is gone.
-func (j *Judge) find(ctx context.Context, owner ownership.Owner) ([]metav1.PartialObjectMetadata, error) {
+func (j *Guard) find(ctx context.Context, owner ownership.Owner) ([]metav1.PartialObjectMetadata, error) {
 	var found metav1.PartialObjectMetadataList
 	found.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(owner.Kind + "List"))
 	err := j.Hub.List(ctx, &found, client.InNamespace(owner.Namespace), client.MatchingFields{metav1.ObjectNameField: owner.Name})
 	return found.Items, err
 }
 
-func (j *Judge) ask(ctx context.Context, owner ownership.Owner, v *verdict) error {
+func (j *Guard) ask(ctx context.Context, owner ownership.Owner, v *verdict) error {
 	found, err := j.find(ctx, owner)
 	if err != nil {
 		return err
@@ -148,7 +148,7 @@ func (j *Judge) ask(ctx context.Context, owner ownership.Owner, v *verdict) erro
 	return err
 }
 
-func (j *Judge) home(ctx context.Context) error {
+func (j *Guard) home(ctx context.Context) error {
 	err := j.staying(ctx, kube.Namespace, j.Namespace)
 	if apierrors.IsForbidden(err) && len(j.Watched) > 0 {
 		return nil
@@ -157,7 +157,7 @@ func (j *Judge) home(ctx context.Context) error {
 }
 
 // staying returns nil if a cluster-scoped object exists and is not being deleted.
-func (j *Judge) staying(ctx context.Context, kind schema.GroupVersionKind, name string) error {
+func (j *Guard) staying(ctx context.Context, kind schema.GroupVersionKind, name string) error {
 	var obj metav1.PartialObjectMetadata
 	obj.SetGroupVersionKind(kind)
 	if err := j.Hub.Get(ctx, types.NamespacedName{Name: name}, &obj); err != nil {

@@ -18,20 +18,20 @@ import (
 // MaxMessage is the longest message that the Events API takes. A status holds none longer either.
 const MaxMessage = 1024
 
-// Notice is one thing that happened.
-type Notice struct {
+// Event is one thing that happened.
+type Event struct {
 	// To is the resource whose Event it is.
 	To corev1.ObjectReference
-	// About tells apart the notices of one resource, which would otherwise be counted as repeats.
+	// About tells apart the Events of one resource, which would otherwise be counted as repeats.
 	About   corev1.ObjectReference
 	Warning bool
 	Reason  v1alpha1.Reason
 	Message string
 }
 
-// Board posts notices. A rule with a thousand targets must not make a thousand
+// Recorder records Events. A rule with a thousand targets must not make a thousand
 // Events, so each resource has a budget for each reason. The log has them all.
-type Board struct {
+type Recorder struct {
 	recorder events.EventRecorder
 	log      logr.Logger
 
@@ -39,13 +39,13 @@ type Board struct {
 	budgets *lru.Cache
 }
 
-// NewBoard returns a Board. With a nil recorder it only logs.
-func NewBoard(recorder events.EventRecorder, log logr.Logger) *Board {
-	return &Board{recorder: recorder, log: log, budgets: lru.New(4096)}
+// NewRecorder returns a Recorder. With a nil recorder it only logs.
+func NewRecorder(recorder events.EventRecorder, log logr.Logger) *Recorder {
+	return &Recorder{recorder: recorder, log: log, budgets: lru.New(4096)}
 }
 
-// Post records a notice. It does not block.
-func (b *Board) Post(n Notice) {
+// Record records an Event. It does not block.
+func (b *Recorder) Record(n Event) {
 	b.log.Info(n.Message, "reason", n.Reason, "kind", n.To.Kind, "namespace", n.To.Namespace, "name", n.To.Name)
 	if b.recorder == nil || !b.budget(n).Allow() {
 		return
@@ -61,7 +61,7 @@ func (b *Board) Post(n Notice) {
 	b.recorder.Eventf(&n.To, &n.About, eventType, string(n.Reason), "Sync", "%s", Clip(n.Message, MaxMessage))
 }
 
-func (b *Board) budget(n Notice) *rate.Limiter {
+func (b *Recorder) budget(n Event) *rate.Limiter {
 	type key struct {
 		kind, namespace, name string
 		reason                v1alpha1.Reason
@@ -101,7 +101,7 @@ func Ref(kind string, obj metav1.Object) corev1.ObjectReference {
 	}
 }
 
-// About returns what tells one notice from another. The Events API ignores the
+// About returns what tells one Event from another. The Events API ignores the
 // message when it looks for repeats, so detail stands in for it.
 func About(kind string, key types.NamespacedName, detail string) corev1.ObjectReference {
 	return corev1.ObjectReference{Kind: kind, Namespace: key.Namespace, Name: key.Name, FieldPath: detail}

@@ -61,7 +61,7 @@ func (s *Set) Mirrors() []*mirror.Mirror { return s.mirrors }
 
 // Synced reports whether every resource that existed at the start has been handed to its engine.
 func (s *Set) Synced() bool {
-	return !slices.ContainsFunc(s.mirrors, func(m *mirror.Mirror) bool { return !m.Listed() })
+	return !slices.ContainsFunc(s.mirrors, func(m *mirror.Mirror) bool { return !m.HasSynced() })
 }
 
 // Wake has a resource's status looked at again. It does not block.

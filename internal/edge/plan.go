@@ -38,8 +38,8 @@ type Plan struct {
 	Edge      string
 	Direction v1alpha1.SyncDirection
 	Entries   []Entry
-	// Gather is the one namespace that everything goes to, if there is one.
-	Gather string
+	// TargetNamespace is the one namespace that everything goes to, if there is one.
+	TargetNamespace string
 	Adopt  bool
 
 	conversions []conversion
@@ -68,7 +68,7 @@ func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) 
 		p.conversions = append(p.conversions, conversion{from: c.Upstream, to: c.Downstream})
 	}
 	if direction == v1alpha1.SyncUp {
-		resources, p.Gather = config.Spec.UpSyncedResources, config.Spec.UpSyncNamespace
+		resources, p.TargetNamespace = config.Spec.UpSyncedResources, config.Spec.UpSyncNamespace
 		for i, c := range p.conversions {
 			p.conversions[i] = conversion{from: c.to, to: c.from}
 		}
@@ -82,8 +82,8 @@ func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) 
 	return p
 }
 
-// Idle reports whether a config lists nothing, in either direction.
-func Idle(config *v1alpha1.EdgeSyncConfig) bool {
+// IsEmpty reports whether a config lists nothing, in either direction.
+func IsEmpty(config *v1alpha1.EdgeSyncConfig) bool {
 	return len(config.Spec.DownSyncedResources)+len(config.Spec.UpSyncedResources) == 0
 }
 
@@ -128,8 +128,8 @@ func rename(from, to v1alpha1.ResourceName, kind schema.GroupVersionKind, name s
 // Destination returns where an object of an entry goes.
 func (p Plan) Destination(e Entry, source types.NamespacedName) Ref {
 	kind, to := p.converted(e, source)
-	if p.Gather != "" {
-		to = types.NamespacedName{Namespace: p.Gather, Name: gatheredName(to)}
+	if p.TargetNamespace != "" {
+		to = types.NamespacedName{Namespace: p.TargetNamespace, Name: gatheredName(to)}
 	}
 	return Ref{kind.GroupKind(), to}
 }
@@ -211,8 +211,8 @@ func (e Entry) Scope(namespaced bool) (string, error) {
 	return cmp.Or(e.Namespace, metav1.NamespaceDefault), nil
 }
 
-// Picks returns the first entry that sends an object.
-func (p Plan) Picks(kind schema.GroupKind, obj metav1.Object) (Entry, bool) {
+// EntryFor returns the first entry that sends an object.
+func (p Plan) EntryFor(kind schema.GroupKind, obj metav1.Object) (Entry, bool) {
 	for _, e := range p.Entries {
 		scope, err := e.Scope(obj.GetNamespace() != "")
 		if err == nil && e.Kind.GroupKind() == kind && (scope == metav1.NamespaceAll || scope == obj.GetNamespace()) &&

@@ -132,7 +132,7 @@ func (v *view) aboutDownsync(ctx context.Context, kind schema.GroupKind, obj met
 	source := edge.Ref{GroupKind: kind, NamespacedName: types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
 	for _, config := range configs {
 		plan := edge.Compile(config, v1alpha1.SyncDown)
-		if entry, picked := plan.Picks(kind, obj); picked {
+		if entry, picked := plan.EntryFor(kind, obj); picked {
 			row := edgeOf(config, time.Now())
 			answers = append(answers, Answer{Rule: &row.Ref, Verdict: row.about(source, entry.Ref(), plan.Destination(entry, source.NamespacedName))})
 		}

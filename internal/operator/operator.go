@@ -88,7 +88,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 
 	mirrors := h.Mirrors()
 	ready := func() bool {
-		return !slices.ContainsFunc(mirrors, func(m *mirror.Mirror) bool { return !m.Settled() }) && set.Synced()
+		return !slices.ContainsFunc(mirrors, func(m *mirror.Mirror) bool { return !m.FirstListEnded() }) && set.Synced()
 	}
 	err = errors.Join(
 		mgr.Add(follow(slices.Concat(mirrors, set.Mirrors()))),

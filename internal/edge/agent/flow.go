@@ -134,11 +134,11 @@ func (f *flow) shelve(want schema.GroupVersionKind) *view {
 		return nil
 	}
 	f.shelves[kind] = newView(f.to, want, func(served kube.Kind) (sight, error) {
-		if f.plan.Gather != "" && !served.Namespaced {
+		if f.plan.TargetNamespace != "" && !served.Namespaced {
 			return sight{}, refusal.New(v1alpha1.ReasonNotAllowed,
 				"%s is cluster-scoped upstream, and this edge writes only to its upSyncNamespace; convert it to a namespaced kind, or take the entry out", kind)
 		}
-		s := within(mirror.Options{Selector: f.outputs(), ManagedFields: f.plan.Direction == v1alpha1.SyncUp}, served, f.plan.Gather)
+		s := within(mirror.Options{Selector: f.outputs(), ManagedFields: f.plan.Direction == v1alpha1.SyncUp}, served, f.plan.TargetNamespace)
 		s.mirror.OnChange(func(before, after client.Object) { f.outputChanged(kind, mirror.Either(before, after)) })
 		return s, nil
 	}, func() { f.queueKind(kind) })

@@ -30,7 +30,7 @@ const (
 // out, perhaps while the agent was down. Asking every kind spares it a record that could be lost.
 func (f *flow) sweep(ctx context.Context, found func(schema.GroupVersionKind)) {
 	// Nobody has taken anything out of the blank config that edge-sync makes in place of a lost one.
-	if config := f.generation.config; config.Generation == 1 && edge.Idle(config) {
+	if config := f.generation.config; config.Generation == 1 && edge.IsEmpty(config) {
 		return
 	}
 	_ = wait.PollUntilContextTimeout(ctx, quietTime, sweepPatience, false, func(context.Context) (bool, error) {
@@ -66,13 +66,13 @@ func (f *flow) sweep(ctx context.Context, found func(schema.GroupVersionKind)) {
 // prunable returns the kinds that the agent has the right to prune, so that a start leaves no trail of refusals in an audit log.
 // With an error, the result may lack some.
 func (f *flow) prunable(ctx context.Context) (map[schema.GroupVersionKind]metav1.APIResource, error) {
-	rules, err := f.to.rules(ctx, cmp.Or(f.plan.Gather, metav1.NamespaceDefault))
+	rules, err := f.to.rules(ctx, cmp.Or(f.plan.TargetNamespace, metav1.NamespaceDefault))
 	if err != nil {
 		return nil, err
 	}
 	resources, err := f.to.api.Deletable(ctx)
 	maps.DeleteFunc(resources, func(kind schema.GroupVersionKind, resource metav1.APIResource) bool {
-		return f.plan.Gather != "" && !resource.Namespaced || !slices.ContainsFunc(rules, func(rule authorizationv1.ResourceRule) bool {
+		return f.plan.TargetNamespace != "" && !resource.Namespaced || !slices.ContainsFunc(rules, func(rule authorizationv1.ResourceRule) bool {
 			return lists(rule.Verbs, "delete") && lists(rule.APIGroups, kind.Group) && lists(rule.Resources, resource.Name)
 		})
 	})
@@ -98,7 +98,7 @@ func (s *side) rules(ctx context.Context, namespace string) ([]authorizationv1.R
 func (f *flow) hasOutputs(ctx context.Context, kind schema.GroupVersionKind, resource metav1.APIResource) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()
-	has, err := f.to.api.Any(ctx, kind.GroupVersion().WithResource(resource.Name), f.plan.Gather, f.outputs())
+	has, err := f.to.api.Any(ctx, kind.GroupVersion().WithResource(resource.Name), f.plan.TargetNamespace, f.outputs())
 	if apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err) {
 		return false, nil
 	}

@@ -61,7 +61,7 @@ func Register(ctx context.Context, upstream *userconfig.Cluster, opts Options) (
 
 	result := Result{
 		Notes: r.grant.notes, Warnings: slices.Concat(r.grant.warnings, endpoint.Warnings("--upstream-server")),
-		Idle: edge.Idle(r.config),
+		Idle: edge.IsEmpty(r.config),
 	}
 	for _, s := range r.steps() {
 		action, err := s.take(ctx, upstream.Client)

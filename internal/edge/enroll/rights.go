@@ -74,9 +74,9 @@ func grantFor(config *v1alpha1.EdgeSyncConfig, kinds served, before []rbacv1.Pol
 		g.allowDown(entry, kinds)
 	}
 	switch up := edge.Compile(config, v1alpha1.SyncUp); {
-	case up.Gather != "":
+	case up.TargetNamespace != "":
 		g.allowUp(up, kinds)
-		g.allowPruning(up.Gather, before)
+		g.allowPruning(up.TargetNamespace, before)
 	case len(up.Entries) > 0:
 		g.warn("the config has upSyncedResources and no upSyncNamespace, so the edge may write nothing here; set spec.upSyncNamespace, or use --whole-mailbox if this upstream serves no other edge")
 	}
@@ -114,12 +114,12 @@ func (g *grant) allowUp(plan edge.Plan, kinds served) {
 				continue
 			}
 			if edge.RunsPods(kind.GroupKind()) {
-				g.warn("upsyncing %s lets the edge run pods here, in namespace %s; convert it to a kind that nothing acts on", kind.GroupKind(), plan.Gather)
+				g.warn("upsyncing %s lets the edge run pods here, in namespace %s; convert it to a kind that nothing acts on", kind.GroupKind(), plan.TargetNamespace)
 			}
 			resource := schema.GroupResource{Group: kind.Group, Resource: kind.Resource}
-			g.allow(plan.Gather, resource, toWrite, edge.Wildcard)
+			g.allow(plan.TargetNamespace, resource, toWrite, edge.Wildcard)
 			if kind.HasStatus {
-				g.allow(plan.Gather, statusOf(resource), toReport, edge.Wildcard)
+				g.allow(plan.TargetNamespace, statusOf(resource), toReport, edge.Wildcard)
 			}
 		}
 	}

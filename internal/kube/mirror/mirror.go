@@ -130,8 +130,8 @@ func (m *Mirror) Complete(namespace string) error {
 	return s.complete()
 }
 
-// Settled reports whether every first read has ended, well or badly.
-func (m *Mirror) Settled() bool {
+// FirstListEnded reports whether every first read has ended, well or badly.
+func (m *Mirror) FirstListEnded() bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for _, s := range m.scopes {
@@ -142,8 +142,8 @@ func (m *Mirror) Settled() bool {
 	return true
 }
 
-// Listed reports whether every first read has ended well, whatever has happened since.
-func (m *Mirror) Listed() bool {
+// HasSynced reports whether every first read has ended well, whatever has happened since.
+func (m *Mirror) HasSynced() bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for _, s := range m.scopes {
@@ -162,8 +162,8 @@ func (m *Mirror) Err() (err error) {
 	return err
 }
 
-// LastHeard returns when the quietest watch last heard from its server. It is zero before the first word.
-func (m *Mirror) LastHeard() time.Time {
+// LastActivity returns when the quietest watch last heard from its server. It is zero before the first word.
+func (m *Mirror) LastActivity() time.Time {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	var quietest time.Time

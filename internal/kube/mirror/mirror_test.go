@@ -45,7 +45,7 @@ func run(t *testing.T, m *mirror.Mirror) {
 	var running sync.WaitGroup
 	running.Go(func() { m.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	require.Eventually(t, m.Settled, patience, tick)
+	require.Eventually(t, m.FirstListEnded, patience, tick)
 }
 
 // mute is a transport whose first resumed watch opens and then says nothing, as behind a stuck proxy.

@@ -36,7 +36,7 @@ func TestWriter(t *testing.T) {
 	var running sync.WaitGroup
 	running.Go(func() { place.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	require.Eventually(t, place.Settled, time.Minute, 10*time.Millisecond)
+	require.Eventually(t, place.FirstListEnded, time.Minute, 10*time.Millisecond)
 
 	clock := clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))
 	w := &writer.Writer{Installation: "one", Clock: clock}

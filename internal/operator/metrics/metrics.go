@@ -88,7 +88,7 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	watches[v1alpha1.InCluster] = append(c.hub.Mirrors(), c.rules...)
 	for cluster, mirrors := range watches {
 		for _, m := range mirrors {
-			if heard := m.LastHeard(); !heard.IsZero() {
+			if heard := m.LastActivity(); !heard.IsZero() {
 				gauge(silence, time.Since(heard).Seconds(), cluster, m.Kind().Kind)
 			}
 		}

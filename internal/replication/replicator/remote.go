@@ -76,7 +76,7 @@ func (l *lane) idle() bool {
 		return ours && l.hub.Watches(mark.Owner.Namespace) && !l.isTwin(mark.Cluster()) && (!mark.Retain || !l.hub.Policy.Trusts(mark.Owner.Namespace))
 	}
 	for _, shelf := range l.shelves {
-		if err := shelf.Complete(metav1.NamespaceAll); err != nil && !apierrors.IsForbidden(err) || !shelf.Settled() || slices.ContainsFunc(shelf.List(), unsettled) {
+		if err := shelf.Complete(metav1.NamespaceAll); err != nil && !apierrors.IsForbidden(err) || !shelf.FirstListEnded() || slices.ContainsFunc(shelf.List(), unsettled) {
 			return false
 		}
 	}

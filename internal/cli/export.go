@@ -105,9 +105,9 @@ func (f *exportFlags) run(cmd *cobra.Command, accountName string) error {
 // token returns a token, and how long it lasts and is revoked.
 func (f *exportFlags) token(ctx context.Context, cluster *userconfig.Cluster, account types.NamespacedName) (value, terms string, err error) {
 	if f.duration == 0 {
-		t, err := token.Lasting(ctx, cluster.Client, account)
+		t, err := token.LongLived(ctx, cluster.Client, account)
 		return t.Value, fmt.Sprintf("The token does not expire. To revoke it: kubectl --context %s -n %s delete secret %s",
-			cluster.Context, account.Namespace, token.LastingSecret(account).Name), err
+			cluster.Context, account.Namespace, token.LongLivedSecret(account).Name), err
 	}
 	t, err := token.Mint(ctx, cluster.Client, token.Request{Account: account, Lifetime: f.duration}, time.Now())
 	return t.Value, fmt.Sprintf("The token expires at %s. To revoke it sooner, delete ServiceAccount %s.", t.Expires.Format(time.RFC3339), account), err

@@ -11,8 +11,8 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
-	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
 // The defaults of mode ServiceAccount.
@@ -47,7 +47,7 @@ func (t Terms) Equal(other Terms) bool {
 // Minted is a token, and the terms that it was minted on. Its value is never recorded.
 type Minted struct {
 	Terms
-	token.Token
+	satoken.Token
 	// ClusterUID is what the source's credential saw when it minted. The token itself may not be allowed to see it.
 	ClusterUID types.UID `json:"-"`
 }
@@ -110,7 +110,7 @@ func (d Decision) Held() *Minted {
 	}
 	held := *d.Existing.Record.Token
 	written, _ := argocd.Decode(d.Existing.Secret) // A damaged config holds no token.
-	if held.Value = written.Config.BearerToken; !token.IsFor(held.Value, held.Account()) {
+	if held.Value = written.Config.BearerToken; !satoken.IsFor(held.Value, held.Account()) {
 		return nil
 	}
 	return &held

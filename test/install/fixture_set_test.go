@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/model/satoken"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
@@ -89,7 +89,7 @@ func (v variables) value(t *testing.T, name string) string {
 // hide is the reverse of value.
 func (v variables) hide(text string) string {
 	text = jwtPattern.ReplaceAllStringFunc(text, func(jwt string) string {
-		account := token.AccountOf(jwt)
+		account := satoken.AccountOf(jwt)
 		return "${JWT " + account.Namespace + " " + account.Name + "}"
 	})
 	text = timePattern.ReplaceAllStringFunc(text, func(stamp string) string {

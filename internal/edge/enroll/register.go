@@ -72,7 +72,7 @@ func Register(ctx context.Context, upstream *userconfig.Cluster, opts Options) (
 			result.Changes = append(result.Changes, action+" "+s.String())
 		}
 	}
-	lasting, err := token.Lasting(ctx, upstream.Client, Account(opts.Name))
+	lasting, err := token.LongLived(ctx, upstream.Client, Account(opts.Name))
 	if err != nil {
 		return result, err
 	}
@@ -200,7 +200,7 @@ func (r *registration) check(ctx context.Context, c client.Client) error {
 			blockers = append(blockers, fmt.Errorf("%s: %w", s, err))
 		}
 	}
-	return errors.Join(append(blockers, client.IgnoreNotFound(token.CheckLasting(ctx, c, Account(r.config.Name))))...)
+	return errors.Join(append(blockers, client.IgnoreNotFound(token.CheckLongLived(ctx, c, Account(r.config.Name))))...)
 }
 
 // steps lists the writes, in an order that works. What is right already is not written.

@@ -16,6 +16,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/satoken"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
@@ -62,7 +63,7 @@ func (r *Registrar) tokenFor(ctx context.Context, d registration.Decision, terms
 		return held, nil
 	}
 	if r.hub.Writer.DryRun {
-		return &registration.Minted{Terms: terms, Token: token.Token{Value: "not-minted-in-a-dry-run"}}, nil
+		return &registration.Minted{Terms: terms, Token: satoken.Token{Value: "not-minted-in-a-dry-run"}}, nil
 	}
 	o := order{cluster: c.Cluster, terms: terms, holder: fmt.Sprintf("%s/%s/%s", r.hub.Installation, c.Synchronizer.Namespace, c.Cluster.Name)}
 	if held != nil {
@@ -173,7 +174,7 @@ func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, er
 	}
 	minted := &registration.Minted{Terms: o.terms, ClusterUID: health.UID}
 	if o.terms.Lifetime.Duration == 0 {
-		minted.Token, err = token.Lasting(ctx, remote, grant.Account)
+		minted.Token, err = token.LongLived(ctx, remote, grant.Account)
 	} else {
 		minted.Token, err = token.Mint(ctx, remote, token.Request{Account: grant.Account, Lifetime: o.terms.Lifetime.Duration}, r.hub.Clock.Now())
 	}
@@ -182,7 +183,7 @@ func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, er
 	}
 	if errors.Is(err, fleet.ErrUnrecognised) && o.terms.Lifetime.Duration == 0 {
 		// The cluster's signing key has changed. The next attempt gets a new token.
-		err = errors.Join(err, token.Discard(ctx, remote, grant.Account))
+		err = errors.Join(err, token.DeleteLongLived(ctx, remote, grant.Account))
 	}
 	if err != nil {
 		return nil, err
@@ -192,7 +193,7 @@ func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, er
 
 // try keeps a token that cannot work from being written, rejected and minted again without end.
 func try(ctx context.Context, o order, value string) error {
-	if !token.IsFor(value, o.terms.Account()) {
+	if !satoken.IsFor(value, o.terms.Account()) {
 		return fmt.Errorf("the server's token is not one of ServiceAccount %s; use mode Copy for this cluster", o.terms.Account())
 	}
 	o.cluster.Config = registration.WithToken(o.cluster.Config, value)

@@ -103,7 +103,7 @@ func (p *plan) carryOut(ctx context.Context) error {
 			return err
 		}
 	}
-	lasting, err := token.Lasting(ctx, p.Source.Client, p.link.account())
+	lasting, err := token.LongLived(ctx, p.Source.Client, p.link.account())
 	if err == nil {
 		err = p.try(ctx, lasting.Value)
 	}
@@ -148,7 +148,7 @@ func (p *plan) tryOnce(ctx context.Context, asLink client.Client) error {
 	switch err := asLink.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &corev1.Namespace{}); {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the server does not accept the link's token; set --source-server to an address that takes service account tokens or, "+
-			"if the cluster's signing key has changed, delete Secret %s", token.LastingSecret(p.link.account()))
+			"if the cluster's signing key has changed, delete Secret %s", token.LongLivedSecret(p.link.account()))
 	case err != nil:
 		return fmt.Errorf("the link does not work: %w", err)
 	case !p.guarded || len(p.rights) == 0:

@@ -21,6 +21,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
 // holder is whom a link was made for. It is the content of v1alpha1.AnnotationGrantedFor.
@@ -123,14 +124,14 @@ func (p *plan) checkNamesake(ctx context.Context, secret *corev1.Secret) error {
 	if !inPlace && earlier.Name != p.SourceName {
 		return nil
 	}
-	account := token.AccountOf(earlier.Config.BearerToken)
+	account := satoken.AccountOf(earlier.Config.BearerToken)
 	if !inPlace || !madeByKubeferry(secret) || !strings.HasPrefix(account.Name, linkPrefix) {
 		return fmt.Errorf("%s, which bootstrap did not make, has the name %s; set --source-name, or give that Secret the annotation %s to import through it",
 			describe(secret), p.SourceName, v1alpha1.AnnotationAllowImports)
 	}
 	if argocd.CanonicalServer(earlier.Server) != argocd.CanonicalServer(p.endpoint.Server) {
 		var lasting corev1.Secret
-		err := p.Source.Client.Get(ctx, token.LastingSecret(account), &lasting)
+		err := p.Source.Client.Get(ctx, token.LongLivedSecret(account), &lasting)
 		if err != nil || string(lasting.Data[corev1.ServiceAccountTokenKey]) != earlier.Config.BearerToken {
 			return fmt.Errorf("the name %s is that of another source, at %s; set --source-name or, if that cluster is gone, delete %s", p.SourceName, earlier.Server, describe(secret))
 		}
@@ -180,7 +181,7 @@ func (p *plan) checkSource(ctx context.Context) error {
 	p.wanted = append(p.wanted, p.link.roles(p.rights)...)
 
 	dry := client.NewDryRunClient(p.Source.Client)
-	blocks := []error{token.CheckLasting(ctx, p.Source.Client, p.link.account())}
+	blocks := []error{token.CheckLongLived(ctx, p.Source.Client, p.link.account())}
 	for _, obj := range p.wanted {
 		// In a dry run, a binding's role has not been made.
 		_, err := apply(ctx, dry, obj)

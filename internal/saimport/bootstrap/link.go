@@ -12,6 +12,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
 const linkPrefix = "kubeferry-link-"
@@ -67,7 +68,7 @@ func (l link) policy() []client.Object {
 					Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"secrets"}, Scope: new(admissionv1.NamespacedScope)},
 				}}},
 			},
-			MatchConditions: []admissionv1.MatchCondition{{Name: "by-the-link", Expression: fmt.Sprintf("request.userInfo.username == %q", token.User(l.account()))}},
+			MatchConditions: []admissionv1.MatchCondition{{Name: "by-the-link", Expression: fmt.Sprintf("request.userInfo.username == %q", satoken.User(l.account()))}},
 			Variables:       []admissionv1.Variable{{Name: "secret", Expression: "request.operation == 'DELETE' ? oldObject : object"}},
 			Validations: []admissionv1.Validation{{
 				Expression: fmt.Sprintf("variables.secret.metadata.name.startsWith(%q) && variables.secret.type == 'Opaque' && "+

@@ -21,6 +21,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/satoken"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
@@ -87,7 +88,7 @@ func (t terms) equal(other terms) bool {
 // issued is a token, and all that it was minted from.
 type issued struct {
 	terms
-	token.Token
+	satoken.Token
 	Identity registration.Identity `json:"identity"`
 	// Earlier is when the earlier tokens of the same anchor have expired. They may have been given longer lives.
 	Earlier time.Time `json:"earlier,omitzero"`

@@ -14,11 +14,11 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
-	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
 // busyPause is the wait for a turn with a cluster.
@@ -171,7 +171,7 @@ func (p *pass) serve(ctx context.Context) error {
 	}
 
 	err = p.renew(ctx, wanted, cluster)
-	if held := p.record.Token; held != nil && held.account == wanted.account && held.Identity.SameCluster(identityOf(cluster)) && token.IsFor(held.Value, held.key()) {
+	if held := p.record.Token; held != nil && held.account == wanted.account && held.Identity.SameCluster(identityOf(cluster)) && satoken.IsFor(held.Value, held.key()) {
 		var unwritable error
 		if p.data, unwritable = dataFor(p.key.Name, held, cluster.Connection); unwritable != nil {
 			return unwritable
@@ -208,7 +208,7 @@ func (p *pass) renew(ctx context.Context, wanted terms, cluster fleet.Cluster) e
 // good reports whether the token that is held will do. It is tried as often as clusters are probed, since its account may have been made again.
 func (p *pass) good(ctx context.Context, wanted terms, cluster fleet.Cluster) (bool, error) {
 	held, now := p.record.Token, p.hub.Clock.Now()
-	if held == nil || !held.equal(wanted) || held.Due(now) || !held.Identity.SameCluster(identityOf(cluster)) || !token.IsFor(held.Value, held.key()) {
+	if held == nil || !held.equal(wanted) || held.Due(now) || !held.Identity.SameCluster(identityOf(cluster)) || !satoken.IsFor(held.Value, held.key()) {
 		return false, nil
 	}
 	if interval := p.hub.Fleet.ProbeInterval(); interval == 0 || now.Before(p.tried.Add(interval)) {

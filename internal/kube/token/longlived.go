@@ -12,24 +12,26 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
 // fillWait is how long the cluster's token controller is given.
 const fillWait = 20 * time.Second
 
-// LastingSecret returns the Secret that holds an account's lasting token. Deleting it revokes the token.
-func LastingSecret(account types.NamespacedName) types.NamespacedName {
+// LongLivedSecret returns the Secret that holds an account's lasting token. Deleting it revokes the token.
+func LongLivedSecret(account types.NamespacedName) types.NamespacedName {
 	return types.NamespacedName{Namespace: account.Namespace, Name: account.Name + "-token"}
 }
 
-// Lasting returns a token that does not expire, the same one on each call. Unlike
+// LongLived returns a token that does not expire, the same one on each call. Unlike
 // one that is renewed, it cannot be stranded by an outage longer than its life.
-func Lasting(ctx context.Context, c client.Client, account types.NamespacedName) (Token, error) {
+func LongLived(ctx context.Context, c client.Client, account types.NamespacedName) (satoken.Token, error) {
 	var holder corev1.ServiceAccount
 	if err := c.Get(ctx, account, &holder); err != nil {
-		return Token{}, fmt.Errorf("read ServiceAccount %s: %w", account, err)
+		return satoken.Token{}, fmt.Errorf("read ServiceAccount %s: %w", account, err)
 	}
-	key := LastingSecret(account)
+	key := LongLivedSecret(account)
 	var secret corev1.Secret
 	var fault error
 	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, fillWait, true, func(context.Context) (bool, error) {
@@ -39,27 +41,27 @@ func Lasting(ctx context.Context, c client.Client, account types.NamespacedName)
 	})
 	switch {
 	case fault != nil:
-		return Token{}, fmt.Errorf("make the token Secret %s: %w", key, fault)
+		return satoken.Token{}, fmt.Errorf("make the token Secret %s: %w", key, fault)
 	case err != nil && ctx.Err() != nil:
-		return Token{}, fmt.Errorf("wait for a token in Secret %s: %w", key, ctx.Err())
+		return satoken.Token{}, fmt.Errorf("wait for a token in Secret %s: %w", key, ctx.Err())
 	case err != nil:
-		return Token{}, fmt.Errorf("Secret %s was given no token; check that the cluster's controller manager runs its token controller", key)
+		return satoken.Token{}, fmt.Errorf("Secret %s was given no token; check that the cluster's controller manager runs its token controller", key)
 	}
-	return Token{Value: string(secret.Data[corev1.ServiceAccountTokenKey])}, nil
+	return satoken.Token{Value: string(secret.Data[corev1.ServiceAccountTokenKey])}, nil
 }
 
-// CheckLasting returns what would keep Lasting from writing its Secret. It changes nothing, and the account need not exist yet.
-func CheckLasting(ctx context.Context, c client.Client, account types.NamespacedName) error {
+// CheckLongLived returns what would keep LongLived from writing its Secret. It changes nothing, and the account need not exist yet.
+func CheckLongLived(ctx context.Context, c client.Client, account types.NamespacedName) error {
 	holder := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: account.Name}}
 	if err := prepare(ctx, client.NewDryRunClient(c), holder, &corev1.Secret{}); err != nil {
-		return fmt.Errorf("Secret %s: %w", LastingSecret(account), err)
+		return fmt.Errorf("Secret %s: %w", LongLivedSecret(account), err)
 	}
 	return nil
 }
 
 // prepare reads the account's token Secret into secret, or takes one step towards there being one.
 func prepare(ctx context.Context, c client.Client, account *corev1.ServiceAccount, secret *corev1.Secret) error {
-	key := LastingSecret(client.ObjectKeyFromObject(account))
+	key := LongLivedSecret(client.ObjectKeyFromObject(account))
 	err := c.Get(ctx, key, secret)
 	switch uid := secret.Annotations[corev1.ServiceAccountUIDKey]; {
 	case apierrors.IsNotFound(err):
@@ -82,10 +84,10 @@ func prepare(ctx context.Context, c client.Client, account *corev1.ServiceAccoun
 	return nil
 }
 
-// Discard deletes the Secret of a lasting token that the server no longer accepts, if kubeferry made it.
-func Discard(ctx context.Context, c client.Client, account types.NamespacedName) error {
+// DeleteLongLived deletes the Secret of a lasting token that the server no longer accepts, if kubeferry made it.
+func DeleteLongLived(ctx context.Context, c client.Client, account types.NamespacedName) error {
 	var secret corev1.Secret
-	if err := c.Get(ctx, LastingSecret(account), &secret); err != nil || !labels.SelectorFromSet(MadeByKubeferry()).Matches(labels.Set(secret.Labels)) {
+	if err := c.Get(ctx, LongLivedSecret(account), &secret); err != nil || !labels.SelectorFromSet(MadeByKubeferry()).Matches(labels.Set(secret.Labels)) {
 		return client.IgnoreNotFound(err)
 	}
 	return client.IgnoreNotFound(c.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID}))

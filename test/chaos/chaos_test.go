@@ -12,6 +12,7 @@ var (
 	rounds = flag.Int("rounds", 1, "how often each fault is inflicted")
 )
 
+// TestChaos injects every fault in random order, edits the inputs during each, and checks that the outputs converge.
 func TestChaos(t *testing.T) {
 	if *seed == 0 {
 		*seed = 1 + rand.Uint64N(1_000_000)
@@ -19,24 +20,25 @@ func TestChaos(t *testing.T) {
 	t.Logf("to repeat this schedule: make chaos CHAOS_SEED=%d CHAOS_ROUNDS=%d", *seed, *rounds)
 	random := rand.New(rand.NewPCG(*seed, 0))
 
-	w := newWorld(t)
-	w.judge()
+	env := newEnv(t)
+	env.verify()
 	for range *rounds {
 		for _, i := range random.Perm(len(faults)) {
-			w.step(faults[i], drawEdits(random))
+			env.step(faults[i], randomEdits(random))
 		}
 	}
 }
 
-func (w *world) step(f fault, edits []edit) {
-	w.t.Log(time.Now().Format(time.TimeOnly), f.name)
+// step injects one fault, applies the edits during it, and verifies the result.
+func (env *testEnv) step(f fault, edits []edit) {
+	env.t.Log(time.Now().Format(time.TimeOnly), f.name)
 	half := len(edits) / 2
-	f.inflict(w,
-		func() { w.vandalise(); w.perform(edits[:half]) },
-		func() { w.perform(edits[half:]) })
-	w.assertNothingLeaked()
-	w.eachProxy((*proxy).heal)
-	healed := time.Now()
-	w.judge()
-	w.t.Log("    converged after", time.Since(healed).Round(tick))
+	f.inject(env,
+		func() { env.deleteCopies(); env.applyEdits(edits[:half]) },
+		func() { env.applyEdits(edits[half:]) })
+	env.assertNothingLeaked()
+	env.eachProxy((*proxy).clearFaults)
+	cleared := time.Now()
+	env.verify()
+	env.t.Log("    converged after", time.Since(cleared).Round(pollInterval))
 }

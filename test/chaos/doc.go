@@ -1,3 +1,3 @@
-// Package chaos runs the built binary over three real clusters, and breaks things while its inputs are edited.
-// docs/reliability.md says what is checked.
+// Package chaos runs the built binary against three real clusters, and injects faults while its inputs are edited.
+// docs/reliability.md lists the faults and the checks.
 package chaos

@@ -9,25 +9,26 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// hold is how long a fault lasts after the last edit, for the operator to draw the wrong conclusions in.
-const hold = 1500 * time.Millisecond
+// faultDuration is how long a fault lasts after the last edit. It gives the operator time to act on stale data.
+const faultDuration = 1500 * time.Millisecond
 
-// fault is one way to break things. It has both halves of the step's edits made, where they hurt most.
+// fault is one kind of failure. inject causes it, and calls first and second, which each apply half of the step's edits, at
+// the moments when they are most likely to expose a bug.
 type fault struct {
-	name    string
-	inflict func(w *world, first, second func())
+	name   string
+	inject func(env *testEnv, first, second func())
 }
 
 var faults = []fault{
 	{"cut every connection", cutConnections},
 	{"freeze every connection", freezeConnections},
-	{"stall the watches of rules", stall(rules)},
+	{"stall the watches of rules", stall(isRuleResource)},
 	{"stall the watches of namespaces and owners", stall(oneOf("namespaces", "clusters"))},
-	{"stall the watches of sources and outputs", stall(sources)},
+	{"stall the watches of sources and outputs", stall(isSourceResource)},
 	{"compact every watch", compact},
-	{"answer 409", answer(http.StatusConflict)},
-	{"answer 429", answer(http.StatusTooManyRequests)},
-	{"answer 500", answer(http.StatusInternalServerError)},
+	{"answer 409", respondWith(http.StatusConflict)},
+	{"answer 429", respondWith(http.StatusTooManyRequests)},
+	{"answer 500", respondWith(http.StatusInternalServerError)},
 	{"fail over to a replica whose watches are stalled", failOver},
 	{"kill the leader and the agent", kill},
 	{"restart the hub's API server", restart(hub)},
@@ -38,107 +39,110 @@ func oneOf(resources ...string) func(string) bool {
 	return func(resource string) bool { return slices.Contains(resources, resource) }
 }
 
-var sources = oneOf("secrets", "configmaps")
+var isSourceResource = oneOf("secrets", "configmaps")
 
-func rules(resource string) bool {
+func isRuleResource(resource string) bool {
 	return strings.HasSuffix(resource, "configs") || resource == "secretsynchronizers" || resource == "serviceaccountimports"
 }
 
-func (w *world) eachProxy(f func(*proxy)) {
-	for _, p := range w.proxies {
+func (env *testEnv) eachProxy(f func(*proxy)) {
+	for _, p := range env.proxies {
 		f(p)
 	}
 }
 
-// hurt runs f, and then waits until the proxies have done harm, so that no fault passes for having missed.
-func (w *world) hurt(f func()) {
-	w.eachProxy(func(p *proxy) { p.hits.Store(0) })
+// requireFaultHit runs f, and then waits until a proxy has disturbed a request, so that a fault cannot pass by having no
+// effect.
+func (env *testEnv) requireFaultHit(f func()) {
+	env.eachProxy(func(p *proxy) { p.hits.Store(0) })
 	f()
-	w.await("the fault to hit a request", func() bool {
-		return slices.ContainsFunc(w.proxies, func(p *proxy) bool { return p.hits.Load() > 0 })
+	env.await("the fault to hit a request", func() bool {
+		return slices.ContainsFunc(env.proxies, func(p *proxy) bool { return p.hits.Load() > 0 })
 	})
 }
 
-func cutConnections(w *world, first, second func()) {
+func cutConnections(env *testEnv, first, second func()) {
 	var cut int
 	for _, edit := range []func(){first, second} {
 		edit()
-		w.eachProxy(func(p *proxy) { cut += p.cut() })
+		env.eachProxy(func(p *proxy) { cut += p.cut() })
 	}
-	require.Positive(w.t, cut)
+	require.Positive(env.t, cut)
 }
 
-func freezeConnections(w *world, first, second func()) {
+func freezeConnections(env *testEnv, first, second func()) {
 	var frozen int
-	w.eachProxy(func(p *proxy) { frozen += p.freeze() })
-	require.Positive(w.t, frozen)
+	env.eachProxy(func(p *proxy) { frozen += p.freeze() })
+	require.Positive(env.t, frozen)
 	first()
 	second()
 }
 
-// during makes the edits while every proxy misbehaves.
-func during(misbehave func(*proxy)) func(w *world, first, second func()) {
-	return func(w *world, first, second func()) {
-		w.hurt(func() {
-			w.eachProxy(misbehave)
+// withProxyFault returns a fault that calls setFault on every proxy and then applies the edits.
+func withProxyFault(setFault func(*proxy)) func(env *testEnv, first, second func()) {
+	return func(env *testEnv, first, second func()) {
+		env.requireFaultHit(func() {
+			env.eachProxy(setFault)
 			first()
 			second()
 		})
-		time.Sleep(hold)
+		time.Sleep(faultDuration)
 	}
 }
 
-func stall(picked func(resource string) bool) func(w *world, first, second func()) {
-	return during(func(p *proxy) { p.stall(picked) })
+func stall(matches func(resource string) bool) func(env *testEnv, first, second func()) {
+	return withProxyFault(func(p *proxy) { p.stall(matches) })
 }
 
-func answer(code int) func(w *world, first, second func()) {
-	return during(func(p *proxy) { p.refuseWith(code) })
+func respondWith(code int) func(env *testEnv, first, second func()) {
+	return withProxyFault(func(p *proxy) { p.refuseWith(code) })
 }
 
-func compact(w *world, first, second func()) {
-	stall(func(string) bool { return true })(w, first, second)
-	w.hurt(func() { w.eachProxy((*proxy).compact) })
+// compact stalls every watch during the edits, and then answers each attempt to resume with 410 Gone.
+func compact(env *testEnv, first, second func()) {
+	stall(func(string) bool { return true })(env, first, second)
+	env.requireFaultHit(func() { env.eachProxy((*proxy).compact) })
 }
 
-// failOver hands the lead to a replica that sees the latest outputs, but cannot have heard of the rules that they follow.
-func failOver(w *world, first, second func()) {
-	leader, standby := w.roles()
-	standby.proxy.stall(func(resource string) bool { return !sources(resource) })
+// failOver moves leadership to a replica that sees the latest sources and outputs, but whose other watches are stalled, so
+// that its rules are stale.
+func failOver(env *testEnv, first, second func()) {
+	leader, standby := env.awaitLeader()
+	standby.proxy.stall(func(resource string) bool { return !isSourceResource(resource) })
 	first()
-	w.await("the leader to catch up", func() bool {
-		outputs, err := w.converged()
+	env.await("the leader to catch up", func() bool {
+		outputs, err := env.converged()
 		if err == nil {
-			w.witness.begin(outputs) // From here on, to go back to an earlier value is a breach.
+			env.monitor.reset(outputs) // From now on, reverting to an earlier value is a violation.
 		}
 		return err == nil || !leader.Process().Running()
 	})
-	_ = leader.Stop() // It fails if it has lost the lead already, which will do.
-	w.await("the other replica to lead", func() bool { return standby.leads(w) || !standby.Process().Running() })
-	time.Sleep(hold)
+	_ = leader.Stop() // An error means that it has already lost its lease, which is fine.
+	env.await("the other replica to lead", func() bool { return standby.isLeader(env) || !standby.Process().Running() })
+	time.Sleep(faultDuration)
 	second()
-	standby.proxy.heal()
-	require.NoError(w.t, leader.Restart(w.t.Context()))
+	standby.proxy.clearFaults()
+	require.NoError(env.t, leader.Restart(env.t.Context()))
 }
 
-func kill(w *world, first, second func()) {
-	leader, _ := w.roles()
+func kill(env *testEnv, first, second func()) {
+	leader, _ := env.awaitLeader()
 	first()
 	leader.Kill()
-	w.agent.current().Kill()
+	env.agent.current().Kill()
 	second()
-	w.startAgent()
-	require.NoError(w.t, leader.Restart(w.t.Context()))
+	env.startAgent()
+	require.NoError(env.t, leader.Restart(env.t.Context()))
 }
 
-func restart(clusters ...int) func(w *world, first, second func()) {
-	return func(w *world, first, second func()) {
+func restart(clusters ...int) func(env *testEnv, first, second func()) {
+	return func(env *testEnv, first, second func()) {
 		first()
 		for _, i := range clusters {
-			w.clusters[i].StopAPIServer()
+			env.clusters[i].StopAPIServer()
 		}
 		for _, i := range clusters {
-			require.NoError(w.t, w.clusters[i].StartAPIServer(w.t.Context()))
+			require.NoError(env.t, env.clusters[i].StartAPIServer(env.t.Context()))
 		}
 		second()
 	}

@@ -16,19 +16,19 @@ import (
 )
 
 const (
-	home     = testbed.OperatorNamespace
-	edgeName = "west"
-	// canary starts every made-up secret value.
-	canary = "hUsH4me"
+	operatorNS = testbed.OperatorNamespace
+	edgeName   = "west"
+	// secretPrefix starts every secret value in this test, so that a leak can be found by searching for it.
+	secretPrefix = "hUsH4me"
 )
 
 type values = map[string]string
 
-// input is an object that a user keeps in a cluster.
+// input is an object that a user creates: a namespace, a source, a rule or an unrelated object.
 type input struct {
 	cluster int
 	client.Object
-	// ready is the reason that a rule's condition should have.
+	// ready is the expected reason of a rule's Ready condition. It is empty for other objects.
 	ready v1alpha1.Reason
 }
 
@@ -67,50 +67,52 @@ func pick[T any](condition bool, yes, no T) T {
 
 func team(i int) string { return fmt.Sprint("team-", i) }
 
-func login(i int) string { return fmt.Sprint("login-", i%logins) }
+func accountName(i int) string { return fmt.Sprint("login-", i%accountCount) }
 
-func (s story) labels() values { return values{"app": "chaos", "revision": strconv.Itoa(s.revision)} }
-
-func (s story) password(of string) values {
-	return values{"password": fmt.Sprintf("%s-%s-%d", canary, of, s.revision)}
+func (s desiredState) labels() values {
+	return values{"app": "chaos", "revision": strconv.Itoa(s.revision)}
 }
 
-func (s story) plain() values { return values{"revision": strconv.Itoa(s.revision)} }
+func (s desiredState) password(of string) values {
+	return values{"password": fmt.Sprintf("%s-%s-%d", secretPrefix, of, s.revision)}
+}
 
-func (s story) coloured() values { return values{"colour": strconv.Itoa(s.colour)} }
+func (s desiredState) configData() values { return values{"revision": strconv.Itoa(s.revision)} }
 
-func (s story) colours() *v1alpha1.Selector {
+func (s desiredState) colourLabel() values { return values{"colour": strconv.Itoa(s.colour)} }
+
+func (s desiredState) colourSelector() *v1alpha1.Selector {
 	return &v1alpha1.Selector{MatchExpressions: []metav1.LabelSelectorRequirement{
 		{Key: "colour", Operator: metav1.LabelSelectorOpIn, Values: []string{strconv.Itoa(s.accepted[0]), strconv.Itoa(s.accepted[1])}},
 	}}
 }
 
 var (
-	everywhere  = names("in-cluster", "east", "west")
-	briefGrace  = v1alpha1.Deletion{GracePeriod: &metav1.Duration{Duration: time.Second}}
-	steadyValue = values{"password": canary + "-steady"}
+	allClusters      = names("in-cluster", "east", "west")
+	shortGracePeriod = v1alpha1.Deletion{GracePeriod: &metav1.Duration{Duration: time.Second}}
+	unchangingData   = values{"password": secretPrefix + "-steady"}
 )
 
-// inputs returns every object that the users keep, each namespace before what is in it.
-func (w *world) inputs(s story) []input {
+// inputs returns every object that should exist in a given state. A namespace comes before its contents.
+func (env *testEnv) inputs(s desiredState) []input {
 	var all []input
 	for cluster := range clusterCount {
 		for i, member := range s.member[cluster] {
-			all = append(all, input{cluster: cluster, Object: namespace(team(i), pick(member, s.coloured(), nil))})
+			all = append(all, input{cluster: cluster, Object: namespace(team(i), pick(member, s.colourLabel(), nil))})
 		}
 		all = append(all,
 			input{cluster: cluster, Object: namespace("taken", nil)},
-			input{cluster: cluster, Object: secret(named("taken", "steady", nil), values{"password": canary + "-foreign"})},
-			input{cluster: cluster, Object: secret(named(team(0), "bystander", s.labels()), values{"password": canary + "-foreign"})},
+			input{cluster: cluster, Object: secret(named("taken", "steady", nil), values{"password": secretPrefix + "-foreign"})},
+			input{cluster: cluster, Object: secret(named(team(0), "bystander", s.labels()), values{"password": secretPrefix + "-foreign"})},
 		)
 	}
-	all = append(all, w.registrations(s)...)
+	all = append(all, env.registrations(s)...)
 	all = append(all, s.pushes()...)
 	all = append(all, s.pulls()...)
 	return append(all, s.edge()...)
 }
 
-func (w *world) registrations(s story) []input {
+func (env *testEnv) registrations(s desiredState) []input {
 	owner := &unstructured.Unstructured{}
 	owner.SetAPIVersion("cluster.x-k8s.io/v1beta2")
 	owner.SetKind("Cluster")
@@ -119,57 +121,57 @@ func (w *world) registrations(s story) []input {
 	owner.SetLabels(values{"team": strconv.Itoa(s.team)})
 
 	source := func(name string, labels values, server string, ca []byte, token string) input {
-		return input{Object: secret(named("clusters", name+"-kubeconfig", labels), values{"kubeconfig": string(kubeconfig(w.t, server, ca, token))})}
+		return input{Object: secret(named("clusters", name+"-kubeconfig", labels), values{"kubeconfig": string(kubeconfig(env.t, server, ca, token))})}
 	}
 	spec := v1alpha1.SecretSynchronizerSpec{
-		Source:   v1alpha1.KubeconfigSource{Namespaces: s.colours(), Tenants: new(false), Secrets: names("west-kubeconfig")},
-		Cluster:  v1alpha1.ClusterTemplate{Labels: s.plain(), CopyLabels: []v1alpha1.Pattern{"env", "region", "team"}},
-		Deletion: briefGrace,
+		Source:   v1alpha1.KubeconfigSource{Namespaces: s.colourSelector(), Tenants: new(false), Secrets: names("west-kubeconfig")},
+		Cluster:  v1alpha1.ClusterTemplate{Labels: s.configData(), CopyLabels: []v1alpha1.Pattern{"env", "region", "team"}},
+		Deletion: shortGracePeriod,
 	}
-	copied, minted := spec, spec
-	minted.Credentials.Mode = v1alpha1.ModeServiceAccount
+	copied, tokenMode := spec, spec
+	tokenMode.Credentials.Mode = v1alpha1.ModeServiceAccount
 	copied.Source.Secrets = names("east-kubeconfig", "spare-kubeconfig")
 	copied.ReplicateTo = []v1alpha1.Target{{Namespace: "argocd-apps"}}
 	if s.backup {
 		copied.ReplicateTo = append(copied.ReplicateTo, v1alpha1.Target{Namespace: "argocd-apps", Clusters: names("west")})
 	}
 
-	e, ws := w.clusters[east], w.clusters[west]
+	e, ws := env.clusters[east], env.clusters[west]
 	all := []input{
-		{Object: namespace("clusters", with(s.coloured(), values{"region": strconv.Itoa(s.region)}))},
+		{Object: namespace("clusters", with(s.colourLabel(), values{"region": strconv.Itoa(s.region)}))},
 		{Object: namespace("argocd", nil)},
 		{Object: namespace("argocd-apps", nil)},
 		{Object: namespace("argocd-apps", nil), cluster: west},
 		{Object: owner},
-		source("east", values{"env": "prod", "cluster.x-k8s.io/cluster-name": "east"}, e.proxy.url, e.proxy.ca, e.tokens[s.revision%logins]),
-		source("west", values{"env": pick(s.westIsProd, "prod", "test")}, ws.proxy.url, ws.proxy.ca, ws.tokens[s.revision%logins]),
-		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(home, "copied", nil), Spec: copied}, ready: v1alpha1.ReasonRegistered},
-		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(home, "minted", nil), Spec: minted}, ready: v1alpha1.ReasonRegistered},
+		source("east", values{"env": "prod", "cluster.x-k8s.io/cluster-name": "east"}, e.proxy.url, e.proxy.ca, e.tokens[s.revision%accountCount]),
+		source("west", values{"env": pick(s.westIsProd, "prod", "test")}, ws.proxy.url, ws.proxy.ca, ws.tokens[s.revision%accountCount]),
+		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(operatorNS, "copied", nil), Spec: copied}, ready: v1alpha1.ReasonRegistered},
+		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(operatorNS, "minted", nil), Spec: tokenMode}, ready: v1alpha1.ReasonRegistered},
 	}
-	if s.spare {
-		all = append(all, source("spare", nil, w.outOfOrder, e.proxy.ca, s.password("spare")["password"]))
+	if s.extraKubeconfig {
+		all = append(all, source("spare", nil, env.brokenServerURL, e.proxy.ca, s.password("spare")["password"]))
 	}
 	return all
 }
 
-func (s story) pushes() []input {
+func (s desiredState) pushes() []input {
 	rule := func(name string, source v1alpha1.LocalSource, target v1alpha1.Target, ready v1alpha1.Reason) input {
 		return input{ready: ready, Object: &v1alpha1.ReplicationConfig{
-			ObjectMeta: named(home, name, nil), Spec: v1alpha1.ReplicationConfigSpec{Source: source, Targets: []v1alpha1.Target{target}},
+			ObjectMeta: named(operatorNS, name, nil), Spec: v1alpha1.ReplicationConfigSpec{Source: source, Targets: []v1alpha1.Target{target}},
 		}}
 	}
-	licence := secret(named(home, "licence", s.labels()), s.password("licence"))
+	licence := secret(named(operatorNS, "licence", s.labels()), s.password("licence"))
 	licence.Annotations = values{v1alpha1.PrefixMittwald + "replicate-to-matching": fmt.Sprintf("colour in (%d,%d)", s.accepted[0], s.accepted[1])}
 
 	all := []input{
 		{Object: licence},
-		{Object: secret(named(home, "registry", s.labels()), s.password("registry"))},
-		{Object: secret(named(home, "steady", nil), steadyValue)},
-		{Object: configMap(named(home, "settings", s.labels()), s.plain())},
+		{Object: secret(named(operatorNS, "registry", s.labels()), s.password("registry"))},
+		{Object: secret(named(operatorNS, "steady", nil), unchangingData)},
+		{Object: configMap(named(operatorNS, "settings", s.labels()), s.configData())},
 		rule("registry", v1alpha1.LocalSource{Name: "registry"},
-			v1alpha1.Target{Clusters: everywhere, Namespaces: s.colours()}, v1alpha1.ReasonReplicated),
-		rule("steady", v1alpha1.LocalSource{Name: "steady"}, v1alpha1.Target{Clusters: everywhere, Namespace: "default"}, v1alpha1.ReasonReplicated),
-		rule("contested", v1alpha1.LocalSource{Name: "steady"}, v1alpha1.Target{Clusters: everywhere, Namespace: "taken"}, v1alpha1.ReasonConflict),
+			v1alpha1.Target{Clusters: allClusters, Namespaces: s.colourSelector()}, v1alpha1.ReasonReplicated),
+		rule("steady", v1alpha1.LocalSource{Name: "steady"}, v1alpha1.Target{Clusters: allClusters, Namespace: "default"}, v1alpha1.ReasonReplicated),
+		rule("contested", v1alpha1.LocalSource{Name: "steady"}, v1alpha1.Target{Clusters: allClusters, Namespace: "taken"}, v1alpha1.ReasonConflict),
 	}
 	if s.settings {
 		all = append(all, rule("settings", v1alpha1.LocalSource{Kind: "ConfigMap", Name: "settings"},
@@ -178,12 +180,12 @@ func (s story) pushes() []input {
 	return all
 }
 
-func (s story) pulls() []input {
+func (s desiredState) pulls() []input {
 	database := v1alpha1.LocalSource{Name: "database"}
 	all := []input{
 		{Object: namespace("platform", nil)},
 		{Object: namespace("tenant", nil)},
-		{Object: secret(named("platform", "database", s.labels()), with(s.password("database"), values{"admin": canary + "-admin"}))},
+		{Object: secret(named("platform", "database", s.labels()), with(s.password("database"), values{"admin": secretPrefix + "-admin"}))},
 		{ready: v1alpha1.ReasonGranted, Object: &v1alpha1.ReplicationSourceConfig{
 			ObjectMeta: named("platform", "database", nil),
 			Spec: v1alpha1.ReplicationSourceConfigSpec{
@@ -201,16 +203,18 @@ func (s story) pulls() []input {
 	}
 	if s.imported {
 		all = append(all, input{ready: v1alpha1.ReasonImported, Object: &v1alpha1.ServiceAccountImport{
-			ObjectMeta: named(home, "reader", nil),
-			Spec:       v1alpha1.ServiceAccountImportSpec{ClusterName: "east", Namespace: "default", Name: login(s.importedAs)},
+			ObjectMeta: named(operatorNS, "reader", nil),
+			Spec:       v1alpha1.ServiceAccountImportSpec{ClusterName: "east", Namespace: "default", Name: accountName(s.importedAs)},
 		}})
 	}
 	return all
 }
 
-func (s story) shelf(i int) values { return with(s.labels(), values{"shelf": strconv.Itoa(i)}) }
+func (s desiredState) shelfLabels(i int) values {
+	return with(s.labels(), values{"shelf": strconv.Itoa(i)})
+}
 
-func (s story) edge() []input {
+func (s desiredState) edge() []input {
 	entry := func(kind, namespace string, labels values) v1alpha1.SyncedResource {
 		return v1alpha1.SyncedResource{ResourceName: v1alpha1.ResourceName{Version: "v1", Kind: kind, Namespace: namespace, Name: "*"}, MatchLabels: labels}
 	}
@@ -220,16 +224,16 @@ func (s story) edge() []input {
 		{Object: namespace("shop", nil), cluster: west},
 		{Object: namespace("reports", nil), cluster: west},
 		{Object: secret(named("shop", "till", s.labels()), s.password("till"))},
-		{Object: configMap(named("shop", "prices", s.shelf(s.pricesLabel)), s.plain())},
-		{Object: configMap(named("shop", "offer", pick(s.onEdge, s.shelf(0), nil)), s.plain())},
-		{Object: configMap(named("shop", "local", s.shelf(0)), nil), cluster: west},
-		{Object: configMap(named("reports", "daily", s.labels()), s.plain()), cluster: west},
+		{Object: configMap(named("shop", "prices", s.shelfLabels(s.pricesLabel)), s.configData())},
+		{Object: configMap(named("shop", "offer", pick(s.onEdge, s.shelfLabels(0), nil)), s.configData())},
+		{Object: configMap(named("shop", "local", s.shelfLabels(0)), nil), cluster: west},
+		{Object: configMap(named("reports", "daily", s.labels()), s.configData()), cluster: west},
 		{ready: v1alpha1.ReasonSynced, Object: &v1alpha1.EdgeSyncConfig{ObjectMeta: named("", edgeName, nil), Spec: v1alpha1.EdgeSyncConfigSpec{
 			DownSyncedResources: []v1alpha1.SyncedResource{
 				entry("Secret", "shop", nil),
 				entry("ConfigMap", "shop", values{"shelf": "0"}),
 				entry("ConfigMap", "shop", values{"shelf": "1"}),
-				// It picks nothing. It is there for the config to have new generations.
+				// This entry matches nothing. It only makes the config's generation change.
 				entry("ConfigMap", "shop", values{"region": strconv.Itoa(s.region)}),
 			},
 			UpSyncedResources: []v1alpha1.SyncedResource{entry("ConfigMap", "reports", nil)},
@@ -237,7 +241,7 @@ func (s story) edge() []input {
 		}}},
 	}
 	if s.reported {
-		all = append(all, input{Object: configMap(named("reports", "weekly", s.labels()), s.plain()), cluster: west})
+		all = append(all, input{Object: configMap(named("reports", "weekly", s.labels()), s.configData()), cluster: west})
 	}
 	return all
 }

@@ -19,17 +19,17 @@ const (
 	secretType    = "argocd.argoproj.io/secret-type"
 )
 
-// place names an object in one of the clusters.
-type place struct {
+// objectKey identifies an object in one of the clusters.
+type objectKey struct {
 	cluster               int
 	kind, namespace, name string
 }
 
-func (p place) String() string {
+func (p objectKey) String() string {
 	return fmt.Sprintf("%s %s/%s in %s", p.kind, p.namespace, p.name, clusterNames[p.cluster])
 }
 
-// fields are what the model says of an output: its labels, but for kubeferry's own, and its data.
+// fields are the parts of an output that the test compares: its data, and its labels except kubeferry's own.
 type fields map[string]string
 
 func newFields(labels, data values) fields {
@@ -45,62 +45,66 @@ func newFields(labels, data values) fields {
 	return f
 }
 
-// wanted is the model: every output that a story calls for. It shares no code with the product.
-func (w *world) wanted(s story) map[place]fields {
-	outputs := map[place]fields{}
-	want := func(condition bool, at place, labels, data values) {
+// expectedOutputs returns every output that should exist in a given state. It shares no code with the product.
+func (env *testEnv) expectedOutputs(s desiredState) map[objectKey]fields {
+	outputs := map[objectKey]fields{}
+	want := func(condition bool, id objectKey, labels, data values) {
 		if condition {
-			outputs[at] = newFields(labels, data)
+			outputs[id] = newFields(labels, data)
 		}
 	}
 	register := func(name, server, token string, copied bool, labels values) {
 		labels = with(labels, values{secretType: "cluster", "revision": strconv.Itoa(s.revision), "region": strconv.Itoa(s.region)})
 		data := values{"name": name, "server": server, "config": token}
-		want(true, place{hub, kindSecret, "argocd", "cluster-" + name}, labels, data)
-		want(copied, place{hub, kindSecret, "argocd-apps", "cluster-" + name}, labels, data)
-		want(copied && s.backup, place{west, kindSecret, "argocd-apps", "cluster-" + name}, labels, data)
+		want(true, objectKey{hub, kindSecret, "argocd", "cluster-" + name}, labels, data)
+		want(copied, objectKey{hub, kindSecret, "argocd-apps", "cluster-" + name}, labels, data)
+		want(copied && s.backup, objectKey{west, kindSecret, "argocd-apps", "cluster-" + name}, labels, data)
 	}
-	register("east", w.clusters[east].proxy.url, account("default", login(s.revision)), true, values{"env": "prod", "team": strconv.Itoa(s.team)})
-	register("west", w.clusters[west].proxy.url, account("kube-system", "kubeferry-manager"), false, values{"env": pick(s.westIsProd, "prod", "test")})
-	if s.spare {
-		register("spare", w.outOfOrder, s.password("spare")["password"], true, values{})
+	register("east", env.clusters[east].proxy.url, account("default", accountName(s.revision)), true, values{"env": "prod", "team": strconv.Itoa(s.team)})
+	register("west", env.clusters[west].proxy.url, account("kube-system", "kubeferry-manager"), false, values{"env": pick(s.westIsProd, "prod", "test")})
+	if s.extraKubeconfig {
+		register("spare", env.brokenServerURL, s.password("spare")["password"], true, values{})
 	}
 
 	for cluster := range clusterCount {
 		for i, member := range s.member[cluster] {
-			want(member, place{cluster, kindSecret, team(i), "registry"}, s.labels(), s.password("registry"))
-			want(member && cluster == hub, place{cluster, kindSecret, team(i), "licence"}, s.labels(), s.password("licence"))
+			want(member, objectKey{cluster, kindSecret, team(i), "registry"}, s.labels(), s.password("registry"))
+			want(member && cluster == hub, objectKey{cluster, kindSecret, team(i), "licence"}, s.labels(), s.password("licence"))
 		}
-		if cluster == hub { // The kubeconfigs' namespace is coloured too.
-			want(true, place{hub, kindSecret, "clusters", "registry"}, s.labels(), s.password("registry"))
-			want(true, place{hub, kindSecret, "clusters", "licence"}, s.labels(), s.password("licence"))
+		if cluster == hub { // The kubeconfigs' namespace also has the colour label.
+			want(true, objectKey{hub, kindSecret, "clusters", "registry"}, s.labels(), s.password("registry"))
+			want(true, objectKey{hub, kindSecret, "clusters", "licence"}, s.labels(), s.password("licence"))
 		}
-		want(true, steadyCopy(cluster), nil, steadyValue)
+		want(true, unchangingCopy(cluster), nil, unchangingData)
 		prod := cluster == east || cluster == west && s.westIsProd
-		want(s.settings && prod, place{cluster, kindConfigMap, "default", "settings"}, s.labels(), s.plain())
+		want(s.settings && prod, objectKey{cluster, kindConfigMap, "default", "settings"}, s.labels(), s.configData())
 	}
-	want(s.granted, place{hub, kindSecret, "tenant", "database"}, s.labels(), s.password("database"))
+	want(s.granted, objectKey{hub, kindSecret, "tenant", "database"}, s.labels(), s.password("database"))
 	want(s.imported, importedToken, values{v1alpha1.ImportNameKey: "reader"},
-		values{"token": account("default", login(s.importedAs)), "server": w.clusters[east].proxy.url})
+		values{"token": account("default", accountName(s.importedAs)), "server": env.clusters[east].proxy.url})
 
-	want(true, place{west, kindSecret, "shop", "till"}, s.labels(), s.password("till"))
-	want(true, place{west, kindConfigMap, "shop", "prices"}, s.shelf(s.pricesLabel), s.plain())
-	want(s.onEdge, place{west, kindConfigMap, "shop", "offer"}, s.shelf(0), s.plain())
-	want(true, place{hub, kindConfigMap, "edge-west", "reports.daily"}, s.labels(), s.plain())
-	want(s.reported, place{hub, kindConfigMap, "edge-west", "reports.weekly"}, s.labels(), s.plain())
+	want(true, objectKey{west, kindSecret, "shop", "till"}, s.labels(), s.password("till"))
+	want(true, objectKey{west, kindConfigMap, "shop", "prices"}, s.shelfLabels(s.pricesLabel), s.configData())
+	want(s.onEdge, objectKey{west, kindConfigMap, "shop", "offer"}, s.shelfLabels(0), s.configData())
+	want(true, objectKey{hub, kindConfigMap, "edge-west", "reports.daily"}, s.labels(), s.configData())
+	want(s.reported, objectKey{hub, kindConfigMap, "edge-west", "reports.weekly"}, s.labels(), s.configData())
 	return outputs
 }
 
-var importedToken = place{hub, kindSecret, home, "reader-token"}
+var importedToken = objectKey{hub, kindSecret, operatorNS, "reader-token"}
 
-// steadyCopy is one whose source and rule never change, so that only a watch can tell that it needs repair.
-func steadyCopy(cluster int) place { return place{cluster, kindSecret, "default", "steady"} }
+// unchangingCopy identifies a copy whose source and rule never change. If it is deleted, only a watch event can trigger its
+// repair.
+func unchangingCopy(cluster int) objectKey {
+	return objectKey{cluster, kindSecret, "default", "steady"}
+}
 
 func account(namespace, name string) string {
 	return "system:serviceaccount:" + namespace + ":" + name
 }
 
-// fieldsOf reads an output as the model describes it. A token, which cannot be foretold, is read as the name of its account.
+// fieldsOf returns the fields of an output. A service account token is unpredictable, so it is replaced by the account's
+// name.
 func fieldsOf(obj client.Object) fields {
 	data := values{}
 	switch obj := obj.(type) {
@@ -120,7 +124,7 @@ func fieldsOf(obj client.Object) fields {
 	return newFields(obj.GetLabels(), data)
 }
 
-// subject returns whose a service account's token is, and any other token as it is.
+// subject returns the subject of a JWT, and any other token unchanged.
 func subject(token string) string {
 	parts := strings.Split(token, ".")
 	if len(parts) != 3 {

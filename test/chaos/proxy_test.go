@@ -32,12 +32,12 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// quiet is for the servers, which would log each broken connection.
-var quiet = log.New(io.Discard, "", 0)
+// discardLog silences the HTTP servers, which would log each broken connection.
+var discardLog = log.New(io.Discard, "", 0)
 
-// proxy stands in front of an API server, and misbehaves on demand. It speaks HTTP/2, and has no credential of its own.
+// proxy is an HTTP/2 reverse proxy to an API server that can inject faults. It adds no credentials to requests.
 type proxy struct {
-	*switchboard
+	*faultyListener
 	url     string
 	ca      []byte
 	forward *httputil.ReverseProxy
@@ -46,13 +46,13 @@ type proxy struct {
 
 	mu      sync.Mutex
 	streams map[*stream]bool
-	// stalled picks the resources whose new watches are mute.
+	// stalled selects the resources whose new watches are muted.
 	stalled func(resource string) bool
 	// compacted holds the watches that may not resume.
 	compacted map[string]bool
-	// refusal is the status that every other request gets, if any.
-	refusal, requests int
-	// published is each status and Event that was sent, however briefly it stood.
+	// errorCode, if not zero, is the HTTP status returned for every second request. requests counts them.
+	errorCode, requests int
+	// published collects the body of every status and Event write, for the leak check.
 	published bytes.Buffer
 }
 
@@ -67,11 +67,11 @@ func newProxy(t *testing.T, cluster *testbed.Cluster) *proxy {
 	require.NoError(t, err)
 
 	p := &proxy{ca: ca.Cert, streams: map[*stream]bool{}, compacted: map[string]bool{}, forward: &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: anonymous, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: anonymous, FlushInterval: -1, ErrorLog: discardLog,
 	}}
 	server := httptest.NewUnstartedServer(p)
-	p.switchboard = &switchboard{Listener: server.Listener}
-	server.Listener, server.Config.ErrorLog = p.switchboard, quiet
+	p.faultyListener = &faultyListener{Listener: server.Listener}
+	server.Listener, server.Config.ErrorLog = p.faultyListener, discardLog
 	server.EnableHTTP2, server.TLS = true, &tls.Config{Certificates: []tls.Certificate{certificate}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
@@ -97,10 +97,10 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	req.Body = io.NopCloser(bytes.NewReader(body))
-	code, late := p.admit(req, body)
+	code, applyAnyway := p.admit(req, body)
 	switch {
 	case code != 0:
-		if late {
+		if applyAnyway {
 			p.forward.ServeHTTP(httptest.NewRecorder(), req)
 		}
 		refuse(w, req, code, body)
@@ -113,25 +113,26 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 
 func isWatch(req *http.Request) bool { return req.URL.Query().Get("watch") == "true" }
 
-// admit returns the status to refuse a request with, or zero. late says that the write is to be made all the same.
-func (p *proxy) admit(req *http.Request, body []byte) (code int, late bool) {
+// admit returns the HTTP status to refuse a request with, or zero to forward it. applyAnyway means that the write should
+// reach the server although the client gets an error.
+func (p *proxy) admit(req *http.Request, body []byte) (code int, applyAnyway bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if strings.HasSuffix(req.URL.Path, "/status") || strings.Contains(req.URL.Path, "/events") {
 		p.published.Write(body)
 	}
 	writes := req.Method != http.MethodGet
-	if p.refusal == 0 || p.refusal == http.StatusConflict && !writes {
+	if p.errorCode == 0 || p.errorCode == http.StatusConflict && !writes {
 		return 0, false
 	}
 	if p.requests++; p.requests%2 == 0 {
 		return 0, false
 	}
 	p.hits.Add(1)
-	return p.refusal, writes && p.refusal == http.StatusInternalServerError && p.requests%4 == 1
+	return p.errorCode, writes && p.errorCode == http.StatusInternalServerError && p.requests%4 == 1
 }
 
-// refuse quotes a Secret that it was sent, as an admission webhook may.
+// refuse writes an error response. For a Secret it quotes the request body, as an admission webhook might.
 func refuse(w http.ResponseWriter, req *http.Request, code int, body []byte) {
 	status := apierrors.NewGenericServerResponse(code, req.Method, schema.GroupResource{}, "", "", 0, false).Status()
 	status.APIVersion, status.Kind, status.Message = "v1", "Status", "refused by the proxy"
@@ -150,13 +151,13 @@ func refuse(w http.ResponseWriter, req *http.Request, code int, body []byte) {
 type stream struct {
 	http.ResponseWriter
 	resource, key string
-	// A mute stream has its headers sent, and never another byte.
-	mute atomic.Bool
-	end  context.CancelFunc
+	// A muted stream sends its headers and nothing after them.
+	muted atomic.Bool
+	end   context.CancelFunc
 }
 
 func (s *stream) Write(data []byte) (int, error) {
-	if s.mute.Load() {
+	if s.muted.Load() {
 		return len(data), nil
 	}
 	return s.ResponseWriter.Write(data)
@@ -174,7 +175,7 @@ func (p *proxy) serveWatch(w http.ResponseWriter, req *http.Request) {
 	p.mu.Lock()
 	p.streams[s] = true
 	if p.stalled != nil && p.stalled(s.resource) {
-		s.mute.Store(true)
+		s.muted.Store(true)
 		p.hits.Add(1)
 	}
 	tooOld := p.compacted[s.key] && !query.Has("sendInitialEvents")
@@ -187,7 +188,7 @@ func (p *proxy) serveWatch(w http.ResponseWriter, req *http.Request) {
 	} else {
 		p.forward.ServeHTTP(s, req.WithContext(ctx))
 	}
-	if s.mute.Load() {
+	if s.muted.Load() {
 		<-ctx.Done()
 	}
 	p.mu.Lock()
@@ -195,7 +196,7 @@ func (p *proxy) serveWatch(w http.ResponseWriter, req *http.Request) {
 	delete(p.streams, s)
 }
 
-// expire answers a watch as a server does that has compacted its history.
+// expire answers a watch with 410 Gone, as an API server does after compaction.
 func expire(w http.ResponseWriter) {
 	status := apierrors.NewResourceExpired("too old resource version").Status()
 	status.APIVersion, status.Kind = "v1", "Status"
@@ -203,20 +204,20 @@ func expire(w http.ResponseWriter) {
 	_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(watch.Error), Object: runtime.RawExtension{Object: &status}})
 }
 
-// stall makes watches mute for good: those that are open, and those that are opened before heal.
-func (p *proxy) stall(picked func(resource string) bool) {
+// stall permanently mutes the matching watches: those that are open, and those opened before clearFaults.
+func (p *proxy) stall(matches func(resource string) bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stalled = picked
+	p.stalled = matches
 	for s := range p.streams {
-		if picked(s.resource) {
-			s.mute.Store(true)
+		if matches(s.resource) {
+			s.muted.Store(true)
 			p.hits.Add(1)
 		}
 	}
 }
 
-// compact ends the stall and every watch, and lets none resume.
+// compact ends the stall, closes every watch, and makes each attempt to resume one fail with 410 Gone.
 func (p *proxy) compact() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -230,14 +231,15 @@ func (p *proxy) compact() {
 func (p *proxy) refuseWith(code int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.refusal, p.requests = code, 0
+	p.errorCode, p.requests = code, 0
 }
 
-// heal spares new requests. What is mute or frozen stays so: only its client can get out of that.
-func (p *proxy) heal() {
+// clearFaults lets new requests succeed. Muted watches and frozen connections stay so, because the client must recover from
+// those by itself.
+func (p *proxy) clearFaults() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stalled, p.refusal = nil, 0
+	p.stalled, p.errorCode = nil, 0
 }
 
 // takePublished returns the statuses and Events since the last call.

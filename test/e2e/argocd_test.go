@@ -36,65 +36,65 @@ func TestRealArgoCD(t *testing.T) {
 	// Each ConfigMap has an ApplicationSet, a folder in git and an Application to itself.
 	const healing, waiting = "with-self-heal", "without-self-heal"
 
-	s := newPrivateScene(t, testbed.Options{})
-	s.argocd = argocd.Namespace
+	env := newPrivateEnv(t, testbed.Options{})
+	env.argocdNS = argocd.Namespace
 	workload := testbed.NewCluster(t, testbed.Options{Controllers: true}) // Argo CD's deletes need a garbage collector
 	files := map[string]string{}
 	for _, name := range []string{healing, waiting} {
 		files[name+"/configmap.yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\n"
 	}
-	repository, err := argocd.New(t, s.hub.Cluster).NewRepository(t.Context(), files)
+	repository, err := argocd.New(t, env.hub.Cluster).NewRepository(t.Context(), files)
 	require.NoError(t, err)
 	for name, selfHeal := range map[string]bool{healing: true, waiting: false} {
-		key := client.ObjectKey{Namespace: s.argocd, Name: name}
-		s.create(s.manifest(argoCDAPIVersion, "ApplicationSet", key, fmt.Sprintf(applicationSet, name, repository, selfHeal)))
+		key := client.ObjectKey{Namespace: env.argocdNS, Name: name}
+		env.create(env.manifest(argoCDAPIVersion, "ApplicationSet", key, fmt.Sprintf(applicationSet, name, repository, selfHeal)))
 	}
 
 	t.Log("a registered cluster is deployed to")
-	r := s.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), `cluster: {labels: {env: prod}}`)
-	s.awaitDeployed(workload, healing, waiting)
-	s.awaitIncarnation(r.sync, workload, 1)
-	applications := s.applicationUIDs()
+	r := env.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), `cluster: {labels: {env: prod}}`)
+	env.awaitDeployed(workload, healing, waiting)
+	env.awaitIncarnation(r.sync, workload, 1)
+	applications := env.applicationUIDs()
 	require.Len(t, applications, 2)
 
 	t.Log("recreated on a new port, it gets what heals itself")
 	require.NoError(t, workload.Recreate(t.Context(), testbed.NewPort))
-	s.rewrite(r.source, string(workload.TokenKubeconfig()))
-	s.awaitDeployed(workload, healing)
-	s.awaitIncarnation(r.sync, workload, 2)
+	env.setKubeconfig(r.source, string(workload.TokenKubeconfig()))
+	env.awaitDeployed(workload, healing)
+	env.awaitIncarnation(r.sync, workload, 2)
 
 	t.Log("recreated on the same port with a new CA, and with onRecreate: Sync, it gets both")
-	s.patch(r.sync, `spec: {argocd: {onRecreate: Sync}}`)
+	env.patch(r.sync, `spec: {argocd: {onRecreate: Sync}}`)
 	require.NoError(t, workload.Recreate(t.Context(), testbed.NewCA))
-	s.rewrite(r.source, string(workload.TokenKubeconfig()))
-	deployed := s.awaitDeployed(workload, healing, waiting)
-	s.awaitIncarnation(r.sync, workload, 3)
+	env.setKubeconfig(r.source, string(workload.TokenKubeconfig()))
+	deployed := env.awaitDeployed(workload, healing, waiting)
+	env.awaitIncarnation(r.sync, workload, 3)
 
 	t.Log("deleting and remaking the source deletes no Application and no workload")
-	s.delete(r.source)
-	s.awaitDeadline("demo")
-	s.catchUp()
-	s.awaitEntry(r.sync, s.source(r.source.Name, parseKubeconfig(t, workload.TokenKubeconfig())), v1alpha1.ReasonRegistered)
-	assert.Equal(t, r.output.UID, s.awaitIncarnation(r.sync, workload, 3).UID)
-	assert.Equal(t, applications, s.applicationUIDs())
-	assert.Equal(t, deployed, s.awaitDeployed(workload, healing, waiting))
+	env.delete(r.source)
+	env.awaitDeleteAfter("demo")
+	env.awaitRegistrationSync()
+	env.awaitClusterStatus(r.sync, env.createKubeconfigSecret(r.source.Name, parseKubeconfig(t, workload.TokenKubeconfig())), v1alpha1.ReasonRegistered)
+	assert.Equal(t, r.output.UID, env.awaitIncarnation(r.sync, workload, 3).UID)
+	assert.Equal(t, applications, env.applicationUIDs())
+	assert.Equal(t, deployed, env.awaitDeployed(workload, healing, waiting))
 
 	t.Log("which means something, because taking the label off does delete them")
-	s.patch(r.sync, `spec: {cluster: {labels: {env: retired}}}`)
-	s.eventually(func(c *assert.CollectT) {
+	env.patch(r.sync, `spec: {cluster: {labels: {env: retired}}}`)
+	env.eventually(func(c *assert.CollectT) {
 		err := workload.Client.Get(t.Context(), client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: healing}, &corev1.ConfigMap{})
 		assert.True(c, apierrors.IsNotFound(err), "the ConfigMap is not gone (%v)", err)
 	})
 }
 
 // awaitDeployed waits for ConfigMaps in a workload cluster, and returns their UIDs.
-func (s *scene) awaitDeployed(workload *testbed.Cluster, names ...string) (uids []types.UID) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) {
+func (env *testEnv) awaitDeployed(workload *testbed.Cluster, names ...string) (uids []types.UID) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) {
 		uids = nil
 		for _, name := range names {
 			var configMap corev1.ConfigMap
-			require.NoError(c, workload.Client.Get(s.t.Context(), client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: name}, &configMap))
+			require.NoError(c, workload.Client.Get(env.t.Context(), client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: name}, &configMap))
 			uids = append(uids, configMap.UID)
 		}
 	})
@@ -102,10 +102,10 @@ func (s *scene) awaitDeployed(workload *testbed.Cluster, names ...string) (uids 
 }
 
 // applicationUIDs leaves out Applications that are being deleted.
-func (s *scene) applicationUIDs() (uids []types.UID) {
-	s.t.Helper()
+func (env *testEnv) applicationUIDs() (uids []types.UID) {
+	env.t.Helper()
 	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: argoCDAPIVersion, Kind: "ApplicationList"}}
-	require.NoError(s.t, s.hub.Client.List(s.t.Context(), &list, client.InNamespace(s.argocd)))
+	require.NoError(env.t, env.hub.Client.List(env.t.Context(), &list, client.InNamespace(env.argocdNS)))
 	for _, app := range list.Items {
 		if app.DeletionTimestamp == nil {
 			uids = append(uids, app.UID)

@@ -24,107 +24,107 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// loginFile writes a kubeconfig whose context is named unlike its cluster and its user.
-func (i *importScene) loginFile(context string, k kubeconfig) string {
-	i.t.Helper()
+// writeKubeconfig writes a kubeconfig whose context is named unlike its cluster and its user.
+func (env *importEnv) writeKubeconfig(context string, k kubeconfig) string {
+	env.t.Helper()
 	data, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"some-cluster": &k.Cluster},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"some-user": &k.AuthInfo},
 		Contexts:       map[string]*clientcmdapi.Context{context: {Cluster: "some-cluster", AuthInfo: "some-user"}},
 		CurrentContext: context,
 	})
-	require.NoError(i.t, err)
-	return i.file("kubeconfig", data)
+	require.NoError(env.t, err)
+	return env.writeFile("kubeconfig", data)
 }
 
-// front serves the source under a certificate of another CA, as a gateway does.
-func (i *importScene) front(ca *pki.CA) string {
-	i.t.Helper()
-	behind, err := url.Parse(i.from.Server())
-	require.NoError(i.t, err)
+// startGateway serves the source under a certificate of another CA, as a gateway does.
+func (env *importEnv) startGateway(ca *pki.CA) string {
+	env.t.Helper()
+	behind, err := url.Parse(env.sourceCluster.Server())
+	require.NoError(env.t, err)
 	proxy := httputil.NewSingleHostReverseProxy(behind)
-	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(i.from.Config))
-	require.NoError(i.t, err)
+	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(env.sourceCluster.Config))
+	require.NoError(env.t, err)
 	pair := ca.Server("127.0.0.1")
 	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	require.NoError(i.t, err)
+	require.NoError(env.t, err)
 	server := httptest.NewUnstartedServer(proxy)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
-	i.t.Cleanup(server.Close)
+	env.t.Cleanup(server.Close)
 	return server.URL
 }
 
-// assertVerifies checks that an import's CA and token work at its server.
-func (i *importScene) assertVerifies(secret *corev1.Secret) {
-	i.t.Helper()
+// assertCanConnect checks that an import's CA and token work at its server.
+func (env *importEnv) assertCanConnect(secret *corev1.Secret) {
+	env.t.Helper()
 	c, err := client.New(&rest.Config{
 		Host: string(secret.Data["server"]), BearerToken: string(secret.Data["token"]), TLSClientConfig: rest.TLSClientConfig{CAData: secret.Data["ca.crt"]},
-	}, client.Options{Mapper: i.from.Client.RESTMapper()})
-	require.NoError(i.t, err)
-	assert.NoError(i.t, c.List(i.t.Context(), &corev1.PodList{}, client.InNamespace(i.remote)))
+	}, client.Options{Mapper: env.sourceCluster.Client.RESTMapper()})
+	require.NoError(env.t, err)
+	assert.NoError(env.t, c.List(env.t.Context(), &corev1.PodList{}, client.InNamespace(env.remoteNS)))
 }
 
 func TestBootstrapInput(t *testing.T) {
 	t.Parallel()
 
-	runImport(t, "a GKE name, a CA in a file and an exec login", func(t *testing.T, i *importScene) {
-		context := "gke_project-id_europe-west1-d_" + i.cluster
-		i.cluster = "gke-project-id-europe-west1-d-" + i.cluster
-		login := parseKubeconfig(t, i.from.TokenKubeconfig())
-		login.CertificateAuthority, login.CertificateAuthorityData = i.file("ca.crt", i.from.CA()), nil
+	runImport(t, "a GKE name, a CA in a file and an exec login", func(t *testing.T, env *importEnv) {
+		context := "gke_project-id_europe-west1-d_" + env.cluster
+		env.cluster = "gke-project-id-europe-west1-d-" + env.cluster
+		login := parseKubeconfig(t, env.sourceCluster.TokenKubeconfig())
+		login.CertificateAuthority, login.CertificateAuthorityData = env.writeFile("ca.crt", env.sourceCluster.CA()), nil
 		reply := `{"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential", "status": {"token": "` + login.Token + `"}}`
-		login.AuthInfo = clientcmdapi.AuthInfo{Exec: execPlugin("/bin/cat", i.file("credential.json", []byte(reply)))}
+		login.AuthInfo = clientcmdapi.AuthInfo{Exec: execPlugin("/bin/cat", env.writeFile("credential.json", []byte(reply)))}
 
-		result := i.succeeds("bootstrap", "--source-kubeconfig", i.loginFile(context, login), "--source-context", context, "--target-name", context, i.allow("pod-lister"))
-		assert.Contains(t, result.stdout, "clusterName: "+i.cluster)
+		result := env.succeeds("bootstrap", "--source-kubeconfig", env.writeKubeconfig(context, login), "--source-context", context, "--target-name", context, env.allowFlag("pod-lister"))
+		assert.Contains(t, result.stdout, "clusterName: "+env.cluster)
 		assert.Regexp(t, "loopback.*--source-server", result.stderr)
-		i.assertVerifies(i.awaitImported(i.declare(i.team, "pod-lister")))
-		i.assertVerifies(i.awaitImported(i.declare(i.team, "pod-lister", func(spec *v1alpha1.ServiceAccountImportSpec) { spec.ClusterName = context })))
+		env.assertCanConnect(env.awaitImported(env.createImport(env.team, "pod-lister")))
+		env.assertCanConnect(env.awaitImported(env.createImport(env.team, "pod-lister", func(spec *v1alpha1.ServiceAccountImportSpec) { spec.ClusterName = context })))
 	})
 
-	runImport(t, "an EKS ARN and an OIDC login", func(t *testing.T, i *importScene) {
-		context := "arn:aws:eks:eu-west-1:123456789012:cluster/" + i.cluster
-		i.cluster = "arn-aws-eks-eu-west-1-123456789012-cluster-" + i.cluster
+	runImport(t, "an EKS ARN and an OIDC login", func(t *testing.T, env *importEnv) {
+		context := "arn:aws:eks:eu-west-1:123456789012:cluster/" + env.cluster
+		env.cluster = "arn-aws-eks-eu-west-1-123456789012-cluster-" + env.cluster
 		// An account's token is a JWT that has not expired, which is all that the client asks of an ID token.
-		login := createAdministrator(t, i.from).login()
+		login := createAdministrator(t, env.sourceCluster).newKubeconfig()
 		login.AuthInfo = clientcmdapi.AuthInfo{AuthProvider: &clientcmdapi.AuthProviderConfig{
-			Name: "oidc", Config: map[string]string{"idp-issuer-url": nowhere, "client-id": "kubectl", "id-token": login.Token},
+			Name: "oidc", Config: map[string]string{"idp-issuer-url": closedPortURL, "client-id": "kubectl", "id-token": login.Token},
 		}}
-		i.succeeds("bootstrap", "--source-kubeconfig", i.loginFile(context, login), "--target-name", context, i.allow("pod-lister"))
-		i.assertVerifies(i.awaitImported(i.declare(i.team, "pod-lister")))
+		env.succeeds("bootstrap", "--source-kubeconfig", env.writeKubeconfig(context, login), "--target-name", context, env.allowFlag("pod-lister"))
+		env.assertCanConnect(env.awaitImported(env.createImport(env.team, "pod-lister")))
 	})
 
-	runImport(t, "the CA is the one that verifies the server, outside a gateway and inside", func(t *testing.T, i *importScene) {
+	runImport(t, "the CA is the one that verifies the server, outside a gateway and inside", func(t *testing.T, env *importEnv) {
 		outer := pki.NewCA("gateway")
-		login := parseKubeconfig(t, i.from.TokenKubeconfig())
-		login.Server, login.CertificateAuthorityData = i.front(outer), outer.Cert
-		through := "--source-kubeconfig=" + i.loginFile("gateway", login)
-		_, secret := i.imported(through)
+		login := parseKubeconfig(t, env.sourceCluster.TokenKubeconfig())
+		login.Server, login.CertificateAuthorityData = env.startGateway(outer), outer.Cert
+		through := "--source-kubeconfig=" + env.writeKubeconfig("gateway", login)
+		_, secret := env.bootstrapAndImport(through)
 		assert.Equal(t, outer.Cert, secret.Data["ca.crt"])
-		i.assertVerifies(secret)
+		env.assertCanConnect(secret)
 
-		i.bootstrap(through, "--source-server", i.from.Server())
-		secret = i.awaitRenewed(secret)
-		assert.Equal(t, i.from.CA(), secret.Data["ca.crt"])
-		i.assertVerifies(secret)
+		env.bootstrap(through, "--source-server", env.sourceCluster.Server())
+		secret = env.awaitRenewed(secret)
+		assert.Equal(t, env.sourceCluster.CA(), secret.Data["ca.crt"])
+		env.assertCanConnect(secret)
 
-		assertExplains(t, i.fails(i.command("--source-server", login.Server)...), "no CA")
+		assertCauseAndRemedy(t, env.fails(env.bootstrapArgs("--source-server", login.Server)...), "no CA")
 	})
 
-	runImport(t, "what blocks it is named, and nothing is changed", func(t *testing.T, i *importScene) {
-		away, stale := parseKubeconfig(t, i.from.TokenKubeconfig()), parseKubeconfig(t, i.from.TokenKubeconfig()).withNewToken()
-		away.Server = nowhere
+	runImport(t, "what blocks it is named, and nothing is changed", func(t *testing.T, env *importEnv) {
+		away, stale := parseKubeconfig(t, env.sourceCluster.TokenKubeconfig()), parseKubeconfig(t, env.sourceCluster.TokenKubeconfig()).withNewToken()
+		away.Server = closedPortURL
 		taken := newSecret(testbed.OperatorNamespace, "cluster-"+uniqueName("taken"), nil)
-		i.create(taken)
+		env.create(taken)
 		for cause, flags := range map[string][]string{
-			"swapped":                       {"--source-kubeconfig", i.kubeconfig, "--target-kubeconfig", i.from.KubeconfigPath()},
+			"swapped":                       {"--source-kubeconfig", env.kubeconfig, "--target-kubeconfig", env.sourceCluster.KubeconfigPath()},
 			`no context "typo"`:             {"--source-context", "typo"},
-			"connection refused":            {"--source-kubeconfig", i.loginFile("away", away)},
-			"does not accept the login":     {"--source-kubeconfig", i.loginFile("stale", stale)},
-			"administrator":                 {"--source-kubeconfig", i.loginFile("weak", createAccount(t, i.from).login())},
-			"target: secrets is forbidden":  {"--target-kubeconfig", i.reader("configmaps").kubeconfig},
+			"connection refused":            {"--source-kubeconfig", env.writeKubeconfig("away", away)},
+			"does not accept the login":     {"--source-kubeconfig", env.writeKubeconfig("stale", stale)},
+			"administrator":                 {"--source-kubeconfig", env.writeKubeconfig("weak", createAccount(t, env.sourceCluster).newKubeconfig())},
+			"target: secrets is forbidden":  {"--target-kubeconfig", env.readerCLI("configmaps").kubeconfig},
 			"--operator-namespace":          {"--operator-namespace", "absent"},
 			"no namespace absent":           {"--allow", "a=absent/b"},
 			"is not of the form <namespace": {"--allow", "default/pod-lister"},
@@ -132,26 +132,26 @@ func TestBootstrapInput(t *testing.T) {
 			"https://host":                  {"--source-server", "127.0.0.1:1"},
 			"not made by bootstrap":         {"--source-name", strings.TrimPrefix(taken.Name, "cluster-")},
 		} {
-			assert.Contains(t, i.fails(i.command(flags...)...), cause)
+			assert.Contains(t, env.fails(env.bootstrapArgs(flags...)...), cause)
 		}
-		err := i.from.Client.Get(t.Context(), client.ObjectKey{Namespace: "kube-system", Name: i.linkName()}, &corev1.ServiceAccount{})
+		err := env.sourceCluster.Client.Get(t.Context(), client.ObjectKey{Namespace: "kube-system", Name: env.linkName()}, &corev1.ServiceAccount{})
 		assert.True(t, apierrors.IsNotFound(err), "%v", err)
-		i.awaitGone(newSecret(testbed.OperatorNamespace, "cluster-"+i.cluster, nil))
-		i.assertUntouched(taken)
+		env.awaitGone(newSecret(testbed.OperatorNamespace, "cluster-"+env.cluster, nil))
+		env.assertUnchanged(taken)
 	})
 
-	runImport(t, "a server that never answers is named, with what to check", func(t *testing.T, i *importScene) {
-		silent := parseKubeconfig(t, i.from.TokenKubeconfig())
-		silent.Server = new(switchboard).listen(t, neverAnswer)
-		assertExplains(t, i.fails(i.command("--source-kubeconfig", i.loginFile("silent", silent))...), silent.Server+`, the server of context "silent", does not answer`)
+	runImport(t, "a server that never answers is named, with what to check", func(t *testing.T, env *importEnv) {
+		silent := parseKubeconfig(t, env.sourceCluster.TokenKubeconfig())
+		silent.Server = new(connectionCounter).listen(t, neverAnswer)
+		assertCauseAndRemedy(t, env.fails(env.bootstrapArgs("--source-kubeconfig", env.writeKubeconfig("silent", silent))...), silent.Server+`, the server of context "silent", does not answer`)
 	})
 
-	run(t, "a source without admission policies is warned of, and one without a token controller is named", func(t *testing.T, s *scene) {
-		i := newImportScene(s, testbed.NewCluster(t, testbed.Options{APIServerFlags: []string{
+	run(t, "a source without admission policies is warned of, and one without a token controller is named", func(t *testing.T, base *testEnv) {
+		env := newImportEnv(base, testbed.NewCluster(t, testbed.Options{APIServerFlags: []string{
 			"--runtime-config=admissionregistration.k8s.io/v1/validatingadmissionpolicies=false,admissionregistration.k8s.io/v1/validatingadmissionpolicybindings=false",
 			"--disable-admission-plugins=ValidatingAdmissionPolicy",
 		}}))
-		result := i.execute(i.binary(), nil, i.command(i.allow("pod-lister"))...)
+		result := env.execute(env.binary(), nil, env.bootstrapArgs(env.allowFlag("pod-lister"))...)
 		assert.Equal(t, 1, result.code)
 		assert.Contains(t, result.stderr, "no ValidatingAdmissionPolicy API")
 		assert.Contains(t, result.stderr, "token controller")

@@ -16,14 +16,14 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// awaitMintable waits until the link gets tokens of just these of the scene's accounts, and of default/default.
-func (i *importScene) awaitMintable(wanted ...string) {
-	i.t.Helper()
-	link := i.asLink()
-	i.eventually(func(c *assert.CollectT) {
+// awaitTokenAccess waits until the link gets tokens of just these of the scene's accounts, and of default/default.
+func (env *importEnv) awaitTokenAccess(wanted ...string) {
+	env.t.Helper()
+	link := env.linkClient()
+	env.eventually(func(c *assert.CollectT) {
 		var got []string
-		for name, namespace := range map[string]string{"pod-lister": i.remote, "other": i.remote, "default": "default"} {
-			err := link.SubResource("token").Create(i.t.Context(), &corev1.ServiceAccount{ObjectMeta: named(namespace, name)}, &authenticationv1.TokenRequest{})
+		for name, namespace := range map[string]string{"pod-lister": env.remoteNS, "other": env.remoteNS, "default": "default"} {
+			err := link.SubResource("token").Create(env.t.Context(), &corev1.ServiceAccount{ObjectMeta: named(namespace, name)}, &authenticationv1.TokenRequest{})
 			if !apierrors.IsForbidden(err) && assert.NoError(c, err) {
 				got = append(got, name)
 			}
@@ -33,98 +33,98 @@ func (i *importScene) awaitMintable(wanted ...string) {
 }
 
 // killBootstrap kills a run once it has reported so many steps in one cluster.
-func (i *importScene) killBootstrap(steps int, side string, flags ...string) {
-	i.t.Helper()
-	cmd := exec.CommandContext(i.t.Context(), i.binary(), i.command(flags...)...)
-	cmd.Env = []string{"KUBECONFIG=" + i.kubeconfig, "HOME=" + i.t.TempDir()}
+func (env *importEnv) killBootstrap(steps int, side string, flags ...string) {
+	env.t.Helper()
+	cmd := exec.CommandContext(env.t.Context(), env.binary(), env.bootstrapArgs(flags...)...)
+	cmd.Env = []string{"KUBECONFIG=" + env.kubeconfig, "HOME=" + env.t.TempDir()}
 	out, err := cmd.StdoutPipe()
-	require.NoError(i.t, err)
-	require.NoError(i.t, cmd.Start())
+	require.NoError(env.t, err)
+	require.NoError(env.t, cmd.Start())
 	for lines := bufio.NewScanner(out); steps > 0 && lines.Scan(); {
 		if strings.HasPrefix(lines.Text(), side) {
 			steps--
 		}
 	}
 	_, _ = cmd.Process.Kill(), cmd.Wait()
-	require.Zero(i.t, steps)
+	require.Zero(env.t, steps)
 }
 
 func TestBootstrapRights(t *testing.T) {
 	t.Parallel()
 
-	runImport(t, "the link gets the granted tokens and empty anchors, and no other Secret", func(t *testing.T, i *importScene) {
-		i.bootstrap(i.allow("pod-lister"))
-		i.awaitMintable("pod-lister")
-		assert.NotContains(t, i.linkSecret().Labels, v1alpha1.LabelInstallation)
+	runImport(t, "the link gets the granted tokens and empty anchors, and no other Secret", func(t *testing.T, env *importEnv) {
+		env.bootstrap(env.allowFlag("pod-lister"))
+		env.awaitTokenAccess("pod-lister")
+		assert.NotContains(t, env.linkSecret().Labels, v1alpha1.LabelInstallation)
 
-		link, ctx := i.asLink(), t.Context()
-		theirs := newSecret(i.remote, "database", nil)
-		require.NoError(t, i.from.Client.Create(ctx, theirs))
-		anchor := newSecret(i.remote, v1alpha1.ImportAnchorPrefix+"a", nil)
-		typed := newSecret(i.remote, anchor.Name, nil)
+		link, ctx := env.linkClient(), t.Context()
+		theirs := newSecret(env.remoteNS, "database", nil)
+		require.NoError(t, env.sourceCluster.Client.Create(ctx, theirs))
+		boundSecret := newSecret(env.remoteNS, v1alpha1.ImportAnchorPrefix+"a", nil)
+		typed := newSecret(env.remoteNS, boundSecret.Name, nil)
 		typed.Type, typed.Annotations = corev1.SecretTypeServiceAccountToken, map[string]string{corev1.ServiceAccountNameKey: "other"}
 		for what, err := range map[string]error{
 			"get":           link.Get(ctx, client.ObjectKeyFromObject(theirs), &corev1.Secret{}),
-			"list":          link.List(ctx, &corev1.SecretList{}, client.InNamespace(i.remote)),
+			"list":          link.List(ctx, &corev1.SecretList{}, client.InNamespace(env.remoteNS)),
 			"delete":        link.Delete(ctx, theirs),
-			"another name":  link.Create(ctx, newSecret(i.remote, "stray", nil)),
-			"another place": link.Create(ctx, newSecret("default", anchor.Name, nil)),
+			"another name":  link.Create(ctx, newSecret(env.remoteNS, "stray", nil)),
+			"another place": link.Create(ctx, newSecret("default", boundSecret.Name, nil)),
 			"another type":  link.Create(ctx, typed),
-			"with data":     link.Create(ctx, newSecret(i.remote, anchor.Name, map[string]string{"a": "b"})),
+			"with data":     link.Create(ctx, newSecret(env.remoteNS, boundSecret.Name, map[string]string{"a": "b"})),
 		} {
 			assert.True(t, apierrors.IsForbidden(err), "%s: %v", what, err)
 		}
-		require.NoError(t, link.Create(ctx, anchor))
-		require.NoError(t, link.Delete(ctx, anchor))
+		require.NoError(t, link.Create(ctx, boundSecret))
+		require.NoError(t, link.Delete(ctx, boundSecret))
 	})
 
-	runImport(t, "each run makes the rights match its grants, and says where they are wider", func(t *testing.T, i *importScene) {
-		assert.Contains(t, i.bootstrap().stderr, "nothing may be imported")
-		i.awaitMintable()
-		assert.Contains(t, i.bootstrap("--allow", i.team+"=*/*").stderr, "every account in every namespace")
-		i.awaitMintable("pod-lister", "other", "default")
-		assert.Contains(t, i.bootstrap(i.allow("pod-.*")).stderr, "every account in namespace "+i.remote)
-		i.awaitMintable("pod-lister", "other")
-		assert.NotContains(t, i.bootstrap(i.allow("other|pod-lister")).stderr, "RBAC")
-		imp := i.declare(i.team, "pod-lister")
-		secret := i.awaitImported(imp)
+	runImport(t, "each run makes the rights match its grants, and says where they are wider", func(t *testing.T, env *importEnv) {
+		assert.Contains(t, env.bootstrap().stderr, "nothing may be imported")
+		env.awaitTokenAccess()
+		assert.Contains(t, env.bootstrap("--allow", env.team+"=*/*").stderr, "every account in every namespace")
+		env.awaitTokenAccess("pod-lister", "other", "default")
+		assert.Contains(t, env.bootstrap(env.allowFlag("pod-.*")).stderr, "every account in namespace "+env.remoteNS)
+		env.awaitTokenAccess("pod-lister", "other")
+		assert.NotContains(t, env.bootstrap(env.allowFlag("other|pod-lister")).stderr, "RBAC")
+		imp := env.createImport(env.team, "pod-lister")
+		secret := env.awaitImported(imp)
 
-		assert.Contains(t, i.bootstrap("--allow", i.team+"=default/default").stderr, "other|pod-lister is withdrawn")
-		i.awaitMintable("default")
-		i.awaitGone(secret)
-		i.awaitRevoked(secret)
+		assert.Contains(t, env.bootstrap("--allow", env.team+"=default/default").stderr, "other|pod-lister is withdrawn")
+		env.awaitTokenAccess("default")
+		env.awaitGone(secret)
+		env.awaitRevoked(secret)
 
-		link := i.linkSecret()
-		again := i.bootstrap().stdout
+		link := env.linkSecret()
+		again := env.bootstrap().stdout
 		assert.Contains(t, again, "earlier grants were kept")
 		assert.NotRegexp(t, "created|updated|deleted", again)
-		i.assertUntouched(link)
+		env.assertUnchanged(link)
 	})
 
-	runImport(t, "a run that was killed after any step is finished by the next", func(t *testing.T, i *importScene) {
+	runImport(t, "a run that was killed after any step is finished by the next", func(t *testing.T, env *importEnv) {
 		for steps := 1; steps <= 7; steps++ {
-			i.killBootstrap(steps, "source: ", i.allow("pod-lister"))
+			env.killBootstrap(steps, "source: ", env.allowFlag("pod-lister"))
 		}
-		_, secret := i.imported()
-		assert.Equal(t, i.user("pod-lister"), i.userOf(t, secret))
+		_, secret := env.bootstrapAndImport()
+		assert.Equal(t, env.user("pod-lister"), env.userOf(t, secret))
 
 		// The target has the new grants, and the source may still have the old rights.
-		i.killBootstrap(1, "target: ", "--allow", i.team+"=default/default")
-		i.bootstrap()
-		i.awaitMintable("default")
-		i.awaitRevoked(secret)
+		env.killBootstrap(1, "target: ", "--allow", env.team+"=default/default")
+		env.bootstrap()
+		env.awaitTokenAccess("default")
+		env.awaitRevoked(secret)
 	})
 
-	runImport(t, "a second source leaves the first working, and cannot take its name", func(t *testing.T, i *importScene) {
-		_, secret := i.imported()
-		link := i.linkSecret()
-		second := newImportScene(i.scene, i.hub.Cluster)
-		assertExplains(t, second.fails(second.command("--source-name", i.cluster)...), "another source")
-		assertExplains(t, i.fails(i.command("--source-name", uniqueName("twin"))...), "--target-name")
+	runImport(t, "a second source leaves the first working, and cannot take its name", func(t *testing.T, env *importEnv) {
+		_, secret := env.bootstrapAndImport()
+		link := env.linkSecret()
+		second := newImportEnv(env.testEnv, env.hub.Cluster)
+		assertCauseAndRemedy(t, second.fails(second.bootstrapArgs("--source-name", env.cluster)...), "another source")
+		assertCauseAndRemedy(t, env.fails(env.bootstrapArgs("--source-name", uniqueName("twin"))...), "--target-name")
 
-		_, secondSecret := second.imported("--target-name", i.cluster)
+		_, secondSecret := second.bootstrapAndImport("--target-name", env.cluster)
 		assert.Equal(t, second.user("pod-lister"), second.userOf(t, secondSecret))
-		i.assertUntouched(link, secret)
-		assert.Equal(t, i.user("pod-lister"), i.userOf(t, i.awaitImported(i.declare(i.team, "pod-lister"))))
+		env.assertUnchanged(link, secret)
+		assert.Equal(t, env.user("pod-lister"), env.userOf(t, env.awaitImported(env.createImport(env.team, "pod-lister"))))
 	})
 }

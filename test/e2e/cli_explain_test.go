@@ -21,71 +21,71 @@ func unsafeCluster() kubeconfig {
 func TestCLIExplain(t *testing.T) {
 	t.Parallel()
 
-	run(t, "it says why a Secret is passed over", func(_ *testing.T, s *scene) {
-		user := s.admin()
-		sync := s.synchronizer(`source: {key: value, secrets: {names: ["prod-.*"]}, contexts: [prod]}`)
-		elsewhere := kubeconfigSecret(s.namespace("team"), "prod-a", fakeCluster())
-		password := newSecret(s.home, "prod-db", map[string]string{"password": secretValue()})
-		otherContext := newSecret(s.home, "prod-c", map[string]string{"value": fakeCluster().String()})
-		s.create(elsewhere, password, otherContext)
+	run(t, "it says why a Secret is passed over", func(_ *testing.T, env *testEnv) {
+		user := env.adminCLI()
+		sync := env.createSynchronizer(`source: {key: value, secrets: {names: ["prod-.*"]}, contexts: [prod]}`)
+		elsewhere := kubeconfigSecret(env.createNamespace("team"), "prod-a", fakeCluster())
+		password := newSecret(env.ns, "prod-db", map[string]string{"password": secretValue()})
+		otherContext := newSecret(env.ns, "prod-c", map[string]string{"value": fakeCluster().String()})
+		env.create(elsewhere, password, otherContext)
 
 		user.assertAnswer(sync, elsewhere, explain.ReasonWrongNamespace, "spec.source.namespaces")
-		user.assertAnswer(sync, s.source("prod-b", fakeCluster()), explain.ReasonWrongKey, `spec.source.key to "kubeconfig"`)
-		user.assertAnswer(sync, s.source("dev", fakeCluster()), explain.ReasonNotSelected, "spec.source.secrets")
+		user.assertAnswer(sync, env.createKubeconfigSecret("prod-b", fakeCluster()), explain.ReasonWrongKey, `spec.source.key to "kubeconfig"`)
+		user.assertAnswer(sync, env.createKubeconfigSecret("dev", fakeCluster()), explain.ReasonNotSelected, "spec.source.secrets")
 		user.assertAnswer(sync, otherContext, explain.ReasonNotSelected, "spec.source.contexts")
 		user.assertAnswer(sync, password, explain.ReasonNotKubeconfig, `"password"`)
 	})
 
-	run(t, "it says why a source is refused", func(_ *testing.T, s *scene) {
-		user, r := s.admin(), s.register(``)
-		pending := newSecret(s.home, "kubeconfig-new", map[string]string{"kubeconfig": ""})
-		s.create(pending)
-		unsafe, twin, namesake := s.source("exec", unsafeCluster()), s.source("twin", r.cluster), s.source("demo-kubeconfig", fakeCluster())
+	run(t, "it says why a source is refused", func(_ *testing.T, env *testEnv) {
+		user, r := env.adminCLI(), env.register(``)
+		pending := newSecret(env.ns, "kubeconfig-new", map[string]string{"kubeconfig": ""})
+		env.create(pending)
+		unsafe, duplicate, sameName := env.createKubeconfigSecret("exec", unsafeCluster()), env.createKubeconfigSecret("twin", r.cluster), env.createKubeconfigSecret("demo-kubeconfig", fakeCluster())
 
 		user.assertAnswer(r.sync, pending, v1alpha1.ReasonPending, "producer")
 		user.assertAnswer(r.sync, unsafe, v1alpha1.ReasonUnsafeKubeconfig, "exec")
-		user.assertAnswer(r.sync, twin, v1alpha1.ReasonDuplicateServer, keyOf(r.output))
-		user.assertAnswer(r.sync, namesake, v1alpha1.ReasonNameConflict, keyOf(r.source))
+		user.assertAnswer(r.sync, duplicate, v1alpha1.ReasonDuplicateServer, keyOf(r.output))
+		user.assertAnswer(r.sync, sameName, v1alpha1.ReasonNameConflict, keyOf(r.source))
 	})
 
-	run(t, "it says where a cluster is registered, and that it is reachable", func(t *testing.T, s *scene) {
-		user, r := s.admin(), s.registerCluster(parseKubeconfig(t, s.hub.TokenKubeconfig()), ``)
-		s.awaitReachable(r.sync, true)
+	run(t, "it says where a cluster is registered, and that it is reachable", func(t *testing.T, env *testEnv) {
+		user, r := env.adminCLI(), env.registerCluster(parseKubeconfig(t, env.hub.TokenKubeconfig()), ``)
+		env.awaitReachable(r.sync, true)
 
 		assert.Equal(t, new(true), user.assertAnswer(r.sync, r.source, v1alpha1.ReasonRegistered, keyOf(r.output)).Cluster.Reachable)
-		assert.Contains(t, user.succeeds("explain", "-n", s.home, r.source.Name).stdout, fmt.Sprintf(
+		assert.Contains(t, user.succeeds("explain", "-n", env.ns, r.source.Name).stdout, fmt.Sprintf(
 			"SecretSynchronizer %s\n  Registered: it is registered as cluster demo, in Secret %s; it is reachable\n", keyOf(r.sync), keyOf(r.output)))
 	})
 
-	run(t, "it says why a cluster is not reachable", func(_ *testing.T, s *scene) {
-		user, r := s.admin(), s.register(``)
-		s.awaitReachable(r.sync, false)
+	run(t, "it says why a cluster is not reachable", func(_ *testing.T, env *testEnv) {
+		user, r := env.adminCLI(), env.register(``)
+		env.awaitReachable(r.sync, false)
 		user.assertAnswer(r.sync, r.source, v1alpha1.ReasonRegistered, "not reachable")
 	})
 
-	run(t, "it says why a synchronizer does nothing", func(_ *testing.T, s *scene) {
-		user := s.admin()
-		user.assertAnswer(s.synchronizer(`suspend: true`), s.source("demo", fakeCluster()), v1alpha1.ReasonSuspended, "spec.suspend")
-		s.home = s.namespace("untrusted")
-		user.assertAnswer(s.synchronizer(``), s.source("demo", fakeCluster()), v1alpha1.ReasonNotAllowed, "--trusted-namespaces")
+	run(t, "it says why a synchronizer does nothing", func(_ *testing.T, env *testEnv) {
+		user := env.adminCLI()
+		user.assertAnswer(env.createSynchronizer(`suspend: true`), env.createKubeconfigSecret("demo", fakeCluster()), v1alpha1.ReasonSuspended, "spec.suspend")
+		env.ns = env.createNamespace("untrusted")
+		user.assertAnswer(env.createSynchronizer(``), env.createKubeconfigSecret("demo", fakeCluster()), v1alpha1.ReasonNotAllowed, "--trusted-namespaces")
 	})
 
-	run(t, "it says that a Secret is gone, and what becomes of its cluster", func(t *testing.T, s *scene) {
-		user, r := s.admin(), s.register(``)
-		s.delete(r.source)
-		s.awaitEntry(r.sync, r.source, v1alpha1.ReasonSourceGone)
+	run(t, "it says that a Secret is gone, and what becomes of its cluster", func(t *testing.T, env *testEnv) {
+		user, r := env.adminCLI(), env.register(``)
+		env.delete(r.source)
+		env.awaitClusterStatus(r.sync, r.source, v1alpha1.ReasonSourceGone)
 
 		user.assertAnswer(r.sync, r.source, v1alpha1.ReasonSourceGone, "is deleted at")
-		answers := user.explain(s.home + "/missing").Answers
+		answers := user.explain(env.ns + "/missing").Answers
 		require.Len(t, answers, 1)
 		assert.Equal(t, explain.ReasonNotFound, answers[0].Reason)
 	})
 
-	run(t, "it follows a cluster to its copies, and an output back to its source", func(t *testing.T, s *scene) {
-		free, taken := s.namespace("copies-a"), s.namespace("copies-b")
-		s.create(newSecret(taken, "cluster-demo", map[string]string{"password": secretValue()}))
-		user, r := s.admin(), s.register(`replicateTo: [{namespace: %s}, {namespace: %s}, {namespace: missing}]`, free, taken)
-		copied := s.awaitSecret(free, "cluster-demo")
+	run(t, "it follows a cluster to its copies, and an output back to its source", func(t *testing.T, env *testEnv) {
+		free, taken := env.createNamespace("copies-a"), env.createNamespace("copies-b")
+		env.create(newSecret(taken, "cluster-demo", map[string]string{"password": secretValue()}))
+		user, r := env.adminCLI(), env.register(`replicateTo: [{namespace: %s}, {namespace: %s}, {namespace: missing}]`, free, taken)
+		copied := env.awaitSecret(free, "cluster-demo")
 
 		reasons := map[string]v1alpha1.Reason{}
 		for _, a := range user.answers(r.sync, r.source)[1:] {
@@ -103,17 +103,17 @@ func TestCLIExplain(t *testing.T) {
 		}
 	})
 
-	run(t, "a user with few rights gets the status's answer, and is told what is missing", func(t *testing.T, s *scene) {
-		r, user := s.register(``), s.reader("secretsynchronizers")
+	run(t, "a user with few rights gets the status's answer, and is told what is missing", func(t *testing.T, env *testEnv) {
+		r, user := env.register(``), env.readerCLI("secretsynchronizers")
 
 		user.assertAnswer(r.sync, r.source, v1alpha1.ReasonRegistered, "cluster demo")
 		assert.Contains(t, user.succeeds("explain", keyOf(r.source)).stderr, "taken to be the defaults")
 		assert.True(t, user.explain(keyOf(r.source)).Partial)
-		assert.Contains(t, user.fails("explain", s.home+"/unlisted"), "you may not get Secret")
+		assert.Contains(t, user.fails("explain", env.ns+"/unlisted"), "you may not get Secret")
 	})
 
-	run(t, "bad input gets a clear error", func(t *testing.T, s *scene) {
-		user := s.admin()
+	run(t, "bad input gets a clear error", func(t *testing.T, env *testEnv) {
+		user := env.adminCLI()
 		assert.Contains(t, user.fails("explain"), "name one object")
 		assert.Contains(t, user.fails("explain", "a/b/c"), "NAMESPACE/NAME")
 		assert.Contains(t, user.fails("explain", "a/b", "-n", "c"), "drop one")
@@ -126,10 +126,10 @@ func TestCLIExplain(t *testing.T) {
 func TestCLIExplainWhileInstalling(t *testing.T) {
 	t.Parallel()
 	hub := &testbed.Hub{Cluster: testbed.NewCluster(t, testbed.Options{})}
-	s := &scene{t: t, hub: hub, home: testbed.OperatorNamespace, argocd: "default"}
-	user := terminal{s, hub.KubeconfigPath()}
+	env := &testEnv{t: t, hub: hub, ns: testbed.OperatorNamespace, argocdNS: "default"}
+	user := cliUser{env, hub.KubeconfigPath()}
 	source := kubeconfigSecret("default", "demo", fakeCluster())
-	s.create(source)
+	env.create(source)
 
 	assert.Equal(t, explain.ReasonCRDsMissing, user.explain("demo").Answers[0].Reason)
 	assert.Contains(t, user.fails("status"), "CRDs are not installed")
@@ -138,8 +138,8 @@ func TestCLIExplainWhileInstalling(t *testing.T) {
 	assert.Equal(t, explain.ReasonNoSynchronizer, user.explain("demo").Answers[0].Reason)
 	assert.Contains(t, user.succeeds("status").stderr, "No rules found")
 
-	sync := s.synchronizer(`source: {namespaces: {names: [default]}}`)
+	sync := env.createSynchronizer(`source: {namespaces: {names: [default]}}`)
 	user.assertAnswer(sync, source, explain.ReasonNotYetSeen, "operator is running")
-	user.assertAnswer(sync, s.source("exec", unsafeCluster()), explain.ReasonWrongNamespace, "spec.source.namespaces")
+	user.assertAnswer(sync, env.createKubeconfigSecret("exec", unsafeCluster()), explain.ReasonWrongNamespace, "spec.source.namespaces")
 	assert.Equal(t, explain.ReasonNotYetSeen, user.status().Rules[0].Reason)
 }

@@ -13,16 +13,16 @@ import (
 
 func TestCLIAsKubectlPlugin(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
-	user, r, dir := s.admin(), s.register(``), t.TempDir()
+	env := newEnv(t)
+	user, r, dir := env.adminCLI(), env.register(``), t.TempDir()
 	require.NoError(t, os.Symlink(user.binary(), filepath.Join(dir, "kubectl-ferry")))
 	kubectl, err := programs.Kubectl.Path(t.Context())
 	require.NoError(t, err)
-	ferry := func(args ...string) printed {
+	ferry := func(args ...string) commandResult {
 		return user.execute(kubectl, []string{"PATH=" + dir}, append([]string{"ferry"}, args...)...)
 	}
 
-	assert.Contains(t, ferry("status", "-n", s.home).stdout, keyOf(r.source))
+	assert.Contains(t, ferry("status", "-n", env.ns).stdout, keyOf(r.source))
 	assert.Contains(t, ferry("explain", keyOf(r.source)).stdout, "registered as cluster demo")
 	assert.Contains(t, ferry("--help").stdout, "kubectl ferry [command]")
 

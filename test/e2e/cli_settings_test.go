@@ -14,43 +14,43 @@ import (
 func TestCLISettings(t *testing.T) {
 	t.Parallel()
 
-	run(t, "they are read as they were published, and written only on a difference", func(t *testing.T, s *scene) {
+	run(t, "they are read as they were published, and written only on a difference", func(t *testing.T, env *testEnv) {
 		want := settings.Settings{
-			Installation: "one", Namespace: s.home, ArgoCDNamespace: "gitops", TrustedNamespaces: "a{1,3},b",
+			Installation: "one", Namespace: env.ns, ArgoCDNamespace: "gitops", TrustedNamespaces: "a{1,3},b",
 			WatchNamespaces: []string{"a", "b"}, Dialects: []string{"kubed"}, Version: "v1",
 		}
-		require.NoError(t, settings.Publish(t.Context(), s.hub.Client, want))
-		stored, err := s.current(&corev1.ConfigMap{ObjectMeta: named(s.home, settings.Name)})
+		require.NoError(t, settings.Publish(t.Context(), env.hub.Client, want))
+		stored, err := env.current(&corev1.ConfigMap{ObjectMeta: named(env.ns, settings.Name)})
 		require.NoError(t, err)
-		require.NoError(t, settings.Publish(t.Context(), s.hub.Client, want))
-		s.assertUntouched(stored)
+		require.NoError(t, settings.Publish(t.Context(), env.hub.Client, want))
+		env.assertUnchanged(stored)
 
 		want.Version = "v2"
-		require.NoError(t, settings.Publish(t.Context(), s.hub.Client, want))
-		got, err := settings.Read(t.Context(), s.hub.Client, s.home)
+		require.NoError(t, settings.Publish(t.Context(), env.hub.Client, want))
+		got, err := settings.Read(t.Context(), env.hub.Client, env.ns)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 		assert.True(t, got.Policy().Trusts("aaa"))
 	})
 
-	run(t, "a missing namespace does not stop the operator", func(t *testing.T, s *scene) {
-		assert.NoError(t, settings.Publish(t.Context(), s.hub.Client, settings.Defaults("missing")))
+	run(t, "a missing namespace does not stop the operator", func(t *testing.T, env *testEnv) {
+		assert.NoError(t, settings.Publish(t.Context(), env.hub.Client, settings.Defaults("missing")))
 	})
 
-	run(t, "explain judges by those in --operator-namespace", func(t *testing.T, s *scene) {
-		unwatched := kubeconfigSecret(s.namespace("unwatched"), "demo", fakeCluster())
-		s.create(unwatched)
-		sync := s.synchronizer(`{suspend: true, source: {namespaces: {names: [%s]}}}`, unwatched.Namespace)
-		require.NoError(t, settings.Publish(t.Context(), s.hub.Client, settings.Settings{
-			Installation: "one", Namespace: s.home, ArgoCDNamespace: s.argocd, WatchNamespaces: []string{s.home},
+	run(t, "explain judges by those in --operator-namespace", func(t *testing.T, env *testEnv) {
+		unwatched := kubeconfigSecret(env.createNamespace("unwatched"), "demo", fakeCluster())
+		env.create(unwatched)
+		sync := env.createSynchronizer(`{suspend: true, source: {namespaces: {names: [%s]}}}`, unwatched.Namespace)
+		require.NoError(t, settings.Publish(t.Context(), env.hub.Client, settings.Settings{
+			Installation: "one", Namespace: env.ns, ArgoCDNamespace: env.argocdNS, WatchNamespaces: []string{env.ns},
 		}))
 
-		e := s.admin().explain(keyOf(unwatched), "--operator-namespace", s.home)
+		e := env.adminCLI().explain(keyOf(unwatched), "--operator-namespace", env.ns)
 		assert.Empty(t, e.Notes)
 		for _, a := range e.Answers {
 			assert.Equal(t, v1alpha1.ReasonNotWatched, a.Reason)
 			if a.Rule.Path() == keyOf(sync) {
-				assertExplains(t, a.Message, unwatched.Namespace)
+				assertCauseAndRemedy(t, a.Message, unwatched.Namespace)
 				return
 			}
 		}

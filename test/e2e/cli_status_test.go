@@ -15,17 +15,17 @@ import (
 func TestCLIStatus(t *testing.T) {
 	t.Parallel()
 
-	run(t, "its tables show clusters, copies and problems", func(t *testing.T, s *scene) {
-		target := s.namespace("copies")
-		user, r := s.admin(), s.registerCluster(parseKubeconfig(t, s.hub.CertKubeconfig()), `replicateTo: [{namespace: %s}]`, target)
-		s.awaitReachable(r.sync, true)
-		s.awaitSecret(target, "cluster-demo")
-		entry := s.awaitEntry(r.sync, s.source("exec", unsafeCluster()), v1alpha1.ReasonUnsafeKubeconfig)
+	run(t, "its tables show clusters, copies and problems", func(t *testing.T, env *testEnv) {
+		target := env.createNamespace("copies")
+		user, r := env.adminCLI(), env.registerCluster(parseKubeconfig(t, env.hub.CertKubeconfig()), `replicateTo: [{namespace: %s}]`, target)
+		env.awaitReachable(r.sync, true)
+		env.awaitSecret(target, "cluster-demo")
+		entry := env.awaitClusterStatus(r.sync, env.createKubeconfigSecret("exec", unsafeCluster()), v1alpha1.ReasonUnsafeKubeconfig)
 
-		result := user.succeeds("status", "-n", s.home)
+		result := user.succeeds("status", "-n", env.ns)
 		assert.Empty(t, result.stderr)
 		assert.Regexp(t, `CLUSTER +SOURCE +SERVER +REASON +REACHABLE +EXPIRES +INCARNATION\n`, result.stdout)
-		assert.Regexp(t, fmt.Sprintf(`\ndemo +%s +%s +Registered +True +in \w+ +1\n`, keyOf(r.source), s.hub.Server()), result.stdout)
+		assert.Regexp(t, fmt.Sprintf(`\ndemo +%s +%s +Registered +True +in \w+ +1\n`, keyOf(r.source), env.hub.Server()), result.stdout)
 		assert.Regexp(t, fmt.Sprintf(`\n%s/cluster-demo +Secret +in-cluster +%s `, target, keyOf(r.output)), result.stdout)
 		assert.Contains(t, result.stdout, "cluster exec (UnsafeKubeconfig): "+entry.Message)
 		assert.Regexp(t, keyOf(r.output)+" +"+keyOf(r.sync), user.succeeds("status", "-o", "wide").stdout)
@@ -33,9 +33,9 @@ func TestCLIStatus(t *testing.T) {
 		assert.Empty(t, user.succeeds("status", "-n", target).stdout)
 	})
 
-	run(t, "its JSON keeps to the contract", func(t *testing.T, s *scene) {
-		user, r := s.admin(), s.registerCluster(parseKubeconfig(t, s.hub.TokenKubeconfig()), ``)
-		s.awaitReachable(r.sync, true)
+	run(t, "its JSON keeps to the contract", func(t *testing.T, env *testEnv) {
+		user, r := env.adminCLI(), env.registerCluster(parseKubeconfig(t, env.hub.TokenKubeconfig()), ``)
+		env.awaitReachable(r.sync, true)
 
 		assert.JSONEq(t, fmt.Sprintf(`{
 			"apiVersion": "cli.kubeferry.dev/v1", "kind": "Status", "partial": false, "notes": [],
@@ -47,49 +47,49 @@ func TestCLIStatus(t *testing.T) {
 				"secret": {"kind": "Secret", "namespace": %[5]q, "name": "cluster-demo"}
 			}],
 			"copies": [], "imports": [], "edges": []
-		}`, s.home, r.sync.Name, s.awaitReady(r.sync).Message, s.hub.Server(), s.argocd), user.succeeds("status", "-n", s.home, "-o", "json").stdout)
+		}`, env.ns, r.sync.Name, env.awaitReady(r.sync).Message, env.hub.Server(), env.argocdNS), user.succeeds("status", "-n", env.ns, "-o", "json").stdout)
 	})
 
-	run(t, "it shows what a deleted synchronizer has left", func(t *testing.T, s *scene) {
-		user, r := s.admin(), s.register(`deletion: {policy: Retain}`)
-		s.delete(r.sync)
+	run(t, "it shows what a deleted synchronizer has left", func(t *testing.T, env *testEnv) {
+		user, r := env.adminCLI(), env.register(`deletion: {policy: Retain}`)
+		env.delete(r.sync)
 
-		clusters := user.status("-n", s.home).Clusters
+		clusters := user.status("-n", env.ns).Clusters
 		require.Len(t, clusters, 1)
 		assert.Equal(t, v1alpha1.ReasonSourceGone, clusters[0].Reason)
-		assertExplains(t, clusters[0].Message, "is retained")
+		assertCauseAndRemedy(t, clusters[0].Message, "is retained")
 	})
 
-	run(t, "a user with few rights is told that the view is partial", func(t *testing.T, s *scene) {
-		s.register(``)
-		result := s.reader("secretsynchronizers").succeeds("status", "-n", s.home)
+	run(t, "a user with few rights is told that the view is partial", func(t *testing.T, env *testEnv) {
+		env.register(``)
+		result := env.readerCLI("secretsynchronizers").succeeds("status", "-n", env.ns)
 		assert.Regexp(t, `\ndemo .* Registered `, result.stdout)
 		assert.Contains(t, result.stderr, "this view is partial")
 		assert.Contains(t, result.stderr, "you may not list Secrets")
 
-		assert.Contains(t, s.reader("secrets").fails("status"), "you may not list SecretSynchronizers")
+		assert.Contains(t, env.readerCLI("secrets").fails("status"), "you may not list SecretSynchronizers")
 	})
 }
 
-func TestCLIBeyondTheCapOfAStatus(t *testing.T) {
+func TestCLIWithTruncatedStatus(t *testing.T) {
 	t.Parallel()
 	const count = v1alpha1.MaxStatusEntries + 5
-	s := newScene(t)
-	user, target := s.admin(), s.namespace("copies")
+	env := newEnv(t)
+	user, target := env.adminCLI(), env.createNamespace("copies")
 	var cluster kubeconfig
 	var last *corev1.Secret
 	for i := range count {
 		cluster = fakeCluster()
-		last = s.source(fmt.Sprintf("c%03d", i), cluster)
+		last = env.createKubeconfigSecret(fmt.Sprintf("c%03d", i), cluster)
 	}
-	sync := s.synchronizer(`replicateTo: [{namespace: %s}]`, target)
-	s.awaitStatus(sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
+	sync := env.createSynchronizer(`replicateTo: [{namespace: %s}]`, target)
+	env.awaitStatus(sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
 		require.NotNil(c, status.Copies)
 		assert.EqualValues(c, count, status.Copies.Replicated)
 	})
-	s.awaitReachable(sync, false)
+	env.awaitReachable(sync, false)
 
-	status := user.status("-n", s.home)
+	status := user.status("-n", env.ns)
 	require.Len(t, status.Clusters, count)
 	require.Len(t, status.Copies, count)
 	assert.Equal(t, cluster.Server, status.Clusters[count-1].Server)
@@ -101,5 +101,5 @@ func TestCLIBeyondTheCapOfAStatus(t *testing.T) {
 	require.Len(t, answers, 2)
 	assert.Equal(t, v1alpha1.ReasonRegistered, answers[0].Reason, answers[0].Message)
 	assert.Equal(t, v1alpha1.ReasonReplicated, answers[1].Reason, answers[1].Message)
-	user.assertAnswer(sync, s.source("twin", cluster), v1alpha1.ReasonDuplicateServer, keyOf(last))
+	user.assertAnswer(sync, env.createKubeconfigSecret("twin", cluster), v1alpha1.ReasonDuplicateServer, keyOf(last))
 }

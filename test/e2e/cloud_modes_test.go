@@ -18,11 +18,11 @@ import (
 func TestCloudModes(t *testing.T) {
 	t.Parallel()
 	hub := testbed.NewHub(t, testbed.Options{})
-	operator := hub.NewOperator(t, testbed.OperatorOptions{Flags: slices.Concat(sceneFlags, []string{"--probe-interval=0"})})
-	play := func(name string, test func(*testing.T, *scene)) {
+	operator := hub.NewOperator(t, testbed.OperatorOptions{Flags: slices.Concat(operatorFlags, []string{"--probe-interval=0"})})
+	subtest := func(name string, test func(*testing.T, *testEnv)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newSceneOn(t, hub, operator))
+			test(t, newEnvOn(t, hub, operator))
 		})
 	}
 
@@ -73,44 +73,44 @@ func TestCloudModes(t *testing.T) {
 			map[string]string{"AAD_LOGIN_METHOD": "workloadidentity", "AZURE_CLIENT_ID": "argo", "AZURE_TENANT_ID": "tenant"},
 		},
 	} {
-		play(name, func(t *testing.T, s *scene) {
+		subtest(name, func(t *testing.T, env *testEnv) {
 			cluster := fakeCluster()
 			cluster.AuthInfo = tc.user
-			r := s.registerCluster(cluster, `credentials: %s`, tc.credentials)
+			r := env.registerCluster(cluster, `credentials: %s`, tc.credentials)
 
-			understood := judge(t, r.output)
-			assert.Equal(t, append([]string{"argocd-k8s-auth"}, tc.args...), understood.Exec)
+			decoded := decodeWithArgoCD(t, r.output)
+			assert.Equal(t, append([]string{"argocd-k8s-auth"}, tc.args...), decoded.Exec)
 			var config struct {
 				TLSClientConfig    struct{ CAData []byte }
 				ExecProviderConfig struct{ Env map[string]string }
 			}
-			require.NoError(t, json.Unmarshal(understood.Cluster.Config, &config))
+			require.NoError(t, json.Unmarshal(decoded.Cluster.Config, &config))
 			assert.Equal(t, tc.env, config.ExecProviderConfig.Env)
 			assert.Equal(t, fakeCA, config.TLSClientConfig.CAData)
 			assertNoSecretIn(t, "the output", string(r.output.Data["config"]))
 		})
 	}
 
-	play("a rotated token of the source writes nothing", func(_ *testing.T, s *scene) {
-		r := s.register(`credentials: {mode: AWS, aws: {clusterName: prod}}`)
+	subtest("a rotated token of the source writes nothing", func(_ *testing.T, env *testEnv) {
+		r := env.register(`credentials: {mode: AWS, aws: {clusterName: prod}}`)
 
-		s.rewrite(r.source, r.cluster.withNewToken().String())
-		s.awaitEntry(r.sync, r.source, v1alpha1.ReasonRegistered)
-		s.assertUntouched(r.output)
+		env.setKubeconfig(r.source, r.cluster.withNewToken().String())
+		env.awaitClusterStatus(r.sync, r.source, v1alpha1.ReasonRegistered)
+		env.assertUnchanged(r.output)
 	})
 
-	play("another cloud's kubeconfig is refused, with the mode that suits it", func(t *testing.T, s *scene) {
+	subtest("another cloud's kubeconfig is refused, with the mode that suits it", func(t *testing.T, env *testEnv) {
 		cluster := fakeCluster()
 		cluster.AuthInfo = clientcmdapi.AuthInfo{Exec: eks}
-		source, sync := s.source("demo", cluster), s.synchronizer(`credentials: {mode: GCP}`)
+		source, sync := env.createKubeconfigSecret("demo", cluster), env.createSynchronizer(`credentials: {mode: GCP}`)
 
-		assertExplains(t, s.awaitEntry(sync, source, v1alpha1.ReasonInvalidSpec).Message, "mode to AWS")
-		assert.Empty(t, s.outputNames())
+		assertCauseAndRemedy(t, env.awaitClusterStatus(sync, source, v1alpha1.ReasonInvalidSpec).Message, "mode to AWS")
+		assert.Empty(t, env.outputNames())
 	})
 
-	play("tenants may not use them, though they may use the other modes", func(t *testing.T, s *scene) {
+	subtest("tenants may not use them, though they may use the other modes", func(t *testing.T, env *testEnv) {
 		submit := func(mode string) error {
-			return hub.Client.Create(t.Context(), s.synchronizerManifest(`{source: {tenants: true}, credentials: {mode: `+mode+`}}`), client.DryRunAll)
+			return hub.Client.Create(t.Context(), env.synchronizerManifest(`{source: {tenants: true}, credentials: {mode: `+mode+`}}`), client.DryRunAll)
 		}
 		for _, mode := range []string{"AWS", "GCP", "Azure"} {
 			require.ErrorContains(t, submit(mode), "source.tenants", mode)

@@ -16,40 +16,40 @@ import (
 func TestCopiedMetadata(t *testing.T) {
 	t.Parallel()
 
-	run(t, "the Secret wins over its namespace, and the spec over both, from the first write", func(t *testing.T, s *scene) {
-		s.patch(newNamespace(s.home, nil), `metadata: {labels: {team: ns, region-a: ns, env: ns}, annotations: {contact: ns, docs: ns}}`)
-		source := s.source("demo", fakeCluster())
-		s.patch(source, `metadata: {labels: {team: secret, env: secret, other: x}, annotations: {contact: secret, other: x}}`)
-		s.catchUp()
-		s.synchronizer(`cluster: {copyLabels: [team, env, "region.*"], copyAnnotations: [contact, docs], labels: {env: spec}}`)
+	run(t, "the Secret wins over its namespace, and the spec over both, from the first write", func(t *testing.T, env *testEnv) {
+		env.patch(newNamespace(env.ns, nil), `metadata: {labels: {team: ns, region-a: ns, env: ns}, annotations: {contact: ns, docs: ns}}`)
+		source := env.createKubeconfigSecret("demo", fakeCluster())
+		env.patch(source, `metadata: {labels: {team: secret, env: secret, other: x}, annotations: {contact: secret, other: x}}`)
+		env.awaitRegistrationSync()
+		env.createSynchronizer(`cluster: {copyLabels: [team, env, "region.*"], copyAnnotations: [contact, docs], labels: {env: spec}}`)
 
-		first := s.firstOutputSince(source)
+		first := env.firstOutputSince(source)
 		assert.Subset(t, first.Labels, map[string]string{"team": "secret", "region-a": "ns", "env": "spec"})
 		assert.Subset(t, first.Annotations, map[string]string{"contact": "secret", "docs": "ns"})
 		assert.NotContains(t, first.Labels, "other")
 		assert.NotContains(t, first.Annotations, "other")
 	})
 
-	run(t, "a changed label of the namespace is followed", func(_ *testing.T, s *scene) {
-		s.register(`cluster: {copyLabels: [team]}`)
+	run(t, "a changed label of the namespace is followed", func(_ *testing.T, env *testEnv) {
+		env.register(`cluster: {copyLabels: [team]}`)
 
 		for _, team := range []string{"a", "b"} {
-			s.patch(newNamespace(s.home, nil), `metadata: {labels: {team: %s}}`, team)
-			s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+			env.patch(newNamespace(env.ns, nil), `metadata: {labels: {team: %s}}`, team)
+			env.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
 				assert.Equal(c, team, output.Labels["team"])
 			})
 		}
 	})
 
-	run(t, "no pattern copies kubeferry's or Argo CD's keys, or the manifest that kubectl keeps", func(t *testing.T, s *scene) {
-		source := s.source("demo", fakeCluster())
-		s.patch(source, `metadata: {
+	run(t, "no pattern copies kubeferry's or Argo CD's keys, or the manifest that kubectl keeps", func(t *testing.T, env *testEnv) {
+		source := env.createKubeconfigSecret("demo", fakeCluster())
+		env.patch(source, `metadata: {
 			labels: {team: a, argocd.argoproj.io/auto-label-cluster-info: "true", kubeferry.dev/chosen: x},
 			annotations: {kubeferry.dev/accept-from: "*", argocd.argoproj.io/skip-reconcile: "true", %s: %s}}`,
 			corev1.LastAppliedConfigAnnotation, secretValue())
-		s.awaitEntry(s.synchronizer(`cluster: {copyLabels: ["*"], copyAnnotations: ["*"]}`), source, v1alpha1.ReasonRegistered)
+		env.awaitClusterStatus(env.createSynchronizer(`cluster: {copyLabels: ["*"], copyAnnotations: ["*"]}`), source, v1alpha1.ReasonRegistered)
 
-		output := s.output("demo")
+		output := env.awaitClusterSecret("demo")
 		assert.Equal(t, "a", output.Labels["team"])
 		for _, key := range []string{
 			"argocd.argoproj.io/auto-label-cluster-info", "kubeferry.dev/chosen",
@@ -60,44 +60,44 @@ func TestCopiedMetadata(t *testing.T) {
 		}
 	})
 
-	run(t, "a label that vanishes and returns within the grace period is never off", func(t *testing.T, s *scene) {
-		source := s.source("demo", fakeCluster())
-		s.patch(source, `metadata: {labels: {team: a}}`)
-		sync := s.synchronizer(`cluster: {copyLabels: [team]}`)
-		s.awaitEntry(sync, source, v1alpha1.ReasonRegistered)
+	run(t, "a label that vanishes and returns within the grace period is never off", func(t *testing.T, env *testEnv) {
+		source := env.createKubeconfigSecret("demo", fakeCluster())
+		env.patch(source, `metadata: {labels: {team: a}}`)
+		sync := env.createSynchronizer(`cluster: {copyLabels: [team]}`)
+		env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
 
 		for _, value := range []string{"null", "a"} {
-			s.patch(source, `metadata: {labels: {team: %s}}`, value)
-			s.awaitEntry(sync, source, v1alpha1.ReasonRegistered)
-			assert.Equal(t, "a", s.output("demo").Labels["team"])
+			env.patch(source, `metadata: {labels: {team: %s}}`, value)
+			env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
+			assert.Equal(t, "a", env.awaitClusterSecret("demo").Labels["team"])
 		}
 	})
 
-	run(t, "a label that stays away goes after the grace period", func(t *testing.T, s *scene) {
-		source := s.source("demo", fakeCluster())
-		s.patch(source, `metadata: {labels: {team: a}}`)
-		sync := s.synchronizer(`{cluster: {copyLabels: [team]}, deletion: {gracePeriod: %s}}`, shortGrace)
-		s.awaitEntry(sync, source, v1alpha1.ReasonRegistered)
+	run(t, "a label that stays away goes after the grace period", func(t *testing.T, env *testEnv) {
+		source := env.createKubeconfigSecret("demo", fakeCluster())
+		env.patch(source, `metadata: {labels: {team: a}}`)
+		sync := env.createSynchronizer(`{cluster: {copyLabels: [team]}, deletion: {gracePeriod: %s}}`, shortGracePeriod)
+		env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
 
 		vanished := time.Now()
-		s.patch(source, `metadata: {labels: {team: null}}`)
-		s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+		env.patch(source, `metadata: {labels: {team: null}}`)
+		env.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
 			assert.NotContains(c, output.Labels, "team")
 		})
-		assertGraceWasGiven(t, vanished)
+		assertGracePeriodElapsed(t, vanished)
 	})
 }
 
 // firstOutputSince returns the first version of the first output that was written after this version of a source.
-func (s *scene) firstOutputSince(source *corev1.Secret) *corev1.Secret {
-	s.t.Helper()
-	since := &metav1.ListOptions{ResourceVersion: source.ResourceVersion, TimeoutSeconds: new(int64(patience.Seconds()))}
-	watch, err := s.hub.Client.Watch(s.t.Context(), &corev1.SecretList{}, &client.ListOptions{Namespace: s.argocd, Raw: since})
-	require.NoError(s.t, err)
+func (env *testEnv) firstOutputSince(source *corev1.Secret) *corev1.Secret {
+	env.t.Helper()
+	since := &metav1.ListOptions{ResourceVersion: source.ResourceVersion, TimeoutSeconds: new(int64(waitTimeout.Seconds()))}
+	watch, err := env.hub.Client.Watch(env.t.Context(), &corev1.SecretList{}, &client.ListOptions{Namespace: env.argocdNS, Raw: since})
+	require.NoError(env.t, err)
 	defer watch.Stop()
 
 	event := <-watch.ResultChan()
 	output, ok := event.Object.(*corev1.Secret)
-	require.True(s.t, ok, "no output was written: %+v", event)
+	require.True(env.t, ok, "no output was written: %+v", event)
 	return output
 }

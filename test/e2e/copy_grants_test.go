@@ -12,73 +12,73 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// copyPull is the TLS Secret "tls" of one tenant, which another pulls through a grant.
-type copyPull struct {
-	owner, reader *scene
-	grant, rule   copyRule
-	source, made  *corev1.Secret
+// grantedPull is the TLS Secret "tls" of one tenant, which another pulls through a grant.
+type grantedPull struct {
+	owner, reader   *testEnv
+	grant, rule     replicationRule
+	source, replica *corev1.Secret
 }
 
-func (s *scene) copyPullGranted() copyPull {
-	s.t.Helper()
-	p := copyPull{owner: s.ruleTenant(), reader: s.ruleTenant()}
-	p.source = p.owner.copyTLSSource()
-	p.grant = p.owner.ruleGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: %s}]}`, p.reader.home)
-	p.rule = p.reader.rulePull(`{source: {namespace: %s, name: tls}, deletion: {policy: Retain}}`, p.owner.home)
-	p.made = s.copyAwait(p.source, p.reader.home, "tls")
+func (env *testEnv) createGrantedPull() grantedPull {
+	env.t.Helper()
+	p := grantedPull{owner: env.newTenant(), reader: env.newTenant()}
+	p.source = p.owner.createTLSSecret()
+	p.grant = p.owner.createGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: %s}]}`, p.reader.ns)
+	p.rule = p.reader.createPullRule(`{source: {namespace: %s, name: tls}, deletion: {policy: Retain}}`, p.owner.ns)
+	p.replica = env.awaitCopy(p.source, p.reader.ns, "tls")
 	return p
 }
 
-// copyHolds are the states in which a rule with Retain would leave its copy alone, were no permission withdrawn.
-var copyHolds = map[string]func(*scene, copyRule){
-	"retains": func(*scene, copyRule) {},
-	"is suspended": func(s *scene, rule copyRule) {
-		s.patch(rule, `spec: {suspend: true}`)
-		s.ruleAwaitReason(rule, v1alpha1.ReasonSuspended)
+// retainingStates are the states in which a rule with Retain would leave its copy alone, were no permission withdrawn.
+var retainingStates = map[string]func(*testEnv, replicationRule){
+	"retains": func(*testEnv, replicationRule) {},
+	"is suspended": func(env *testEnv, rule replicationRule) {
+		env.patch(rule, `spec: {suspend: true}`)
+		env.awaitRuleReason(rule, v1alpha1.ReasonSuspended)
 	},
-	"is gone, and has left the copy behind": func(s *scene, rule copyRule) {
-		s.delete(rule)
-		s.copyCatchUp()
+	"is gone, and has left the copy behind": func(env *testEnv, rule replicationRule) {
+		env.delete(rule)
+		env.awaitReplicationSync()
 	},
 }
 
 func TestCopyGrants(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a pull is refused until a grant lists both its source and its namespace", func(t *testing.T, s *scene) {
-		owner, reader := s.ruleTenant(), s.ruleTenant()
-		source := owner.copyTLSSource()
-		owner.ruleGrant(`{sources: [{name: other}, {kind: ConfigMap, name: tls}], allowedNamespaces: [{name: %s}]}`, reader.home)
-		reader.ruleGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: ".*"}]}`)
-		grant := owner.ruleGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: tenant}]}`)
-		rule := reader.rulePull(`source: {namespace: %s, name: tls}`, owner.home)
-		assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonNotAllowed), "ReplicationSourceConfig")
-		assert.Nil(t, s.ruleAwaitCounts(rule, 1, 0).Source, "whether the source exists is not the reader's to know")
-		s.copyAssertAbsent(reader.home, "tls")
+	run(t, "a pull is refused until a grant lists both its source and its namespace", func(t *testing.T, env *testEnv) {
+		owner, reader := env.newTenant(), env.newTenant()
+		source := owner.createTLSSecret()
+		owner.createGrant(`{sources: [{name: other}, {kind: ConfigMap, name: tls}], allowedNamespaces: [{name: %s}]}`, reader.ns)
+		reader.createGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: ".*"}]}`)
+		grant := owner.createGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: tenant}]}`)
+		rule := reader.createPullRule(`source: {namespace: %s, name: tls}`, owner.ns)
+		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), "ReplicationSourceConfig")
+		assert.Nil(t, env.awaitRuleCounts(rule, 1, 0).Source, "whether the source exists is not the reader's to know")
+		env.assertSecretAbsent(reader.ns, "tls")
 
-		s.patch(grant, `spec: {allowedNamespaces: [{name: "tenant-.*"}]}`)
-		s.copyAwait(source, reader.home, "tls")
-		s.ruleAwaitVersion(rule, source)
-		s.assertUntouched(source)
+		env.patch(grant, `spec: {allowedNamespaces: [{name: "tenant-.*"}]}`)
+		env.awaitCopy(source, reader.ns, "tls")
+		env.awaitRuleVersion(rule, source)
+		env.assertUnchanged(source)
 	})
 
-	run(t, "no grant is needed in the source's own namespace, or in a trusted one", func(_ *testing.T, s *scene) {
-		owner := s.ruleTenant()
-		source := owner.copySource("db")
-		owner.rulePull(`{source: {name: db}, targets: [{name: copy}]}`)
-		s.rulePull(`source: {namespace: %s, name: db}`, owner.home)
-		s.copyAwait(source, owner.home, "copy")
-		s.copyAwait(source, s.home, "db")
+	run(t, "no grant is needed in the source's own namespace, or in a trusted one", func(_ *testing.T, env *testEnv) {
+		owner := env.newTenant()
+		source := owner.createSecret("db")
+		owner.createPullRule(`{source: {name: db}, targets: [{name: copy}]}`)
+		env.createPullRule(`source: {namespace: %s, name: db}`, owner.ns)
+		env.awaitCopy(source, owner.ns, "copy")
+		env.awaitCopy(source, env.ns, "db")
 	})
 
-	run(t, "a grant's status follows its sources", func(_ *testing.T, s *scene) {
-		grant := s.ruleGrant(`{sources: [{name: db}], allowedNamespaces: [{name: a}]}`)
-		s.ruleAwaitReason(grant, v1alpha1.ReasonSourceGone)
-		source := s.copySource("db")
-		s.ruleAwaitReason(grant, v1alpha1.ReasonGranted)
+	run(t, "a grant's status follows its sources", func(_ *testing.T, env *testEnv) {
+		grant := env.createGrant(`{sources: [{name: db}], allowedNamespaces: [{name: a}]}`)
+		env.awaitRuleReason(grant, v1alpha1.ReasonSourceGone)
+		source := env.createSecret("db")
+		env.awaitRuleReason(grant, v1alpha1.ReasonGranted)
 
-		s.copyRotate(source)
-		copyAwaitObject(s, s.home, grant.GetName(), func(c *assert.CollectT, grant *v1alpha1.ReplicationSourceConfig) {
+		env.rotateSecret(source)
+		awaitObject(env, env.ns, grant.GetName(), func(c *assert.CollectT, grant *v1alpha1.ReplicationSourceConfig) {
 			assert.Equal(c, []v1alpha1.GrantedSourceStatus{{
 				LocalSource:  v1alpha1.LocalSource{Kind: "Secret", Name: "db"},
 				SourceStatus: v1alpha1.SourceStatus{Found: true, Version: source.ResourceVersion},
@@ -86,105 +86,105 @@ func TestCopyGrants(t *testing.T) {
 		})
 	})
 
-	run(t, "a grant of tls.crt never lets tls.key out", func(t *testing.T, s *scene) {
-		source, reader := s.copyTLSSource(), s.ruleTenant()
-		s.ruleGrant(`{sources: [{name: tls, keys: [tls.crt]}], allowedNamespaces: [{name: %s}]}`, reader.home)
-		rule := reader.rulePull(`{source: {namespace: %s, name: tls}, targets: [{name: all}, {name: key, keys: [{from: tls.key, to: tls.crt}]}]}`, s.home)
+	run(t, "a grant of tls.crt never lets tls.key out", func(t *testing.T, env *testEnv) {
+		source, reader := env.createTLSSecret(), env.newTenant()
+		env.createGrant(`{sources: [{name: tls, keys: [tls.crt]}], allowedNamespaces: [{name: %s}]}`, reader.ns)
+		rule := reader.createPullRule(`{source: {namespace: %s, name: tls}, targets: [{name: all}, {name: key, keys: [{from: tls.key, to: tls.crt}]}]}`, env.ns)
 
-		made := s.awaitSecret(reader.home, "all")
-		assert.Equal(t, map[string][]byte{"tls.crt": source.Data["tls.crt"]}, made.Data)
-		assert.Equal(t, corev1.SecretTypeOpaque, made.Type)
-		s.ruleAwaitCounts(rule, 2, 1)
-		assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonNotAllowed), "tls.key")
-		assert.Equal(t, []string{"all"}, s.secretNames(reader.home))
+		replica := env.awaitSecret(reader.ns, "all")
+		assert.Equal(t, map[string][]byte{"tls.crt": source.Data["tls.crt"]}, replica.Data)
+		assert.Equal(t, corev1.SecretTypeOpaque, replica.Type)
+		env.awaitRuleCounts(rule, 2, 1)
+		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), "tls.key")
+		assert.Equal(t, []string{"all"}, env.secretNames(reader.ns))
 	})
 
-	for state, hold := range copyHolds {
-		run(t, "a withdrawn grant removes the copy of a rule that "+state, func(_ *testing.T, s *scene) {
-			p := s.copyPullGranted()
-			hold(s, p.rule)
-			s.copyAssertKept(p.made)
+	for state, enterState := range retainingStates {
+		run(t, "a withdrawn grant removes the copy of a rule that "+state, func(_ *testing.T, env *testEnv) {
+			p := env.createGrantedPull()
+			enterState(env, p.rule)
+			env.assertSecretKept(p.replica)
 
-			s.delete(p.grant)
-			s.awaitGone(p.made)
-			s.assertUntouched(p.source)
+			env.delete(p.grant)
+			env.awaitGone(p.replica)
+			env.assertUnchanged(p.source)
 		})
 
-		run(t, "a grant narrowed to tls.crt takes tls.key from a rule that "+state, func(t *testing.T, s *scene) {
-			p := s.copyPullGranted()
-			hold(s, p.rule)
+		run(t, "a grant narrowed to tls.crt takes tls.key from a rule that "+state, func(t *testing.T, env *testEnv) {
+			p := env.createGrantedPull()
+			enterState(env, p.rule)
 
-			s.patch(p.grant, `spec: {sources: [{name: tls, keys: [tls.crt]}]}`)
-			s.copyAwaitNoPrivateKey(p.made)
+			env.patch(p.grant, `spec: {sources: [{name: tls, keys: [tls.crt]}]}`)
+			env.awaitNoPrivateKey(p.replica)
 			if state == "retains" {
-				assert.Equal(t, map[string][]byte{"tls.crt": p.source.Data["tls.crt"]}, s.awaitSecret(p.reader.home, "tls").Data)
+				assert.Equal(t, map[string][]byte{"tls.crt": p.source.Data["tls.crt"]}, env.awaitSecret(p.reader.ns, "tls").Data)
 			}
 		})
 	}
 
-	run(t, "a suspended grant holds its copies, and still takes back what is struck from it", func(_ *testing.T, s *scene) {
-		p := s.copyPullGranted()
-		s.patch(p.grant, `spec: {suspend: true}`)
-		s.ruleAwaitReason(p.rule, v1alpha1.ReasonSuspended)
-		s.patch(p.source, `stringData: {tls.crt: renewed}`)
-		s.copyCatchUp()
-		s.assertUntouched(p.made)
+	run(t, "a suspended grant holds its copies, and still takes back what is struck from it", func(_ *testing.T, env *testEnv) {
+		p := env.createGrantedPull()
+		env.patch(p.grant, `spec: {suspend: true}`)
+		env.awaitRuleReason(p.rule, v1alpha1.ReasonSuspended)
+		env.patch(p.source, `stringData: {tls.crt: renewed}`)
+		env.awaitReplicationSync()
+		env.assertUnchanged(p.replica)
 
-		s.patch(p.grant, `spec: {sources: [{name: tls, keys: [tls.crt]}]}`)
-		s.copyAwaitNoPrivateKey(p.made)
+		env.patch(p.grant, `spec: {sources: [{name: tls, keys: [tls.crt]}]}`)
+		env.awaitNoPrivateKey(p.replica)
 	})
 
-	run(t, "beside a suspended grant, a narrower one serves new copies and takes nothing from the old", func(t *testing.T, s *scene) {
-		p := s.copyPullGranted()
-		s.patch(p.grant, `spec: {suspend: true}`)
-		s.ruleAwaitReason(p.rule, v1alpha1.ReasonSuspended)
-		p.owner.ruleGrant(`{sources: [{name: tls, keys: [tls.crt]}], allowedNamespaces: [{name: "tenant-.*"}]}`)
-		reader := s.ruleTenant()
-		reader.rulePull(`source: {namespace: %s, name: tls}`, p.owner.home)
+	run(t, "beside a suspended grant, a narrower one serves new copies and takes nothing from the old", func(t *testing.T, env *testEnv) {
+		p := env.createGrantedPull()
+		env.patch(p.grant, `spec: {suspend: true}`)
+		env.awaitRuleReason(p.rule, v1alpha1.ReasonSuspended)
+		p.owner.createGrant(`{sources: [{name: tls, keys: [tls.crt]}], allowedNamespaces: [{name: "tenant-.*"}]}`)
+		reader := env.newTenant()
+		reader.createPullRule(`source: {namespace: %s, name: tls}`, p.owner.ns)
 
-		assert.Equal(t, map[string][]byte{"tls.crt": p.source.Data["tls.crt"]}, s.awaitSecret(reader.home, "tls").Data)
-		s.copyCatchUp()
-		s.ruleAwaitReason(p.rule, v1alpha1.ReasonSuspended)
-		s.assertUntouched(p.made)
+		assert.Equal(t, map[string][]byte{"tls.crt": p.source.Data["tls.crt"]}, env.awaitSecret(reader.ns, "tls").Data)
+		env.awaitReplicationSync()
+		env.awaitRuleReason(p.rule, v1alpha1.ReasonSuspended)
+		env.assertUnchanged(p.replica)
 	})
 
-	run(t, "a grant with a broken pattern holds its copies, and an empty one removes them", func(_ *testing.T, s *scene) {
-		p := s.copyPullGranted()
-		s.patch(p.grant, `spec: {allowedNamespaces: [{name: "tenant-("}]}`)
-		s.ruleAwaitProblem(p.grant, v1alpha1.ReasonInvalidSpec)
-		s.ruleAwaitReason(p.rule, v1alpha1.ReasonInvalidSpec)
-		s.assertUntouched(p.made)
+	run(t, "a grant with a broken pattern holds its copies, and an empty one removes them", func(_ *testing.T, env *testEnv) {
+		p := env.createGrantedPull()
+		env.patch(p.grant, `spec: {allowedNamespaces: [{name: "tenant-("}]}`)
+		env.awaitRuleProblem(p.grant, v1alpha1.ReasonInvalidSpec)
+		env.awaitRuleReason(p.rule, v1alpha1.ReasonInvalidSpec)
+		env.assertUnchanged(p.replica)
 
-		s.patch(p.grant, `spec: {allowedNamespaces: []}`)
-		s.awaitGone(p.made)
+		env.patch(p.grant, `spec: {allowedNamespaces: []}`)
+		env.awaitGone(p.replica)
 	})
 
-	run(t, "forged markers grant no read", func(t *testing.T, s *scene) {
-		p, forger := s.copyPullGranted(), s.ruleTenant()
-		rule := forger.rulePull(`{source: {namespace: %s, name: tls}, targets: [{name: own}], adopt: true}`, p.owner.home)
-		for name, owner := range map[string]copyRule{"own": rule, "tls": p.rule} {
-			forged := newSecret(forger.home, name, map[string]string{"tls.crt": "", "tls.key": ""})
-			forged.Type, forged.Labels, forged.Annotations = p.made.Type, p.made.Labels, p.made.Annotations
+	run(t, "forged markers grant no read", func(t *testing.T, env *testEnv) {
+		p, forger := env.createGrantedPull(), env.newTenant()
+		rule := forger.createPullRule(`{source: {namespace: %s, name: tls}, targets: [{name: own}], adopt: true}`, p.owner.ns)
+		for name, owner := range map[string]replicationRule{"own": rule, "tls": p.rule} {
+			forged := newSecret(forger.ns, name, map[string]string{"tls.crt": "", "tls.key": ""})
+			forged.Type, forged.Labels, forged.Annotations = p.replica.Type, p.replica.Labels, p.replica.Annotations
 			forged.Annotations[v1alpha1.AnnotationOwner] = owner.GetKind() + "/" + keyOf(owner)
-			s.create(forged)
+			env.create(forged)
 		}
-		s.ruleAwaitReason(rule, v1alpha1.ReasonNotAllowed)
+		env.awaitRuleReason(rule, v1alpha1.ReasonNotAllowed)
 
-		s.patch(p.source, `stringData: {tls.crt: renewed}`)
-		s.copyAwait(p.source, p.reader.home, "tls")
-		s.copyCatchUp()
-		requests, err := s.hub.Requests()
+		env.patch(p.source, `stringData: {tls.crt: renewed}`)
+		env.awaitCopy(p.source, p.reader.ns, "tls")
+		env.awaitReplicationSync()
+		requests, err := env.hub.Requests()
 		require.NoError(t, err)
-		assert.Empty(t, requests.For("secrets").Writes().Where(func(r testbed.Request) bool { return r.Namespace == forger.home && r.Verb != "delete" }))
+		assert.Empty(t, requests.For("secrets").Writes().Where(func(r testbed.Request) bool { return r.Namespace == forger.ns && r.Verb != "delete" }))
 	})
 }
 
-// copyAwaitNoPrivateKey waits until a copy has lost tls.key, or has gone.
-func (s *scene) copyAwaitNoPrivateKey(made *corev1.Secret) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) {
+// awaitNoPrivateKey waits until a copy has lost tls.key, or has gone.
+func (env *testEnv) awaitNoPrivateKey(replica *corev1.Secret) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) {
 		var current corev1.Secret
-		require.NoError(c, client.IgnoreNotFound(s.hub.Client.Get(s.t.Context(), client.ObjectKeyFromObject(made), &current)))
+		require.NoError(c, client.IgnoreNotFound(env.hub.Client.Get(env.t.Context(), client.ObjectKeyFromObject(replica), &current)))
 		assert.NotContains(c, current.Data, corev1.TLSPrivateKeyKey)
 	})
 }

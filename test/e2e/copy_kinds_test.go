@@ -12,8 +12,8 @@ import (
 func TestCopyKinds(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a Secret keeps its type", func(_ *testing.T, s *scene) {
-		team := s.namespace("team")
+	run(t, "a Secret keeps its type", func(_ *testing.T, env *testEnv) {
+		team := env.createNamespace("team")
 		var sources []*corev1.Secret
 		for secretType, data := range map[corev1.SecretType]map[string]string{
 			corev1.SecretTypeOpaque:           {"binary": "\x00\x01", "empty": ""},
@@ -25,100 +25,100 @@ func TestCopyKinds(t *testing.T) {
 			corev1.SecretTypeBootstrapToken:   {"token-secret": secretValue()},
 			"example.com/empty":               nil,
 		} {
-			source := newSecret(s.home, uniqueName("typed"), data)
+			source := newSecret(env.ns, uniqueName("typed"), data)
 			source.Type = secretType
-			s.create(source)
-			s.rulePush(`{source: {kind: Secret, name: %s}, targets: [{namespace: %s}]}`, source.Name, team)
+			env.create(source)
+			env.createPushRule(`{source: {kind: Secret, name: %s}, targets: [{namespace: %s}]}`, source.Name, team)
 			sources = append(sources, source)
 		}
 		for _, source := range sources {
-			s.copyAwait(source, team, source.Name)
+			env.awaitCopy(source, team, source.Name)
 		}
 	})
 
-	run(t, "a service account's token is copied only under another type", func(t *testing.T, s *scene) {
-		token := newSecret(s.home, "token", nil)
+	run(t, "a service account's token is copied only under another type", func(t *testing.T, env *testEnv) {
+		token := newSecret(env.ns, "token", nil)
 		token.Type, token.Annotations = corev1.SecretTypeServiceAccountToken, map[string]string{corev1.ServiceAccountNameKey: "app"}
-		s.create(&corev1.ServiceAccount{ObjectMeta: named(s.home, "app")}, token)
-		token = s.awaitSecret(s.home, "token", func(c *assert.CollectT, token *corev1.Secret) { assert.Contains(c, token.Data, "token") })
-		rule := s.rulePush(`{source: {name: token}, targets: [{name: copy}]}`)
-		assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonInvalidSpec), "Opaque")
+		env.create(&corev1.ServiceAccount{ObjectMeta: named(env.ns, "app")}, token)
+		token = env.awaitSecret(env.ns, "token", func(c *assert.CollectT, token *corev1.Secret) { assert.Contains(c, token.Data, "token") })
+		rule := env.createPushRule(`{source: {name: token}, targets: [{name: copy}]}`)
+		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonInvalidSpec), "Opaque")
 
-		s.patch(rule, `spec: {targets: [{name: copy, type: Opaque}]}`)
-		assert.Equal(t, token.Data, s.awaitSecret(s.home, "copy").Data)
+		env.patch(rule, `spec: {targets: [{name: copy, type: Opaque}]}`)
+		assert.Equal(t, token.Data, env.awaitSecret(env.ns, "copy").Data)
 	})
 
-	run(t, "a ConfigMap keeps its binaryData, also when a key changes sides", func(_ *testing.T, s *scene) {
-		source := &corev1.ConfigMap{ObjectMeta: named(s.home, "files"), Data: map[string]string{"a": "text"}, BinaryData: map[string][]byte{"b": {0xff, 0}}}
-		s.create(source)
-		s.rulePush(`{source: {kind: ConfigMap, name: files}, targets: [{name: whole}, {name: part, keys: [{from: b, to: c}]}]}`)
-		matches := func(c *assert.CollectT, made *corev1.ConfigMap) {
-			assert.Equal(c, source.Data, made.Data)
-			assert.Equal(c, source.BinaryData, made.BinaryData)
+	run(t, "a ConfigMap keeps its binaryData, also when a key changes sides", func(_ *testing.T, env *testEnv) {
+		source := &corev1.ConfigMap{ObjectMeta: named(env.ns, "files"), Data: map[string]string{"a": "text"}, BinaryData: map[string][]byte{"b": {0xff, 0}}}
+		env.create(source)
+		env.createPushRule(`{source: {kind: ConfigMap, name: files}, targets: [{name: whole}, {name: part, keys: [{from: b, to: c}]}]}`)
+		matches := func(c *assert.CollectT, replica *corev1.ConfigMap) {
+			assert.Equal(c, source.Data, replica.Data)
+			assert.Equal(c, source.BinaryData, replica.BinaryData)
 		}
-		copyAwaitObject(s, s.home, "whole", matches)
-		copyAwaitObject(s, s.home, "part", func(c *assert.CollectT, made *corev1.ConfigMap) {
-			assert.Empty(c, made.Data)
-			assert.Equal(c, map[string][]byte{"c": {0xff, 0}}, made.BinaryData)
+		awaitObject(env, env.ns, "whole", matches)
+		awaitObject(env, env.ns, "part", func(c *assert.CollectT, replica *corev1.ConfigMap) {
+			assert.Empty(c, replica.Data)
+			assert.Equal(c, map[string][]byte{"c": {0xff, 0}}, replica.BinaryData)
 		})
 
-		s.patch(source, `{data: {a: null, b: text}, binaryData: {a: /wA=, b: null}}`)
-		copyAwaitObject(s, s.home, "whole", matches)
+		env.patch(source, `{data: {a: null, b: text}, binaryData: {a: /wA=, b: null}}`)
+		awaitObject(env, env.ns, "whole", matches)
 	})
 
-	run(t, "a copy is made again for a new type", func(t *testing.T, s *scene) {
-		source := s.copySource("tls")
-		s.rulePush(`{source: {name: tls}, targets: [{name: copy}]}`)
-		before := s.copyAwait(source, s.home, "copy")
+	run(t, "a copy is made again for a new type", func(t *testing.T, env *testEnv) {
+		source := env.createSecret("tls")
+		env.createPushRule(`{source: {name: tls}, targets: [{name: copy}]}`)
+		before := env.awaitCopy(source, env.ns, "copy")
 
-		s.delete(source)
-		assert.NotEqual(t, before.UID, s.copyAwait(s.copyTLSSource(), s.home, "copy").UID)
+		env.delete(source)
+		assert.NotEqual(t, before.UID, env.awaitCopy(env.createTLSSecret(), env.ns, "copy").UID)
 	})
 
-	run(t, "an immutable copy is made again for new data, and not for a label", func(t *testing.T, s *scene) {
-		source := s.copySource("db")
-		s.patch(source, `immutable: true`)
-		rule := s.rulePush(`{source: {name: db}, targets: [{name: copy}]}`)
-		before := s.copyAwait(source, s.home, "copy")
+	run(t, "an immutable copy is made again for new data, and not for a label", func(t *testing.T, env *testEnv) {
+		source := env.createSecret("db")
+		env.patch(source, `immutable: true`)
+		rule := env.createPushRule(`{source: {name: db}, targets: [{name: copy}]}`)
+		before := env.awaitCopy(source, env.ns, "copy")
 		assert.Equal(t, new(true), before.Immutable)
 
-		s.patch(source, `metadata: {labels: {a: b}}`)
-		s.ruleAwaitVersion(rule, source)
-		s.copyAssertKept(before)
+		env.patch(source, `metadata: {labels: {a: b}}`)
+		env.awaitRuleVersion(rule, source)
+		env.assertSecretKept(before)
 
-		s.delete(source)
-		after := s.copyAwait(s.copySource("db"), s.home, "copy")
+		env.delete(source)
+		after := env.awaitCopy(env.createSecret("db"), env.ns, "copy")
 		assert.NotEqual(t, before.UID, after.UID)
 		assert.Nil(t, after.Immutable)
 	})
 
-	run(t, "a copy that the server would refuse under its new type is kept as it is", func(t *testing.T, s *scene) {
-		source := s.copySource("db")
-		rule := s.rulePush(`{source: {name: db}, targets: [{name: copy}]}`)
-		made := s.copyAwait(source, s.home, "copy")
+	run(t, "a copy that the server would refuse under its new type is kept as it is", func(t *testing.T, env *testEnv) {
+		source := env.createSecret("db")
+		rule := env.createPushRule(`{source: {name: db}, targets: [{name: copy}]}`)
+		replica := env.awaitCopy(source, env.ns, "copy")
 
-		s.patch(rule, `spec: {targets: [{name: copy, type: kubernetes.io/tls}]}`)
-		assert.Contains(t, s.ruleAwaitCounts(rule, 1, 0).Targets[0].Message, "tls.crt")
-		s.copyAssertKept(made)
+		env.patch(rule, `spec: {targets: [{name: copy, type: kubernetes.io/tls}]}`)
+		assert.Contains(t, env.awaitRuleCounts(rule, 1, 0).Targets[0].Message, "tls.crt")
+		env.assertSecretKept(replica)
 	})
 
-	run(t, "a ServiceAccount keeps its pull secrets, and not its tokens", func(_ *testing.T, s *scene) {
+	run(t, "a ServiceAccount keeps its pull secrets, and not its tokens", func(_ *testing.T, env *testEnv) {
 		source := &corev1.ServiceAccount{
-			ObjectMeta: named(s.home, "app"), Secrets: []corev1.ObjectReference{{Name: "token"}},
+			ObjectMeta: named(env.ns, "app"), Secrets: []corev1.ObjectReference{{Name: "token"}},
 			ImagePullSecrets: []corev1.LocalObjectReference{{Name: "registry"}},
 		}
-		s.create(source)
-		team := s.namespace("team")
-		rule := s.rulePush(`{source: {kind: ServiceAccount, name: app}, targets: [{namespace: %s}]}`, team)
-		matches := func(c *assert.CollectT, made *corev1.ServiceAccount) {
-			assert.Equal(c, source.ImagePullSecrets, made.ImagePullSecrets)
-			assert.Empty(c, made.Secrets)
+		env.create(source)
+		team := env.createNamespace("team")
+		rule := env.createPushRule(`{source: {kind: ServiceAccount, name: app}, targets: [{namespace: %s}]}`, team)
+		matches := func(c *assert.CollectT, replica *corev1.ServiceAccount) {
+			assert.Equal(c, source.ImagePullSecrets, replica.ImagePullSecrets)
+			assert.Empty(c, replica.Secrets)
 		}
-		copyAwaitObject(s, team, "app", matches)
+		awaitObject(env, team, "app", matches)
 
-		s.patch(source, `imagePullSecrets: [{name: mirror}]`)
-		made := copyAwaitObject(s, team, "app", matches)
-		s.delete(rule)
-		s.awaitGone(made)
+		env.patch(source, `imagePullSecrets: [{name: mirror}]`)
+		replica := awaitObject(env, team, "app", matches)
+		env.delete(rule)
+		env.awaitGone(replica)
 	})
 }

@@ -47,8 +47,8 @@ func TestCopiesEqualTheModel(t *testing.T) {
 	require.NoError(t, err)
 
 	for seed := first; seed < first+5; seed++ {
-		run(t, fmt.Sprintf("after the edits of seed %d", seed), func(t *testing.T, s *scene) {
-			m := newCopyModel(s)
+		run(t, fmt.Sprintf("after the edits of seed %d", seed), func(t *testing.T, env *testEnv) {
+			m := newCopyModel(env)
 			edits := copyEdits.Example(seed)
 			t.Logf("%v", edits)
 			for _, edit := range edits {
@@ -56,7 +56,7 @@ func TestCopiesEqualTheModel(t *testing.T) {
 					m.verify()
 				}
 			}
-			s.copyCatchUp()
+			env.awaitReplicationSync()
 			m.verify()
 		})
 	}
@@ -64,7 +64,7 @@ func TestCopiesEqualTheModel(t *testing.T) {
 
 // copyModel is what the user has asked for: each rule copies a source to the namespaces of a tier.
 type copyModel struct {
-	*scene
+	*testEnv
 	sources map[string]*corev1.Secret
 	foreign *corev1.Secret
 	// tiers has the label of each namespace.
@@ -73,25 +73,25 @@ type copyModel struct {
 }
 
 type copyModelRule struct {
-	resource     copyRule
+	resource     replicationRule
 	source, tier string
 }
 
-func newCopyModel(s *scene) *copyModel {
-	m := &copyModel{scene: s, sources: map[string]*corev1.Secret{}, tiers: map[string]string{}, rules: map[int]copyModelRule{}}
+func newCopyModel(env *testEnv) *copyModel {
+	m := &copyModel{testEnv: env, sources: map[string]*corev1.Secret{}, tiers: map[string]string{}, rules: map[int]copyModelRule{}}
 	m.foreign = newSecret(m.addNamespace("gold"), "a", map[string]string{"token": secretValue()})
-	s.create(m.foreign)
+	env.create(m.foreign)
 	m.addNamespace("gold")
 	m.addNamespace("silver")
 	for i, name := range []string{"a", "b"} {
-		m.sources[name] = s.copySource(name)
+		m.sources[name] = env.createSecret(name)
 		m.apply(copyEdit{kind: "write rule", rule: i, source: name, tier: "gold"})
 	}
 	return m
 }
 
 func (m *copyModel) addNamespace(tier string) string {
-	namespace := newNamespace(uniqueName("team"), map[string]string{m.home: tier})
+	namespace := newNamespace(uniqueName("team"), map[string]string{m.ns: tier})
 	m.create(namespace)
 	m.tiers[namespace.Name] = tier
 	return namespace.Name
@@ -99,14 +99,14 @@ func (m *copyModel) addNamespace(tier string) string {
 
 func (m *copyModel) apply(edit copyEdit) {
 	namespace := slices.Sorted(maps.Keys(m.tiers))[edit.namespace%len(m.tiers)]
-	source, rule, made := m.sources[edit.source], m.rules[edit.rule].resource, newSecret(namespace, edit.source, nil)
-	isCopy := keyOf(made) != keyOf(m.foreign)
+	source, rule, replica := m.sources[edit.source], m.rules[edit.rule].resource, newSecret(namespace, edit.source, nil)
+	isCopy := keyOf(replica) != keyOf(m.foreign)
 
 	switch {
 	case edit.kind == "write rule":
-		spec := fmt.Sprintf(`{source: {name: %s}, targets: [{namespaces: {matchLabels: {%s: %s}}}], deletion: {gracePeriod: 0s}}`, edit.source, m.home, edit.tier)
+		spec := fmt.Sprintf(`{source: {name: %s}, targets: [{namespaces: {matchLabels: {%s: %s}}}], deletion: {gracePeriod: 0s}}`, edit.source, m.ns, edit.tier)
 		if rule == nil {
-			rule = m.rulePush("%s", spec)
+			rule = m.createPushRule("%s", spec)
 		} else {
 			m.patch(rule, `spec: %s`, spec)
 		}
@@ -115,23 +115,23 @@ func (m *copyModel) apply(edit copyEdit) {
 		m.delete(rule)
 		delete(m.rules, edit.rule)
 	case edit.kind == "write source" && source == nil:
-		m.sources[edit.source] = m.copySource(edit.source)
+		m.sources[edit.source] = m.createSecret(edit.source)
 	case edit.kind == "write source":
 		m.setData(source, map[string]string{"token": secretValue(), edit.tier: "a key that comes and goes"})
 	case edit.kind == "delete source" && source != nil:
-		m.assertUntouched(source)
+		m.assertUnchanged(source)
 		m.delete(source)
 		delete(m.sources, edit.source)
 	case edit.kind == "add namespace":
 		m.addNamespace(edit.tier)
 	case edit.kind == "relabel":
-		m.patch(newNamespace(namespace, nil), `metadata: {labels: {%s: %s}}`, m.home, edit.tier)
+		m.patch(newNamespace(namespace, nil), `metadata: {labels: {%s: %s}}`, m.ns, edit.tier)
 		m.tiers[namespace] = edit.tier
 	case edit.kind == "edit copy" && isCopy:
 		patch := client.RawPatch(types.MergePatchType, []byte(`{"stringData": {"token": "edited"}}`))
-		require.NoError(m.t, client.IgnoreNotFound(m.hub.Client.Patch(m.t.Context(), made, patch)))
+		require.NoError(m.t, client.IgnoreNotFound(m.hub.Client.Patch(m.t.Context(), replica, patch)))
 	case edit.kind == "delete copy" && isCopy:
-		require.NoError(m.t, client.IgnoreNotFound(m.hub.Client.Delete(m.t.Context(), made)))
+		require.NoError(m.t, client.IgnoreNotFound(m.hub.Client.Delete(m.t.Context(), replica)))
 	}
 }
 
@@ -162,8 +162,8 @@ func (m *copyModel) verify() {
 		}
 		assert.Equal(c, m.wanted(), found)
 	})
-	m.assertUntouched(m.foreign)
+	m.assertUnchanged(m.foreign)
 	for _, source := range m.sources {
-		m.assertUntouched(source)
+		m.assertUnchanged(source)
 	}
 }

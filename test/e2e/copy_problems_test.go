@@ -12,56 +12,56 @@ import (
 func TestCopyProblems(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a foreign namesake is never written or deleted, and gives way when it goes", func(t *testing.T, s *scene) {
-		source, stays, goes := s.copySource("db"), s.copySource("stays"), s.copySource("goes")
-		rule := s.rulePush(`{source: {name: db}, targets: [{name: free}, {name: goes}, {name: stays}]}`)
-		status := s.ruleAwaitCounts(rule, 3, 1)
+	run(t, "a foreign namesake is never written or deleted, and gives way when it goes", func(t *testing.T, env *testEnv) {
+		source, stays, goes := env.createSecret("db"), env.createSecret("stays"), env.createSecret("goes")
+		rule := env.createPushRule(`{source: {name: db}, targets: [{name: free}, {name: goes}, {name: stays}]}`)
+		status := env.awaitRuleCounts(rule, 3, 1)
 		assert.Equal(t, "free", status.Targets[2].Name, "problems come first")
-		assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonConflict), "adopt")
-		s.assertUntouched(goes)
+		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonConflict), "adopt")
+		env.assertUnchanged(goes)
 
-		s.delete(goes)
-		made := s.copyAwait(source, s.home, "goes")
-		s.delete(rule)
-		s.awaitGone(made)
-		s.copyCatchUp()
-		s.assertUntouched(stays)
+		env.delete(goes)
+		replica := env.awaitCopy(source, env.ns, "goes")
+		env.delete(rule)
+		env.awaitGone(replica)
+		env.awaitReplicationSync()
+		env.assertUnchanged(stays)
 	})
 
-	run(t, "of two rules for one place the incumbent wins, and the other follows it", func(t *testing.T, s *scene) {
-		older := s.rulePush(`{source: {name: late}, targets: [{name: copy}], adopt: true}`)
-		early := s.copySource("early")
-		incumbent := s.rulePush(`{source: {name: early}, targets: [{name: copy}]}`)
-		made := s.copyAwait(early, s.home, "copy")
+	run(t, "of two rules for one place the incumbent wins, and the other follows it", func(t *testing.T, env *testEnv) {
+		older := env.createPushRule(`{source: {name: late}, targets: [{name: copy}], adopt: true}`)
+		early := env.createSecret("early")
+		holder := env.createPushRule(`{source: {name: early}, targets: [{name: copy}]}`)
+		replica := env.awaitCopy(early, env.ns, "copy")
 
-		late := s.copySource("late")
-		assert.Contains(t, s.ruleAwaitProblem(older, v1alpha1.ReasonConflict), incumbent.GetName())
-		s.assertUntouched(made)
-		s.delete(incumbent)
-		s.copyAwait(late, s.home, "copy")
+		late := env.createSecret("late")
+		assert.Contains(t, env.awaitRuleProblem(older, v1alpha1.ReasonConflict), holder.GetName())
+		env.assertUnchanged(replica)
+		env.delete(holder)
+		env.awaitCopy(late, env.ns, "copy")
 	})
 
-	run(t, "a terminating namespace is listed, and counts only where it is named", func(t *testing.T, s *scene) {
-		source, healthy, ending := s.copySource("db"), s.copyTeam(), s.copyTeam()
-		s.patch(ending, `metadata: {finalizers: [example.com/hold]}`)
-		s.delete(ending)
-		s.copyCatchUp()
-		swept := s.rulePush(`{source: {name: db}, targets: [%s]}`, s.copyTeams())
-		spelt := s.rulePush(`{source: {name: db}, targets: [{namespace: %s, name: other}]}`, ending.Name)
+	run(t, "a terminating namespace is listed, and counts only where it is named", func(t *testing.T, env *testEnv) {
+		source, healthy, terminating := env.createSecret("db"), env.createTeamNamespace(), env.createTeamNamespace()
+		env.patch(terminating, `metadata: {finalizers: [example.com/hold]}`)
+		env.delete(terminating)
+		env.awaitReplicationSync()
+		bySelector := env.createPushRule(`{source: {name: db}, targets: [%s]}`, env.teamsTarget())
+		byName := env.createPushRule(`{source: {name: db}, targets: [{namespace: %s, name: other}]}`, terminating.Name)
 
-		s.copyAwait(source, healthy.Name, "db")
-		status := s.ruleAwaitCounts(swept, 1, 1)
+		env.awaitCopy(source, healthy.Name, "db")
+		status := env.awaitRuleCounts(bySelector, 1, 1)
 		require.Len(t, status.Targets, 2)
-		assert.Equal(t, ending.Name, status.Targets[0].Namespace)
+		assert.Equal(t, terminating.Name, status.Targets[0].Namespace)
 		assert.Equal(t, v1alpha1.ReasonNamespaceMissing, status.Targets[0].Phase)
-		s.ruleAwaitReason(swept, v1alpha1.ReasonReplicated)
-		assert.Contains(t, s.ruleAwaitProblem(spelt, v1alpha1.ReasonNamespaceMissing), "being deleted")
+		env.awaitRuleReason(bySelector, v1alpha1.ReasonReplicated)
+		assert.Contains(t, env.awaitRuleProblem(byName, v1alpha1.ReasonNamespaceMissing), "being deleted")
 	})
 
-	run(t, "an invalid rule keeps its copies, and names its fault", func(t *testing.T, s *scene) {
-		source := s.copySource("db")
-		rule := s.rulePush(`{source: {name: db}, targets: [{name: copy}]}`)
-		made := s.copyAwait(source, s.home, "copy")
+	run(t, "an invalid rule keeps its copies, and names its fault", func(t *testing.T, env *testEnv) {
+		source := env.createSecret("db")
+		rule := env.createPushRule(`{source: {name: db}, targets: [{name: copy}]}`)
+		replica := env.awaitCopy(source, env.ns, "copy")
 
 		for target, fault := range map[string]string{
 			`{namespaces: {names: ["team-("]}}`:                 "namespaces",
@@ -70,54 +70,54 @@ func TestCopyProblems(t *testing.T) {
 			`{name: a, keys: [{from: token}, {from: token}]}`:   "twice",
 			`{name: db, labels: {same-namespace-and-name: ""}}`: "source itself",
 		} {
-			s.patch(rule, `spec: {targets: [%s]}`, target)
-			assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonInvalidSpec), fault)
+			env.patch(rule, `spec: {targets: [%s]}`, target)
+			assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonInvalidSpec), fault)
 		}
-		s.ruleAwaitProblem(s.rulePull(`source: {name: db}`), v1alpha1.ReasonInvalidSpec)
-		s.copyCatchUp()
-		s.assertUntouched(source, made)
+		env.awaitRuleProblem(env.createPullRule(`source: {name: db}`), v1alpha1.ReasonInvalidSpec)
+		env.awaitReplicationSync()
+		env.assertUnchanged(source, replica)
 	})
 
-	run(t, "a source may be made after its rule", func(t *testing.T, s *scene) {
-		rule := s.rulePush(`{source: {name: db}, targets: [{name: copy}]}`)
-		assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonSourceGone), s.home+"/db")
-		assert.Equal(t, &v1alpha1.SourceStatus{}, s.ruleAwaitCounts(rule, 1, 0).Source)
+	run(t, "a source may be made after its rule", func(t *testing.T, env *testEnv) {
+		rule := env.createPushRule(`{source: {name: db}, targets: [{name: copy}]}`)
+		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonSourceGone), env.ns+"/db")
+		assert.Equal(t, &v1alpha1.SourceStatus{}, env.awaitRuleCounts(rule, 1, 0).Source)
 
-		s.copyAwait(s.copySource("db"), s.home, "copy")
-		s.ruleAwaitReason(rule, v1alpha1.ReasonReplicated)
+		env.awaitCopy(env.createSecret("db"), env.ns, "copy")
+		env.awaitRuleReason(rule, v1alpha1.ReasonReplicated)
 	})
 
-	run(t, "a key that leaves the source keeps the last good copy", func(t *testing.T, s *scene) {
-		source := s.copySource("db")
-		rule := s.rulePush(`{source: {name: db}, targets: [{name: copy, keys: [{from: token}]}]}`)
-		made := s.copyAwait(source, s.home, "copy")
+	run(t, "a key that leaves the source keeps the last good copy", func(t *testing.T, env *testEnv) {
+		source := env.createSecret("db")
+		rule := env.createPushRule(`{source: {name: db}, targets: [{name: copy, keys: [{from: token}]}]}`)
+		replica := env.awaitCopy(source, env.ns, "copy")
 
-		s.setData(source, map[string]string{"other": secretValue()})
-		assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonKeyMissing), `"token"`)
-		s.assertUntouched(made)
+		env.setData(source, map[string]string{"other": secretValue()})
+		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonKeyMissing), `"token"`)
+		env.assertUnchanged(replica)
 	})
 
-	run(t, "a chain carries changes to its end, and a cycle stops at the source", func(t *testing.T, s *scene) {
-		source := s.copySource("a")
-		s.rulePush(`{source: {name: b}, targets: [{name: c}]}`)
-		s.rulePush(`{source: {name: a}, targets: [{name: b}]}`)
-		s.copyAwait(source, s.home, "c")
+	run(t, "a chain carries changes to its end, and a cycle stops at the source", func(t *testing.T, env *testEnv) {
+		source := env.createSecret("a")
+		env.createPushRule(`{source: {name: b}, targets: [{name: c}]}`)
+		env.createPushRule(`{source: {name: a}, targets: [{name: b}]}`)
+		env.awaitCopy(source, env.ns, "c")
 
-		closing := s.rulePush(`{source: {name: c}, targets: [{name: a}], adopt: true}`)
-		assert.Contains(t, s.ruleAwaitProblem(closing, v1alpha1.ReasonConflict), "cycle")
-		s.assertUntouched(source)
-		s.copyRotate(source)
-		s.copyAwait(source, s.home, "c")
-		s.assertUntouched(source)
+		closing := env.createPushRule(`{source: {name: c}, targets: [{name: a}], adopt: true}`)
+		assert.Contains(t, env.awaitRuleProblem(closing, v1alpha1.ReasonConflict), "cycle")
+		env.assertUnchanged(source)
+		env.rotateSecret(source)
+		env.awaitCopy(source, env.ns, "c")
+		env.assertUnchanged(source)
 	})
 
-	run(t, "a cycle does not keep a deleted source alive", func(_ *testing.T, s *scene) {
-		source := s.copySource("a")
-		s.rulePush(`{source: {name: a}, targets: [{name: b}], deletion: {gracePeriod: 1s}}`)
-		made := s.copyAwait(source, s.home, "b")
-		s.ruleAwaitReason(s.rulePush(`{source: {name: b}, targets: [{name: a}]}`), v1alpha1.ReasonConflict)
+	run(t, "a cycle does not keep a deleted source alive", func(_ *testing.T, env *testEnv) {
+		source := env.createSecret("a")
+		env.createPushRule(`{source: {name: a}, targets: [{name: b}], deletion: {gracePeriod: 1s}}`)
+		replica := env.awaitCopy(source, env.ns, "b")
+		env.awaitRuleReason(env.createPushRule(`{source: {name: b}, targets: [{name: a}]}`), v1alpha1.ReasonConflict)
 
-		s.delete(source)
-		s.awaitGone(source, made)
+		env.delete(source)
+		env.awaitGone(source, replica)
 	})
 }

@@ -14,90 +14,90 @@ import (
 func TestCopyTrust(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a tenant writes to another namespace only once that accepts it", func(t *testing.T, s *scene) {
-		tenant, team := s.ruleTenant(), s.namespace("team")
-		source := tenant.copySource("db")
-		s.copyAccept(team, "tenant, other")
-		rule := tenant.rulePush(`{source: {name: db}, targets: [{namespace: %s}]}`, team)
-		assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonNotAllowed), v1alpha1.AnnotationAcceptFrom)
-		s.copyAssertAbsent(team, "db")
+	run(t, "a tenant writes to another namespace only once that accepts it", func(t *testing.T, env *testEnv) {
+		tenant, team := env.newTenant(), env.createNamespace("team")
+		source := tenant.createSecret("db")
+		env.setAcceptFrom(team, "tenant, other")
+		rule := tenant.createPushRule(`{source: {name: db}, targets: [{namespace: %s}]}`, team)
+		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), v1alpha1.AnnotationAcceptFrom)
+		env.assertSecretAbsent(team, "db")
 
-		s.copyAccept(team, "other, tenant-.*")
-		s.copyAwait(source, team, "db")
+		env.setAcceptFrom(team, "other, tenant-.*")
+		env.awaitCopy(source, team, "db")
 	})
 
-	run(t, "a tenant neither writes to a trusted namespace nor creates one of any sort", func(t *testing.T, s *scene) {
-		tenant, missing := s.ruleTenant(), newNamespace(uniqueName("team"), nil)
-		tenant.copySource("db")
-		s.copyAccept(s.home, ".*")
-		rule := tenant.rulePush(`{source: {name: db}, targets: [{namespace: %s}, {namespace: %s, createNamespace: true}]}`, s.home, missing.Name)
+	run(t, "a tenant neither writes to a trusted namespace nor creates one of any sort", func(t *testing.T, env *testEnv) {
+		tenant, missing := env.newTenant(), newNamespace(uniqueName("team"), nil)
+		tenant.createSecret("db")
+		env.setAcceptFrom(env.ns, ".*")
+		rule := tenant.createPushRule(`{source: {name: db}, targets: [{namespace: %s}, {namespace: %s, createNamespace: true}]}`, env.ns, missing.Name)
 
-		for _, entry := range s.ruleAwaitCounts(rule, 2, 0).Targets {
+		for _, entry := range env.awaitRuleCounts(rule, 2, 0).Targets {
 			assert.Equal(t, v1alpha1.ReasonNotAllowed, entry.Phase)
 		}
-		s.copyAssertAbsent(s.home, "db")
-		s.awaitGone(missing)
+		env.assertSecretAbsent(env.ns, "db")
+		env.awaitGone(missing)
 	})
 
-	for state, hold := range copyHolds {
-		run(t, "a withdrawn accept-from removes the copy of a rule that "+state, func(_ *testing.T, s *scene) {
-			tenant, team := s.ruleTenant(), s.namespace("team")
-			source := tenant.copySource("db")
-			s.copyAccept(team, tenant.home)
-			rule := tenant.rulePush(`{source: {name: db}, targets: [{namespace: %s}], deletion: {policy: Retain}}`, team)
-			made := s.copyAwait(source, team, "db")
-			hold(s, rule)
-			s.copyAssertKept(made)
+	for state, enterState := range retainingStates {
+		run(t, "a withdrawn accept-from removes the copy of a rule that "+state, func(_ *testing.T, env *testEnv) {
+			tenant, team := env.newTenant(), env.createNamespace("team")
+			source := tenant.createSecret("db")
+			env.setAcceptFrom(team, tenant.ns)
+			rule := tenant.createPushRule(`{source: {name: db}, targets: [{namespace: %s}], deletion: {policy: Retain}}`, team)
+			replica := env.awaitCopy(source, team, "db")
+			enterState(env, rule)
+			env.assertSecretKept(replica)
 
-			s.patch(newNamespace(team, nil), `metadata: {annotations: null}`)
-			s.awaitGone(made)
+			env.patch(newNamespace(team, nil), `metadata: {annotations: null}`)
+			env.awaitGone(replica)
 		})
 	}
 
-	run(t, "a tenant adopts in its own namespace alone", func(t *testing.T, s *scene) {
-		tenant, other := s.ruleTenant(), s.ruleTenant()
-		source, own, theirs := tenant.copySource("db"), tenant.copySource("own"), other.copySource("db")
-		s.copyAccept(other.home, tenant.home)
-		rule := tenant.rulePush(`{source: {name: db}, targets: [{name: own}, {namespace: %s}], adopt: true}`, other.home)
+	run(t, "a tenant adopts in its own namespace alone", func(t *testing.T, env *testEnv) {
+		tenant, other := env.newTenant(), env.newTenant()
+		source, own, theirs := tenant.createSecret("db"), tenant.createSecret("own"), other.createSecret("db")
+		env.setAcceptFrom(other.ns, tenant.ns)
+		rule := tenant.createPushRule(`{source: {name: db}, targets: [{name: own}, {namespace: %s}], adopt: true}`, other.ns)
 
-		assert.Equal(t, own.UID, s.copyAwait(source, tenant.home, "own").UID)
-		s.ruleAwaitProblem(rule, v1alpha1.ReasonConflict)
-		s.assertUntouched(theirs)
+		assert.Equal(t, own.UID, env.awaitCopy(source, tenant.ns, "own").UID)
+		env.awaitRuleProblem(rule, v1alpha1.ReasonConflict)
+		env.assertUnchanged(theirs)
 	})
 
-	run(t, "only a trusted rule puts privileged metadata on a copy", func(t *testing.T, s *scene) {
-		tenant := s.ruleTenant()
-		for _, author := range []*scene{s, tenant} {
-			s.patch(author.copySource("db"), `metadata: {labels: {%s: repository}, annotations: {argocd.argoproj.io/hook: Sync, kubeferry.dev/accept-from: a}}`, secretTypeLabel)
-			author.rulePush(`{source: {name: db}, targets: [{name: copied}], copyAnnotations: [".*"]}`)
+	run(t, "only a trusted rule puts privileged metadata on a copy", func(t *testing.T, env *testEnv) {
+		tenant := env.newTenant()
+		for _, author := range []*testEnv{env, tenant} {
+			env.patch(author.createSecret("db"), `metadata: {labels: {%s: repository}, annotations: {argocd.argoproj.io/hook: Sync, kubeferry.dev/accept-from: a}}`, secretTypeLabel)
+			author.createPushRule(`{source: {name: db}, targets: [{name: copied}], copyAnnotations: [".*"]}`)
 		}
-		assert.Contains(t, s.awaitSecret(s.home, "copied").Labels, secretTypeLabel)
-		made := s.awaitSecret(tenant.home, "copied")
-		assert.Empty(t, copyUnmarked(made.Labels))
-		assert.Empty(t, copyUnmarked(made.Annotations))
-		assert.NotContains(t, made.Annotations, v1alpha1.AnnotationAcceptFrom)
+		assert.Contains(t, env.awaitSecret(env.ns, "copied").Labels, secretTypeLabel)
+		replica := env.awaitSecret(tenant.ns, "copied")
+		assert.Empty(t, withoutMarkers(replica.Labels))
+		assert.Empty(t, withoutMarkers(replica.Annotations))
+		assert.NotContains(t, replica.Annotations, v1alpha1.AnnotationAcceptFrom)
 
 		for _, metadata := range []string{`labels: {` + secretTypeLabel + `: repository}`, `annotations: {kubeferry.dev/accept-from: a}`} {
 			spec := `{source: {name: db}, targets: [{name: ` + uniqueName("added") + `, ` + metadata + `}]}`
-			s.ruleAwaitCounts(s.rulePush("%s", spec), 1, 1)
-			s.ruleAwaitProblem(tenant.rulePush("%s", spec), v1alpha1.ReasonNotAllowed)
-			s.ruleAwaitProblem(tenant.rulePull("%s", spec), v1alpha1.ReasonNotAllowed)
+			env.awaitRuleCounts(env.createPushRule("%s", spec), 1, 1)
+			env.awaitRuleProblem(tenant.createPushRule("%s", spec), v1alpha1.ReasonNotAllowed)
+			env.awaitRuleProblem(tenant.createPullRule("%s", spec), v1alpha1.ReasonNotAllowed)
 		}
-		assert.Equal(t, []string{"copied", "db"}, s.secretNames(tenant.home))
+		assert.Equal(t, []string{"copied", "db"}, env.secretNames(tenant.ns))
 	})
 
-	run(t, "a tenant replicates no Role, RoleBinding or ServiceAccount", func(t *testing.T, s *scene) {
-		tenant := s.ruleTenant()
+	run(t, "a tenant replicates no Role, RoleBinding or ServiceAccount", func(t *testing.T, env *testEnv) {
+		tenant := env.newTenant()
 		for kind, object := range map[string]client.Object{
-			"Role":           &rbacv1.Role{ObjectMeta: named(tenant.home, "app")},
-			"RoleBinding":    copyRoleBinding(tenant.home, "view"),
-			"ServiceAccount": &corev1.ServiceAccount{ObjectMeta: named(tenant.home, "app")},
+			"Role":           &rbacv1.Role{ObjectMeta: named(tenant.ns, "app")},
+			"RoleBinding":    newRoleBinding(tenant.ns, "view"),
+			"ServiceAccount": &corev1.ServiceAccount{ObjectMeta: named(tenant.ns, "app")},
 		} {
-			s.create(object)
-			rule := tenant.rulePush(`{source: {kind: %s, name: app}, targets: [{name: copy}]}`, kind)
-			assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonNotAllowed), "trusted")
+			env.create(object)
+			rule := tenant.createPushRule(`{source: {kind: %s, name: app}, targets: [{name: copy}]}`, kind)
+			assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), "trusted")
 			object.SetName("copy")
-			s.awaitGone(object)
+			env.awaitGone(object)
 		}
 	})
 }

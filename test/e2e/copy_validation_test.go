@@ -11,7 +11,7 @@ import (
 
 func TestCopyValidation(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	env := newEnv(t)
 	const push, pull, grant = v1alpha1.KindReplicationConfig, v1alpha1.KindReplicationTargetConfig, v1alpha1.KindReplicationSourceConfig
 
 	for name, tc := range map[string]struct{ kind, spec, message string }{
@@ -35,7 +35,7 @@ func TestCopyValidation(t *testing.T) {
 		"a grant to a glob":             {grant, `{sources: [{name: a}], allowedNamespaces: [{name: "team-*"}]}`, "glob"},
 	} {
 		t.Run(name+" is refused", func(t *testing.T) {
-			err := s.hub.Client.Create(t.Context(), s.ruleManifest(tc.kind, "%s", tc.spec), client.DryRunAll, client.FieldValidation("Strict"))
+			err := env.hub.Client.Create(t.Context(), env.ruleManifest(tc.kind, "%s", tc.spec), client.DryRunAll, client.FieldValidation("Strict"))
 			assert.ErrorContains(t, err, tc.message)
 		})
 	}

@@ -16,18 +16,18 @@ import (
 
 func TestDeployment(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	env := newEnv(t)
 	var deployment appsv1.Deployment
-	require.NoError(t, s.hub.Client.Get(t.Context(), client.ObjectKey{Namespace: testbed.OperatorNamespace, Name: "kubeferry"}, &deployment))
+	require.NoError(t, env.hub.Client.Get(t.Context(), client.ObjectKey{Namespace: testbed.OperatorNamespace, Name: "kubeferry"}, &deployment))
 	spec := deployment.Spec.Template.Spec
 	require.Len(t, spec.Containers, 1)
 	container := spec.Containers[0]
 
 	t.Run("its pod passes the restricted level, and cannot write to its root", func(t *testing.T) {
 		namespace := newNamespace(uniqueName("restricted"), map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})
-		s.create(namespace, &corev1.ServiceAccount{ObjectMeta: named(namespace.Name, spec.ServiceAccountName)})
+		env.create(namespace, &corev1.ServiceAccount{ObjectMeta: named(namespace.Name, spec.ServiceAccountName)})
 		admit := func(spec corev1.PodSpec) error {
-			return s.hub.Client.Create(t.Context(), &corev1.Pod{ObjectMeta: named(namespace.Name, "kubeferry"), Spec: spec}, client.DryRunAll)
+			return env.hub.Client.Create(t.Context(), &corev1.Pod{ObjectMeta: named(namespace.Name, "kubeferry"), Spec: spec}, client.DryRunAll)
 		}
 
 		require.NoError(t, admit(*spec.DeepCopy()))
@@ -41,7 +41,7 @@ func TestDeployment(t *testing.T) {
 	t.Run("the operator answers its probes", func(t *testing.T) {
 		for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
 			require.NotNil(t, probe)
-			_, err := process.Get(t.Context(), http.DefaultClient, s.operator.HealthURL()+probe.HTTPGet.Path)
+			_, err := process.Get(t.Context(), http.DefaultClient, env.operator.HealthURL()+probe.HTTPGet.Path)
 			assert.NoError(t, err)
 		}
 	})

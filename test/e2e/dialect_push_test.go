@@ -17,62 +17,62 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-func dialectReach(run dialectRun) {
-	run("mittwald copies to names, patterns and labels", func(_ *testing.T, s dialectScene) {
-		source := s.remoteSource(s.home, dialectKeys("mittwald", "replicate-to", s.a+",\n "+strings.TrimSuffix(s.b, "b")+"[b]\n"))
-		s.awaitCopies(source, s.a, s.b)
-		s.annotate(source, dialectKeys("mittwald", "replicate-to", s.c, "replicate-to-matching", "first="+s.home))
-		s.awaitCopies(source, s.a, s.c)
-		for _, all := range []map[string]string{dialectKeys("mittwald", "replicate-to", "*"), dialectKeys("mittwald", "replicate-to-matching", "")} {
-			s.annotate(source, all)
-			s.awaitCopies(source, s.a, s.b, s.c)
-			s.annotate(source, dialectKeys("mittwald", "replicate-to", ""))
-			s.awaitCopies(source)
+func testDialectTargets(run dialectRun) {
+	run("mittwald copies to names, patterns and labels", func(_ *testing.T, env dialectEnv) {
+		source := env.createSource(env.ns, toolAnnotations("mittwald", "replicate-to", env.a+",\n "+strings.TrimSuffix(env.b, "b")+"[b]\n"))
+		env.awaitCopies(source, env.a, env.b)
+		env.annotate(source, toolAnnotations("mittwald", "replicate-to", env.c, "replicate-to-matching", "first="+env.ns))
+		env.awaitCopies(source, env.a, env.c)
+		for _, all := range []map[string]string{toolAnnotations("mittwald", "replicate-to", "*"), toolAnnotations("mittwald", "replicate-to-matching", "")} {
+			env.annotate(source, all)
+			env.awaitCopies(source, env.a, env.b, env.c)
+			env.annotate(source, toolAnnotations("mittwald", "replicate-to", ""))
+			env.awaitCopies(source)
 		}
 	})
 
-	run("kubed copies to all namespaces, or by their labels", func(_ *testing.T, s dialectScene) {
-		source := s.remoteSource(s.home, nil)
+	run("kubed copies to all namespaces, or by their labels", func(_ *testing.T, env dialectEnv) {
+		source := env.createSource(env.ns, nil)
 		for _, all := range []string{"", "true"} {
-			s.annotate(source, dialectKeys("kubed", "sync", all))
-			s.awaitCopies(source, s.a, s.b, s.c)
-			s.annotate(source, dialectKeys("kubed", "sync", "first="+s.home))
-			s.awaitCopies(source, s.a)
+			env.annotate(source, toolAnnotations("kubed", "sync", all))
+			env.awaitCopies(source, env.a, env.b, env.c)
+			env.annotate(source, toolAnnotations("kubed", "sync", "first="+env.ns))
+			env.awaitCopies(source, env.a)
 		}
 	})
 
-	run("reflector copies within the allowed namespaces, and takes negative lookahead", func(_ *testing.T, s dialectScene) {
-		source := s.remoteSource(s.home, nil)
+	run("reflector copies within the allowed namespaces, and takes negative lookahead", func(_ *testing.T, env dialectEnv) {
+		source := env.createSource(env.ns, nil)
 		for _, step := range []struct{ keys, want []string }{
-			{[]string{"reflection-allowed-namespaces", s.a + "," + s.b}, []string{s.a, s.b}},
-			{[]string{"reflection-allowed-namespaces", s.c, "reflection-allowed-namespaces-selector", "first=" + s.home}, []string{s.a, s.c}},
-			{[]string{"reflection-allowed-namespaces", s.a + "," + s.b, "reflection-auto-namespaces", s.b + "," + s.c}, []string{s.b}},
-			{[]string{"reflection-auto-namespaces", s.b, "reflection-auto-namespaces-selector", "first=" + s.home}, []string{s.a, s.b}},
-			{[]string{"reflection-auto-namespaces", "^(?!.*-a$)" + strings.TrimSuffix(s.a, "a") + ".*"}, []string{s.b, s.c}},
+			{[]string{"reflection-allowed-namespaces", env.a + "," + env.b}, []string{env.a, env.b}},
+			{[]string{"reflection-allowed-namespaces", env.c, "reflection-allowed-namespaces-selector", "first=" + env.ns}, []string{env.a, env.c}},
+			{[]string{"reflection-allowed-namespaces", env.a + "," + env.b, "reflection-auto-namespaces", env.b + "," + env.c}, []string{env.b}},
+			{[]string{"reflection-auto-namespaces", env.b, "reflection-auto-namespaces-selector", "first=" + env.ns}, []string{env.a, env.b}},
+			{[]string{"reflection-auto-namespaces", "^(?!.*-a$)" + strings.TrimSuffix(env.a, "a") + ".*"}, []string{env.b, env.c}},
 			{[]string{"reflection-auto-enabled", "False"}, nil},
 		} {
-			s.annotate(source, dialectKeys("reflector", append([]string{"reflection-allowed", "True", "reflection-auto-enabled", "TRUE"}, step.keys...)...))
-			s.awaitCopies(source, step.want...)
+			env.annotate(source, toolAnnotations("reflector", append([]string{"reflection-allowed", "True", "reflection-auto-enabled", "TRUE"}, step.keys...)...))
+			env.awaitCopies(source, step.want...)
 		}
 	})
 
-	run("a tenant's annotation reaches only the namespaces that accept it", func(_ *testing.T, s dialectScene) {
-		s.patch(newNamespace(s.b, nil), remoteAcceptFrom, s.a)
-		source := s.remoteSource(s.a, dialectPush("mittwald", s.b, s.c))
-		s.awaitEvent(source, v1alpha1.ReasonNotAllowed)
-		s.awaitCopies(source, s.b)
+	run("a tenant's annotation reaches only the namespaces that accept it", func(_ *testing.T, env dialectEnv) {
+		env.patch(newNamespace(env.b, nil), acceptFromPatch, env.a)
+		source := env.createSource(env.a, pushAnnotations("mittwald", env.b, env.c))
+		env.awaitEvent(source, v1alpha1.ReasonNotAllowed)
+		env.awaitCopies(source, env.b)
 	})
 
-	run("a copy is never read for annotations", func(_ *testing.T, s dialectScene) {
-		trusted := s.namespace("trusted")
-		source := s.remoteSource(s.home, dialectPush("mittwald", trusted))
-		s.patch(s.awaitSecret(trusted, source.Name), `metadata: {annotations: {replicator.v1.mittwald.de/replicate-to: %s}}`, s.b)
-		s.catchUp()
-		s.awaitCopies(source)
+	run("a copy is never read for annotations", func(_ *testing.T, env dialectEnv) {
+		trusted := env.createNamespace("trusted")
+		source := env.createSource(env.ns, pushAnnotations("mittwald", trusted))
+		env.patch(env.awaitSecret(trusted, source.Name), `metadata: {annotations: {replicator.v1.mittwald.de/replicate-to: %s}}`, env.b)
+		env.awaitSentinelCopy()
+		env.awaitCopies(source)
 	})
 
-	run("mittwald copies ConfigMaps, Roles, RoleBindings and ServiceAccounts", func(t *testing.T, s dialectScene) {
-		meta := metav1.ObjectMeta{Namespace: s.home, Name: "shared", Annotations: dialectPush("mittwald", s.a)}
+	run("mittwald copies ConfigMaps, Roles, RoleBindings and ServiceAccounts", func(t *testing.T, env dialectEnv) {
+		meta := metav1.ObjectMeta{Namespace: env.ns, Name: "shared", Annotations: pushAnnotations("mittwald", env.a)}
 		config := &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"a": "b"}, BinaryData: map[string][]byte{"c": {0xff}}}
 		role := &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get"}}}}
 		binding := &rbacv1.RoleBinding{
@@ -80,12 +80,12 @@ func dialectReach(run dialectRun) {
 			Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: "reader"}},
 		}
 		account := &corev1.ServiceAccount{ObjectMeta: meta, ImagePullSecrets: []corev1.LocalObjectReference{{Name: "registry"}}}
-		s.create(config, role, binding, account)
+		env.create(config, role, binding, account)
 
-		s.eventually(func(c *assert.CollectT) {
+		env.eventually(func(c *assert.CollectT) {
 			gotConfig, gotRole, gotBinding, gotAccount := &corev1.ConfigMap{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}, &corev1.ServiceAccount{}
 			for _, got := range []client.Object{gotConfig, gotRole, gotBinding, gotAccount} {
-				require.NoError(c, s.hub.Client.Get(t.Context(), client.ObjectKey{Namespace: s.a, Name: "shared"}, got))
+				require.NoError(c, env.hub.Client.Get(t.Context(), client.ObjectKey{Namespace: env.a, Name: "shared"}, got))
 			}
 			assert.Equal(c, config.Data, gotConfig.Data)
 			assert.Equal(c, config.BinaryData, gotConfig.BinaryData)
@@ -97,7 +97,7 @@ func dialectReach(run dialectRun) {
 	})
 }
 
-func dialectMetadata(run dialectRun) {
+func testDialectMetadata(run dialectRun) {
 	theirs := func(metadata map[string]string) []string {
 		return slices.DeleteFunc(slices.Sorted(maps.Keys(metadata)), func(key string) bool { return strings.HasPrefix(key, v1alpha1.Prefix) })
 	}
@@ -110,41 +110,41 @@ func dialectMetadata(run dialectRun) {
 		"kubed copies labels and annotations": {tool: "kubed", labels: []string{"tier"}, annotations: []string{"note"}},
 		"reflector copies data only":          {tool: "reflector"},
 	} {
-		run(name, func(t *testing.T, s dialectScene) {
-			source := newSecret(s.home, "shared", map[string]string{"v": "1"})
+		run(name, func(t *testing.T, env dialectEnv) {
+			source := newSecret(env.ns, "shared", map[string]string{"v": "1"})
 			source.Labels = map[string]string{"tier": "web", "app.kubernetes.io/instance": "app", "kustomize.toolkit.fluxcd.io/name": "app"}
 			source.Annotations = map[string]string{"note": "text", "meta.helm.sh/release-name": "app", corev1.LastAppliedConfigAnnotation: "{}"}
-			maps.Copy(source.Annotations, dialectPush(want.tool, s.a))
-			maps.Copy(source.Annotations, dialectKeys(want.tool, want.keys...))
-			s.create(source)
+			maps.Copy(source.Annotations, pushAnnotations(want.tool, env.a))
+			maps.Copy(source.Annotations, toolAnnotations(want.tool, want.keys...))
+			env.create(source)
 
-			copied := s.awaitSecret(s.a, source.Name)
+			copied := env.awaitSecret(env.a, source.Name)
 			assert.ElementsMatch(t, want.labels, theirs(copied.Labels))
 			assert.ElementsMatch(t, want.annotations, theirs(copied.Annotations))
 		})
 	}
 
-	run("keep-owner-references keeps the cluster-scoped owners", func(t *testing.T, s dialectScene) {
-		global, local := newNamespace(uniqueName("owner"), nil), &corev1.ConfigMap{ObjectMeta: named(s.home, "owner")}
-		s.create(global, local)
-		source := newSecret(s.home, "shared", map[string]string{"v": "1"})
-		source.Annotations = dialectPush("mittwald", s.a)
+	run("keep-owner-references keeps the cluster-scoped owners", func(t *testing.T, env dialectEnv) {
+		global, local := newNamespace(uniqueName("owner"), nil), &corev1.ConfigMap{ObjectMeta: named(env.ns, "owner")}
+		env.create(global, local)
+		source := newSecret(env.ns, "shared", map[string]string{"v": "1"})
+		source.Annotations = pushAnnotations("mittwald", env.a)
 		source.OwnerReferences = []metav1.OwnerReference{
 			{APIVersion: "v1", Kind: "Namespace", Name: global.Name, UID: global.UID}, {APIVersion: "v1", Kind: "ConfigMap", Name: local.Name, UID: local.UID},
 		}
-		s.create(source)
-		assert.Empty(t, s.awaitSecret(s.a, source.Name).OwnerReferences)
+		env.create(source)
+		assert.Empty(t, env.awaitSecret(env.a, source.Name).OwnerReferences)
 
-		s.annotate(source, dialectKeys("mittwald", "replicate-to", s.a+","+s.b, "keep-owner-references", "true"))
-		for _, namespace := range []string{s.a, s.b} {
-			s.awaitSecret(namespace, source.Name, func(c *assert.CollectT, copied *corev1.Secret) {
+		env.annotate(source, toolAnnotations("mittwald", "replicate-to", env.a+","+env.b, "keep-owner-references", "true"))
+		for _, namespace := range []string{env.a, env.b} {
+			env.awaitSecret(namespace, source.Name, func(c *assert.CollectT, copied *corev1.Secret) {
 				assert.Equal(c, source.OwnerReferences[:1], copied.OwnerReferences)
 			})
 		}
 	})
 }
 
-func dialectMistakes(run dialectRun) {
+func testDialectInvalidAnnotations(run dialectRun) {
 	for _, mistake := range []struct{ name, tool, key, value string }{
 		{"a broken pattern", "mittwald", "replicate-to", "team-("},
 		{"a glob", "mittwald", "replicate-to", "team-*"},
@@ -153,100 +153,100 @@ func dialectMistakes(run dialectRun) {
 		{"a word for a boolean", "reflector", "reflection-allowed", "yes"},
 		{"a broken lookahead", "reflector", "reflection-auto-namespaces", "(?!team"},
 	} {
-		run(mistake.name+" is warned of, and prunes nothing", func(t *testing.T, s dialectScene) {
-			source := s.remoteSource(s.home, dialectPush(mistake.tool, s.a))
-			copied := s.awaitSecret(s.a, source.Name)
+		run(mistake.name+" is warned of, and prunes nothing", func(t *testing.T, env dialectEnv) {
+			source := env.createSource(env.ns, pushAnnotations(mistake.tool, env.a))
+			copied := env.awaitSecret(env.a, source.Name)
 
-			s.patch(source, `metadata: {annotations: {%s: %q}}`, dialectPrefixes[mistake.tool]+mistake.key, mistake.value)
-			event := s.awaitEvent(source, v1alpha1.ReasonInvalidAnnotation)
+			env.patch(source, `metadata: {annotations: {%s: %q}}`, dialectPrefixes[mistake.tool]+mistake.key, mistake.value)
+			event := env.awaitEvent(source, v1alpha1.ReasonInvalidAnnotation)
 			assert.Equal(t, corev1.EventTypeWarning, event.Type)
 			assert.Contains(t, event.Note, mistake.key)
-			s.catchUp()
-			s.assertUntouched(copied)
+			env.awaitSentinelCopy()
+			env.assertUnchanged(copied)
 		})
 	}
 
-	run("an unknown key is warned of", func(t *testing.T, s dialectScene) {
+	run("an unknown key is warned of", func(t *testing.T, env dialectEnv) {
 		for tool := range dialectPrefixes {
-			source := s.remoteSource(s.home, dialectKeys(tool, "copy-to", s.a))
-			assert.Contains(t, s.awaitEvent(source, v1alpha1.ReasonInvalidAnnotation).Note, "copy-to")
+			source := env.createSource(env.ns, toolAnnotations(tool, "copy-to", env.a))
+			assert.Contains(t, env.awaitEvent(source, v1alpha1.ReasonInvalidAnnotation).Note, "copy-to")
 		}
 	})
 }
 
-func dialectTakeOver(run dialectRun) {
+func testDialectAdoption(run dialectRun) {
 	for tool := range dialectPrefixes {
-		run(tool+"'s copy is adopted, its leftover reported, and a namesake left alone", func(t *testing.T, s dialectScene) {
-			source := s.remoteSource(s.home, nil)
-			old, leftover := dialectOldCopy(tool, source, s.a), dialectOldCopy(tool, source, s.b)
-			foreign := newSecret(s.c, source.Name, map[string]string{"v": "theirs"})
-			s.create(old, leftover, foreign)
-			s.annotate(source, dialectPush(tool, s.a, s.c))
+		run(tool+"'s copy is adopted, its leftover reported, and a namesake left alone", func(t *testing.T, env dialectEnv) {
+			source := env.createSource(env.ns, nil)
+			old, leftover := copyMadeByTool(tool, source, env.a), copyMadeByTool(tool, source, env.b)
+			foreign := newSecret(env.c, source.Name, map[string]string{"v": "theirs"})
+			env.create(old, leftover, foreign)
+			env.annotate(source, pushAnnotations(tool, env.a, env.c))
 
-			adopted := s.awaitSecret(s.a, source.Name, dialectIsCopy)
+			adopted := env.awaitSecret(env.a, source.Name, assertIsCopy)
 			assert.Equal(t, old.UID, adopted.UID)
 			assert.Equal(t, old.Data, adopted.Data)
-			s.awaitEvent(source, v1alpha1.ReasonAdopted)
-			s.awaitEvent(source, v1alpha1.ReasonConflict)
-			assert.Contains(t, s.awaitEvent(source, v1alpha1.ReasonLeftover).Note, keyOf(leftover))
+			env.awaitEvent(source, v1alpha1.ReasonAdopted)
+			env.awaitEvent(source, v1alpha1.ReasonConflict)
+			assert.Contains(t, env.awaitEvent(source, v1alpha1.ReasonLeftover).Note, keyOf(leftover))
 
-			s.setData(source, map[string]string{"v": "2"})
-			assert.Equal(t, source.Data, s.remoteAwaitValue(s.a, source.Name, "2").Data, "a key that the source has lost goes")
-			s.annotate(source, nil)
-			s.awaitGone(adopted)
-			s.assertUntouched(source, leftover, foreign)
+			env.setData(source, map[string]string{"v": "2"})
+			assert.Equal(t, source.Data, env.awaitValue(env.a, source.Name, "2").Data, "a key that the source has lost goes")
+			env.annotate(source, nil)
+			env.awaitGone(adopted)
+			env.assertUnchanged(source, leftover, foreign)
 		})
 	}
 
-	run("mittwald's copy is not adopted while two sources ask for it", func(_ *testing.T, s dialectScene) {
-		first := s.remoteSource(s.home, nil)
-		second, ambiguous := newSecret(s.namespace("trusted"), first.Name, nil), newSecret(s.a, first.Name, nil)
-		s.create(second, ambiguous)
+	run("mittwald's copy is not adopted while two sources ask for it", func(_ *testing.T, env dialectEnv) {
+		first := env.createSource(env.ns, nil)
+		second, ambiguous := newSecret(env.createNamespace("trusted"), first.Name, nil), newSecret(env.a, first.Name, nil)
+		env.create(second, ambiguous)
 		for _, source := range []*corev1.Secret{first, second} {
-			s.annotate(source, dialectPush("mittwald", s.a))
-			s.awaitEvent(source, v1alpha1.ReasonConflict)
+			env.annotate(source, pushAnnotations("mittwald", env.a))
+			env.awaitEvent(source, v1alpha1.ReasonConflict)
 		}
-		s.annotate(ambiguous, dialectOldCopy("mittwald", first, s.a).Annotations)
-		s.catchUp()
-		s.assertUntouched(ambiguous)
+		env.annotate(ambiguous, copyMadeByTool("mittwald", first, env.a).Annotations)
+		env.awaitSentinelCopy()
+		env.assertUnchanged(ambiguous)
 
-		s.annotate(second, nil)
-		s.awaitCopies(first, s.a)
+		env.annotate(second, nil)
+		env.awaitCopies(first, env.a)
 	})
 
 	for _, tool := range []string{"mittwald", "kubed"} {
-		run("a source with "+tool+"'s markers is not taken for a copy", func(_ *testing.T, s dialectScene) {
-			source := s.remoteSource(s.home, nil)
-			stamped := dialectOldCopy(tool, source, s.namespace("trusted"))
-			maps.Copy(stamped.Annotations, dialectPush(tool, s.b))
-			s.create(stamped)
-			s.annotate(source, dialectPush(tool, stamped.Namespace))
+		run("a source with "+tool+"'s markers is not taken for a copy", func(_ *testing.T, env dialectEnv) {
+			source := env.createSource(env.ns, nil)
+			stamped := copyMadeByTool(tool, source, env.createNamespace("trusted"))
+			maps.Copy(stamped.Annotations, pushAnnotations(tool, env.b))
+			env.create(stamped)
+			env.annotate(source, pushAnnotations(tool, stamped.Namespace))
 
-			s.awaitEvent(source, v1alpha1.ReasonConflict)
-			s.awaitCopies(stamped, s.b)
-			s.assertUntouched(stamped)
+			env.awaitEvent(source, v1alpha1.ReasonConflict)
+			env.awaitCopies(stamped, env.b)
+			env.assertUnchanged(stamped)
 		})
 	}
 }
 
-func dialectTurnedOff(t *testing.T, s dialectScene) {
-	pushed := s.remoteSource(s.home, dialectPush("kubed", s.a))
-	mixed := s.remoteSource(s.home, dialectPush("kubed", s.a))
-	s.patch(mixed, `metadata: {annotations: {replicator.v1.mittwald.de/replicate-to: %s}}`, s.b)
-	s.awaitCopies(mixed, s.a, s.b)
-	pulled := s.remoteSource(s.home, dialectKeys("reflector", "reflection-allowed", "true"))
+func testDialectTurnedOff(t *testing.T, env dialectEnv) {
+	pushed := env.createSource(env.ns, pushAnnotations("kubed", env.a))
+	mixed := env.createSource(env.ns, pushAnnotations("kubed", env.a))
+	env.patch(mixed, `metadata: {annotations: {replicator.v1.mittwald.de/replicate-to: %s}}`, env.b)
+	env.awaitCopies(mixed, env.a, env.b)
+	pulled := env.createSource(env.ns, toolAnnotations("reflector", "reflection-allowed", "true"))
 	kept := []client.Object{
-		s.awaitSecret(s.a, pushed.Name), s.awaitSecret(s.a, mixed.Name),
-		s.remoteAwaitValue(s.a, s.placeholder("reflector", s.a, pulled).Name, "1"),
+		env.awaitSecret(env.a, pushed.Name), env.awaitSecret(env.a, mixed.Name),
+		env.awaitValue(env.a, env.createPlaceholder("reflector", env.a, pulled).Name, "1"),
 	}
-	require.NoError(t, s.operator.Stop())
+	require.NoError(t, env.operator.Stop())
 
 	for _, dialects := range []string{"mittwald", ""} {
-		operator := s.hub.NewOperator(t, testbed.OperatorOptions{Flags: append([]string{"--annotations=" + dialects}, sceneFlags...)})
-		ignored := s.remoteSource(s.home, dialectPush("kubed", s.a))
-		s.catchUp()
-		s.assertUntouched(kept...)
-		s.awaitCopies(ignored)
+		operator := env.hub.NewOperator(t, testbed.OperatorOptions{Flags: append([]string{"--annotations=" + dialects}, operatorFlags...)})
+		ignored := env.createSource(env.ns, pushAnnotations("kubed", env.a))
+		env.awaitSentinelCopy()
+		env.assertUnchanged(kept...)
+		env.awaitCopies(ignored)
 		require.NoError(t, operator.Stop())
 	}
 }

@@ -13,7 +13,7 @@ func TestDrift(t *testing.T) {
 	t.Parallel()
 
 	for name, drift := range map[string]string{
-		"a changed server":                `stringData: {server: "` + nowhere + `/drifted"}`,
+		"a changed server":                `stringData: {server: "` + closedPortURL + `/drifted"}`,
 		"a changed name":                  `stringData: {name: drifted}`,
 		"a changed token":                 `stringData: {config: '{"bearerToken":"drifted","tlsClientConfig":{}}'}`,
 		"a malformed config":              `stringData: {config: "{"}`,
@@ -21,11 +21,11 @@ func TestDrift(t *testing.T) {
 		"a removed label":                 `metadata: {labels: {env: null}}`,
 		"the label that cluster rm takes": `metadata: {labels: {` + secretTypeLabel + `: null}}`,
 	} {
-		run(t, name+" is repaired in place, and is no recreation", func(t *testing.T, s *scene) {
-			r := s.register(`{cluster: {labels: {env: prod}}, argocd: {project: team}}`)
+		run(t, name+" is repaired in place, and is no recreation", func(t *testing.T, env *testEnv) {
+			r := env.register(`{cluster: {labels: {env: prod}}, argocd: {project: team}}`)
 
-			s.patch(r.output.DeepCopy(), "%s", drift)
-			repaired := s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+			env.patch(r.output.DeepCopy(), "%s", drift)
+			repaired := env.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
 				assert.Equal(c, r.output.Data, output.Data)
 				assert.Equal(c, r.output.Labels, output.Labels)
 			})
@@ -34,37 +34,37 @@ func TestDrift(t *testing.T) {
 		})
 	}
 
-	run(t, "a deleted output is made again", func(t *testing.T, s *scene) {
-		r := s.register(``)
+	run(t, "a deleted output is made again", func(t *testing.T, env *testEnv) {
+		r := env.register(``)
 
-		s.delete(r.output)
-		assert.Equal(t, r.output.Data, s.output("demo").Data)
+		env.delete(r.output)
+		assert.Equal(t, r.output.Data, env.awaitClusterSecret("demo").Data)
 	})
 
-	run(t, "what others add causes no write, and outlives one", func(t *testing.T, s *scene) {
-		r := s.register(``)
+	run(t, "what others add causes no write, and outlives one", func(t *testing.T, env *testEnv) {
+		r := env.register(``)
 
-		s.patch(r.output, `{stringData: {shard: "2"}, metadata: {
+		env.patch(r.output, `{stringData: {shard: "2"}, metadata: {
 			labels: {argocd.argoproj.io/kubernetes-version: "1.37"}, annotations: {managed-by: argocd.argoproj.io}}}`)
-		s.catchUp()
-		s.assertUntouched(r.output)
+		env.awaitRegistrationSync()
+		env.assertUnchanged(r.output)
 
 		rotated := r.cluster.withNewToken()
-		s.rewrite(r.source, rotated.String())
-		output := s.awaitToken("demo", rotated.Token)
+		env.setKubeconfig(r.source, rotated.String())
+		output := env.awaitToken("demo", rotated.Token)
 		assert.Equal(t, "1.37", output.Labels["argocd.argoproj.io/kubernetes-version"])
 		assert.Equal(t, "argocd.argoproj.io", output.Annotations["managed-by"])
 		assert.Equal(t, "2", string(output.Data["shard"]))
 	})
 
-	run(t, "the same config in other bytes causes no write", func(t *testing.T, s *scene) {
-		r := s.register(``)
+	run(t, "the same config in other bytes causes no write", func(t *testing.T, env *testEnv) {
+		r := env.register(``)
 
-		asArgoCDWrites := string(judge(t, r.output).Cluster.Config)
+		asArgoCDWrites := string(decodeWithArgoCD(t, r.output).Cluster.Config)
 		for _, config := range []string{asArgoCDWrites, " " + asArgoCDWrites + "\n"} {
-			s.patch(r.output, `stringData: {config: %q}`, config)
-			s.catchUp()
-			s.assertUntouched(r.output)
+			env.patch(r.output, `stringData: {config: %q}`, config)
+			env.awaitRegistrationSync()
+			env.assertUnchanged(r.output)
 		}
 	})
 }

@@ -25,15 +25,15 @@ type remoteAccount struct {
 	cluster *testbed.Cluster
 }
 
-// nameAccount returns an account that does not exist yet.
-func nameAccount(t *testing.T, cluster *testbed.Cluster) remoteAccount {
+// uncreatedAccount returns an account that does not exist yet.
+func uncreatedAccount(t *testing.T, cluster *testbed.Cluster) remoteAccount {
 	return remoteAccount{&corev1.ServiceAccount{ObjectMeta: named(metav1.NamespaceSystem, uniqueName("account"))}, t, cluster}
 }
 
 // createAccount returns an account that has no rights.
 func createAccount(t *testing.T, cluster *testbed.Cluster) remoteAccount {
 	t.Helper()
-	a := nameAccount(t, cluster)
+	a := uncreatedAccount(t, cluster)
 	require.NoError(t, cluster.Client.Create(t.Context(), a.ServiceAccount))
 	return a
 }
@@ -42,11 +42,11 @@ func createAccount(t *testing.T, cluster *testbed.Cluster) remoteAccount {
 func createAdministrator(t *testing.T, cluster *testbed.Cluster) remoteAccount {
 	t.Helper()
 	a := createAccount(t, cluster)
-	a.promote()
+	a.grantClusterAdmin()
 	return a
 }
 
-func (a remoteAccount) promote() {
+func (a remoteAccount) grantClusterAdmin() {
 	a.t.Helper()
 	require.NoError(a.t, a.cluster.Client.Create(a.t.Context(), clusterBinding("cluster-admin", a.user())))
 }
@@ -59,7 +59,7 @@ func (a remoteAccount) remove() {
 func (a remoteAccount) user() string { return "system:serviceaccount:" + a.Namespace + ":" + a.Name }
 
 // login returns a kubeconfig with a new token.
-func (a remoteAccount) login() kubeconfig {
+func (a remoteAccount) newKubeconfig() kubeconfig {
 	a.t.Helper()
 	data, err := a.cluster.AccountKubeconfig(a.t.Context(), a.Namespace, a.Name)
 	require.NoError(a.t, err)
@@ -72,8 +72,8 @@ func (a remoteAccount) requests(t require.TestingT) testbed.Requests {
 	return requests
 }
 
-// mints returns the tokens that the account has asked for.
-func (a remoteAccount) mints(t require.TestingT) testbed.Requests {
+// tokenRequests returns the tokens that the account has asked for.
+func (a remoteAccount) tokenRequests(t require.TestingT) testbed.Requests {
 	return a.requests(t).Where(func(r testbed.Request) bool { return r.Subresource == "token" })
 }
 
@@ -90,20 +90,20 @@ func clusterBinding(role, user string) *rbacv1.ClusterRoleBinding {
 	}
 }
 
-// registerSettled is registerCluster for a cluster that answers. It also waits for the write that follows the first probe.
-func (s *scene) registerSettled(cluster kubeconfig, spec string, args ...any) registration {
-	s.t.Helper()
-	r := s.registerCluster(cluster, spec, args...)
-	s.awaitReachable(r.sync, true)
-	s.catchUp()
-	r.output = s.output("demo")
+// registerAndAwaitProbe is registerCluster for a cluster that answers. It also waits for the write that follows the first probe.
+func (env *testEnv) registerAndAwaitProbe(cluster kubeconfig, spec string, args ...any) registration {
+	env.t.Helper()
+	r := env.registerCluster(cluster, spec, args...)
+	env.awaitReachable(r.sync, true)
+	env.awaitRegistrationSync()
+	r.output = env.awaitClusterSecret("demo")
 	return r
 }
 
 // awaitTokenOtherThan waits until the cluster "demo" has another token than in an earlier output.
-func (s *scene) awaitTokenOtherThan(earlier *corev1.Secret) *corev1.Secret {
-	s.t.Helper()
-	return s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+func (env *testEnv) awaitTokenOtherThan(earlier *corev1.Secret) *corev1.Secret {
+	env.t.Helper()
+	return env.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
 		assert.NotEqual(c, bearerToken(c, earlier), bearerToken(c, output))
 	})
 }
@@ -115,8 +115,8 @@ func bearerToken(t require.TestingT, output *corev1.Secret) string {
 	return config.BearerToken
 }
 
-// tokenLife returns how long an output's token was granted for, and when it ends. Both are zero if it never does.
-func tokenLife(t *testing.T, output *corev1.Secret) (life time.Duration, end time.Time) {
+// tokenLifetime returns how long an output's token was granted for, and when it ends. Both are zero if it never does.
+func tokenLifetime(t *testing.T, output *corev1.Secret) (life time.Duration, end time.Time) {
 	t.Helper()
 	segments := strings.Split(bearerToken(t, output), ".")
 	require.Len(t, segments, 3)

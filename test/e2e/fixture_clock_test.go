@@ -19,26 +19,26 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// jumpingClock keeps pace with real time, since the operator's retries go by it too, and can be put forward.
-type jumpingClock struct {
+// offsetClock keeps pace with real time, since the operator's retries go by it too, and can be put forward.
+type offsetClock struct {
 	clock.WithTicker
-	ahead atomic.Int64
+	offset atomic.Int64
 }
 
-func newJumpingClock(t *testing.T) *jumpingClock {
+func newOffsetClock(t *testing.T) *offsetClock {
 	fake := clocktesting.NewFakeClock(time.Now())
-	c := &jumpingClock{WithTicker: fake}
-	go wait.Until(func() { fake.SetTime(time.Now().Add(time.Duration(c.ahead.Load()))) }, 10*time.Millisecond, t.Context().Done())
+	c := &offsetClock{WithTicker: fake}
+	go wait.Until(func() { fake.SetTime(time.Now().Add(time.Duration(c.offset.Load()))) }, 10*time.Millisecond, t.Context().Done())
 	return c
 }
 
-func (c *jumpingClock) jump(by time.Duration) { c.ahead.Add(int64(by)) }
+func (c *offsetClock) advance(by time.Duration) { c.offset.Add(int64(by)) }
 
-// newSceneWithClock sets a scene on the spare hub. Its operator runs in the test's process, under the shipped
+// newEnvWithClock sets a scene on the spare hub. Its operator runs in the test's process, under the shipped
 // RBAC, so the scene has no logs or metrics, and nothing to restart.
-func newSceneWithClock(t *testing.T, c clock.WithTicker) *scene {
+func newEnvWithClock(t *testing.T, c clock.WithTicker) *testEnv {
 	t.Helper()
-	hub := borrowSpareHub(t)
+	hub := lockExclusiveHub(t)
 	login, err := hub.AccountKubeconfig(t.Context(), testbed.OperatorNamespace, testbed.OperatorAccount)
 	require.NoError(t, err)
 	config, err := clientcmd.RESTConfigFromKubeConfig(login)
@@ -56,5 +56,5 @@ func newSceneWithClock(t *testing.T, c clock.WithTicker) *scene {
 		stop()
 		running.Wait()
 	})
-	return newSceneOn(t, hub, &testbed.Operator{})
+	return newEnvOn(t, hub, &testbed.Operator{})
 }

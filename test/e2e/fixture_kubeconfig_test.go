@@ -11,8 +11,8 @@ import (
 	"kubeferry.dev/kubeferry/test/pki"
 )
 
-// nowhere is a loopback address that refuses connections. Paths under it stand for distinct servers.
-const nowhere = "https://127.0.0.1:1"
+// closedPortURL is a loopback address that refuses connections. Paths under it stand for distinct servers.
+const closedPortURL = "https://127.0.0.1:1"
 
 var fakeCA = pki.NewCA("fake").Cert
 
@@ -25,7 +25,7 @@ type kubeconfig struct {
 // fakeCluster returns a valid kubeconfig for a server that no other has, and that does not answer.
 func fakeCluster() kubeconfig {
 	var k kubeconfig
-	k.Server, k.CertificateAuthorityData = nowhere+"/"+uniqueName("cluster"), fakeCA
+	k.Server, k.CertificateAuthorityData = closedPortURL+"/"+uniqueName("cluster"), fakeCA
 	return k.withNewToken()
 }
 

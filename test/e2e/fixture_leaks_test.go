@@ -15,41 +15,41 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// canary starts every made-up token and password. It is short, because parsers quote only the start of a value.
-const canary = "hUsH4me"
+// secretPrefix starts every made-up token and password. It is short, because parsers quote only the start of a value.
+const secretPrefix = "hUsH4me"
 
-func secretValue() string { return canary + rand.Text() }
+func secretValue() string { return secretPrefix + rand.Text() }
 
 // assertNothingLeaked looks for secret values wherever people who cannot read Secrets could see them.
-func (s *scene) assertNothingLeaked(ctx context.Context) {
+func (env *testEnv) assertNothingLeaked(ctx context.Context) {
 	var events eventsv1.EventList
-	assert.NoError(s.t, s.hub.Client.List(ctx, &events, client.InNamespace(s.home)))
+	assert.NoError(env.t, env.hub.Client.List(ctx, &events, client.InNamespace(env.ns)))
 	outputs := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
-	assert.NoError(s.t, s.hub.Client.List(ctx, &outputs, client.InNamespace(s.argocd)))
+	assert.NoError(env.t, env.hub.Client.List(ctx, &outputs, client.InNamespace(env.argocdNS)))
 
-	for place, value := range map[string]any{"an Event": events, "a status": s.rules(ctx), "an output's metadata": outputs} {
+	for place, value := range map[string]any{"an Event": events, "a status": env.rules(ctx), "an output's metadata": outputs} {
 		text, err := json.MarshalIndent(value, "", " ")
-		require.NoError(s.t, err)
-		assertNoSecretIn(s.t, place, string(text))
+		require.NoError(env.t, err)
+		assertNoSecretIn(env.t, place, string(text))
 	}
-	assertNoSecretIn(s.t, "the operator's log", s.operator.Logs())
+	assertNoSecretIn(env.t, "the operator's log", env.operator.Logs())
 }
 
 // assertNoSecretIn looks for the canary and for private keys, plain and in base64.
 func assertNoSecretIn(t *testing.T, place, text string) {
 	t.Helper()
-	for _, secret := range []string{canary, "PRIVATE KEY"} {
-		for _, spelling := range spellings(secret) {
-			if i := strings.Index(text, spelling); i >= 0 {
-				assert.Failf(t, "a secret has leaked", "into %s: %s", place, text[max(0, i-200):i+len(spelling)])
+	for _, secret := range []string{secretPrefix, "PRIVATE KEY"} {
+		for _, encoding := range encodings(secret) {
+			if i := strings.Index(text, encoding); i >= 0 {
+				assert.Failf(t, "a secret has leaked", "into %s: %s", place, text[max(0, i-200):i+len(encoding)])
 			}
 		}
 	}
 }
 
-// spellings returns secret, and what base64 makes of it at each of the three offsets, less the
+// encodings returns secret, and what base64 makes of it at each of the three offsets, less the
 // characters that depend on its neighbours.
-func spellings(secret string) []string {
+func encodings(secret string) []string {
 	all := []string{secret}
 	for offset := range 3 {
 		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), secret...))

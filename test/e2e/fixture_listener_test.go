@@ -12,22 +12,22 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/process"
 )
 
-// switchboard counts the connections to any number of listeners on loopback.
-type switchboard struct {
+// connectionCounter counts the connections to any number of listeners on loopback.
+type connectionCounter struct {
 	mu     sync.Mutex
 	counts connectionCounts
 }
 
 type connectionCounts struct{ accepted, open, peak int }
 
-func (b *switchboard) connections() connectionCounts {
+func (b *connectionCounter) connections() connectionCounts {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.counts
 }
 
 // listen serves connections until the test ends, and returns its URL. A connection is open until serve returns.
-func (b *switchboard) listen(t *testing.T, serve func(net.Conn)) string {
+func (b *connectionCounter) listen(t *testing.T, serve func(net.Conn)) string {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", process.Address(0))
 	require.NoError(t, err)
@@ -38,13 +38,13 @@ func (b *switchboard) listen(t *testing.T, serve func(net.Conn)) string {
 			if err != nil {
 				return
 			}
-			go b.attend(t.Context(), conn, serve)
+			go b.handle(t.Context(), conn, serve)
 		}
 	}()
 	return "https://" + listener.Addr().String()
 }
 
-func (b *switchboard) attend(ctx context.Context, conn net.Conn, serve func(net.Conn)) {
+func (b *connectionCounter) handle(ctx context.Context, conn net.Conn, serve func(net.Conn)) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 

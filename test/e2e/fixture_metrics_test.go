@@ -10,8 +10,8 @@ import (
 )
 
 // series returns the values of the operator's gauges or counters of this name that have all these labels.
-func (s *scene) series(t require.TestingT, name string, labels map[string]string) (values []float64) {
-	text, err := s.operator.Metrics(s.t.Context())
+func (env *testEnv) series(t require.TestingT, name string, labels map[string]string) (values []float64) {
+	text, err := env.operator.Metrics(env.t.Context())
 	require.NoError(t, err)
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
@@ -32,22 +32,22 @@ func (s *scene) series(t require.TestingT, name string, labels map[string]string
 }
 
 // metric returns the value of the one series of this name that has all these labels.
-func (s *scene) metric(t require.TestingT, name string, labels map[string]string) float64 {
-	values := s.series(t, name, labels)
+func (env *testEnv) metric(t require.TestingT, name string, labels map[string]string) float64 {
+	values := env.series(t, name, labels)
 	require.Len(t, values, 1, "series of %s with %v", name, labels)
 	return values[0]
 }
 
-func (s *scene) awaitMetric(name string, labels map[string]string, value float64) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) { assert.InDelta(c, value, s.metric(c, name, labels), 0, name) })
+func (env *testEnv) awaitMetric(name string, labels map[string]string, value float64) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) { assert.InDelta(c, value, env.metric(c, name, labels), 0, name) })
 }
 
 // awaitNoSeriesNaming waits until no metric mentions any of the names.
-func (s *scene) awaitNoSeriesNaming(names ...string) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) {
-		text, err := s.operator.Metrics(s.t.Context())
+func (env *testEnv) awaitNoSeriesNaming(names ...string) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) {
+		text, err := env.operator.Metrics(env.t.Context())
 		require.NoError(c, err)
 		for line := range strings.Lines(text) {
 			for _, name := range names {

@@ -21,8 +21,8 @@ import (
 // parallelism is the default of -parallel. Scenes mostly wait, so it need not follow the number of cores.
 const parallelism = "12"
 
-// sceneFlags are what an operator needs for scenes to be played on its hub.
-var sceneFlags = []string{"--trusted-namespaces=trusted-.*", "--probe-interval=1s"}
+// operatorFlags are what an operator needs for scenes to be played on its hub.
+var operatorFlags = []string{"--trusted-namespaces=trusted-.*", "--probe-interval=1s"}
 
 // What tests share. Each is started by the first test that asks for it, and none may be stopped or recreated.
 var (
@@ -35,7 +35,7 @@ var (
 		if err != nil {
 			return nil, err
 		}
-		return hub.StartOperator(ctx, testbed.OperatorOptions{Flags: sceneFlags})
+		return hub.StartOperator(ctx, testbed.OperatorOptions{Flags: operatorFlags})
 	}, func(operator *testbed.Operator) error {
 		return errors.Join(operator.Stop(), checkNothingWasForbidden())
 	})

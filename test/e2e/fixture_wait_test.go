@@ -14,23 +14,23 @@ import (
 )
 
 const (
-	// patience is generous, because other tests may be starting control planes on the same two cores.
-	patience     = 90 * time.Second
+	// waitTimeout is generous, because other tests may be starting control planes on the same two cores.
+	waitTimeout  = 90 * time.Second
 	pollInterval = 200 * time.Millisecond
 )
 
 // eventually ends the test unless all the assertions of check come to hold at once.
-func (s *scene) eventually(check func(*assert.CollectT)) {
-	s.t.Helper()
-	require.EventuallyWithT(s.t, check, patience, pollInterval)
+func (env *testEnv) eventually(check func(*assert.CollectT)) {
+	env.t.Helper()
+	require.EventuallyWithT(env.t, check, waitTimeout, pollInterval)
 }
 
 // awaitSecret waits for a Secret that passes every check.
-func (s *scene) awaitSecret(namespace, name string, checks ...func(*assert.CollectT, *corev1.Secret)) (secret *corev1.Secret) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) {
+func (env *testEnv) awaitSecret(namespace, name string, checks ...func(*assert.CollectT, *corev1.Secret)) (secret *corev1.Secret) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) {
 		secret = &corev1.Secret{}
-		require.NoError(c, s.hub.Client.Get(s.t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, secret))
+		require.NoError(c, env.hub.Client.Get(env.t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, secret))
 		for _, check := range checks {
 			check(c, secret)
 		}
@@ -38,38 +38,38 @@ func (s *scene) awaitSecret(namespace, name string, checks ...func(*assert.Colle
 	return secret
 }
 
-func (s *scene) awaitGone(objects ...client.Object) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) {
+func (env *testEnv) awaitGone(objects ...client.Object) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) {
 		for _, object := range objects {
-			_, err := s.current(object)
+			_, err := env.current(object)
 			assert.True(c, apierrors.IsNotFound(err), "%s is not gone (%v)", keyOf(object), err)
 		}
 	})
 }
 
-// assertUntouched checks that nothing has written to the objects since they were read.
-func (s *scene) assertUntouched(objects ...client.Object) {
-	s.t.Helper()
+// assertUnchanged checks that nothing has written to the objects since they were read.
+func (env *testEnv) assertUnchanged(objects ...client.Object) {
+	env.t.Helper()
 	for _, object := range objects {
-		current, err := s.current(object)
-		if assert.NoError(s.t, err) && current.GetResourceVersion() != object.GetResourceVersion() {
-			assert.Equal(s.t, object, current, "%s was written to", keyOf(object))
+		current, err := env.current(object)
+		if assert.NoError(env.t, err) && current.GetResourceVersion() != object.GetResourceVersion() {
+			assert.Equal(env.t, object, current, "%s was written to", keyOf(object))
 		}
 	}
 }
 
 // current reads an object again, and leaves the argument as it is.
-func (s *scene) current(object client.Object) (client.Object, error) {
+func (env *testEnv) current(object client.Object) (client.Object, error) {
 	current, _ := object.DeepCopyObject().(client.Object)
-	return current, s.hub.Client.Get(s.t.Context(), client.ObjectKeyFromObject(object), current)
+	return current, env.hub.Client.Get(env.t.Context(), client.ObjectKeyFromObject(object), current)
 }
 
 // awaitEvent waits for an Event about an object.
-func (s *scene) awaitEvent(about client.Object, reason v1alpha1.Reason) (event eventsv1.Event) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) {
-		events, err := s.events(about)
+func (env *testEnv) awaitEvent(about client.Object, reason v1alpha1.Reason) (event eventsv1.Event) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) {
+		events, err := env.events(about)
 		require.NoError(c, err)
 		require.Contains(c, events, reason)
 		event = events[reason]
@@ -78,9 +78,9 @@ func (s *scene) awaitEvent(about client.Object, reason v1alpha1.Reason) (event e
 }
 
 // events returns an object's last Event of each reason.
-func (s *scene) events(about client.Object) (map[v1alpha1.Reason]eventsv1.Event, error) {
+func (env *testEnv) events(about client.Object) (map[v1alpha1.Reason]eventsv1.Event, error) {
 	var list eventsv1.EventList
-	err := s.hub.Client.List(s.t.Context(), &list,
+	err := env.hub.Client.List(env.t.Context(), &list,
 		client.InNamespace(about.GetNamespace()), client.MatchingFields{"regarding.uid": string(about.GetUID())})
 	events := map[v1alpha1.Reason]eventsv1.Event{}
 	for _, event := range list.Items {
@@ -89,13 +89,13 @@ func (s *scene) events(about client.Object) (map[v1alpha1.Reason]eventsv1.Event,
 	return events, err
 }
 
-// catchUp returns when the operator has seen all that happened before the call, and has had its chance
+// awaitRegistrationSync returns when the operator has seen all that happened before the call, and has had its chance
 // to act. It is how a test shows that something does not happen: the operator's watches are ordered,
 // so it registers an unrelated cluster, changes it, and waits until both are reported.
-func (s *scene) catchUp() {
-	s.t.Helper()
-	witness := newSceneOn(s.t, s.hub, s.operator)
-	r := witness.register(``)
-	witness.rewrite(r.source, r.cluster.withNewToken().String())
-	witness.awaitEntry(r.sync, r.source, v1alpha1.ReasonRegistered)
+func (env *testEnv) awaitRegistrationSync() {
+	env.t.Helper()
+	sentinel := newEnvOn(env.t, env.hub, env.operator)
+	r := sentinel.register(``)
+	sentinel.setKubeconfig(r.source, r.cluster.withNewToken().String())
+	sentinel.awaitClusterStatus(r.sync, r.source, v1alpha1.ReasonRegistered)
 }

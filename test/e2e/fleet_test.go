@@ -15,115 +15,115 @@ import (
 )
 
 const (
-	silentClusters = 50
+	unresponsiveClusters = 50
 	// goroutineSlack allows for idle connections to the hub. One goroutine left by each cluster of either sort is more.
-	goroutineSlack = silentClusters / 4
+	goroutineSlack = unresponsiveClusters / 4
 )
 
 func TestFleet(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a token without rights is not reachable until it gets some", func(t *testing.T, s *scene) {
+	run(t, "a token without rights is not reachable until it gets some", func(t *testing.T, env *testEnv) {
 		account := createAccount(t, sharedWorkload.get(t))
-		r := s.registerCluster(account.login(), ``)
+		r := env.registerCluster(account.newKubeconfig(), ``)
 
-		s.awaitReachable(r.sync, false)
-		assertExplains(t, r.sync.Status.Clusters[0].Message, "no rights")
-		s.awaitReady(r.sync)
+		env.awaitReachable(r.sync, false)
+		assertCauseAndRemedy(t, r.sync.Status.Clusters[0].Message, "no rights")
+		env.awaitReady(r.sync)
 
-		account.promote()
-		s.awaitReachable(r.sync, true)
+		account.grantClusterAdmin()
+		env.awaitReachable(r.sync, true)
 	})
 
-	run(t, "a rotated token is swapped without a new connection, and the end of the registration closes it", func(t *testing.T, s *scene) {
+	run(t, "a rotated token is swapped without a new connection, and the end of the registration closes it", func(t *testing.T, env *testEnv) {
 		workload := sharedWorkload.get(t)
-		var board switchboard
-		relay := board.listen(t, relayTo(t.Context(), strings.TrimPrefix(workload.Server(), "https://")))
-		r := s.registerSettled(createAdministrator(t, workload).login(), `{cluster: {server: %q}, deletion: {gracePeriod: 0s}}`, relay)
-		before := board.connections()
+		var counter connectionCounter
+		relay := counter.listen(t, relayTo(t.Context(), strings.TrimPrefix(workload.Server(), "https://")))
+		r := env.registerAndAwaitProbe(createAdministrator(t, workload).newKubeconfig(), `{cluster: {server: %q}, deletion: {gracePeriod: 0s}}`, relay)
+		before := counter.connections()
 		require.Equal(t, 1, before.open)
 
 		next := createAdministrator(t, workload)
-		s.rewrite(r.source, next.login().String())
-		s.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, len(next.requests(c)), 2) })
-		assert.Equal(t, before, board.connections())
+		env.setKubeconfig(r.source, next.newKubeconfig().String())
+		env.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, len(next.requests(c)), 2) })
+		assert.Equal(t, before, counter.connections())
 
-		s.delete(r.source)
-		s.eventually(func(c *assert.CollectT) { assert.Zero(c, board.connections().open) })
+		env.delete(r.source)
+		env.eventually(func(c *assert.CollectT) { assert.Zero(c, counter.connections().open) })
 	})
 
-	runAlone(t, "clusters that never answer hold up no other, show the cause, and leave nothing behind", func(t *testing.T, s *scene) {
+	runWithOwnOperator(t, "clusters that never answer hold up no other, show the cause, and leave nothing behind", func(t *testing.T, env *testEnv) {
 		workload := sharedWorkload.get(t)
-		s.catchUp()
-		baseline := s.metric(t, "go_goroutines", nil)
+		env.awaitRegistrationSync()
+		baseline := env.metric(t, "go_goroutines", nil)
 
-		type crowd struct {
-			*scene
-			board switchboard
-			sync  *v1alpha1.SecretSynchronizer
+		type group struct {
+			*testEnv
+			counter connectionCounter
+			sync    *v1alpha1.SecretSynchronizer
 		}
-		crowds := map[string]*crowd{"Copy": {}, "ServiceAccount": {}}
-		for mode, crowd := range crowds {
-			crowd.scene = newSceneOn(t, s.hub, s.operator)
-			crowd.silentSources(&crowd.board)
-			crowd.sync = crowd.synchronizer(`{credentials: {mode: %s}, deletion: {gracePeriod: 0s}}`, mode)
+		groups := map[string]*group{"Copy": {}, "ServiceAccount": {}}
+		for mode, group := range groups {
+			group.testEnv = newEnvOn(t, env.hub, env.operator)
+			group.createUnresponsiveSources(&group.counter)
+			group.sync = group.createSynchronizer(`{credentials: {mode: %s}, deletion: {gracePeriod: 0s}}`, mode)
 		}
 
 		// Were they given to a few workers in turn, a healthy cluster would queue behind them.
-		s.eventually(func(c *assert.CollectT) {
-			for mode, crowd := range crowds {
-				assert.GreaterOrEqual(c, crowd.board.connections().peak, silentClusters, "connections at once in mode %s", mode)
+		env.eventually(func(c *assert.CollectT) {
+			for mode, group := range groups {
+				assert.GreaterOrEqual(c, group.counter.connections().peak, unresponsiveClusters, "connections at once in mode %s", mode)
 			}
 		})
-		healthy := s.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()),
-			`{%s, deletion: {gracePeriod: 0s}}`, nameAccount(t, workload).credentials())
-		s.awaitReachable(healthy.sync, true)
+		healthy := env.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()),
+			`{%s, deletion: {gracePeriod: 0s}}`, uncreatedAccount(t, workload).credentials())
+		env.awaitReachable(healthy.sync, true)
 
-		for mode, crowd := range crowds {
-			crowd.awaitStatus(crowd.sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
-				require.Len(c, status.Clusters, silentClusters)
+		for mode, group := range groups {
+			group.awaitStatus(group.sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
+				require.Len(c, status.Clusters, unresponsiveClusters)
 				for _, entry := range status.Clusters {
 					require.Contains(c, entry.Message, "does not answer", "%s: %+v", mode, entry)
 					require.True(c, entry.Reason == v1alpha1.ReasonUnreachable || entry.Reachable != nil && !*entry.Reachable, "%+v", entry)
 				}
 			})
-			crowd.awaitReady(crowd.sync)
+			group.awaitReady(group.sync)
 		}
-		assert.Len(t, crowds["Copy"].outputNames(), silentClusters)
-		assert.GreaterOrEqual(t, len(s.series(t, "kubeferry_cluster_reachable", nil)), silentClusters)
+		assert.Len(t, groups["Copy"].outputNames(), unresponsiveClusters)
+		assert.GreaterOrEqual(t, len(env.series(t, "kubeferry_cluster_reachable", nil)), unresponsiveClusters)
 
-		s.delete(healthy.sync)
-		for _, crowd := range crowds {
-			crowd.delete(crowd.sync)
+		env.delete(healthy.sync)
+		for _, group := range groups {
+			group.delete(group.sync)
 		}
-		for mode, crowd := range crowds {
-			s.awaitNoSeriesNaming("silent-", crowd.home, crowd.argocd, crowd.sync.Name)
-			s.eventually(func(c *assert.CollectT) {
-				assert.Zero(c, crowd.board.connections().open, "connections in mode %s", mode)
+		for mode, group := range groups {
+			env.awaitNoSeriesNaming("silent-", group.ns, group.argocdNS, group.sync.Name)
+			env.eventually(func(c *assert.CollectT) {
+				assert.Zero(c, group.counter.connections().open, "connections in mode %s", mode)
 			})
 		}
-		s.eventually(func(c *assert.CollectT) {
-			assert.LessOrEqual(c, s.metric(c, "go_goroutines", nil), baseline+goroutineSlack)
+		env.eventually(func(c *assert.CollectT) {
+			assert.LessOrEqual(c, env.metric(c, "go_goroutines", nil), baseline+goroutineSlack)
 		})
 	})
 }
 
 // silentSources creates the sources of clusters that accept connections. Half never say a word, and half fall silent after the TLS handshake.
-func (s *scene) silentSources(board *switchboard) {
-	s.t.Helper()
+func (env *testEnv) createUnresponsiveSources(counter *connectionCounter) {
+	env.t.Helper()
 	ca := pki.NewCA("silent")
 	pair := ca.Server("127.0.0.1")
 	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	require.NoError(s.t, err)
+	require.NoError(env.t, err)
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2"}, MinVersion: tls.VersionTLS13}
 	servers := []string{
-		board.listen(s.t, neverAnswer),
-		board.listen(s.t, func(conn net.Conn) { neverAnswer(tls.Server(conn, config)) }),
+		counter.listen(env.t, neverAnswer),
+		counter.listen(env.t, func(conn net.Conn) { neverAnswer(tls.Server(conn, config)) }),
 	}
 
-	for i := range silentClusters {
+	for i := range unresponsiveClusters {
 		name, cluster := fmt.Sprintf("silent-%02d", i), fakeCluster()
 		cluster.Server, cluster.CertificateAuthorityData = servers[i%len(servers)]+"/"+name, ca.Cert
-		s.source(name, cluster)
+		env.createKubeconfigSecret(name, cluster)
 	}
 }

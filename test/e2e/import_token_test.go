@@ -20,23 +20,23 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// importSpy records the last credential that a client sent.
-type importSpy struct {
+// authRecorder records the last credential that a client sent.
+type authRecorder struct {
 	next http.RoundTripper
 	sent atomic.Value
 }
 
-func (s *importSpy) RoundTrip(req *http.Request) (*http.Response, error) {
-	s.sent.Store(req.Header.Get("Authorization"))
-	return s.next.RoundTrip(req)
+func (r *authRecorder) RoundTrip(req *http.Request) (*http.Response, error) {
+	r.sent.Store(req.Header.Get("Authorization"))
+	return r.next.RoundTrip(req)
 }
 
 func TestImportServesPlainClientGo(t *testing.T) {
 	t.Parallel()
-	i := newImportScene(newScene(t), importSource.get(t))
-	imp, secret := i.imported()
+	env := newImportEnv(newEnv(t), sharedSourceCluster.get(t))
+	imp, secret := env.bootstrapAndImport()
 	folder := t.TempDir()
-	i.mount(secret, folder)
+	env.mount(secret, folder)
 
 	require.Contains(t, string(secret.Data["config"]), "tokenFile: /var/run/secrets/admiralty.io/serviceaccountimports/"+imp.Name+"/token\n")
 	loader, err := clientcmd.NewClientConfigFromBytes(bytes.ReplaceAll(secret.Data["config"], []byte(v1alpha1.ImportMountRoot+"/"+imp.Name), []byte(folder)))
@@ -45,12 +45,12 @@ func TestImportServesPlainClientGo(t *testing.T) {
 	require.NoError(t, err)
 	namespace, _, err := loader.Namespace()
 	require.NoError(t, err)
-	var spy importSpy
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { spy.next = next; return &spy })
+	var recorder authRecorder
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { recorder.next = next; return &recorder })
 	core := kubernetes.NewForConfigOrDie(config).CoreV1()
 
-	pod := &corev1.Pod{ObjectMeta: named(i.remote, "web"), Spec: corev1.PodSpec{ServiceAccountName: "other", Containers: []corev1.Container{{Name: "web", Image: "web"}}}}
-	require.NoError(t, i.from.Client.Create(t.Context(), pod))
+	pod := &corev1.Pod{ObjectMeta: named(env.remoteNS, "web"), Spec: corev1.PodSpec{ServiceAccountName: "other", Containers: []corev1.Container{{Name: "web", Image: "web"}}}}
+	require.NoError(t, env.sourceCluster.Client.Create(t.Context(), pod))
 	pods, err := core.Pods(namespace).List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	require.Len(t, pods.Items, 1)
@@ -62,127 +62,127 @@ func TestImportServesPlainClientGo(t *testing.T) {
 		assert.True(t, apierrors.IsForbidden(err), "%v", err)
 	}
 
-	i.patch(imp, `spec: {lifetime: 1h}`)
-	renewed := i.awaitRenewed(secret)
+	env.patch(imp, `spec: {lifetime: 1h}`)
+	renewed := env.awaitRenewed(secret)
 	assert.Equal(t, secret.UID, renewed.UID)
-	i.mount(renewed, folder)
-	i.eventually(func(c *assert.CollectT) {
+	env.mount(renewed, folder)
+	env.eventually(func(c *assert.CollectT) {
 		_, err := core.Pods(namespace).List(t.Context(), metav1.ListOptions{})
 		require.NoError(t, err, "the running client must never be locked out")
-		assert.Equal(c, "Bearer "+string(renewed.Data["token"]), spy.sent.Load())
+		assert.Equal(c, "Bearer "+string(renewed.Data["token"]), recorder.sent.Load())
 	})
 }
 
 func TestImportToken(t *testing.T) {
 	t.Parallel()
 
-	runImport(t, "a manifest of multicluster-service-account needs only another apiVersion", func(t *testing.T, i *importScene) {
-		i.bootstrap(i.allow("pod-lister"))
-		require.NoError(t, i.hub.Apply(t.Context(), `
+	runImport(t, "a manifest of multicluster-service-account needs only another apiVersion", func(t *testing.T, env *importEnv) {
+		env.bootstrap(env.allowFlag("pod-lister"))
+		require.NoError(t, env.hub.Apply(t.Context(), `
 apiVersion: kubeferry.dev/v1alpha1
 kind: ServiceAccountImport
 metadata:
   name: cluster2-default-pod-lister
-  namespace: `+i.team+`
+  namespace: `+env.team+`
 spec:
-  clusterName: `+i.cluster+`
-  namespace: `+i.remote+`
+  clusterName: `+env.cluster+`
+  namespace: `+env.remoteNS+`
   name: pod-lister
 `))
-		imp := &v1alpha1.ServiceAccountImport{ObjectMeta: named(i.team, "cluster2-default-pod-lister")}
-		secret := i.awaitImported(imp)
+		imp := &v1alpha1.ServiceAccountImport{ObjectMeta: named(env.team, "cluster2-default-pod-lister")}
+		secret := env.awaitImported(imp)
 
 		assert.Equal(t, []v1alpha1.SecretName{{Name: secret.Name}}, imp.Status.Secrets)
 		assert.WithinDuration(t, time.Now().Add(12*time.Hour), imp.Status.ExpirationTime.Time, 10*time.Minute)
 		assert.Equal(t, imp.Name, secret.Labels["multicluster.admiralty.io/service-account-import.name"])
 		assert.Equal(t, []string{"ca.crt", "config", "namespace", "server", "token"}, slices.Sorted(maps.Keys(secret.Data)))
-		assert.Equal(t, i.remote, string(secret.Data["namespace"]))
-		assert.Equal(t, i.from.Server(), string(secret.Data["server"]))
-		assert.Equal(t, i.from.CA(), secret.Data["ca.crt"])
+		assert.Equal(t, env.remoteNS, string(secret.Data["namespace"]))
+		assert.Equal(t, env.sourceCluster.Server(), string(secret.Data["server"]))
+		assert.Equal(t, env.sourceCluster.CA(), secret.Data["ca.crt"])
 	})
 
 	t.Run("it is renewed in place at half of the life that was granted", func(t *testing.T) {
 		t.Parallel()
-		clock := newJumpingClock(t)
-		s := newSceneWithClock(t, clock)
-		i := newImportScene(s, s.hub.Cluster)
-		imp := i.declare(i.home, "pod-lister", func(spec *v1alpha1.ServiceAccountImportSpec) { spec.ClusterName = v1alpha1.InCluster })
-		secret := i.awaitImported(imp)
+		clock := newOffsetClock(t)
+		base := newEnvWithClock(t, clock)
+		env := newImportEnv(base, base.hub.Cluster)
+		imp := env.createImport(env.ns, "pod-lister", func(spec *v1alpha1.ServiceAccountImportSpec) { spec.ClusterName = v1alpha1.InCluster })
+		secret := env.awaitImported(imp)
 
-		clock.jump(spareTokenLife/2 - 5*time.Minute)
-		i.catchUp()
-		i.assertUntouched(secret)
+		clock.advance(maxTokenLifetime/2 - 5*time.Minute)
+		env.awaitRegistrationSync()
+		env.assertUnchanged(secret)
 
-		clock.jump(5 * time.Minute)
-		renewed := i.awaitRenewed(secret)
+		clock.advance(5 * time.Minute)
+		renewed := env.awaitRenewed(secret)
 		assert.Equal(t, secret.UID, renewed.UID)
-		assert.Equal(t, i.user("pod-lister"), i.userOf(t, renewed))
-		assert.Equal(t, i.user("pod-lister"), i.userOf(t, secret), "pods take a while to see the new token")
+		assert.Equal(t, env.user("pod-lister"), env.userOf(t, renewed))
+		assert.Equal(t, env.user("pod-lister"), env.userOf(t, secret), "pods take a while to see the new token")
 	})
 
-	runImport(t, "a token for other audiences is good for those alone", func(t *testing.T, i *importScene) {
-		i.bootstrap(i.allow("pod-lister"))
-		secret := i.awaitImported(i.declare(i.team, "pod-lister", func(spec *v1alpha1.ServiceAccountImportSpec) { spec.Audiences = []string{"vault"} }))
-		assert.Equal(t, i.user("pod-lister"), i.userOf(t, secret, "vault"))
-		assert.Empty(t, i.userOf(t, secret))
+	runImport(t, "a token for other audiences is good for those alone", func(t *testing.T, env *importEnv) {
+		env.bootstrap(env.allowFlag("pod-lister"))
+		secret := env.awaitImported(env.createImport(env.team, "pod-lister", func(spec *v1alpha1.ServiceAccountImportSpec) { spec.Audiences = []string{"vault"} }))
+		assert.Equal(t, env.user("pod-lister"), env.userOf(t, secret, "vault"))
+		assert.Empty(t, env.userOf(t, secret))
 	})
 
-	runImport(t, "a suspended import keeps its token, and a changed account revokes it", func(t *testing.T, i *importScene) {
-		imp, secret := i.imported(i.allow("other"))
-		i.patch(imp, `spec: {name: other, suspend: true}`)
-		i.awaitReason(imp, v1alpha1.ReasonSuspended)
-		i.assertUntouched(secret)
+	runImport(t, "a suspended import keeps its token, and a changed account revokes it", func(t *testing.T, env *importEnv) {
+		imp, secret := env.bootstrapAndImport(env.allowFlag("other"))
+		env.patch(imp, `spec: {name: other, suspend: true}`)
+		env.awaitReason(imp, v1alpha1.ReasonSuspended)
+		env.assertUnchanged(secret)
 
-		i.patch(imp, `spec: {suspend: false}`)
-		assert.Equal(t, i.user("other"), i.userOf(t, i.awaitRenewed(secret)))
-		i.awaitRevoked(secret)
+		env.patch(imp, `spec: {suspend: false}`)
+		assert.Equal(t, env.user("other"), env.userOf(t, env.awaitRenewed(secret)))
+		env.awaitRevoked(secret)
 	})
 
-	runImport(t, "a missing account is reported, and imported once it exists", func(t *testing.T, i *importScene) {
-		assert.Contains(t, i.bootstrap(i.allow("late")).stderr, "no ServiceAccount "+i.remote+"/late")
-		imp := i.declare(i.team, "late")
-		assertExplains(t, i.awaitReason(imp, v1alpha1.ReasonSourceGone), i.remote+"/late")
-		require.NoError(t, i.from.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: named(i.remote, "late")}))
-		assert.Equal(t, i.user("late"), i.userOf(t, i.awaitImported(imp)))
+	runImport(t, "a missing account is reported, and imported once it exists", func(t *testing.T, env *importEnv) {
+		assert.Contains(t, env.bootstrap(env.allowFlag("late")).stderr, "no ServiceAccount "+env.remoteNS+"/late")
+		imp := env.createImport(env.team, "late")
+		assertCauseAndRemedy(t, env.awaitReason(imp, v1alpha1.ReasonSourceGone), env.remoteNS+"/late")
+		require.NoError(t, env.sourceCluster.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: named(env.remoteNS, "late")}))
+		assert.Equal(t, env.user("late"), env.userOf(t, env.awaitImported(imp)))
 	})
 
-	runImport(t, "someone else's Secret of the same name is left alone", func(t *testing.T, i *importScene) {
-		i.bootstrap(i.allow("pod-lister"))
-		foreign := newSecret(i.team, "taken-token", map[string]string{"token": secretValue()})
-		imp := &v1alpha1.ServiceAccountImport{ObjectMeta: named(i.team, "taken"), Spec: v1alpha1.ServiceAccountImportSpec{
-			ClusterName: i.cluster, Namespace: v1alpha1.NamespaceName(i.remote), Name: "pod-lister",
+	runImport(t, "someone else's Secret of the same name is left alone", func(t *testing.T, env *importEnv) {
+		env.bootstrap(env.allowFlag("pod-lister"))
+		foreign := newSecret(env.team, "taken-token", map[string]string{"token": secretValue()})
+		imp := &v1alpha1.ServiceAccountImport{ObjectMeta: named(env.team, "taken"), Spec: v1alpha1.ServiceAccountImportSpec{
+			ClusterName: env.cluster, Namespace: v1alpha1.NamespaceName(env.remoteNS), Name: "pod-lister",
 		}}
-		i.create(foreign, imp)
-		assertExplains(t, i.awaitReason(imp, v1alpha1.ReasonConflict), keyOf(foreign))
-		i.assertUntouched(foreign)
+		env.create(foreign, imp)
+		assertCauseAndRemedy(t, env.awaitReason(imp, v1alpha1.ReasonConflict), keyOf(foreign))
+		env.assertUnchanged(foreign)
 
-		i.delete(foreign)
-		assert.Equal(t, i.user("pod-lister"), i.userOf(t, i.awaitImported(imp)))
+		env.delete(foreign)
+		assert.Equal(t, env.user("pod-lister"), env.userOf(t, env.awaitImported(imp)))
 	})
 
-	runImport(t, "an edited or deleted Secret is made right again", func(t *testing.T, i *importScene) {
-		_, secret := i.imported()
-		i.patch(secret, `stringData: {token: spoilt, server: spoilt}`)
-		secret = i.awaitRenewed(secret)
-		assert.Equal(t, i.from.Server(), string(secret.Data["server"]))
-		i.delete(secret)
-		assert.Equal(t, i.user("pod-lister"), i.userOf(t, i.awaitRenewed(secret)))
+	runImport(t, "an edited or deleted Secret is made right again", func(t *testing.T, env *importEnv) {
+		_, secret := env.bootstrapAndImport()
+		env.patch(secret, `stringData: {token: spoilt, server: spoilt}`)
+		secret = env.awaitRenewed(secret)
+		assert.Equal(t, env.sourceCluster.Server(), string(secret.Data["server"]))
+		env.delete(secret)
+		assert.Equal(t, env.user("pod-lister"), env.userOf(t, env.awaitRenewed(secret)))
 	})
 
-	runImport(t, "an unreachable or unknown source is a condition, and the last token stays", func(t *testing.T, i *importScene) {
-		line := i.line()
-		imp, secret := i.imported("--source-server", line.server)
-		line.cut()
-		assertExplains(t, i.awaitReason(imp, v1alpha1.ReasonUnreachable), i.cluster)
-		i.assertUntouched(secret)
+	runImport(t, "an unreachable or unknown source is a condition, and the last token stays", func(t *testing.T, env *importEnv) {
+		proxy := env.startProxy()
+		imp, secret := env.bootstrapAndImport("--source-server", proxy.server)
+		proxy.cut()
+		assertCauseAndRemedy(t, env.awaitReason(imp, v1alpha1.ReasonUnreachable), env.cluster)
+		env.assertUnchanged(secret)
 
-		i.delete(i.linkSecret())
-		assertExplains(t, i.awaitReason(imp, v1alpha1.ReasonUnknownCluster), i.cluster)
+		env.delete(env.linkSecret())
+		assertCauseAndRemedy(t, env.awaitReason(imp, v1alpha1.ReasonUnknownCluster), env.cluster)
 		assert.NotEmpty(t, imp.Status.Secrets)
 
-		line.mend(t.Context())
-		i.bootstrap("--source-server", line.server, i.allow("pod-lister"))
-		i.awaitImported(imp)
-		i.assertUntouched(secret)
+		proxy.restore(t.Context())
+		env.bootstrap("--source-server", proxy.server, env.allowFlag("pod-lister"))
+		env.awaitImported(imp)
+		env.assertUnchanged(secret)
 	})
 }

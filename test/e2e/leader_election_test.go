@@ -13,23 +13,23 @@ import (
 // The two operators differ in --argocd-namespace, so that an output shows which of them wrote it.
 func TestOnlyTheLeaderWrites(t *testing.T) {
 	t.Parallel()
-	s := newPrivateScene(t, testbed.Options{}, "--leader-elect", "--argocd-namespace=first")
-	s.create(newNamespace("first", nil), newNamespace("second", nil))
-	s.source("a", fakeCluster())
-	s.create(&v1alpha1.SecretSynchronizer{ObjectMeta: named(s.home, "clusters")})
-	s.awaitSecret("first", "cluster-a")
+	env := newPrivateEnv(t, testbed.Options{}, "--leader-elect", "--argocd-namespace=first")
+	env.create(newNamespace("first", nil), newNamespace("second", nil))
+	env.createKubeconfigSecret("a", fakeCluster())
+	env.create(&v1alpha1.SecretSynchronizer{ObjectMeta: named(env.ns, "clusters")})
+	env.awaitSecret("first", "cluster-a")
 
-	s.hub.NewOperator(t, testbed.OperatorOptions{Flags: append([]string{"--leader-elect", "--argocd-namespace=second"}, sceneFlags...)})
-	s.source("b", fakeCluster())
-	s.awaitSecret("first", "cluster-b")
-	s.catchUp()
-	assert.Empty(t, s.secretNames("second"))
+	env.hub.NewOperator(t, testbed.OperatorOptions{Flags: append([]string{"--leader-elect", "--argocd-namespace=second"}, operatorFlags...)})
+	env.createKubeconfigSecret("b", fakeCluster())
+	env.awaitSecret("first", "cluster-b")
+	env.awaitRegistrationSync()
+	assert.Empty(t, env.secretNames("second"))
 
-	require.NoError(t, s.operator.Stop())
-	s.source("c", fakeCluster())
-	s.awaitSecret("second", "cluster-c")
+	require.NoError(t, env.operator.Stop())
+	env.createKubeconfigSecret("c", fakeCluster())
+	env.awaitSecret("second", "cluster-c")
 
-	requests, err := s.hub.Requests()
+	requests, err := env.hub.Requests()
 	require.NoError(t, err)
 	assert.Empty(t, requests.Forbidden())
 }

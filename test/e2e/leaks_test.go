@@ -16,7 +16,7 @@ import (
 func TestNoSecretLeaks(t *testing.T) {
 	t.Parallel()
 
-	run(t, "from a parser or a refusal, into the metrics either", func(t *testing.T, s *scene) {
+	run(t, "from a parser or a refusal, into the metrics either", func(t *testing.T, env *testEnv) {
 		withProxy, withBadKey := fakeCluster(), fakeCluster()
 		withProxy.ProxyURL = "http://user:" + secretValue() + "@127.0.0.1:1"
 		withBadKey.ClientCertificateData, withBadKey.ClientKeyData = fakeCA, []byte(secretValue())
@@ -30,31 +30,31 @@ func TestNoSecretLeaks(t *testing.T) {
 			"bad-key":    withBadKey.String(),
 		}
 		for name, kubeconfig := range sources {
-			s.create(newSecret(s.home, name+"-kubeconfig", map[string]string{"kubeconfig": kubeconfig}))
+			env.create(newSecret(env.ns, name+"-kubeconfig", map[string]string{"kubeconfig": kubeconfig}))
 		}
-		sync := s.synchronizer(``)
+		sync := env.createSynchronizer(``)
 
-		s.awaitStatus(sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
+		env.awaitStatus(sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
 			assert.EqualValues(c, len(sources), status.Problems, "%+v", status)
 		})
-		s.awaitEvent(sync, v1alpha1.ReasonInvalidKubeconfig)
-		s.awaitEvent(sync, v1alpha1.ReasonUnsafeKubeconfig)
-		metrics, err := s.operator.Metrics(t.Context())
+		env.awaitEvent(sync, v1alpha1.ReasonInvalidKubeconfig)
+		env.awaitEvent(sync, v1alpha1.ReasonUnsafeKubeconfig)
+		metrics, err := env.operator.Metrics(t.Context())
 		require.NoError(t, err)
 		assert.Contains(t, metrics, "# TYPE")
 		assertNoSecretIn(t, "the metrics", metrics)
 	})
 
-	run(t, "from a server that quotes the request in its error", func(t *testing.T, s *scene) {
+	run(t, "from a server that quotes the request in its error", func(t *testing.T, env *testEnv) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, "no route for "+r.Header.Get("Authorization"), http.StatusBadGateway)
 		}))
 		t.Cleanup(server.Close)
 		cluster := fakeCluster()
 		cluster.Server, cluster.CertificateAuthorityData = server.URL, nil
-		r := s.registerCluster(cluster, `allow: [PlainHTTP]`)
+		r := env.registerCluster(cluster, `allow: [PlainHTTP]`)
 
-		s.awaitReachable(r.sync, false)
+		env.awaitReachable(r.sync, false)
 		assert.NotContains(t, r.sync.Status.Clusters[0].Message, cluster.Token)
 	})
 }

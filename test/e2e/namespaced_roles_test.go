@@ -16,34 +16,34 @@ import (
 )
 
 // The namespaces of the test: the operator's own, one that it is granted, and one that it is not.
-const namespacedOwn, namespacedGranted, namespacedForeign = "team", "team-staging", "others"
+const ownNamespace, grantedNamespace, foreignNamespace = "team", "team-staging", "others"
 
 func TestNamespaced(t *testing.T) {
 	t.Parallel()
-	hub, operator := namespacedInstall(t)
+	hub, operator := installNamespaced(t)
 
 	t.Run("with Roles alone", func(t *testing.T) {
-		for name, test := range map[string]func(*testing.T, *scene){
-			"clusters are registered, and go with their synchronizer": namespacedRegistration,
-			"copies follow their source, and go with their rule":      namespacedReplication,
-			"an import gets a token that dies with it":                namespacedImport,
-			"a fleet cluster gives tokens and takes copies":           namespacedFleet,
-			"its owner can link a source":                             namespacedBootstrap,
-			"a watched namespace without the Role is named at start":  namespacedUngranted,
-			"a label selector is reported, and prunes nothing":        namespacedSelector,
-			"a namespace that is not granted is reported":             namespacedOutside,
+		for name, test := range map[string]func(*testing.T, *testEnv){
+			"clusters are registered, and go with their synchronizer": testNamespacedRegistration,
+			"copies follow their source, and go with their rule":      testNamespacedReplication,
+			"an import gets a token that dies with it":                testNamespacedImport,
+			"a fleet cluster gives tokens and takes copies":           testNamespacedFleet,
+			"its owner can link a source":                             testNamespacedBootstrap,
+			"a watched namespace without the Role is named at start":  testNamespacedUngranted,
+			"a label selector is reported, and prunes nothing":        testNamespacedSelector,
+			"a namespace that is not granted is reported":             testNamespacedOutside,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				s := &scene{t: t, hub: hub, operator: operator, home: namespacedOwn, argocd: namespacedOwn}
-				test(t, s)
-				s.assertNothingLeaked(t.Context())
+				env := &testEnv{t: t, hub: hub, operator: operator, ns: ownNamespace, argocdNS: ownNamespace}
+				test(t, env)
+				env.assertNothingLeaked(t.Context())
 			})
 		}
 	})
 
 	t.Run("all that it was refused is single namespaces and CRDs, which it can do without", func(t *testing.T) {
-		requests, err := hub.RequestsBy("system:serviceaccount:" + namespacedOwn + ":kubeferry")
+		requests, err := hub.RequestsBy("system:serviceaccount:" + ownNamespace + ":kubeferry")
 		require.NoError(t, err)
 		assert.NotEmpty(t, requests.Writes().For("leases"))
 		assert.Empty(t, requests.Forbidden().Where(func(r testbed.Request) bool {
@@ -52,8 +52,8 @@ func TestNamespaced(t *testing.T) {
 	})
 }
 
-// namespacedInstall follows docs/namespaced.md, as a user who has no right outside the two namespaces.
-func namespacedInstall(t *testing.T) (*testbed.Hub, *testbed.Operator) {
+// installNamespaced follows docs/namespaced.md, as a user who has no right outside the two namespaces.
+func installNamespaced(t *testing.T) (*testbed.Hub, *testbed.Operator) {
 	hub := &testbed.Hub{Cluster: testbed.NewCluster(t, testbed.Options{})}
 	kubectl := func(line string) {
 		_, err := hub.Kubectl(t.Context(), strings.Fields(line)...)
@@ -61,141 +61,141 @@ func namespacedInstall(t *testing.T) (*testbed.Hub, *testbed.Operator) {
 	}
 	kubectl("apply -k config/crd")
 	require.NoError(t, hub.WaitForCRDs(t.Context()))
-	for _, name := range []string{namespacedOwn, namespacedGranted, namespacedForeign} {
+	for _, name := range []string{ownNamespace, grantedNamespace, foreignNamespace} {
 		require.NoError(t, hub.Client.Create(t.Context(), newNamespace(name, map[string]string{"tier": "all"})))
 	}
-	for _, name := range []string{namespacedOwn, namespacedGranted} {
+	for _, name := range []string{ownNamespace, grantedNamespace} {
 		kubectl("create rolebinding owner --clusterrole=cluster-admin --user=owner -n " + name)
 	}
-	kubectl("--as=owner apply -k config/namespaced -n " + namespacedOwn)
-	kubectl("--as=owner apply -k config/namespaced/role -n " + namespacedGranted)
-	kubectl("--as=owner create rolebinding kubeferry-team --role=kubeferry --serviceaccount=" + namespacedOwn + ":kubeferry -n " + namespacedGranted)
-	kubectl(`--as=owner patch deployment kubeferry --type=json -n ` + namespacedOwn +
-		` -p [{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"--watch-namespaces=` + namespacedGranted + `"}]`)
+	kubectl("--as=owner apply -k config/namespaced -n " + ownNamespace)
+	kubectl("--as=owner apply -k config/namespaced/role -n " + grantedNamespace)
+	kubectl("--as=owner create rolebinding kubeferry-team --role=kubeferry --serviceaccount=" + ownNamespace + ":kubeferry -n " + grantedNamespace)
+	kubectl(`--as=owner patch deployment kubeferry --type=json -n ` + ownNamespace +
+		` -p [{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"--watch-namespaces=` + grantedNamespace + `"}]`)
 
-	flags, err := hub.ShippedFlags(t.Context(), namespacedOwn, "kubeferry")
+	flags, err := hub.ShippedFlags(t.Context(), ownNamespace, "kubeferry")
 	require.NoError(t, err)
-	login, err := hub.AccountKubeconfig(t.Context(), namespacedOwn, "kubeferry")
+	login, err := hub.AccountKubeconfig(t.Context(), ownNamespace, "kubeferry")
 	require.NoError(t, err)
 	// In a pod, --namespace comes from the account's files.
-	return hub, hub.NewOperator(t, testbed.OperatorOptions{Kubeconfig: login, Flags: append(flags, "--namespace="+namespacedOwn)})
+	return hub, hub.NewOperator(t, testbed.OperatorOptions{Kubeconfig: login, Flags: append(flags, "--namespace="+ownNamespace)})
 }
 
-// namespacedSynchronizer leaves the Argo CD namespace to the operator's default.
-func namespacedSynchronizer(s *scene, spec string) *v1alpha1.SecretSynchronizer {
-	s.t.Helper()
-	key := client.ObjectKey{Namespace: s.home, Name: uniqueName("clusters")}
-	s.create(s.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindSecretSynchronizer, key, spec))
+// createDefaultSynchronizer leaves the Argo CD namespace to the operator's default.
+func createDefaultSynchronizer(env *testEnv, spec string) *v1alpha1.SecretSynchronizer {
+	env.t.Helper()
+	key := client.ObjectKey{Namespace: env.ns, Name: uniqueName("clusters")}
+	env.create(env.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindSecretSynchronizer, key, spec))
 	return &v1alpha1.SecretSynchronizer{ObjectMeta: named(key.Namespace, key.Name)}
 }
 
-func namespacedRegistration(_ *testing.T, s *scene) {
+func testNamespacedRegistration(_ *testing.T, env *testEnv) {
 	cluster := fakeCluster()
-	source := kubeconfigSecret(namespacedGranted, "kubeconfig-demo", cluster)
-	s.create(source)
-	sync := namespacedSynchronizer(s, `{source: {namespaces: {names: [`+namespacedGranted+`]}, secrets: {names: [kubeconfig-demo]}}, deletion: {gracePeriod: 0s}}`)
-	s.awaitEntry(sync, source, v1alpha1.ReasonRegistered)
+	source := kubeconfigSecret(grantedNamespace, "kubeconfig-demo", cluster)
+	env.create(source)
+	sync := createDefaultSynchronizer(env, `{source: {namespaces: {names: [`+grantedNamespace+`]}, secrets: {names: [kubeconfig-demo]}}, deletion: {gracePeriod: 0s}}`)
+	env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
 
 	cluster = cluster.withNewToken()
-	s.rewrite(source, cluster.String())
-	output := s.awaitToken("demo", cluster.Token)
-	s.delete(sync)
-	s.awaitGone(output)
+	env.setKubeconfig(source, cluster.String())
+	output := env.awaitToken("demo", cluster.Token)
+	env.delete(sync)
+	env.awaitGone(output)
 }
 
-func namespacedReplication(t *testing.T, s *scene) {
-	source := s.copySource("db")
-	rule := s.rulePush(`{source: {name: db}, targets: [{name: db-copy}, {namespaces: {names: [%s]}}]}`, namespacedGranted)
-	s.ruleAwaitCounts(rule, 2, 2)
-	s.copyRotate(source)
-	near, far := s.copyAwait(source, s.home, "db-copy"), s.copyAwait(source, namespacedGranted, "db")
+func testNamespacedReplication(t *testing.T, env *testEnv) {
+	source := env.createSecret("db")
+	rule := env.createPushRule(`{source: {name: db}, targets: [{name: db-copy}, {namespaces: {names: [%s]}}]}`, grantedNamespace)
+	env.awaitRuleCounts(rule, 2, 2)
+	env.rotateSecret(source)
+	near, far := env.awaitCopy(source, env.ns, "db-copy"), env.awaitCopy(source, grantedNamespace, "db")
 	var own corev1.Namespace
-	require.NoError(t, s.hub.Client.Get(t.Context(), client.ObjectKey{Name: s.home}, &own))
+	require.NoError(t, env.hub.Client.Get(t.Context(), client.ObjectKey{Name: env.ns}, &own))
 	assert.EqualValues(t, own.UID, near.Labels[v1alpha1.LabelInstallation], "a namesake in another hub must not share the id")
-	s.delete(rule)
-	s.awaitGone(near, far)
+	env.delete(rule)
+	env.awaitGone(near, far)
 }
 
-// namespacedLogin imports a new account of a cluster, and checks that the cluster takes the token for it. whoami tries it again.
-func namespacedLogin(s *scene, fleetName string, cluster *testbed.Cluster, namespace string) (resource client.Object, whoami func() error) {
-	s.t.Helper()
+// importAndLogIn imports a new account of a cluster, and checks that the cluster takes the token for it. whoami tries it again.
+func importAndLogIn(env *testEnv, fleetName string, cluster *testbed.Cluster, namespace string) (resource client.Object, whoami func() error) {
+	env.t.Helper()
 	name := uniqueName("lister")
-	require.NoError(s.t, cluster.Client.Create(s.t.Context(), &corev1.ServiceAccount{ObjectMeta: named(namespace, name)}))
-	resource = s.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindServiceAccountImport, client.ObjectKey{Namespace: s.home, Name: name},
+	require.NoError(env.t, cluster.Client.Create(env.t.Context(), &corev1.ServiceAccount{ObjectMeta: named(namespace, name)}))
+	resource = env.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindServiceAccountImport, client.ObjectKey{Namespace: env.ns, Name: name},
 		`{clusterName: `+fleetName+`, namespace: `+namespace+`, name: `+name+`}`)
-	s.create(resource)
+	env.create(resource)
 
 	config := rest.AnonymousClientConfig(cluster.Config)
-	config.BearerToken = string(s.awaitSecret(s.home, name+"-token").Data["token"])
+	config.BearerToken = string(env.awaitSecret(env.ns, name+"-token").Data["token"])
 	account, err := client.New(config, client.Options{Scheme: testbed.Scheme, Mapper: cluster.Client.RESTMapper()})
-	require.NoError(s.t, err)
+	require.NoError(env.t, err)
 	var review authenticationv1.SelfSubjectReview
-	require.NoError(s.t, account.Create(s.t.Context(), &review))
-	assert.Equal(s.t, "system:serviceaccount:"+namespace+":"+name, review.Status.UserInfo.Username)
-	return resource, func() error { return account.Create(s.t.Context(), &authenticationv1.SelfSubjectReview{}) }
+	require.NoError(env.t, account.Create(env.t.Context(), &review))
+	assert.Equal(env.t, "system:serviceaccount:"+namespace+":"+name, review.Status.UserInfo.Username)
+	return resource, func() error { return account.Create(env.t.Context(), &authenticationv1.SelfSubjectReview{}) }
 }
 
-func namespacedImport(_ *testing.T, s *scene) {
-	resource, whoami := namespacedLogin(s, "in-cluster", s.hub.Cluster, namespacedGranted)
-	s.delete(resource)
-	s.awaitGone(newSecret(s.home, resource.GetName()+"-token", nil))
-	s.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, whoami(), "Unauthorized") })
+func testNamespacedImport(_ *testing.T, env *testEnv) {
+	resource, whoami := importAndLogIn(env, "in-cluster", env.hub.Cluster, grantedNamespace)
+	env.delete(resource)
+	env.awaitGone(newSecret(env.ns, resource.GetName()+"-token", nil))
+	env.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, whoami(), "Unauthorized") })
 }
 
-func namespacedFleet(t *testing.T, s *scene) {
+func testNamespacedFleet(t *testing.T, env *testEnv) {
 	workload, remote := sharedWorkload.get(t), uniqueName("remote")
 	require.NoError(t, workload.Client.Create(t.Context(), newNamespace(remote, nil)))
-	link := s.source("kubeconfig-workload", createAdministrator(t, workload).login())
-	s.awaitEntry(namespacedSynchronizer(s, `{source: {secrets: {names: [kubeconfig-workload]}}}`), link, v1alpha1.ReasonRegistered)
-	namespacedLogin(s, "workload", workload, remote)
+	link := env.createKubeconfigSecret("kubeconfig-workload", createAdministrator(t, workload).newKubeconfig())
+	env.awaitClusterStatus(createDefaultSynchronizer(env, `{source: {secrets: {names: [kubeconfig-workload]}}}`), link, v1alpha1.ReasonRegistered)
+	importAndLogIn(env, "workload", workload, remote)
 
-	source := s.copySource("abroad")
-	s.ruleAwaitCounts(s.rulePush(`{source: {name: abroad}, targets: [{clusters: {names: [workload]}, namespaces: {names: [%s]}}]}`, remote), 1, 1)
-	var made corev1.Secret
-	require.NoError(t, workload.Client.Get(t.Context(), client.ObjectKey{Namespace: remote, Name: source.Name}, &made))
-	assert.Equal(t, source.Data, made.Data)
+	source := env.createSecret("abroad")
+	env.awaitRuleCounts(env.createPushRule(`{source: {name: abroad}, targets: [{clusters: {names: [workload]}, namespaces: {names: [%s]}}]}`, remote), 1, 1)
+	var replica corev1.Secret
+	require.NoError(t, workload.Client.Get(t.Context(), client.ObjectKey{Namespace: remote, Name: source.Name}, &replica))
+	assert.Equal(t, source.Data, replica.Data)
 }
 
-func namespacedBootstrap(t *testing.T, s *scene) {
-	source, name := importSource.get(t), uniqueName("source")
-	owner := terminal{s, s.hub.KubeconfigPath()}
-	login := parseKubeconfig(t, s.hub.TokenKubeconfig())
+func testNamespacedBootstrap(t *testing.T, env *testEnv) {
+	source, name := sharedSourceCluster.get(t), uniqueName("source")
+	owner := cliUser{env, env.hub.KubeconfigPath()}
+	login := parseKubeconfig(t, env.hub.TokenKubeconfig())
 	login.Impersonate = "owner"
-	owner.succeeds("bootstrap", "--source-kubeconfig", source.KubeconfigPath(), "--target-kubeconfig", (&importScene{terminal: owner}).loginFile("owner", login),
-		"--source-name", name, "--target-name", name, "--operator-namespace", s.home, "--allow", s.home+"=default/lister-.*")
-	namespacedLogin(s, name, source, "default")
+	owner.succeeds("bootstrap", "--source-kubeconfig", source.KubeconfigPath(), "--target-kubeconfig", (&importEnv{cliUser: owner}).writeKubeconfig("owner", login),
+		"--source-name", name, "--target-name", name, "--operator-namespace", env.ns, "--allow", env.ns+"=default/lister-.*")
+	importAndLogIn(env, name, source, "default")
 }
 
-func namespacedUngranted(t *testing.T, s *scene) {
+func testNamespacedUngranted(t *testing.T, env *testEnv) {
 	// An account of its own, so that its refusals are not taken for the operator's.
-	user := terminal{scene: s}.reader("secrets")
-	result := user.execute(user.binary(), nil, "run", "--dry-run", "--namespace", s.home, "--watch-namespaces", namespacedForeign,
+	user := cliUser{testEnv: env}.readerCLI("secrets")
+	result := user.execute(user.binary(), nil, "run", "--dry-run", "--namespace", env.ns, "--watch-namespaces", foreignNamespace,
 		"--probe-interval=0", "--metrics-bind-address=0", "--health-probe-bind-address=0")
 	assert.Equal(t, 1, result.code)
 	assert.Regexp(t, `error: .*is forbidden.*; grant the operator's role there`, result.stderr)
 }
 
-func namespacedSelector(t *testing.T, s *scene) {
-	source, kubeconfig := s.copySource("selected"), kubeconfigSecret(namespacedGranted, "kubeconfig-selected", fakeCluster())
-	s.create(kubeconfig)
-	rule := s.rulePush(`{source: {name: selected}, targets: [{namespaces: {names: [%s]}}], deletion: {gracePeriod: 0s}}`, namespacedGranted)
-	sync := namespacedSynchronizer(s, `{source: {namespaces: {names: [`+namespacedGranted+`]}, secrets: {names: [kubeconfig-selected]}}, deletion: {gracePeriod: 0s}}`)
-	made, output := s.copyAwait(source, namespacedGranted, "selected"), s.output("selected")
+func testNamespacedSelector(t *testing.T, env *testEnv) {
+	source, kubeconfig := env.createSecret("selected"), kubeconfigSecret(grantedNamespace, "kubeconfig-selected", fakeCluster())
+	env.create(kubeconfig)
+	rule := env.createPushRule(`{source: {name: selected}, targets: [{namespaces: {names: [%s]}}], deletion: {gracePeriod: 0s}}`, grantedNamespace)
+	sync := createDefaultSynchronizer(env, `{source: {namespaces: {names: [`+grantedNamespace+`]}, secrets: {names: [kubeconfig-selected]}}, deletion: {gracePeriod: 0s}}`)
+	replica, output := env.awaitCopy(source, grantedNamespace, "selected"), env.awaitClusterSecret("selected")
 
-	s.patch(rule, `spec: {targets: [{namespaces: {matchLabels: {tier: all}}}]}`)
-	s.patch(sync, `spec: {source: {tenants: false, namespaces: {names: null, matchLabels: {tier: all}}}}`)
-	assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonNotWatched), "list the names instead")
-	assert.Contains(t, s.awaitNotReady(sync, v1alpha1.ReasonNotWatched).Message, "list the names instead")
+	env.patch(rule, `spec: {targets: [{namespaces: {matchLabels: {tier: all}}}]}`)
+	env.patch(sync, `spec: {source: {tenants: false, namespaces: {names: null, matchLabels: {tier: all}}}}`)
+	assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotWatched), "list the names instead")
+	assert.Contains(t, env.awaitNotReady(sync, v1alpha1.ReasonNotWatched).Message, "list the names instead")
 
-	s.copyCatchUp()
-	s.copyAssertKept(made)
-	s.copyAssertKept(output)
+	env.awaitReplicationSync()
+	env.assertSecretKept(replica)
+	env.assertSecretKept(output)
 }
 
-func namespacedOutside(t *testing.T, s *scene) {
-	source := s.copySource("outside")
-	rule := s.rulePush(`{source: {name: outside}, targets: [{namespaces: {names: [%s, %s]}}]}`, namespacedGranted, namespacedForeign)
-	s.copyAwait(source, namespacedGranted, "outside")
-	assert.Contains(t, s.ruleAwaitProblem(rule, v1alpha1.ReasonNotWatched), namespacedForeign)
-	s.copyAssertAbsent(namespacedForeign, "outside")
+func testNamespacedOutside(t *testing.T, env *testEnv) {
+	source := env.createSecret("outside")
+	rule := env.createPushRule(`{source: {name: outside}, targets: [{namespaces: {names: [%s, %s]}}]}`, grantedNamespace, foreignNamespace)
+	env.awaitCopy(source, grantedNamespace, "outside")
+	assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotWatched), foreignNamespace)
+	env.assertSecretAbsent(foreignNamespace, "outside")
 }

@@ -24,70 +24,70 @@ func TestOnRecreate(t *testing.T) {
 
 	const selfHealing, automated, manual = `{automated: {selfHeal: true}}`, `{automated: {}}`, `{}`
 	newCA := pki.NewCA("new").Cert
-	recreate := func(s *scene, r registration) {
+	recreate := func(env *testEnv, r registration) {
 		r.cluster.CertificateAuthorityData = newCA
-		s.rewrite(r.source, r.cluster.String())
-		s.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated)
+		env.setKubeconfig(r.source, r.cluster.String())
+		env.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated)
 	}
 
-	run(t, "by default the cluster's Applications are refreshed, and no others", func(t *testing.T, s *scene) {
-		r := s.register(``)
-		byName := s.application(`name: demo`, automated)
-		byServer := s.application(fmt.Sprintf(`server: %q`, r.cluster.Server), manual)
-		elsewhere := s.application(`name: other`, selfHealing)
-		otherArgoCD := newScene(t).application(`name: demo`, selfHealing)
+	run(t, "by default the cluster's Applications are refreshed, and no others", func(t *testing.T, env *testEnv) {
+		r := env.register(``)
+		byName := env.createApplication(`name: demo`, automated)
+		byServer := env.createApplication(fmt.Sprintf(`server: %q`, r.cluster.Server), manual)
+		elsewhere := env.createApplication(`name: other`, selfHealing)
+		otherArgoCD := newEnv(t).createApplication(`name: demo`, selfHealing)
 
-		recreate(s, r)
-		assert.NotContains(t, s.awaitRefresh(byName).Object, "operation")
-		assert.NotContains(t, s.awaitRefresh(byServer).Object, "operation")
-		s.awaitEvent(r.sync, v1alpha1.ReasonRedeployed)
-		s.assertUntouched(elsewhere, otherArgoCD)
+		recreate(env, r)
+		assert.NotContains(t, env.awaitRefresh(byName).Object, "operation")
+		assert.NotContains(t, env.awaitRefresh(byServer).Object, "operation")
+		env.awaitEvent(r.sync, v1alpha1.ReasonRedeployed)
+		env.assertUnchanged(elsewhere, otherArgoCD)
 	})
 
-	run(t, "Sync also starts those that are automated but lack selfHeal", func(t *testing.T, s *scene) {
-		r := s.register(`argocd: {onRecreate: Sync}`)
-		healing, waiting, byHand := s.application(`name: demo`, selfHealing), s.application(`name: demo`, automated), s.application(`name: demo`, manual)
+	run(t, "Sync also starts those that are automated but lack selfHeal", func(t *testing.T, env *testEnv) {
+		r := env.register(`argocd: {onRecreate: Sync}`)
+		healing, waiting, byHand := env.createApplication(`name: demo`, selfHealing), env.createApplication(`name: demo`, automated), env.createApplication(`name: demo`, manual)
 
-		recreate(s, r)
-		s.awaitEvent(r.sync, v1alpha1.ReasonRedeployed)
-		assert.NotContains(t, s.awaitRefresh(healing).Object, "operation")
-		assert.NotContains(t, s.awaitRefresh(byHand).Object, "operation")
-		_, syncing, err := unstructured.NestedMap(s.awaitRefresh(waiting).Object, "operation", "sync")
+		recreate(env, r)
+		env.awaitEvent(r.sync, v1alpha1.ReasonRedeployed)
+		assert.NotContains(t, env.awaitRefresh(healing).Object, "operation")
+		assert.NotContains(t, env.awaitRefresh(byHand).Object, "operation")
+		_, syncing, err := unstructured.NestedMap(env.awaitRefresh(waiting).Object, "operation", "sync")
 		require.NoError(t, err)
 		assert.True(t, syncing)
 	})
 
-	run(t, "None, and a new token, leave the Applications alone", func(t *testing.T, s *scene) {
-		none, rotating, control := s, newScene(t), newScene(t)
+	run(t, "None, and a new token, leave the Applications alone", func(t *testing.T, env *testEnv) {
+		none, rotating, control := env, newEnv(t), newEnv(t)
 		noneCluster, rotatingCluster, controlCluster := none.register(`argocd: {onRecreate: None}`), rotating.register(``), control.register(``)
-		noneApp, rotatingApp, controlApp := none.application(`name: demo`, automated), rotating.application(`name: demo`, automated), control.application(`name: demo`, automated)
+		noneApp, rotatingApp, controlApp := none.createApplication(`name: demo`, automated), rotating.createApplication(`name: demo`, automated), control.createApplication(`name: demo`, automated)
 
 		recreate(none, noneCluster)
-		rotating.rewrite(rotatingCluster.source, rotatingCluster.cluster.withNewToken().String())
-		rotating.awaitEntry(rotatingCluster.sync, rotatingCluster.source, v1alpha1.ReasonRegistered)
+		rotating.setKubeconfig(rotatingCluster.source, rotatingCluster.cluster.withNewToken().String())
+		rotating.awaitClusterStatus(rotatingCluster.sync, rotatingCluster.source, v1alpha1.ReasonRegistered)
 		recreate(control, controlCluster)
 		control.awaitRefresh(controlApp)
-		s.assertUntouched(noneApp, rotatingApp)
+		env.assertUnchanged(noneApp, rotatingApp)
 	})
 }
 
 // application creates an Application in the scene's Argo CD namespace, on the shared hub.
-func (s *scene) application(destination, syncPolicy string) *unstructured.Unstructured {
-	s.t.Helper()
-	sharedArgoCDKinds.get(s.t)
-	app := s.manifest(argoCDAPIVersion, "Application", client.ObjectKey{Namespace: s.argocd, Name: uniqueName("app")},
-		fmt.Sprintf(`{project: default, source: {repoURL: %q}, destination: {%s}, syncPolicy: %s}`, nowhere, destination, syncPolicy))
-	s.create(app)
+func (env *testEnv) createApplication(destination, syncPolicy string) *unstructured.Unstructured {
+	env.t.Helper()
+	sharedArgoCDKinds.get(env.t)
+	app := env.manifest(argoCDAPIVersion, "Application", client.ObjectKey{Namespace: env.argocdNS, Name: uniqueName("app")},
+		fmt.Sprintf(`{project: default, source: {repoURL: %q}, destination: {%s}, syncPolicy: %s}`, closedPortURL, destination, syncPolicy))
+	env.create(app)
 	return app
 }
 
-func (s *scene) awaitRefresh(app *unstructured.Unstructured) *unstructured.Unstructured {
-	s.t.Helper()
+func (env *testEnv) awaitRefresh(app *unstructured.Unstructured) *unstructured.Unstructured {
+	env.t.Helper()
 	current := app.DeepCopy()
-	s.eventually(func(c *assert.CollectT) {
-		require.NoError(c, s.hub.Client.Get(s.t.Context(), client.ObjectKeyFromObject(app), current))
+	env.eventually(func(c *assert.CollectT) {
+		require.NoError(c, env.hub.Client.Get(env.t.Context(), client.ObjectKeyFromObject(app), current))
 		assert.Equal(c, "normal", current.GetAnnotations()[refreshAnnotation])
 	})
-	assert.Equal(s.t, app.Object["spec"], current.Object["spec"])
+	assert.Equal(env.t, app.Object["spec"], current.Object["spec"])
 	return current
 }

@@ -16,43 +16,43 @@ const crossplaneSecretType corev1.SecretType = "connection.crossplane.io/v1alpha
 func TestProducers(t *testing.T) {
 	t.Parallel()
 
-	run(t, "Crossplane's Secret is pending until its split keys are filled in", func(t *testing.T, s *scene) {
-		source := newSecret(s.home, "demo", map[string]string{"endpoint": "https://", "clusterCA": ""})
+	run(t, "Crossplane's Secret is pending until its split keys are filled in", func(t *testing.T, env *testEnv) {
+		source := newSecret(env.ns, "demo", map[string]string{"endpoint": "https://", "clusterCA": ""})
 		source.Type = crossplaneSecretType
-		s.create(source)
-		sync := s.synchronizer(``)
-		s.awaitEntry(sync, source, v1alpha1.ReasonPending)
-		s.awaitReady(sync)
+		env.create(source)
+		sync := env.createSynchronizer(``)
+		env.awaitClusterStatus(sync, source, v1alpha1.ReasonPending)
+		env.awaitReady(sync)
 
 		cluster := fakeCluster()
-		s.setData(source, map[string]string{
+		env.setData(source, map[string]string{
 			"endpoint":  strings.TrimPrefix(cluster.Server, "https://"),
 			"clusterCA": string(cluster.CertificateAuthorityData),
 			"token":     cluster.Token,
 		})
-		assert.Equal(t, cluster.Server, string(s.awaitToken("demo", cluster.Token).Data["server"]))
+		assert.Equal(t, cluster.Server, string(env.awaitToken("demo", cluster.Token).Data["server"]))
 	})
 
-	run(t, "a Crossplane database is neither a cluster nor a problem", func(t *testing.T, s *scene) {
-		database := newSecret(s.home, "postgres", map[string]string{"endpoint": "127.0.0.1", "port": "1", "username": "app", "password": secretValue()})
+	run(t, "a Crossplane database is neither a cluster nor a problem", func(t *testing.T, env *testEnv) {
+		database := newSecret(env.ns, "postgres", map[string]string{"endpoint": "127.0.0.1", "port": "1", "username": "app", "password": secretValue()})
 		database.Type = crossplaneSecretType
-		s.create(database)
-		s.source("demo", fakeCluster())
-		sync := s.synchronizer(``)
+		env.create(database)
+		env.createKubeconfigSecret("demo", fakeCluster())
+		sync := env.createSynchronizer(``)
 
-		s.awaitRegistered(sync, 1)
+		env.awaitRegistered(sync, 1)
 		assert.Len(t, sync.Status.Clusters, 1)
 	})
 
-	run(t, "Linode's kubeconfig is base64 a second time", func(_ *testing.T, s *scene) {
+	run(t, "Linode's kubeconfig is base64 a second time", func(_ *testing.T, env *testEnv) {
 		cluster := fakeCluster()
-		s.create(newSecret(s.home, "lke", map[string]string{"attribute.kubeconfig": base64.StdEncoding.EncodeToString([]byte(cluster.String()))}))
-		s.synchronizer(``)
+		env.create(newSecret(env.ns, "lke", map[string]string{"attribute.kubeconfig": base64.StdEncoding.EncodeToString([]byte(cluster.String()))}))
+		env.createSynchronizer(``)
 
-		s.awaitToken("lke", cluster.Token)
+		env.awaitToken("lke", cluster.Token)
 	})
 
-	run(t, "Cluster API's label names the cluster, and its other Secrets are no problem", func(_ *testing.T, s *scene) {
+	run(t, "Cluster API's label names the cluster, and its other Secrets are no problem", func(_ *testing.T, env *testEnv) {
 		cluster := fakeCluster()
 		withExec := cluster
 		withExec.Token, withExec.Exec = "", execPlugin("aws-iam-authenticator", "token", "-i", "edge")
@@ -60,51 +60,51 @@ func TestProducers(t *testing.T) {
 			"x7k2-kubeconfig": {"value": cluster.String()},
 			"x7k2-ca":         {"tls.crt": string(cluster.CertificateAuthorityData), "tls.key": secretValue()},
 		} {
-			secret := newSecret(s.home, name, data)
+			secret := newSecret(env.ns, name, data)
 			secret.Type = "cluster.x-k8s.io/secret"
 			secret.Labels = map[string]string{"cluster.x-k8s.io/cluster-name": "edge"}
-			s.create(secret)
+			env.create(secret)
 		}
-		sync := s.synchronizer(``)
-		s.awaitRegistered(sync, 1)
-		output := s.awaitToken("edge", cluster.Token)
+		sync := env.createSynchronizer(``)
+		env.awaitRegistered(sync, 1)
+		output := env.awaitToken("edge", cluster.Token)
 
-		user := newSecret(s.home, "x7k2-user-kubeconfig", map[string]string{"value": withExec.String()})
+		user := newSecret(env.ns, "x7k2-user-kubeconfig", map[string]string{"value": withExec.String()})
 		user.Type = "cluster.x-k8s.io/secret"
 		user.Labels = map[string]string{"cluster.x-k8s.io/cluster-name": "edge"}
-		s.create(user)
-		s.catchUp()
-		s.assertUntouched(output)
-		s.awaitReady(sync)
+		env.create(user)
+		env.awaitRegistrationSync()
+		env.assertUnchanged(output)
+		env.awaitReady(sync)
 	})
 
-	run(t, "Rancher's clusters differ only by path", func(t *testing.T, s *scene) {
+	run(t, "Rancher's clusters differ only by path", func(t *testing.T, env *testEnv) {
 		for _, name := range []string{"east", "west"} {
 			cluster := fakeCluster()
-			cluster.Server = nowhere + "/k8s/clusters/c-" + name
-			s.create(newSecret(s.home, name+"-kubeconfig", map[string]string{"value": cluster.String(), "token": cluster.Token}))
+			cluster.Server = closedPortURL + "/k8s/clusters/c-" + name
+			env.create(newSecret(env.ns, name+"-kubeconfig", map[string]string{"value": cluster.String(), "token": cluster.Token}))
 		}
 
-		s.awaitRegistered(s.synchronizer(``), 2)
-		assert.Equal(t, []string{"cluster-east", "cluster-west"}, s.outputNames())
+		env.awaitRegistered(env.createSynchronizer(``), 2)
+		assert.Equal(t, []string{"cluster-east", "cluster-west"}, env.outputNames())
 	})
 
-	run(t, "of Kamaji's Secrets only admin.conf is registered", func(t *testing.T, s *scene) {
+	run(t, "of Kamaji's Secrets only admin.conf is registered", func(t *testing.T, env *testEnv) {
 		admin := fakeCluster()
-		s.create(
-			newSecret(s.home, "tenant-scheduler-kubeconfig", map[string]string{"scheduler.conf": fakeCluster().String()}),
-			newSecret(s.home, "tenant-controller-manager-kubeconfig", map[string]string{"controller-manager.conf": fakeCluster().String()}),
-			newSecret(s.home, "tenant-admin-kubeconfig", map[string]string{
+		env.create(
+			newSecret(env.ns, "tenant-scheduler-kubeconfig", map[string]string{"scheduler.conf": fakeCluster().String()}),
+			newSecret(env.ns, "tenant-controller-manager-kubeconfig", map[string]string{"controller-manager.conf": fakeCluster().String()}),
+			newSecret(env.ns, "tenant-admin-kubeconfig", map[string]string{
 				"admin.conf":       admin.String(),
 				"admin.svc":        fakeCluster().String(),
 				"super-admin.conf": admin.withNewToken().String(),
 			}),
 		)
-		sync := s.synchronizer(``)
+		sync := env.createSynchronizer(``)
 
-		s.awaitRegistered(sync, 1)
-		s.awaitReady(sync)
-		s.awaitToken("tenant", admin.Token)
-		assert.Len(t, s.outputNames(), 1)
+		env.awaitRegistered(sync, 1)
+		env.awaitReady(sync)
+		env.awaitToken("tenant", admin.Token)
+		assert.Len(t, env.outputNames(), 1)
 	})
 }

@@ -29,69 +29,69 @@ func TestRecreation(t *testing.T) {
 		"a trailing slash is none":   {func(k *kubeconfig) { k.Server += "/" }, 1},
 		"a certificate more is none": {func(k *kubeconfig) { k.CertificateAuthorityData = slices.Concat(otherCA, fakeCA) }, 1},
 	} {
-		run(t, name, func(t *testing.T, s *scene) {
-			r := s.register(``)
+		run(t, name, func(t *testing.T, env *testEnv) {
+			r := env.register(``)
 
 			next := r.cluster.withNewToken()
 			tc.change(&next)
-			s.rewrite(r.source, next.String())
-			s.awaitEntry(r.sync, r.source, v1alpha1.ReasonRegistered)
-			output := s.awaitToken("demo", next.Token)
+			env.setKubeconfig(r.source, next.String())
+			env.awaitClusterStatus(r.sync, r.source, v1alpha1.ReasonRegistered)
+			output := env.awaitToken("demo", next.Token)
 			assert.Equal(t, r.output.UID, output.UID)
 			assert.Equal(t, strconv.Itoa(tc.incarnation), output.Annotations[v1alpha1.AnnotationIncarnation])
 
 			if tc.incarnation > 1 {
-				assert.Contains(t, s.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated).Note, "demo")
+				assert.Contains(t, env.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated).Note, "demo")
 			} else {
-				events, err := s.events(r.sync)
+				events, err := env.events(r.sync)
 				require.NoError(t, err)
 				assert.NotContains(t, events, v1alpha1.ReasonClusterRecreated)
 			}
 		})
 	}
 
-	run(t, "the Event of a new server says that Argo CD keeps dialling the old one", func(t *testing.T, s *scene) {
-		r := s.register(``)
+	run(t, "the Event of a new server says that Argo CD keeps dialling the old one", func(t *testing.T, env *testEnv) {
+		r := env.register(``)
 
-		s.rewrite(r.source, fakeCluster().String())
-		assert.Contains(t, s.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated).Note, "restart")
+		env.setKubeconfig(r.source, fakeCluster().String())
+		assert.Contains(t, env.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated).Note, "restart")
 	})
 
-	run(t, "a new kube-system behind the same kubeconfig is one, and an outage is none", func(t *testing.T, s *scene) {
+	run(t, "a new kube-system behind the same kubeconfig is one, and an outage is none", func(t *testing.T, env *testEnv) {
 		workload := testbed.NewCluster(t, testbed.Options{})
-		r := s.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), ``)
-		s.awaitIncarnation(r.sync, workload, 1)
+		r := env.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), ``)
+		env.awaitIncarnation(r.sync, workload, 1)
 
 		workload.StopAPIServer()
-		s.awaitReachable(r.sync, false)
-		assert.Equal(t, "1", s.output("demo").Annotations[v1alpha1.AnnotationIncarnation])
+		env.awaitReachable(r.sync, false)
+		assert.Equal(t, "1", env.awaitClusterSecret("demo").Annotations[v1alpha1.AnnotationIncarnation])
 
 		require.NoError(t, workload.Recreate(t.Context(), testbed.SameCredentials))
-		output := s.awaitIncarnation(r.sync, workload, 2)
+		output := env.awaitIncarnation(r.sync, workload, 2)
 		assert.Equal(t, r.output.UID, output.UID)
 		assert.Equal(t, r.output.Data, output.Data)
-		s.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated)
+		env.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated)
 	})
 }
 
 // awaitIncarnation waits for an incarnation of the cluster "demo", registered with the workload's token,
 // and checks that the probes which follow do not count the same recreation again.
-func (s *scene) awaitIncarnation(sync *v1alpha1.SecretSynchronizer, workload *testbed.Cluster, incarnation int) *corev1.Secret {
-	s.t.Helper()
-	s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+func (env *testEnv) awaitIncarnation(sync *v1alpha1.SecretSynchronizer, workload *testbed.Cluster, incarnation int) *corev1.Secret {
+	env.t.Helper()
+	env.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
 		assert.Equal(c, strconv.Itoa(incarnation), output.Annotations[v1alpha1.AnnotationIncarnation])
 	})
-	s.awaitReachable(sync, true)
+	env.awaitReachable(sync, true)
 
 	probes := func(t require.TestingT) int {
 		requests, err := workload.RequestsBy(testbed.TokenUser)
 		require.NoError(t, err)
 		return len(requests.For("namespaces").Where(func(r testbed.Request) bool { return r.Name == "kube-system" }))
 	}
-	before := probes(s.t)
-	s.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, probes(c), before+2) })
+	before := probes(env.t)
+	env.eventually(func(c *assert.CollectT) { assert.GreaterOrEqual(c, probes(c), before+2) })
 
-	output := s.output("demo")
-	assert.Equal(s.t, strconv.Itoa(incarnation), output.Annotations[v1alpha1.AnnotationIncarnation])
+	output := env.awaitClusterSecret("demo")
+	assert.Equal(env.t, strconv.Itoa(incarnation), output.Annotations[v1alpha1.AnnotationIncarnation])
 	return output
 }

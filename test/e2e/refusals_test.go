@@ -24,7 +24,7 @@ func TestBadSourceKeepsTheLastGoodOutput(t *testing.T) {
 	absent := filepath.Join(t.TempDir(), "absent")
 
 	for name, tc := range map[string]struct {
-		spoil   func(kubeconfig) string
+		corrupt func(kubeconfig) string
 		reason  v1alpha1.Reason
 		message string
 	}{
@@ -84,34 +84,34 @@ func TestBadSourceKeepsTheLastGoodOutput(t *testing.T) {
 			changed(func(k *kubeconfig) { k.Impersonate = "viewer" }), v1alpha1.ReasonUnsafeKubeconfig, `impersonat`,
 		},
 	} {
-		run(t, name, func(t *testing.T, s *scene) {
-			r := s.register(`deletion: {gracePeriod: 0s}`)
+		run(t, name, func(t *testing.T, env *testEnv) {
+			r := env.register(`deletion: {gracePeriod: 0s}`)
 
-			s.rewrite(r.source, tc.spoil(r.cluster))
-			entry := s.awaitEntry(r.sync, r.source, tc.reason)
+			env.setKubeconfig(r.source, tc.corrupt(r.cluster))
+			entry := env.awaitClusterStatus(r.sync, r.source, tc.reason)
 			assert.Regexp(t, tc.message, entry.Message)
-			assertExplains(t, entry.Message, keyOf(r.source))
+			assertCauseAndRemedy(t, entry.Message, keyOf(r.source))
 			if tc.reason == v1alpha1.ReasonPending {
-				s.awaitReady(r.sync)
+				env.awaitReady(r.sync)
 			} else {
-				assert.Contains(t, s.awaitNotReady(r.sync, tc.reason).Message, r.source.Name)
-				assert.Equal(t, corev1.EventTypeWarning, s.awaitEvent(r.sync, tc.reason).Type)
+				assert.Contains(t, env.awaitNotReady(r.sync, tc.reason).Message, r.source.Name)
+				assert.Equal(t, corev1.EventTypeWarning, env.awaitEvent(r.sync, tc.reason).Type)
 			}
-			s.assertUntouched(r.output)
+			env.assertUnchanged(r.output)
 
-			mended := r.cluster.withNewToken()
-			s.rewrite(r.source, mended.String())
-			assert.Equal(t, r.output.UID, s.awaitToken("demo", mended.Token).UID)
-			s.awaitReady(r.sync)
+			fixed := r.cluster.withNewToken()
+			env.setKubeconfig(r.source, fixed.String())
+			assert.Equal(t, r.output.UID, env.awaitToken("demo", fixed.Token).UID)
+			env.awaitReady(r.sync)
 		})
 	}
 
-	run(t, "no keys at all", func(_ *testing.T, s *scene) {
-		r := s.register(`deletion: {gracePeriod: 0s}`)
+	run(t, "no keys at all", func(_ *testing.T, env *testEnv) {
+		r := env.register(`deletion: {gracePeriod: 0s}`)
 
-		s.setData(r.source, nil)
-		s.awaitEntry(r.sync, r.source, v1alpha1.ReasonPending)
-		s.assertUntouched(r.output)
+		env.setData(r.source, nil)
+		env.awaitClusterStatus(r.sync, r.source, v1alpha1.ReasonPending)
+		env.assertUnchanged(r.output)
 	})
 }
 
@@ -131,52 +131,52 @@ func TestBadSpecKeepsTheLastGoodOutput(t *testing.T) {
 		},
 		"an Argo CD namespace that is missing": {`{argocd: {namespace: mistyped}}`, v1alpha1.ReasonNamespaceMissing, `mistyped`},
 	} {
-		run(t, name, func(t *testing.T, s *scene) {
-			r := s.register(`deletion: {gracePeriod: 0s}`)
+		run(t, name, func(t *testing.T, env *testEnv) {
+			r := env.register(`deletion: {gracePeriod: 0s}`)
 
-			s.patch(r.sync, `spec: %s`, tc.spec)
-			assert.Regexp(t, tc.message, s.awaitNotReady(r.sync, tc.reason).Message)
-			s.awaitEvent(r.sync, tc.reason)
-			s.catchUp()
-			s.assertUntouched(r.output)
+			env.patch(r.sync, `spec: %s`, tc.spec)
+			assert.Regexp(t, tc.message, env.awaitNotReady(r.sync, tc.reason).Message)
+			env.awaitEvent(r.sync, tc.reason)
+			env.awaitRegistrationSync()
+			env.assertUnchanged(r.output)
 		})
 	}
 }
 
-func TestRefusalsEnd(t *testing.T) {
+func TestRefusedSourceIsRegisteredOnceFixed(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a missing Argo CD namespace is reported, and used once it exists", func(t *testing.T, s *scene) {
-		s.argocd = uniqueName("argocd")
-		source := s.source("demo", fakeCluster())
-		sync := s.synchronizer(``)
-		assertExplains(t, s.awaitEntry(sync, source, v1alpha1.ReasonNamespaceMissing).Message, s.argocd)
+	run(t, "a missing Argo CD namespace is reported, and used once it exists", func(t *testing.T, env *testEnv) {
+		env.argocdNS = uniqueName("argocd")
+		source := env.createKubeconfigSecret("demo", fakeCluster())
+		sync := env.createSynchronizer(``)
+		assertCauseAndRemedy(t, env.awaitClusterStatus(sync, source, v1alpha1.ReasonNamespaceMissing).Message, env.argocdNS)
 
-		s.create(newNamespace(s.argocd, nil))
-		s.awaitEntry(sync, source, v1alpha1.ReasonRegistered)
+		env.create(newNamespace(env.argocdNS, nil))
+		env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
 	})
 
 	for allowance, change := range map[v1alpha1.Allowance]func(*kubeconfig){
 		v1alpha1.AllowInsecureTLS: func(k *kubeconfig) { k.InsecureSkipTLSVerify, k.CertificateAuthorityData = true, nil },
 		v1alpha1.AllowPlainHTTP:   func(k *kubeconfig) { k.Server = strings.Replace(k.Server, "https", "http", 1) },
-		v1alpha1.AllowProxy:       func(k *kubeconfig) { k.ProxyURL = nowhere },
+		v1alpha1.AllowProxy:       func(k *kubeconfig) { k.ProxyURL = closedPortURL },
 	} {
-		run(t, "the refusal names "+string(allowance)+", which lifts it", func(t *testing.T, s *scene) {
+		run(t, "the refusal names "+string(allowance)+", which lifts it", func(t *testing.T, env *testEnv) {
 			cluster := fakeCluster()
 			change(&cluster)
-			source := s.source("demo", cluster)
-			sync := s.synchronizer(``)
-			assertExplains(t, s.awaitEntry(sync, source, v1alpha1.ReasonUnsafeKubeconfig).Message, string(allowance))
-			assert.Empty(t, s.outputNames())
+			source := env.createKubeconfigSecret("demo", cluster)
+			sync := env.createSynchronizer(``)
+			assertCauseAndRemedy(t, env.awaitClusterStatus(sync, source, v1alpha1.ReasonUnsafeKubeconfig).Message, string(allowance))
+			assert.Empty(t, env.outputNames())
 
-			s.patch(sync, `spec: {allow: [%s]}`, allowance)
-			s.awaitEntry(sync, source, v1alpha1.ReasonRegistered)
+			env.patch(sync, `spec: {allow: [%s]}`, allowance)
+			env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
 		})
 	}
 }
 
-// assertExplains checks that a message names its subject, and has the form "cause; remedy".
-func assertExplains(t *testing.T, message, subject string) {
+// assertCauseAndRemedy checks that a message names its subject, and has the form "cause; remedy".
+func assertCauseAndRemedy(t *testing.T, message, subject string) {
 	t.Helper()
 	assert.Contains(t, message, subject)
 	assert.Regexp(t, `; \w`, message, "the message gives no remedy")

@@ -19,19 +19,19 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-var remoteFlags = []string{"--trusted-namespaces=trusted-.*,default", "--probe-interval=1s", "--annotations=mittwald,kubed,reflector"}
+var fleetOperatorFlags = []string{"--trusted-namespaces=trusted-.*,default", "--probe-interval=1s", "--annotations=mittwald,kubed,reflector"}
 
-// remoteFleet is the hub cent and the clusters dev, stg and prod, all registered from one kubeconfig.
+// testFleet is the hub cent and the clusters dev, stg and prod, all registered from one kubeconfig.
 // Each has a namespace test, labelled name=test.
-type remoteFleet struct {
+type testFleet struct {
 	hub      *testbed.Hub
 	operator *testbed.Operator
 	clusters map[string]*testbed.Cluster
 }
 
-func newRemoteFleet(t *testing.T) *remoteFleet {
+func newTestFleet(t *testing.T) *testFleet {
 	t.Helper()
-	f := &remoteFleet{clusters: map[string]*testbed.Cluster{}}
+	f := &testFleet{clusters: map[string]*testbed.Cluster{}}
 	names := []string{"dev", "stg", "prod"}
 	clusters := make([]*testbed.Cluster, len(names))
 	var starting errgroup.Group
@@ -49,82 +49,82 @@ func newRemoteFleet(t *testing.T) *remoteFleet {
 	for i, name := range names {
 		f.clusters[name] = clusters[i]
 	}
-	f.operator = f.hub.NewOperator(t, testbed.OperatorOptions{Flags: remoteFlags})
+	f.operator = f.hub.NewOperator(t, testbed.OperatorOptions{Flags: fleetOperatorFlags})
 
-	s := f.scene(t)
-	s.create(newNamespace("argocd", nil))
+	env := f.newEnv(t)
+	env.create(newNamespace("argocd", nil))
 	contexts := map[string]kubeconfig{}
 	for name, cluster := range f.clusters {
-		s.in(name).create(newNamespace("test", map[string]string{"name": "test"}))
+		env.in(name).create(newNamespace("test", map[string]string{"name": "test"}))
 		contexts[name] = parseKubeconfig(t, cluster.TokenKubeconfig())
 	}
-	s.create(newSecret(s.home, "kubeconfig", map[string]string{"kubeconfig": withContexts("cent", contexts)}))
-	sync := s.synchronizer(`{source: {contexts: ["*"]}, argocd: {namespace: argocd}}`)
-	s.awaitRegistered(sync, 4)
-	s.awaitReachable(sync, true)
+	env.create(newSecret(env.ns, "kubeconfig", map[string]string{"kubeconfig": withContexts("cent", contexts)}))
+	sync := env.createSynchronizer(`{source: {contexts: ["*"]}, argocd: {namespace: argocd}}`)
+	env.awaitRegistered(sync, 4)
+	env.awaitReachable(sync, true)
 	return f
 }
 
-// remoteScene is a scene on the hub of a fleet.
-type remoteScene struct {
-	*scene
+// fleetEnv is a scene on the hub of a fleet.
+type fleetEnv struct {
+	*testEnv
 	clusters map[string]*testbed.Cluster
 }
 
-func (f *remoteFleet) scene(t *testing.T) remoteScene {
+func (f *testFleet) newEnv(t *testing.T) fleetEnv {
 	t.Helper()
-	return remoteScene{newSceneOn(t, f.hub, f.operator), f.clusters}
+	return fleetEnv{newEnvOn(t, f.hub, f.operator), f.clusters}
 }
 
-// alone plays a scene that has the fleet to itself, and must leave it in working order.
-func (f *remoteFleet) alone(t *testing.T, name string, test func(*testing.T, remoteScene)) {
+// runSerial plays a scene that has the fleet to itself, and must leave it in working order.
+func (f *testFleet) runSerial(t *testing.T, name string, test func(*testing.T, fleetEnv)) {
 	t.Helper()
-	t.Run(name, func(t *testing.T) { test(t, f.scene(t)) })
+	t.Run(name, func(t *testing.T) { test(t, f.newEnv(t)) })
 	require.True(t, f.operator.Process().Running(), "the operator is down")
 }
 
 // run plays a scene as a parallel subtest.
-func (f *remoteFleet) run(t *testing.T, name string, test func(*testing.T, remoteScene)) {
+func (f *testFleet) run(t *testing.T, name string, test func(*testing.T, fleetEnv)) {
 	t.Helper()
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
-		test(t, f.scene(t))
+		test(t, f.newEnv(t))
 	})
 }
 
 // in returns a scene whose methods work on a cluster of the fleet.
-func (s remoteScene) in(cluster string) *scene { return s.on(s.clusters[cluster]) }
+func (env fleetEnv) in(cluster string) *testEnv { return env.on(env.clusters[cluster]) }
 
-func (s remoteScene) on(cluster *testbed.Cluster) *scene {
-	return &scene{t: s.t, hub: &testbed.Hub{Cluster: cluster}}
+func (env fleetEnv) on(cluster *testbed.Cluster) *testEnv {
+	return &testEnv{t: env.t, hub: &testbed.Hub{Cluster: cluster}}
 }
 
-// remoteSource creates a Secret whose name no other has. Its key v is "1".
-func (s *scene) remoteSource(namespace string, annotations map[string]string) *corev1.Secret {
-	s.t.Helper()
+// createSource creates a Secret whose name no other has. Its key v is "1".
+func (env *testEnv) createSource(namespace string, annotations map[string]string) *corev1.Secret {
+	env.t.Helper()
 	source := newSecret(namespace, uniqueName("source"), map[string]string{"v": "1", "password": secretValue()})
 	source.Annotations = annotations
-	s.create(source)
+	env.create(source)
 	return source
 }
 
-// remoteRule creates a ReplicationConfig beside a source. The targets are a format that gives YAML.
-func (s *scene) remoteRule(source *corev1.Secret, targets string, args ...any) *v1alpha1.ReplicationConfig {
-	s.t.Helper()
-	manifest := s.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindReplicationConfig, client.ObjectKeyFromObject(source),
+// createRuleFor creates a ReplicationConfig beside a source. The targets are a format that gives YAML.
+func (env *testEnv) createRuleFor(source *corev1.Secret, targets string, args ...any) *v1alpha1.ReplicationConfig {
+	env.t.Helper()
+	manifest := env.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindReplicationConfig, client.ObjectKeyFromObject(source),
 		fmt.Sprintf(`{source: {name: %s}, targets: [%s]}`, source.Name, fmt.Sprintf(targets, args...)))
-	s.create(manifest)
+	env.create(manifest)
 	rule := &v1alpha1.ReplicationConfig{}
-	require.NoError(s.t, runtime.DefaultUnstructuredConverter.FromUnstructured(manifest.Object, rule))
+	require.NoError(env.t, runtime.DefaultUnstructuredConverter.FromUnstructured(manifest.Object, rule))
 	return rule
 }
 
-// remoteAwaitPhases waits until the status lists exactly these phases, by cluster/namespace.
-func (s *scene) remoteAwaitPhases(rule *v1alpha1.ReplicationConfig, want map[string]v1alpha1.Reason) (status v1alpha1.ReplicationStatus) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) {
+// awaitPhases waits until the status lists exactly these phases, by cluster/namespace.
+func (env *testEnv) awaitPhases(rule *v1alpha1.ReplicationConfig, want map[string]v1alpha1.Reason) (status v1alpha1.ReplicationStatus) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) {
 		var current v1alpha1.ReplicationConfig
-		require.NoError(c, s.hub.Client.Get(s.t.Context(), client.ObjectKeyFromObject(rule), &current))
+		require.NoError(c, env.hub.Client.Get(env.t.Context(), client.ObjectKeyFromObject(rule), &current))
 		require.Equal(c, current.Generation, current.Status.ObservedGeneration, "observedGeneration")
 		status = current.Status
 		phases := map[string]v1alpha1.Reason{}
@@ -136,28 +136,28 @@ func (s *scene) remoteAwaitPhases(rule *v1alpha1.ReplicationConfig, want map[str
 	return status
 }
 
-// remoteAwaitValue waits for a Secret whose key v has a value.
-func (s *scene) remoteAwaitValue(namespace, name, value string) *corev1.Secret {
-	s.t.Helper()
-	return s.awaitSecret(namespace, name, func(c *assert.CollectT, secret *corev1.Secret) {
+// awaitValue waits for a Secret whose key v has a value.
+func (env *testEnv) awaitValue(namespace, name, value string) *corev1.Secret {
+	env.t.Helper()
+	return env.awaitSecret(namespace, name, func(c *assert.CollectT, secret *corev1.Secret) {
 		assert.Equal(c, value, string(secret.Data["v"]))
 	})
 }
 
-// remoteNamesakes returns the cluster's Secrets that have a source's name, less the source.
-func (s *scene) remoteNamesakes(t require.TestingT, source *corev1.Secret) []corev1.Secret {
+// secretsNamedLike returns the cluster's Secrets that have a source's name, less the source.
+func (env *testEnv) secretsNamedLike(t require.TestingT, source *corev1.Secret) []corev1.Secret {
 	var list corev1.SecretList
-	require.NoError(t, s.hub.Client.List(s.t.Context(), &list, client.MatchingFields{"metadata.name": source.Name}))
+	require.NoError(t, env.hub.Client.List(env.t.Context(), &list, client.MatchingFields{"metadata.name": source.Name}))
 	return slices.DeleteFunc(list.Items, func(secret corev1.Secret) bool { return secret.UID == source.UID })
 }
 
 // awaitCopies waits until a source's data is in these places, each a cluster/namespace, and its name in no other.
-func (s remoteScene) awaitCopies(source *corev1.Secret, places ...string) {
-	s.t.Helper()
-	s.eventually(func(c *assert.CollectT) {
+func (env fleetEnv) awaitCopies(source *corev1.Secret, places ...string) {
+	env.t.Helper()
+	env.eventually(func(c *assert.CollectT) {
 		var found []string
-		for name := range s.clusters {
-			for _, secret := range s.in(name).remoteNamesakes(c, source) {
+		for name := range env.clusters {
+			for _, secret := range env.in(name).secretsNamedLike(c, source) {
 				found = append(found, name+"/"+secret.Namespace)
 				assert.Equal(c, source.Data, secret.Data)
 			}
@@ -166,28 +166,28 @@ func (s remoteScene) awaitCopies(source *corev1.Secret, places ...string) {
 	})
 }
 
-// catchUpIn is catchUp for copies: it has an unrelated Secret copied to these clusters, changed and pruned.
-func (s remoteScene) catchUpIn(clusters ...string) {
-	s.t.Helper()
-	witness := s.remoteSource(s.home, nil)
-	rule := s.remoteRule(witness, `{namespace: test, clusters: {names: [%s]}}`, strings.Join(clusters, ","))
+// awaitReplicationSyncIn is awaitRegistrationSync for copies: it has an unrelated Secret copied to these clusters, changed and pruned.
+func (env fleetEnv) awaitReplicationSyncIn(clusters ...string) {
+	env.t.Helper()
+	sentinel := env.createSource(env.ns, nil)
+	rule := env.createRuleFor(sentinel, `{namespace: test, clusters: {names: [%s]}}`, strings.Join(clusters, ","))
 	for _, value := range []string{"2", "3"} {
-		s.setData(witness, map[string]string{"v": value})
+		env.setData(sentinel, map[string]string{"v": value})
 		for _, name := range clusters {
-			s.in(name).remoteAwaitValue("test", witness.Name, value)
+			env.in(name).awaitValue("test", sentinel.Name, value)
 		}
 	}
-	s.delete(rule)
+	env.delete(rule)
 	for _, name := range clusters {
-		s.in(name).awaitGone(newSecret("test", witness.Name, nil))
+		env.in(name).awaitGone(newSecret("test", sentinel.Name, nil))
 	}
 }
 
 // requests returns all that the operator has asked of the fleet, under either of its logins.
-func (s remoteScene) requests(t require.TestingT) (all testbed.Requests) {
-	for _, name := range slices.Sorted(maps.Keys(s.clusters)) {
+func (env fleetEnv) requests(t require.TestingT) (all testbed.Requests) {
+	for _, name := range slices.Sorted(maps.Keys(env.clusters)) {
 		for _, user := range []string{testbed.OperatorUser, testbed.TokenUser} {
-			requests, err := s.clusters[name].RequestsBy(user)
+			requests, err := env.clusters[name].RequestsBy(user)
 			require.NoError(t, err)
 			all = append(all, requests...)
 		}
@@ -195,36 +195,36 @@ func (s remoteScene) requests(t require.TestingT) (all testbed.Requests) {
 	return all
 }
 
-// enrol writes a cluster Secret as `argocd cluster add` does. data is added to it.
-func (s remoteScene) enrol(namespace, name string, login kubeconfig, data map[string]string) *corev1.Secret {
-	s.t.Helper()
+// createClusterSecret writes a cluster Secret as `argocd cluster add` does. data is added to it.
+func (env fleetEnv) createClusterSecret(namespace, name string, login kubeconfig, data map[string]string) *corev1.Secret {
+	env.t.Helper()
 	config, err := json.Marshal(map[string]any{"bearerToken": login.Token, "tlsClientConfig": map[string][]byte{"caData": login.CertificateAuthorityData}})
-	require.NoError(s.t, err)
+	require.NoError(env.t, err)
 	secret := newSecret(namespace, uniqueName("cluster"), map[string]string{"name": name, "server": login.Server, "config": string(config)})
 	maps.Copy(secret.StringData, data)
 	secret.Labels = map[string]string{secretTypeLabel: "cluster"}
-	s.create(secret)
+	env.create(secret)
 	return secret
 }
 
-func remoteKubed(sync, contexts string) map[string]string {
+func kubedAnnotations(sync, contexts string) map[string]string {
 	return map[string]string{"kubed.appscode.com/sync": sync, "kubed.appscode.com/sync-contexts": contexts}
 }
 
 func TestRemote(t *testing.T) {
 	t.Parallel()
-	f := newRemoteFleet(t)
+	f := newTestFleet(t)
 
 	// In this order: the first needs a cluster that no rule uses yet, and the last leaves one empty.
-	f.alone(t, "a cluster is watched only while a rule uses it", remoteWatchedOnDemand)
-	f.alone(t, "four clusters get seven copies, which are written once", remoteSevenCopies)
+	f.runSerial(t, "a cluster is watched only while a rule uses it", testRemoteWatchedOnDemand)
+	f.runSerial(t, "four clusters get seven copies, which are written once", testRemoteSevenCopies)
 	t.Run("side by side", func(t *testing.T) {
-		remoteUpkeep(t, f)
-		remoteTrust(t, f)
-		remoteMembership(t, f)
+		testRemoteSync(t, f)
+		testRemoteTrust(t, f)
+		testRemoteMembership(t, f)
 	})
-	f.alone(t, "a second name that leaves the fleet keeps its copies, until their rule goes", remoteSecondNameLeaves)
-	f.alone(t, "what changed while the operator was down is shown by a dry run, and then done", remoteDowntime)
-	f.alone(t, "an unreachable cluster delays no other and loses nothing", remoteOutage)
-	f.alone(t, "a recreated cluster gets its copies again", remoteRecreation)
+	f.runSerial(t, "a second name that leaves the fleet keeps its copies, until their rule goes", testRemoteAliasRemoved)
+	f.runSerial(t, "what changed while the operator was down is shown by a dry run, and then done", testRemoteOperatorDowntime)
+	f.runSerial(t, "an unreachable cluster delays no other and loses nothing", testRemoteOutage)
+	f.runSerial(t, "a recreated cluster gets its copies again", testRemoteRecreation)
 }

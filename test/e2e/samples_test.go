@@ -19,13 +19,13 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-// standIns are the kinds of other projects that the samples use. Their real schemas are not checked.
-var standIns = []struct{ group, version, kind, plural, scope string }{
+// externalKinds are the kinds of other projects that the samples use. Their real schemas are not checked.
+var externalKinds = []struct{ group, version, kind, plural, scope string }{
 	{"apiextensions.crossplane.io", "v1", "Composition", "compositions", "Cluster"},
 	{"apiextensions.crossplane.io", "v1", "CompositeResourceDefinition", "compositeresourcedefinitions", "Cluster"},
 }
 
-const standInCRD = `
+const schemalessCRD = `
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: %[4]s.%[1]s}
@@ -46,18 +46,18 @@ func TestSamples(t *testing.T) {
 	require.NoError(t, hub.Client.Create(t.Context(), newNamespace(argocd.Namespace, nil)))
 
 	t.Run("config/default and samples are all that it takes to register a cluster", func(t *testing.T) {
-		s := newSceneOn(t, hub, hub.NewOperator(t, testbed.OperatorOptions{}))
-		s.home, s.argocd = testbed.OperatorNamespace, argocd.Namespace
+		env := newEnvOn(t, hub, hub.NewOperator(t, testbed.OperatorOptions{}))
+		env.ns, env.argocdNS = testbed.OperatorNamespace, argocd.Namespace
 		_, err := hub.Kubectl(t.Context(), "apply", "-k", "samples")
 		require.NoError(t, err)
 
 		source := newSecret(metav1.NamespaceDefault, "kubeconfig-demo-cluster", map[string]string{"kubeconfig": string(sharedWorkload.get(t).CertKubeconfig())})
 		source.Type = corev1.SecretTypeOpaque
-		s.create(source)
+		env.create(source)
 
-		understood := judge(t, s.output("demo-cluster"), "-dial")
-		assert.Equal(t, "demo-cluster", understood.Cluster.Name)
-		assert.Equal(t, testbed.CertUser, understood.User)
+		decoded := decodeWithArgoCD(t, env.awaitClusterSecret("demo-cluster"), "-dial")
+		assert.Equal(t, "demo-cluster", decoded.Cluster.Name)
+		assert.Equal(t, testbed.CertUser, decoded.User)
 		requests, err := hub.Requests()
 		require.NoError(t, err)
 		assert.NotEmpty(t, requests.For("secrets").Writes(), "the operator must write as its own account")
@@ -65,15 +65,15 @@ func TestSamples(t *testing.T) {
 	})
 
 	t.Run("the samples of replication make their copies", func(t *testing.T) {
-		s := newSceneOn(t, hub, hub.NewOperator(t, testbed.OperatorOptions{Flags: []string{"--annotations=mittwald,kubed,reflector"}}))
+		env := newEnvOn(t, hub, hub.NewOperator(t, testbed.OperatorOptions{Flags: []string{"--annotations=mittwald,kubed,reflector"}}))
 		for _, name := range []string{"replication-config", "replication-source-config", "replication-target-config", "annotations"} {
 			_, err := hub.Kubectl(t.Context(), "apply", "--validate=strict", "-f", filepath.Join("samples", name+".yaml"))
 			require.NoError(t, err)
 		}
 
-		assert.Equal(t, map[string][]byte{"host": []byte("db.example"), "password": []byte("change-me")}, s.awaitSecret("team-b", "database").Data)
-		user := s.admin()
-		s.eventually(func(c *assert.CollectT) {
+		assert.Equal(t, map[string][]byte{"host": []byte("db.example"), "password": []byte("change-me")}, env.awaitSecret("team-b", "database").Data)
+		user := env.adminCLI()
+		env.eventually(func(c *assert.CollectT) {
 			status := user.status()
 			for _, rule := range status.Rules {
 				assert.True(c, rule.Ready, "%s: %s", rule.Ref, rule.Message)
@@ -92,8 +92,8 @@ func TestSamples(t *testing.T) {
 
 	// No operator runs now, so nothing dials the addresses that a sample names.
 	t.Run("the API server accepts every manifest", func(t *testing.T) {
-		for _, kind := range standIns {
-			require.NoError(t, hub.Apply(t.Context(), fmt.Sprintf(standInCRD, kind.group, kind.version, kind.kind, kind.plural, kind.scope)))
+		for _, kind := range externalKinds {
+			require.NoError(t, hub.Apply(t.Context(), fmt.Sprintf(schemalessCRD, kind.group, kind.version, kind.kind, kind.plural, kind.scope)))
 		}
 		require.NoError(t, argocd.InstallCRDs(t.Context(), hub.Cluster))
 		require.NoError(t, hub.Client.Create(t.Context(), newNamespace("crossplane-system", nil)))

@@ -20,62 +20,62 @@ import (
 func TestServiceAccountRights(t *testing.T) {
 	t.Parallel()
 
-	run(t, "with argocd.namespaces the token works there and nowhere else", func(t *testing.T, s *scene) {
+	run(t, "with argocd.namespaces the token works there and nowhere else", func(t *testing.T, env *testEnv) {
 		workload, existing, missing := sharedWorkload.get(t), uniqueName("existing"), uniqueName("missing")
 		require.NoError(t, workload.Client.Create(t.Context(), newNamespace(existing, nil)))
-		r := s.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()),
-			`{%s, argocd: {namespaces: [%s, %s]}}`, nameAccount(t, workload).credentials(), existing, missing)
+		r := env.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()),
+			`{%s, argocd: {namespaces: [%s, %s]}}`, uncreatedAccount(t, workload).credentials(), existing, missing)
 
-		s.awaitRights(workload, map[string]bool{
+		env.awaitRights(workload, map[string]bool{
 			existing: true, missing: true, metav1.NamespaceDefault: false, metav1.NamespaceSystem: false, metav1.NamespaceAll: false,
 		})
 		argo := clientWithTokenOf(t, r.output, workload)
 		require.NoError(t, argo.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: named(missing, "deployed")}))
 		assert.True(t, apierrors.IsForbidden(argo.Create(t.Context(), newNamespace(uniqueName("more"), nil))))
-		assert.ElementsMatch(t, []string{existing, missing}, judge(t, r.output).Cluster.Namespaces)
-		s.awaitReachable(r.sync, true)
+		assert.ElementsMatch(t, []string{existing, missing}, decodeWithArgoCD(t, r.output).Cluster.Namespaces)
+		env.awaitReachable(r.sync, true)
 	})
 
-	run(t, "narrowing argocd.namespaces takes the wider rights away, and widening gives them back", func(t *testing.T, s *scene) {
+	run(t, "narrowing argocd.namespaces takes the wider rights away, and widening gives them back", func(t *testing.T, env *testEnv) {
 		workload, a, b := sharedWorkload.get(t), uniqueName("a"), uniqueName("b")
-		r := s.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), `%s`, nameAccount(t, workload).credentials())
-		s.awaitRights(workload, map[string]bool{metav1.NamespaceAll: true})
+		r := env.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), `%s`, uncreatedAccount(t, workload).credentials())
+		env.awaitRights(workload, map[string]bool{metav1.NamespaceAll: true})
 
 		for _, namespaces := range [][]string{{a, b}, {a}, {b}, nil} {
-			s.patch(r.sync, `spec: {argocd: {namespaces: [%s]}}`, strings.Join(namespaces, ", "))
+			env.patch(r.sync, `spec: {argocd: {namespaces: [%s]}}`, strings.Join(namespaces, ", "))
 			rights := map[string]bool{}
 			for _, namespace := range []string{a, b, metav1.NamespaceAll} {
 				rights[namespace] = namespaces == nil || slices.Contains(namespaces, namespace)
 			}
-			s.awaitRights(workload, rights)
+			env.awaitRights(workload, rights)
 		}
-		assert.Equal(t, "1", s.output("demo").Annotations[v1alpha1.AnnotationIncarnation])
+		assert.Equal(t, "1", env.awaitClusterSecret("demo").Annotations[v1alpha1.AnnotationIncarnation])
 	})
 
-	run(t, "a narrower clusterRole replaces the wider", func(t *testing.T, s *scene) {
+	run(t, "a narrower clusterRole replaces the wider", func(t *testing.T, env *testEnv) {
 		workload := sharedWorkload.get(t)
 		role := &rbacv1.ClusterRole{
 			ObjectMeta: named("", uniqueName("configmaps")),
 			Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list"}}},
 		}
 		require.NoError(t, workload.Client.Create(t.Context(), role))
-		r := s.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), `%s`, nameAccount(t, workload).credentials())
-		s.awaitRights(workload, map[string]bool{metav1.NamespaceAll: true})
+		r := env.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), `%s`, uncreatedAccount(t, workload).credentials())
+		env.awaitRights(workload, map[string]bool{metav1.NamespaceAll: true})
 
-		s.patch(r.sync, `spec: {credentials: {serviceAccount: {clusterRole: %s}}}`, role.Name)
-		s.awaitRights(workload, map[string]bool{metav1.NamespaceAll: false})
-		argo := clientWithTokenOf(t, s.output("demo"), workload)
-		s.eventually(func(c *assert.CollectT) { assert.NoError(c, argo.List(t.Context(), &corev1.ConfigMapList{})) })
+		env.patch(r.sync, `spec: {credentials: {serviceAccount: {clusterRole: %s}}}`, role.Name)
+		env.awaitRights(workload, map[string]bool{metav1.NamespaceAll: false})
+		argo := clientWithTokenOf(t, env.awaitClusterSecret("demo"), workload)
+		env.eventually(func(c *assert.CollectT) { assert.NoError(c, argo.List(t.Context(), &corev1.ConfigMapList{})) })
 	})
 }
 
 // awaitRights waits until the token of the cluster "demo" may list Secrets in the namespaces marked true, and is forbidden to in the others.
-func (s *scene) awaitRights(workload *testbed.Cluster, namespaces map[string]bool) {
-	s.t.Helper()
-	s.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
+func (env *testEnv) awaitRights(workload *testbed.Cluster, namespaces map[string]bool) {
+	env.t.Helper()
+	env.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) {
 		argo := clientWithTokenOf(c, output, workload)
 		for namespace, allowed := range namespaces {
-			err := argo.List(s.t.Context(), &corev1.SecretList{}, client.InNamespace(namespace))
+			err := argo.List(env.t.Context(), &corev1.SecretList{}, client.InNamespace(namespace))
 			if allowed {
 				assert.NoError(c, err)
 			} else {

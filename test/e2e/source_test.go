@@ -8,54 +8,54 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-func TestPickingSources(t *testing.T) {
+func TestSourceSelection(t *testing.T) {
 	t.Parallel()
 
-	run(t, "by default only the synchronizer's own namespace is read", func(t *testing.T, s *scene) {
-		s.create(kubeconfigSecret(s.namespace("other"), "outside", fakeCluster()))
-		inside := s.source("inside", fakeCluster())
+	run(t, "by default only the synchronizer's own namespace is read", func(t *testing.T, env *testEnv) {
+		env.create(kubeconfigSecret(env.createNamespace("other"), "outside", fakeCluster()))
+		inside := env.createKubeconfigSecret("inside", fakeCluster())
 
-		s.awaitEntry(s.synchronizer(``), inside, v1alpha1.ReasonRegistered)
-		assert.Equal(t, []string{"cluster-inside"}, s.outputNames())
+		env.awaitClusterStatus(env.createSynchronizer(``), inside, v1alpha1.ReasonRegistered)
+		assert.Equal(t, []string{"cluster-inside"}, env.outputNames())
 	})
 
-	run(t, "with no sources it is ready, and says where it looked", func(t *testing.T, s *scene) {
-		s.create(newSecret(s.home, "database", map[string]string{"endpoint": "127.0.0.1", "username": "app", "password": secretValue()}))
-		sync := s.synchronizer(``)
+	run(t, "with no sources it is ready, and says where it looked", func(t *testing.T, env *testEnv) {
+		env.create(newSecret(env.ns, "database", map[string]string{"endpoint": "127.0.0.1", "username": "app", "password": secretValue()}))
+		sync := env.createSynchronizer(``)
 
-		assert.Contains(t, s.awaitReady(sync).Message, s.home)
+		assert.Contains(t, env.awaitReady(sync).Message, env.ns)
 		assert.Empty(t, sync.Status.Clusters)
 	})
 
-	run(t, "namespaces named exactly replace its own, and may come later", func(t *testing.T, s *scene) {
+	run(t, "namespaces named exactly replace its own, and may come later", func(t *testing.T, env *testEnv) {
 		later := uniqueName("later")
-		s.source("own", fakeCluster())
-		sync := s.synchronizer(`source: {namespaces: {names: [%s]}}`, later)
-		s.awaitReady(sync)
+		env.createKubeconfigSecret("own", fakeCluster())
+		sync := env.createSynchronizer(`source: {namespaces: {names: [%s]}}`, later)
+		env.awaitReady(sync)
 
-		s.create(newNamespace(later, nil))
+		env.create(newNamespace(later, nil))
 		source := kubeconfigSecret(later, "demo", fakeCluster())
-		s.create(source)
+		env.create(source)
 
-		s.awaitEntry(sync, source, v1alpha1.ReasonRegistered)
-		assert.Equal(t, []string{"cluster-demo"}, s.outputNames())
+		env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
+		assert.Equal(t, []string{"cluster-demo"}, env.outputNames())
 	})
 
-	run(t, "a namespace is read for as long as it has the label", func(t *testing.T, s *scene) {
+	run(t, "a namespace is read for as long as it has the label", func(t *testing.T, env *testEnv) {
 		team := newNamespace(uniqueName("team"), nil)
-		s.create(team, kubeconfigSecret(team.Name, "demo", fakeCluster()))
-		sync := s.synchronizer(`{source: {tenants: false, namespaces: {matchLabels: {for: %s}}}, deletion: {gracePeriod: 0s}}`, s.home)
-		s.awaitReady(sync)
-		assert.Empty(t, s.outputNames())
+		env.create(team, kubeconfigSecret(team.Name, "demo", fakeCluster()))
+		sync := env.createSynchronizer(`{source: {tenants: false, namespaces: {matchLabels: {for: %s}}}, deletion: {gracePeriod: 0s}}`, env.ns)
+		env.awaitReady(sync)
+		assert.Empty(t, env.outputNames())
 
-		s.patch(team, `metadata: {labels: {for: %s}}`, s.home)
-		output := s.output("demo")
+		env.patch(team, `metadata: {labels: {for: %s}}`, env.ns)
+		output := env.awaitClusterSecret("demo")
 
-		s.patch(team, `metadata: {labels: {for: null}}`)
-		s.awaitGone(output)
+		env.patch(team, `metadata: {labels: {for: null}}`)
+		env.awaitGone(output)
 	})
 
-	run(t, "every part of the secrets selector must hold, and a pattern matches the whole name", func(t *testing.T, s *scene) {
+	run(t, "every part of the secrets selector must hold, and a pattern matches the whole name", func(t *testing.T, env *testEnv) {
 		for name, labels := range map[string]map[string]string{
 			"prod-a":          {"argo": "yes"},
 			"prod-old":        {"argo": "yes"},
@@ -63,59 +63,59 @@ func TestPickingSources(t *testing.T) {
 			"prod-unlabelled": nil,
 			"prod-paused":     {"argo": "yes", "paused": "true"},
 		} {
-			source := kubeconfigSecret(s.home, name, fakeCluster())
+			source := kubeconfigSecret(env.ns, name, fakeCluster())
 			source.Labels = labels
-			s.create(source)
+			env.create(source)
 		}
-		sync := s.synchronizer(`source: {secrets: {names: ["prod-.*"], exclude: [".*-old"], matchLabels: {argo: "yes"},
+		sync := env.createSynchronizer(`source: {secrets: {names: ["prod-.*"], exclude: [".*-old"], matchLabels: {argo: "yes"},
 			matchExpressions: [{key: paused, operator: DoesNotExist}]}}`)
 
-		s.awaitRegistered(sync, 1)
-		assert.Equal(t, []string{"cluster-prod-a"}, s.outputNames())
+		env.awaitRegistered(sync, 1)
+		assert.Equal(t, []string{"cluster-prod-a"}, env.outputNames())
 	})
 
-	run(t, "types limits the sources", func(t *testing.T, s *scene) {
-		typed := kubeconfigSecret(s.home, "typed", fakeCluster())
+	run(t, "types limits the sources", func(t *testing.T, env *testEnv) {
+		typed := kubeconfigSecret(env.ns, "typed", fakeCluster())
 		typed.Type = crossplaneSecretType
-		s.create(typed)
-		s.source("opaque", fakeCluster())
+		env.create(typed)
+		env.createKubeconfigSecret("opaque", fakeCluster())
 
-		s.awaitRegistered(s.synchronizer(`source: {types: [%s]}`, crossplaneSecretType), 1)
-		assert.Equal(t, []string{"cluster-typed"}, s.outputNames())
+		env.awaitRegistered(env.createSynchronizer(`source: {types: [%s]}`, crossplaneSecretType), 1)
+		assert.Equal(t, []string{"cluster-typed"}, env.outputNames())
 	})
 
-	run(t, "key picks one of several kubeconfigs", func(t *testing.T, s *scene) {
+	run(t, "key picks one of several kubeconfigs", func(t *testing.T, env *testEnv) {
 		internal := fakeCluster()
-		s.create(newSecret(s.home, "demo", map[string]string{"kubeconfig": fakeCluster().String(), "internal": internal.String()}))
-		s.synchronizer(`source: {key: internal}`)
+		env.create(newSecret(env.ns, "demo", map[string]string{"kubeconfig": fakeCluster().String(), "internal": internal.String()}))
+		env.createSynchronizer(`source: {key: internal}`)
 
-		assert.Equal(t, internal.Server, string(s.output("demo").Data["server"]))
+		assert.Equal(t, internal.Server, string(env.awaitClusterSecret("demo").Data["server"]))
 	})
 
-	run(t, "the current context is taken, not the first", func(t *testing.T, s *scene) {
+	run(t, "the current context is taken, not the first", func(t *testing.T, env *testEnv) {
 		current := fakeCluster()
-		s.create(newSecret(s.home, "demo", map[string]string{
+		env.create(newSecret(env.ns, "demo", map[string]string{
 			"kubeconfig": withContexts("b", map[string]kubeconfig{"a": fakeCluster(), "b": current, "c": fakeCluster()}),
 		}))
-		s.synchronizer(``)
+		env.createSynchronizer(``)
 
-		assert.Equal(t, current.Server, string(s.awaitToken("demo", current.Token).Data["server"]))
+		assert.Equal(t, current.Server, string(env.awaitToken("demo", current.Token).Data["server"]))
 	})
 
-	run(t, "contexts gives one cluster for each match, and follows the kubeconfig", func(t *testing.T, s *scene) {
+	run(t, "contexts gives one cluster for each match, and follows the kubeconfig", func(t *testing.T, env *testEnv) {
 		contexts := map[string]kubeconfig{"prod-east": fakeCluster(), "prod-west": fakeCluster(), "dev": fakeCluster()}
-		source := newSecret(s.home, "all", map[string]string{"kubeconfig": withContexts("dev", contexts)})
-		s.create(source)
-		sync := s.synchronizer(`{source: {contexts: ["prod-.*"]}, deletion: {gracePeriod: 0s}}`)
+		source := newSecret(env.ns, "all", map[string]string{"kubeconfig": withContexts("dev", contexts)})
+		env.create(source)
+		sync := env.createSynchronizer(`{source: {contexts: ["prod-.*"]}, deletion: {gracePeriod: 0s}}`)
 
-		s.awaitRegistered(sync, 2)
-		east := s.awaitToken("prod-east", contexts["prod-east"].Token)
-		west := s.awaitToken("prod-west", contexts["prod-west"].Token)
-		assert.Len(t, s.outputNames(), 2)
+		env.awaitRegistered(sync, 2)
+		east := env.awaitToken("prod-east", contexts["prod-east"].Token)
+		west := env.awaitToken("prod-west", contexts["prod-west"].Token)
+		assert.Len(t, env.outputNames(), 2)
 
 		delete(contexts, "prod-west")
-		s.rewrite(source, withContexts("dev", contexts))
-		s.awaitGone(west)
-		s.assertUntouched(east)
+		env.setKubeconfig(source, withContexts("dev", contexts))
+		env.awaitGone(west)
+		env.assertUnchanged(east)
 	})
 }

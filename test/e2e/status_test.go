@@ -14,27 +14,27 @@ import (
 func TestStatus(t *testing.T) {
 	t.Parallel()
 
-	run(t, "lists stop at 100 entries, problems first, beside full counts", func(t *testing.T, s *scene) {
+	run(t, "lists stop at 100 entries, problems first, beside full counts", func(t *testing.T, env *testEnv) {
 		const clusters = v1alpha1.MaxStatusEntries + 5
 		for i := range clusters {
-			s.source(fmt.Sprintf("cluster%03d", i), fakeCluster())
+			env.createKubeconfigSecret(fmt.Sprintf("cluster%03d", i), fakeCluster())
 		}
-		broken := newSecret(s.home, "zzz-kubeconfig", map[string]string{"kubeconfig": fakeCluster().String()[:200]})
-		s.create(broken)
-		sync := s.synchronizer(`replicateTo: [{namespace: %s}]`, s.namespace("team"))
+		broken := newSecret(env.ns, "zzz-kubeconfig", map[string]string{"kubeconfig": fakeCluster().String()[:200]})
+		env.create(broken)
+		sync := env.createSynchronizer(`replicateTo: [{namespace: %s}]`, env.createNamespace("team"))
 
-		s.awaitRegistered(sync, clusters)
-		s.awaitCopies(sync, clusters, clusters)
+		env.awaitRegistered(sync, clusters)
+		env.awaitCopies(sync, clusters, clusters)
 		require.Len(t, sync.Status.Clusters, v1alpha1.MaxStatusEntries)
 		assert.Equal(t, keyOf(broken), sync.Status.Clusters[0].Source)
 		assert.EqualValues(t, 1, sync.Status.Problems)
-		assert.Len(t, s.outputNames(), clusters)
+		assert.Len(t, env.outputNames(), clusters)
 	})
 
-	run(t, "a cluster that answers is reachable, and its certificate's end is shown", func(t *testing.T, s *scene) {
-		r := s.registerCluster(parseKubeconfig(t, sharedWorkload.get(t).CertKubeconfig()), ``)
+	run(t, "a cluster that answers is reachable, and its certificate's end is shown", func(t *testing.T, env *testEnv) {
+		r := env.registerCluster(parseKubeconfig(t, sharedWorkload.get(t).CertKubeconfig()), ``)
 
-		s.awaitReachable(r.sync, true)
+		env.awaitReachable(r.sync, true)
 		certs, err := cert.ParseCertsPEM(r.cluster.ClientCertificateData)
 		require.NoError(t, err)
 		if expiry := r.sync.Status.Clusters[0].CredentialsExpirationTime; assert.NotNil(t, expiry) {
@@ -42,35 +42,35 @@ func TestStatus(t *testing.T) {
 		}
 	})
 
-	run(t, "a cluster that refuses the token is unreachable, and no problem", func(t *testing.T, s *scene) {
+	run(t, "a cluster that refuses the token is unreachable, and no problem", func(t *testing.T, env *testEnv) {
 		good := parseKubeconfig(t, sharedWorkload.get(t).TokenKubeconfig())
-		r := s.registerCluster(good.withNewToken(), ``)
+		r := env.registerCluster(good.withNewToken(), ``)
 
-		s.awaitReachable(r.sync, false)
+		env.awaitReachable(r.sync, false)
 		assert.NotEmpty(t, r.sync.Status.Clusters[0].Message)
-		s.awaitReady(r.sync)
+		env.awaitReady(r.sync)
 
-		s.rewrite(r.source, good.String())
-		s.awaitReachable(r.sync, true)
+		env.setKubeconfig(r.source, good.String())
+		env.awaitReachable(r.sync, true)
 	})
 
-	run(t, "probes that fail again and again write nothing", func(_ *testing.T, s *scene) {
-		r := s.register(``)
-		s.awaitReachable(r.sync, false)
+	run(t, "probes that fail again and again write nothing", func(_ *testing.T, env *testEnv) {
+		r := env.register(``)
+		env.awaitReachable(r.sync, false)
 
-		s.catchUp()
-		s.catchUp()
-		s.assertUntouched(r.sync, r.output)
+		env.awaitRegistrationSync()
+		env.awaitRegistrationSync()
+		env.assertUnchanged(r.sync, r.output)
 	})
 
-	run(t, "kubectl can wait for it, and lists it in the category kubeferry", func(t *testing.T, s *scene) {
-		s.source("demo", fakeCluster())
-		sync := s.synchronizer(``)
+	run(t, "kubectl can wait for it, and lists it in the category kubeferry", func(t *testing.T, env *testEnv) {
+		env.createKubeconfigSecret("demo", fakeCluster())
+		sync := env.createSynchronizer(``)
 
-		_, err := s.hub.Kubectl(t.Context(), "wait", "-n", s.home, "--for=condition=Ready", "--timeout="+patience.String(), "secretsynchronizer/"+sync.Name)
+		_, err := env.hub.Kubectl(t.Context(), "wait", "-n", env.ns, "--for=condition=Ready", "--timeout="+waitTimeout.String(), "secretsynchronizer/"+sync.Name)
 		require.NoError(t, err)
-		s.awaitRegistered(sync, 1)
-		table, err := s.hub.Kubectl(t.Context(), "get", "-n", s.home, "kubeferry")
+		env.awaitRegistered(sync, 1)
+		table, err := env.hub.Kubectl(t.Context(), "get", "-n", env.ns, "kubeferry")
 		require.NoError(t, err)
 		assert.Regexp(t, sync.Name+` +True +1 +0 +Registered`, table)
 	})

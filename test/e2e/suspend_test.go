@@ -12,30 +12,30 @@ import (
 func TestSuspend(t *testing.T) {
 	t.Parallel()
 
-	run(t, "nothing is created, updated or deleted until it is resumed", func(t *testing.T, s *scene) {
-		team := s.namespace("team")
-		r := s.register(`{deletion: {gracePeriod: 0s}, replicateTo: [{namespace: %s}]}`, team)
-		doomed := s.source("doomed", fakeCluster())
-		s.awaitCopies(r.sync, 2, 2)
-		doomedOutput, doomedCopy := s.output("doomed"), s.awaitSecret(team, "cluster-doomed")
+	run(t, "nothing is created, updated or deleted until it is resumed", func(t *testing.T, env *testEnv) {
+		team := env.createNamespace("team")
+		r := env.register(`{deletion: {gracePeriod: 0s}, replicateTo: [{namespace: %s}]}`, team)
+		toDelete := env.createKubeconfigSecret("doomed", fakeCluster())
+		env.awaitCopies(r.sync, 2, 2)
+		toDeleteOutput, toDeleteCopy := env.awaitClusterSecret("doomed"), env.awaitSecret(team, "cluster-doomed")
 
-		s.patch(r.sync, `spec: {suspend: true}`)
-		s.awaitStatus(r.sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
+		env.patch(r.sync, `spec: {suspend: true}`)
+		env.awaitStatus(r.sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
 			if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); assert.NotNil(c, ready) {
 				assert.Equal(c, string(v1alpha1.ReasonSuspended), ready.Reason)
 			}
 		})
 		rotated := r.cluster.withNewToken()
-		s.rewrite(r.source, rotated.String())
-		s.delete(doomed)
-		s.source("new", fakeCluster())
-		s.catchUp()
-		s.assertUntouched(r.output, doomedOutput, doomedCopy)
-		assert.Equal(t, []string{"cluster-demo", "cluster-doomed"}, s.outputNames())
+		env.setKubeconfig(r.source, rotated.String())
+		env.delete(toDelete)
+		env.createKubeconfigSecret("new", fakeCluster())
+		env.awaitRegistrationSync()
+		env.assertUnchanged(r.output, toDeleteOutput, toDeleteCopy)
+		assert.Equal(t, []string{"cluster-demo", "cluster-doomed"}, env.outputNames())
 
-		s.patch(r.sync, `spec: {suspend: false}`)
-		s.awaitToken("demo", rotated.Token)
-		s.output("new")
-		s.awaitGone(doomedOutput, doomedCopy)
+		env.patch(r.sync, `spec: {suspend: false}`)
+		env.awaitToken("demo", rotated.Token)
+		env.awaitClusterSecret("new")
+		env.awaitGone(toDeleteOutput, toDeleteCopy)
 	})
 }

@@ -11,22 +11,22 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-func TestUninstallingDeletesNothingAndHangsNothing(t *testing.T) {
+func TestUninstallKeepsOutputsAndCompletes(t *testing.T) {
 	t.Parallel()
-	s := newPrivateScene(t, testbed.Options{Controllers: true}, "--leader-elect=false")
-	own := newSceneOn(t, s.hub, s.operator)
-	own.home = testbed.OperatorNamespace
+	env := newPrivateEnv(t, testbed.Options{Controllers: true}, "--leader-elect=false")
+	own := newEnvOn(t, env.hub, env.operator)
+	own.ns = testbed.OperatorNamespace
 
-	install := func(s *scene) (registration, *corev1.Secret) {
-		team := s.namespace("team")
-		r := s.register(`{deletion: {gracePeriod: 0s}, replicateTo: [{namespace: %s}]}`, team)
-		return r, s.awaitCopyOf(r.output, team)
+	install := func(env *testEnv) (registration, *corev1.Secret) {
+		team := env.createNamespace("team")
+		r := env.register(`{deletion: {gracePeriod: 0s}, replicateTo: [{namespace: %s}]}`, team)
+		return r, env.awaitCopyOf(r.output, team)
 	}
 	inside, insideCopy := install(own)
-	outside, outsideCopy := install(s)
+	outside, outsideCopy := install(env)
 	allKept := func() bool {
 		for _, output := range []*corev1.Secret{inside.output, insideCopy, outside.output, outsideCopy} {
-			if current, err := s.current(output); err != nil || current.GetUID() != output.UID {
+			if current, err := env.current(output); err != nil || current.GetUID() != output.UID {
 				return false
 			}
 		}
@@ -35,20 +35,20 @@ func TestUninstallingDeletesNothingAndHangsNothing(t *testing.T) {
 
 	// Without its account the operator could delete nothing even if it tried.
 	account := &corev1.ServiceAccount{ObjectMeta: named(testbed.OperatorNamespace, testbed.OperatorAccount)}
-	s.patch(account, `metadata: {finalizers: [example.com/hold]}`)
+	env.patch(account, `metadata: {finalizers: [example.com/hold]}`)
 	namespace := newNamespace(testbed.OperatorNamespace, nil)
-	s.delete(namespace)
-	s.awaitGone(inside.sync, inside.source)
-	s.catchUp()
+	env.delete(namespace)
+	env.awaitGone(inside.sync, inside.source)
+	env.awaitRegistrationSync()
 	assert.True(t, allKept(), "an output went with the operator's namespace")
 
 	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named("", "secretsynchronizers.kubeferry.dev")}
-	s.delete(crd)
-	s.awaitGone(crd)
+	env.delete(crd)
+	env.awaitGone(crd)
 	// With no kind left, there is no work by which to tell that the operator has caught up.
 	assert.Never(t, func() bool { return !allKept() }, 3*time.Second, pollInterval, "an output went with the CRD")
 
-	s.patch(account, `metadata: {finalizers: null}`)
-	s.awaitGone(namespace)
+	env.patch(account, `metadata: {finalizers: null}`)
+	env.awaitGone(namespace)
 	assert.True(t, allKept())
 }

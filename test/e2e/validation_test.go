@@ -10,9 +10,9 @@ import (
 
 func TestValidation(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	env := newEnv(t)
 	submit := func(spec string) error {
-		return s.hub.Client.Create(t.Context(), s.synchronizerManifest(spec), client.DryRunAll, client.FieldValidation("Strict"))
+		return env.hub.Client.Create(t.Context(), env.synchronizerManifest(spec), client.DryRunAll, client.FieldValidation("Strict"))
 	}
 
 	for name, tc := range map[string]struct{ spec, message string }{

@@ -24,115 +24,115 @@ import (
 func TestWebhook(t *testing.T) {
 	t.Parallel()
 	hub := testbed.NewHub(t, testbed.Options{})
-	operator := hub.NewOperator(t, testbed.OperatorOptions{Flags: sceneFlags})
+	operator := hub.NewOperator(t, testbed.OperatorOptions{Flags: operatorFlags})
 	_, err := hub.Kubectl(t.Context(), "apply", "-k", "config/webhook")
 	require.NoError(t, err)
 	replicas := []*testbed.Webhook{hub.NewWebhook(t), hub.NewWebhook(t)}
 	require.NoError(t, replicas[0].Route(t.Context()))
-	play := func(name string, test func(*testing.T, webhookScene)) bool {
-		return t.Run(name, func(t *testing.T) { test(t, newWebhookScene(t, hub, operator, replicas)) })
+	subtest := func(name string, test func(*testing.T, webhookEnv)) bool {
+		return t.Run(name, func(t *testing.T) { test(t, newWebhookEnv(t, hub, operator, replicas)) })
 	}
 
-	require.True(t, play("replicas agree on a certificate, and are not ready before they serve it", webhookFirstStart))
-	play("a pod that names two imports gets both in every container, once", webhookMounts)
-	play("a client loads what is mounted, and logs in as the account", webhookClient)
-	play("a pod that names a missing import is refused", webhookMissingImport)
-	play("a pod may wait for a token, but not for someone else's Secret", webhookNoToken)
-	play("a certificate is renewed while replicas with the old one stay trusted", webhookRenewal)
-	play("a replica whose certificate the caBundle does not verify is not ready", webhookNewCA)
-	play("applying it again keeps the certificate", webhookReapplied)
-	play("it has the rights it needs and no more", webhookRights)
-	play("it shares no object with the operator", webhookApart)
-	play("while it is down, only pods that name imports are refused", webhookDown)
-	play("it runs without the operator and the CRDs, and says what is missing", webhookAlone)
+	require.True(t, subtest("replicas agree on a certificate, and are not ready before they serve it", testWebhookFirstStart))
+	subtest("a pod that names two imports gets both in every container, once", testWebhookMounts)
+	subtest("a client loads what is mounted, and logs in as the account", testWebhookClient)
+	subtest("a pod that names a missing import is refused", testWebhookMissingImport)
+	subtest("a pod may wait for a token, but not for someone else's Secret", testWebhookNoToken)
+	subtest("a certificate is renewed while replicas with the old one stay trusted", testWebhookRenewal)
+	subtest("a replica whose certificate the caBundle does not verify is not ready", testWebhookNewCA)
+	subtest("applying it again keeps the certificate", testWebhookReapplied)
+	subtest("it has the rights it needs and no more", testWebhookRights)
+	subtest("it shares no object with the operator", testWebhookSharesNoObject)
+	subtest("while it is down, only pods that name imports are refused", testWebhookDown)
+	subtest("it runs without the operator and the CRDs, and says what is missing", testWebhookWithoutOperator)
 }
 
-func webhookMounts(t *testing.T, s webhookScene) {
+func testWebhookMounts(t *testing.T, env webhookEnv) {
 	long := "a.b-" + strings.Repeat("c", 59)
-	s.importFrom("in-cluster", "lister", v1alpha1.ReasonImported)
-	s.importFrom("in-cluster", long, v1alpha1.ReasonImported)
-	pod := s.pod("lister, " + long + ",lister")
+	env.importFrom("in-cluster", "lister", v1alpha1.ReasonImported)
+	env.importFrom("in-cluster", long, v1alpha1.ReasonImported)
+	pod := env.pod("lister, " + long + ",lister")
 	pod.Name, pod.GenerateName = "", "client-"
-	s.create(pod)
+	env.create(pod)
 
-	for _, volume := range s.assertMounts(pod, "lister", long) {
-		secret := s.awaitSecret(s.home, volume.Secret.SecretName)
+	for _, volume := range env.assertMounts(pod, "lister", long) {
+		secret := env.awaitSecret(env.ns, volume.Secret.SecretName)
 		assert.Len(t, volume.Secret.Items, len(secret.Data))
 		for _, item := range volume.Secret.Items {
 			assert.Contains(t, secret.Data, item.Key)
 		}
 	}
 
-	again := s.pod("lister," + long)
+	again := env.pod("lister," + long)
 	again.Spec = *pod.Spec.DeepCopy()
-	s.create(again)
+	env.create(again)
 	assert.Equal(t, pod.Spec, again.Spec)
 }
 
-func webhookClient(t *testing.T, s webhookScene) {
-	s.importFrom("in-cluster", "lister", v1alpha1.ReasonImported)
+func testWebhookClient(t *testing.T, env webhookEnv) {
+	env.importFrom("in-cluster", "lister", v1alpha1.ReasonImported)
 	root := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(root, "lister"), 0o700))
-	for key, value := range s.awaitSecret(s.home, "lister-token").Data {
+	for key, value := range env.awaitSecret(env.ns, "lister-token").Data {
 		require.NoError(t, os.WriteFile(filepath.Join(root, "lister", key), value, 0o600))
 	}
 
 	account, err := imports.Dir(root).Load("lister")
 	require.NoError(t, err)
-	require.Equal(t, s.hub.Server(), account.Config.Host)
-	assert.Equal(t, s.home, account.Namespace)
+	require.Equal(t, env.hub.Server(), account.Config.Host)
+	assert.Equal(t, env.ns, account.Namespace)
 	remote, err := client.New(account.Config, client.Options{Scheme: testbed.Scheme})
 	require.NoError(t, err)
 	var review authenticationv1.SelfSubjectReview
 	require.NoError(t, remote.Create(t.Context(), &review))
-	assert.Equal(t, "system:serviceaccount:"+s.home+":default", review.Status.UserInfo.Username)
+	assert.Equal(t, "system:serviceaccount:"+env.ns+":default", review.Status.UserInfo.Username)
 }
 
-func webhookMissingImport(t *testing.T, s webhookScene) {
-	s.importFrom("in-cluster", "lister", v1alpha1.ReasonImported)
-	err := s.hub.Client.Create(t.Context(), s.pod("lister,typo"))
-	require.ErrorContains(t, err, "ServiceAccountImport "+s.home+"/typo does not exist; create it")
-	require.ErrorContains(t, s.try(s.pod("other/lister")), "is not the name of a ServiceAccountImport")
+func testWebhookMissingImport(t *testing.T, env webhookEnv) {
+	env.importFrom("in-cluster", "lister", v1alpha1.ReasonImported)
+	err := env.hub.Client.Create(t.Context(), env.pod("lister,typo"))
+	require.ErrorContains(t, err, "ServiceAccountImport "+env.ns+"/typo does not exist; create it")
+	require.ErrorContains(t, env.dryRunCreate(env.pod("other/lister")), "is not the name of a ServiceAccountImport")
 
-	plain := s.pod("")
-	s.create(plain)
-	s.assertMounts(plain)
+	plain := env.pod("")
+	env.create(plain)
+	env.assertMounts(plain)
 }
 
-func webhookNoToken(t *testing.T, s webhookScene) {
-	s.importFrom("elsewhere", "early", v1alpha1.ReasonUnknownCluster)
+func testWebhookNoToken(t *testing.T, env webhookEnv) {
+	env.importFrom("elsewhere", "early", v1alpha1.ReasonUnknownCluster)
 	var warnings webhookWarnings
-	config := rest.CopyConfig(s.hub.Config)
+	config := rest.CopyConfig(env.hub.Config)
 	config.WarningHandler = &warnings
-	user, err := client.New(config, client.Options{Scheme: testbed.Scheme, Mapper: s.hub.Client.RESTMapper()})
+	user, err := client.New(config, client.Options{Scheme: testbed.Scheme, Mapper: env.hub.Client.RESTMapper()})
 	require.NoError(t, err)
-	pod := s.pod("early")
+	pod := env.pod("early")
 	require.NoError(t, user.Create(t.Context(), pod))
-	s.assertMounts(pod, "early")
+	env.assertMounts(pod, "early")
 	assert.Contains(t, strings.Join(warnings, "\n"), "early has no token yet (UnknownCluster)")
 
-	s.create(newSecret(s.home, "taken-token", map[string]string{"token": secretValue()}))
-	s.importFrom("in-cluster", "taken", v1alpha1.ReasonConflict)
-	assert.ErrorContains(t, s.try(s.pod("taken")), "has no Secret of its own")
+	env.create(newSecret(env.ns, "taken-token", map[string]string{"token": secretValue()}))
+	env.importFrom("in-cluster", "taken", v1alpha1.ReasonConflict)
+	assert.ErrorContains(t, env.dryRunCreate(env.pod("taken")), "has no Secret of its own")
 }
 
-func webhookRights(t *testing.T, s webhookScene) {
-	requests, err := s.hub.RequestsBy(testbed.WebhookUser)
+func testWebhookRights(t *testing.T, env webhookEnv) {
+	requests, err := env.hub.RequestsBy(testbed.WebhookUser)
 	require.NoError(t, err)
 	assert.NotEmpty(t, requests.Writes())
 	assert.Empty(t, requests.Forbidden())
 	for _, question := range []string{
-		"get secrets -n " + s.home, "create secrets -n " + testbed.WebhookName, "update mutatingwebhookconfigurations/other", "get pods -n " + s.home,
+		"get secrets -n " + env.ns, "create secrets -n " + testbed.WebhookName, "update mutatingwebhookconfigurations/other", "get pods -n " + env.ns,
 	} {
 		// kubectl exits 1 when the answer is no.
-		answer, err := s.hub.Kubectl(t.Context(), strings.Fields("auth can-i --as "+testbed.WebhookUser+" "+question)...)
+		answer, err := env.hub.Kubectl(t.Context(), strings.Fields("auth can-i --as "+testbed.WebhookUser+" "+question)...)
 		assert.Equal(t, "no", strings.TrimSpace(answer), "%s: %v", question, err)
 	}
 }
 
-func webhookApart(t *testing.T, s webhookScene) {
+func testWebhookSharesNoObject(t *testing.T, env webhookEnv) {
 	deletes := func(folder string) []string {
-		names, err := s.hub.Kubectl(t.Context(), "delete", "-k", folder, "--dry-run=server", "-o", "name")
+		names, err := env.hub.Kubectl(t.Context(), "delete", "-k", folder, "--dry-run=server", "-o", "name")
 		require.NoError(t, err)
 		return strings.Fields(names)
 	}
@@ -142,34 +142,36 @@ func webhookApart(t *testing.T, s webhookScene) {
 	assert.Empty(t, slices.DeleteFunc(webhook, func(name string) bool { return !slices.Contains(operator, name) }))
 }
 
-func webhookDown(t *testing.T, s webhookScene) {
-	s.importFrom("in-cluster", "lister", v1alpha1.ReasonImported)
-	s.enable(testbed.WebhookName)
-	for _, replica := range s.replicas {
+func testWebhookDown(t *testing.T, env webhookEnv) {
+	env.importFrom("in-cluster", "lister", v1alpha1.ReasonImported)
+	env.enable(testbed.WebhookName)
+	for _, replica := range env.replicas {
 		require.NoError(t, replica.Stop())
 		assertNoSecretIn(t, "the webhook's log", replica.Logs())
 	}
-	require.ErrorContains(t, s.hub.Client.Create(t.Context(), s.pod("lister")), `failed calling webhook "imports.kubeferry.dev"`)
+	require.ErrorContains(t, env.hub.Client.Create(t.Context(), env.pod("lister")), `failed calling webhook "imports.kubeferry.dev"`)
 
-	plain, otherwise := s.pod(""), s.pod("")
+	plain, otherwise := env.pod(""), env.pod("")
 	otherwise.Annotations = map[string]string{"team": "a"}
-	s.create(plain, otherwise)
+	env.create(plain, otherwise)
 
 	// Its namespace enforces the restricted level, and even the label and the annotation do not hold its pods up.
 	var deployment appsv1.Deployment
-	require.NoError(t, s.hub.Client.Get(t.Context(), client.ObjectKey{Namespace: testbed.WebhookName, Name: testbed.WebhookName}, &deployment))
-	own := &corev1.Pod{ObjectMeta: s.pod("lister").ObjectMeta, Spec: deployment.Spec.Template.Spec}
+	require.NoError(t, env.hub.Client.Get(t.Context(), client.ObjectKey{Namespace: testbed.WebhookName, Name: testbed.WebhookName}, &deployment))
+	own := &corev1.Pod{ObjectMeta: env.pod("lister").ObjectMeta, Spec: deployment.Spec.Template.Spec}
 	own.Namespace = testbed.WebhookName
-	require.NoError(t, s.try(own))
+	require.NoError(t, env.dryRunCreate(own))
 	assert.Equal(t, new(true), own.Spec.Containers[0].SecurityContext.ReadOnlyRootFilesystem)
 }
 
-func webhookAlone(t *testing.T, s webhookScene) {
-	require.NoError(t, s.operator.Stop())
-	_, err := s.hub.Kubectl(t.Context(), "delete", "-k", "config/default", "--wait=false") // No controller finishes the namespace.
+func testWebhookWithoutOperator(t *testing.T, env webhookEnv) {
+	require.NoError(t, env.operator.Stop())
+	_, err := env.hub.Kubectl(t.Context(), "delete", "-k", "config/default", "--wait=false") // No controller finishes the namespace.
 	require.NoError(t, err)
-	replica := s.hub.NewWebhook(t)
-	s.awaitCertificate(replica, s.awaitTrusted())
-	s.awaitServing(replica)
-	s.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, s.try(s.pod("lister")), "install kubeferry's CRDs") })
+	replica := env.hub.NewWebhook(t)
+	env.awaitCertificate(replica, env.awaitTrusted())
+	env.awaitServing(replica)
+	env.eventually(func(c *assert.CollectT) {
+		assert.ErrorContains(c, env.dryRunCreate(env.pod("lister")), "install kubeferry's CRDs")
+	})
 }

@@ -10,47 +10,47 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-func webhookFirstStart(t *testing.T, s webhookScene) {
-	secret := s.awaitTrusted()
-	for _, replica := range s.replicas {
-		s.eventually(func(c *assert.CollectT) { assert.NoError(c, s.probe(replica, "/healthz")) })
-		require.Error(t, s.probe(replica, "/readyz"))
-		s.awaitCertificate(replica, secret)
+func testWebhookFirstStart(t *testing.T, env webhookEnv) {
+	secret := env.awaitTrusted()
+	for _, replica := range env.replicas {
+		env.eventually(func(c *assert.CollectT) { assert.NoError(c, env.probe(replica, "/healthz")) })
+		require.Error(t, env.probe(replica, "/readyz"))
+		env.awaitCertificate(replica, secret)
 	}
-	s.awaitServing(s.replicas[0])
+	env.awaitServing(env.replicas[0])
 }
 
-func webhookRenewal(t *testing.T, s webhookScene) {
-	aged := s.awaitTrusted()
-	s.age(aged)
-	s.awaitSecret(testbed.WebhookName, testbed.WebhookName, func(c *assert.CollectT, secret *corev1.Secret) {
+func testWebhookRenewal(t *testing.T, env webhookEnv) {
+	aged := env.awaitTrusted()
+	env.makeCertificateExpireSoon(aged)
+	env.awaitSecret(testbed.WebhookName, testbed.WebhookName, func(c *assert.CollectT, secret *corev1.Secret) {
 		assert.NotEqual(c, aged.Data[corev1.TLSCertKey], secret.Data[corev1.TLSCertKey])
 	})
-	renewed := s.awaitTrusted()
+	renewed := env.awaitTrusted()
 	assert.Equal(t, aged.Data["ca.crt"], renewed.Data["ca.crt"])
 
-	s.awaitCertificate(s.replicas[0], renewed)
-	for _, replica := range s.replicas {
-		require.NoError(t, s.probe(replica, "/readyz"))
-		s.awaitServing(replica)
+	env.awaitCertificate(env.replicas[0], renewed)
+	for _, replica := range env.replicas {
+		require.NoError(t, env.probe(replica, "/readyz"))
+		env.awaitServing(replica)
 	}
 }
 
-func webhookNewCA(t *testing.T, s webhookScene) {
-	s.patch(s.awaitTrusted(), `data: null`)
-	secret := s.awaitTrusted()
-	for _, replica := range s.replicas {
-		s.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, s.probe(replica, "/readyz"), "certificate failed") })
-		require.NoError(t, s.probe(replica, "/healthz"))
-		s.awaitCertificate(replica, secret)
+func testWebhookNewCA(t *testing.T, env webhookEnv) {
+	env.patch(env.awaitTrusted(), `data: null`)
+	secret := env.awaitTrusted()
+	for _, replica := range env.replicas {
+		env.eventually(func(c *assert.CollectT) { assert.ErrorContains(c, env.probe(replica, "/readyz"), "certificate failed") })
+		require.NoError(t, env.probe(replica, "/healthz"))
+		env.awaitCertificate(replica, secret)
 	}
-	s.awaitServing(s.replicas[0])
+	env.awaitServing(env.replicas[0])
 }
 
-func webhookReapplied(t *testing.T, s webhookScene) {
-	before := s.awaitTrusted()
-	_, err := s.hub.Kubectl(t.Context(), "apply", "-k", "config/webhook")
+func testWebhookReapplied(t *testing.T, env webhookEnv) {
+	before := env.awaitTrusted()
+	_, err := env.hub.Kubectl(t.Context(), "apply", "-k", "config/webhook")
 	require.NoError(t, err)
-	assert.Equal(t, before.Data, s.awaitTrusted().Data)
-	s.awaitServing(s.replicas[0])
+	assert.Equal(t, before.Data, env.awaitTrusted().Data)
+	env.awaitServing(env.replicas[0])
 }

@@ -13,55 +13,55 @@ import (
 //go:embed testdata/kubestellar.yaml
 var kubeStellarConfig string
 
-func TestAKubeStellarConfigWithADenaturedCRD(t *testing.T) {
+func TestKubeStellarConfigWithDenaturedCRD(t *testing.T) {
 	t.Parallel()
 	const denatured, natural = "policyreports.wgpolicyk8s.io.denatured", "policyreports.wgpolicyk8s.io"
-	s := newSite(t, "wec1", depot)
-	s.hub.apply(strings.Replace(kubeStellarConfig, "edge.kubestellar.io/v2alpha1", v1alpha1.GroupVersion.String(), 1))
-	s.connect("--whole-mailbox")
+	env := newEnv(t, "wec1", minimalEdge)
+	env.hub.apply(strings.Replace(kubeStellarConfig, "edge.kubestellar.io/v2alpha1", v1alpha1.GroupVersion.String(), 1))
+	env.connect("--whole-mailbox")
 
-	s.hub.apply(crd("PolicyReport", denatured, "v1alpha2"))
-	s.hub.create(namespace(s.name), ``)
-	s.hub.create(s.configMap("settings"), ``)
-	s.hub.create(s.configMap("").at("default", "wec1-test"), ``)
-	s.edge.awaitField(definition(natural), "spec.group", "wgpolicyk8s.io")
-	s.edge.await(s.configMap("settings"), s.configMap("").at("default", "wec1-test"))
-	assert.True(t, s.edge.lacks(definition(denatured)))
+	env.hub.apply(crdManifest("PolicyReport", denatured, "v1alpha2"))
+	env.hub.create(namespace(env.name), ``)
+	env.hub.create(env.configMap("settings"), ``)
+	env.hub.create(env.configMap("").renamed("default", "wec1-test"), ``)
+	env.edge.awaitField(crdRef(natural), "spec.group", "wgpolicyk8s.io")
+	env.edge.await(env.configMap("settings"), env.configMap("").renamed("default", "wec1-test"))
+	assert.True(t, env.edge.isAbsent(crdRef(denatured)))
 
-	report := s.ref("wgpolicyk8s.io/v1alpha2", "PolicyReport", "pol-labels")
-	s.edge.create(report, `summary: {fail: 1}`)
-	s.hub.awaitField(report, "summary.fail", "1")
-	s.awaitCounts(4, 1)
+	report := env.ref("wgpolicyk8s.io/v1alpha2", "PolicyReport", "pol-labels")
+	env.edge.create(report, `summary: {fail: 1}`)
+	env.hub.awaitField(report, "summary.fail", "1")
+	env.awaitCounts(4, 1)
 }
 
-func TestAKindIsConvertedBothWays(t *testing.T) {
+func TestKindConversionInBothDirections(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "inert", shop)
-	s.hub.apply(crd("Deployment", "deployments.apps.inert.test", "v1"))
-	s.configure(`upSyncNamespace: edge-inert,
-		downSyncedResources: [{group: apps, kind: Deployment, namespace: $site, name: till}, {kind: ConfigMap, namespace: $site, name: there}],
-		upSyncedResources: [{group: apps, kind: Deployment, namespace: $site, name: "*"}],
+	env := newEnv(t, "inert", sharedEdge)
+	env.hub.apply(crdManifest("Deployment", "deployments.apps.inert.test", "v1"))
+	env.setSpec(`upSyncNamespace: edge-inert,
+		downSyncedResources: [{group: apps, kind: Deployment, namespace: $name, name: till}, {kind: ConfigMap, namespace: $name, name: there}],
+		upSyncedResources: [{group: apps, kind: Deployment, namespace: $name, name: "*"}],
 		conversions: [{upstream: {group: apps.inert.test, kind: Deployment}, downstream: {group: apps, kind: Deployment}}]`)
-	s.connect()
+	env.connect()
 	const spec = `spec: {replicas: 2, selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}]}}}`
-	inert, live := s.ref("apps.inert.test/v1", "Deployment", "till"), s.ref("apps/v1", "Deployment", "till")
+	inert, live := env.ref("apps.inert.test/v1", "Deployment", "till"), env.ref("apps/v1", "Deployment", "till")
 
-	s.hub.create(inert, spec)
-	s.hub.awaitField(inert, "status.replicas", "2")
-	s.edge.create(live.at(s.name, "local"), spec)
-	s.hub.awaitField(inert.at("edge-inert", "inert.local"), "status.replicas", "2")
-	assert.True(t, s.hub.lacks(live), "nothing runs upstream")
-	assert.True(t, s.hub.lacks(inert.at("edge-inert", "inert.till")), "what came down does not go up")
+	env.hub.create(inert, spec)
+	env.hub.awaitField(inert, "status.replicas", "2")
+	env.edge.create(live.renamed(env.name, "local"), spec)
+	env.hub.awaitField(inert.renamed("edge-inert", "inert.local"), "status.replicas", "2")
+	assert.True(t, env.hub.isAbsent(live), "nothing runs upstream")
+	assert.True(t, env.hub.isAbsent(inert.renamed("edge-inert", "inert.till")), "a downsynced object is not upsynced")
 
 	t.Run("a new name replaces the old", func(t *testing.T) {
-		s := s.in(t)
-		s.hub.create(s.configMap("there"), ``)
-		s.edge.await(s.configMap("there"))
-		s.configure(`conversions: [{upstream: {group: apps.inert.test, kind: Deployment}, downstream: {group: apps, kind: Deployment}},
+		env := env.forSubtest(t)
+		env.hub.create(env.configMap("there"), ``)
+		env.edge.await(env.configMap("there"))
+		env.setSpec(`conversions: [{upstream: {group: apps.inert.test, kind: Deployment}, downstream: {group: apps, kind: Deployment}},
 			{upstream: {kind: ConfigMap, name: there}, downstream: {kind: ConfigMap, name: here}}]`)
-		s.edge.await(s.configMap("here"))
-		s.edge.awaitGone(s.configMap("there"))
+		env.edge.await(env.configMap("here"))
+		env.edge.awaitGone(env.configMap("there"))
 	})
-	s.assertQuiet(func() {})
-	s.assertNothingForbidden()
+	env.assertNoWrites(func() {})
+	env.assertNothingForbidden()
 }

@@ -1,8 +1,8 @@
 // Package edge tests the edge syncer from the outside, against real API servers.
 //
-// Each test is a site: an edge name and a namespace of its own, on clusters that all tests share. The built
-// binary's edge-sync writes the site's manifest, and its agent runs with nothing but what that manifest holds.
-// Outages are played by a proxy on loopback, so that they disturb no other test.
+// Each test has its own edge name and namespace (see edgeEnv), on clusters that all tests share. It runs `kubeferry
+// edge-sync` to write the edge's manifest, and runs the agent with only what that manifest provides. Outages are simulated
+// by a proxy on loopback, so they affect no other test.
 //
-// The files named fixture_*_test.go hold what the tests have in common. Every other file tests one behaviour.
+// The files named fixture_*_test.go hold shared helpers. Every other file tests one behaviour.
 package edge

@@ -17,17 +17,17 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-// parallelism is the default of -parallel. Sites mostly wait, so it need not follow the number of cores.
+// parallelism is the default of -parallel. The tests mostly wait, so it can exceed the number of cores.
 const parallelism = "10"
 
-// What the tests share. None may be stopped or recreated.
+// These are shared by all tests. Do not stop or recreate the clusters.
 var (
-	// hub is the upstream. Of kubeferry it has one CRD, and no operator.
+	// hub is the upstream cluster. It has the EdgeSyncConfig CRD, but no operator.
 	hub *testbed.Cluster
-	// shop is the edge of most tests. Like the hub, it has a controller manager and serves PolicyReports.
-	shop *testbed.Cluster
-	// depot is a second edge, and has neither.
-	depot *testbed.Cluster
+	// sharedEdge is the edge of most tests. Like the hub, it has a controller manager and serves PolicyReports.
+	sharedEdge *testbed.Cluster
+	// minimalEdge is a second edge, with no controller manager and no PolicyReport CRD.
+	minimalEdge *testbed.Cluster
 
 	binary string
 )
@@ -35,12 +35,12 @@ var (
 func TestMain(m *testing.M) {
 	ctrllog.SetLogger(logr.Discard())
 	code := 1
-	// The flag is set before the command line is parsed, which therefore wins.
+	// The command line is parsed later, so it can override this default.
 	err := errors.Join(flag.Set("test.parallel", parallelism), start(context.Background()))
 	if err == nil {
 		code = m.Run()
 	}
-	for _, cluster := range []*testbed.Cluster{hub, shop, depot} {
+	for _, cluster := range []*testbed.Cluster{hub, sharedEdge, minimalEdge} {
 		if cluster != nil {
 			err = errors.Join(err, cluster.Close())
 		}
@@ -56,7 +56,7 @@ func start(ctx context.Context) (err error) {
 	if binary, err = programs.Kubeferry(ctx); err != nil {
 		return err
 	}
-	reports := crd("PolicyReport", "policyreports.wgpolicyk8s.io", "v1alpha2")
+	reports := crdManifest("PolicyReport", "policyreports.wgpolicyk8s.io", "v1alpha2")
 	var starting errgroup.Group
 	starting.Go(func() (err error) {
 		if hub, err = testbed.StartCluster(ctx, testbed.Options{Name: "hub", Controllers: true}); err != nil {
@@ -66,20 +66,20 @@ func start(ctx context.Context) (err error) {
 		return errors.Join(err, hub.Apply(ctx, reports), hub.WaitForCRDs(ctx))
 	})
 	starting.Go(func() (err error) {
-		if shop, err = testbed.StartCluster(ctx, testbed.Options{Name: "shop", Controllers: true}); err != nil {
+		if sharedEdge, err = testbed.StartCluster(ctx, testbed.Options{Name: "shop", Controllers: true}); err != nil {
 			return err
 		}
-		return errors.Join(shop.Apply(ctx, reports), shop.WaitForCRDs(ctx))
+		return errors.Join(sharedEdge.Apply(ctx, reports), sharedEdge.WaitForCRDs(ctx))
 	})
 	starting.Go(func() (err error) {
-		depot, err = testbed.StartCluster(ctx, testbed.Options{Name: "depot"})
+		minimalEdge, err = testbed.StartCluster(ctx, testbed.Options{Name: "depot"})
 		return err
 	})
 	return starting.Wait()
 }
 
-// crd returns the manifest of a namespaced kind that takes any field, and has a status subresource.
-func crd(kind, name, version string) string {
+// crdManifest returns the manifest of a namespaced kind that takes any field, and has a status subresource.
+func crdManifest(kind, name, version string) string {
 	plural, group, _ := strings.Cut(name, ".")
 	return fmt.Sprintf(`
 apiVersion: apiextensions.k8s.io/v1

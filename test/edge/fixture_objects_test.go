@@ -19,30 +19,30 @@ import (
 )
 
 const (
-	// patience is generous, because other tests may be starting control planes on the same two cores.
-	patience     = 2 * time.Minute
+	// waitTimeout is generous, because other tests may be starting control planes on the same two cores.
+	waitTimeout  = 2 * time.Minute
 	pollInterval = 200 * time.Millisecond
 )
 
-// eventually ends the test unless all the assertions of check come to hold at once.
+// eventually retries check until all its assertions pass, and fails the test on timeout.
 func eventually(t *testing.T, check func(*assert.CollectT)) {
 	t.Helper()
-	require.EventuallyWithT(t, check, patience, pollInterval)
+	require.EventuallyWithT(t, check, waitTimeout, pollInterval)
 }
 
-// ref names an object of any kind, in whichever cluster.
+// ref identifies an object of any kind, independent of the cluster.
 type ref struct{ apiVersion, kind, namespace, name string }
 
 func namespace(name string) ref { return ref{"v1", "Namespace", "", name} }
 
-func definition(name string) ref {
+func crdRef(name string) ref {
 	return ref{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name}
 }
 
-func (r ref) at(namespace, name string) ref { return ref{r.apiVersion, r.kind, namespace, name} }
+func (r ref) renamed(namespace, name string) ref { return ref{r.apiVersion, r.kind, namespace, name} }
 
-// with returns the object with some fields, given as the inside of a YAML flow mapping.
-func (r ref) with(t *testing.T, fields string) *unstructured.Unstructured {
+// object builds the object. fields is the content of a YAML flow mapping, such as `data: {a: b}`.
+func (r ref) object(t *testing.T, fields string) *unstructured.Unstructured {
 	t.Helper()
 	obj := &unstructured.Unstructured{}
 	require.NoError(t, yaml.Unmarshal([]byte("{"+strings.ReplaceAll(fields, "\t", " ")+"}"), &obj.Object))
@@ -53,66 +53,66 @@ func (r ref) with(t *testing.T, fields string) *unstructured.Unstructured {
 	return obj
 }
 
-// admin acts in one cluster as its administrator.
-type admin struct {
+// adminClient accesses one cluster as an administrator. Most of its methods fail the test on error.
+type adminClient struct {
 	*testbed.Cluster
 	t *testing.T
 }
 
-func (a admin) find(r ref) (*unstructured.Unstructured, error) {
-	obj := r.with(a.t, "")
+func (a adminClient) find(r ref) (*unstructured.Unstructured, error) {
+	obj := r.object(a.t, "")
 	return obj, a.Client.Get(a.t.Context(), client.ObjectKeyFromObject(obj), obj)
 }
 
-func (a admin) get(r ref) *unstructured.Unstructured {
+func (a adminClient) get(r ref) *unstructured.Unstructured {
 	a.t.Helper()
 	obj, err := a.find(r)
 	require.NoError(a.t, err)
 	return obj
 }
 
-// create waits for the kind to be served.
-func (a admin) create(r ref, fields string) {
+// create creates an object, retrying until its kind is served.
+func (a adminClient) create(r ref, fields string) {
 	a.t.Helper()
 	var err error
 	eventually(a.t, func(c *assert.CollectT) {
-		err = a.Client.Create(a.t.Context(), r.with(a.t, fields))
+		err = a.Client.Create(a.t.Context(), r.object(a.t, fields))
 		assert.False(c, meta.IsNoMatchError(err), err)
 	})
 	require.NoError(a.t, err)
 }
 
-func (a admin) mergePatch(r ref, fields string) client.Patch {
+func (a adminClient) mergePatch(r ref, fields string) client.Patch {
 	a.t.Helper()
-	data, err := r.with(a.t, fields).MarshalJSON()
+	data, err := r.object(a.t, fields).MarshalJSON()
 	require.NoError(a.t, err)
 	return client.RawPatch(types.MergePatchType, data)
 }
 
-func (a admin) patch(r ref, fields string) {
+func (a adminClient) patch(r ref, fields string) {
 	a.t.Helper()
-	require.NoError(a.t, a.Client.Patch(a.t.Context(), r.with(a.t, ""), a.mergePatch(r, fields)))
+	require.NoError(a.t, a.Client.Patch(a.t.Context(), r.object(a.t, ""), a.mergePatch(r, fields)))
 }
 
-func (a admin) patchStatus(r ref, fields string) {
+func (a adminClient) patchStatus(r ref, fields string) {
 	a.t.Helper()
-	require.NoError(a.t, a.Client.Status().Patch(a.t.Context(), r.with(a.t, ""), a.mergePatch(r, "status: {"+fields+"}")))
+	require.NoError(a.t, a.Client.Status().Patch(a.t.Context(), r.object(a.t, ""), a.mergePatch(r, "status: {"+fields+"}")))
 }
 
-func (a admin) remove(refs ...ref) {
+func (a adminClient) delete(refs ...ref) {
 	a.t.Helper()
 	for _, r := range refs {
-		require.NoError(a.t, a.Client.Delete(a.t.Context(), r.with(a.t, ""), client.PropagationPolicy("Background")))
+		require.NoError(a.t, a.Client.Delete(a.t.Context(), r.object(a.t, ""), client.PropagationPolicy("Background")))
 	}
 }
 
-func (a admin) apply(manifest string) {
+func (a adminClient) apply(manifest string) {
 	a.t.Helper()
 	require.NoError(a.t, a.Apply(a.t.Context(), manifest))
 }
 
 // await waits for objects to exist, and returns the last.
-func (a admin) await(refs ...ref) (obj *unstructured.Unstructured) {
+func (a adminClient) await(refs ...ref) (obj *unstructured.Unstructured) {
 	a.t.Helper()
 	for _, r := range refs {
 		eventually(a.t, func(c *assert.CollectT) {
@@ -125,7 +125,7 @@ func (a admin) await(refs ...ref) (obj *unstructured.Unstructured) {
 }
 
 // awaitField waits for a field, given by its dotted path, to print as want.
-func (a admin) awaitField(r ref, path, want string) (obj *unstructured.Unstructured) {
+func (a adminClient) awaitField(r ref, path, want string) (obj *unstructured.Unstructured) {
 	a.t.Helper()
 	eventually(a.t, func(c *assert.CollectT) {
 		var err error
@@ -136,20 +136,20 @@ func (a admin) awaitField(r ref, path, want string) (obj *unstructured.Unstructu
 	return obj
 }
 
-func (a admin) lacks(r ref) bool {
+func (a adminClient) isAbsent(r ref) bool {
 	_, err := a.find(r)
 	return apierrors.IsNotFound(err)
 }
 
-func (a admin) awaitGone(refs ...ref) {
+func (a adminClient) awaitGone(refs ...ref) {
 	a.t.Helper()
 	for _, r := range refs {
-		eventually(a.t, func(c *assert.CollectT) { assert.True(c, a.lacks(r), "%v is not gone", r) })
+		eventually(a.t, func(c *assert.CollectT) { assert.True(c, a.isAbsent(r), "%v is not gone", r) })
 	}
 }
 
-// awaitDeleted does not wait for finalizers.
-func (a admin) awaitDeleted(refs ...ref) {
+// awaitDeleted waits until the objects are gone or terminating.
+func (a adminClient) awaitDeleted(refs ...ref) {
 	a.t.Helper()
 	for _, r := range refs {
 		eventually(a.t, func(c *assert.CollectT) {

@@ -21,10 +21,10 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// fault answers a request in the server's place, or reports that it leaves it alone.
+// fault can answer a request instead of the server. It returns false to let the request through.
 type fault func(http.ResponseWriter, *http.Request) bool
 
-// proxy serves a cluster on loopback, under a path. It adds no credential of its own.
+// proxy is a reverse proxy to a cluster, on loopback and under a path prefix. It adds no credentials to requests.
 type proxy struct {
 	t       *testing.T
 	server  *httptest.Server
@@ -63,8 +63,8 @@ func newProxy(t *testing.T, cluster *testbed.Cluster, path string) *proxy {
 	return p
 }
 
-// reroute returns a kubeconfig that has the same login, and goes through the proxy.
-func (p *proxy) reroute(kubeconfig []byte) []byte {
+// kubeconfigThroughProxy returns a kubeconfig that has the same login, and goes through the proxy.
+func (p *proxy) kubeconfigThroughProxy(kubeconfig []byte) []byte {
 	config, err := clientcmd.Load(kubeconfig)
 	require.NoError(p.t, err)
 	for _, cluster := range config.Clusters {
@@ -76,15 +76,15 @@ func (p *proxy) reroute(kubeconfig []byte) []byte {
 	return rerouted
 }
 
-// fail also ends the watches that are open.
+// fail injects a fault, and closes the open connections so that watches hit it too.
 func (p *proxy) fail(f fault) {
 	p.fault.Store(&f)
 	p.server.CloseClientConnections()
 }
 
-func (p *proxy) mend() { p.fault.Store(nil) }
+func (p *proxy) restore() { p.fault.Store(nil) }
 
-// awaitRefusals waits until the fault has answered so many more requests.
+// awaitRefusals waits until the fault has answered count more requests.
 func (p *proxy) awaitRefusals(count int64) {
 	p.t.Helper()
 	want := p.refused.Load() + count

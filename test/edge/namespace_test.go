@@ -6,15 +6,15 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestANamespaceThatIsNamedAndThenCreatedAppears(t *testing.T) {
+func TestNamespaceCreatedLaterIsSynced(t *testing.T) {
 	t.Parallel()
-	s := openSite(t, "later", `downSyncedResources: [{version: v1, kind: Namespace, name: $site}]`)
-	assert.True(t, s.edge.lacks(namespace(s.name)))
+	env := newSyncedEnv(t, "later", `downSyncedResources: [{version: v1, kind: Namespace, name: $name}]`)
+	assert.True(t, env.edge.isAbsent(namespace(env.name)))
 
-	s.hub.create(namespace("later-unlisted"), ``)
-	s.hub.create(namespace(s.name), `metadata: {labels: {tier: edge}}`)
-	s.edge.awaitField(namespace(s.name), "metadata.labels.tier", "edge")
-	s.awaitCounts(1, 0)
-	assert.True(t, s.edge.lacks(namespace("later-unlisted")))
-	s.assertNothingForbidden()
+	env.hub.create(namespace("later-unlisted"), ``)
+	env.hub.create(namespace(env.name), `metadata: {labels: {tier: edge}}`)
+	env.edge.awaitField(namespace(env.name), "metadata.labels.tier", "edge")
+	env.awaitCounts(1, 0)
+	assert.True(t, env.edge.isAbsent(namespace("later-unlisted")))
+	env.assertNothingForbidden()
 }

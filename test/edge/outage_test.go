@@ -15,10 +15,10 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-const allConfigMaps = `downSyncedResources: [{version: v1, kind: ConfigMap, namespace: $site, name: "*"}]`
+const allConfigMaps = `downSyncedResources: [{version: v1, kind: ConfigMap, namespace: $name, name: "*"}]`
 
-// answering gives a code to each request whose path has a part.
-func answering(code int, part string) fault {
+// respondWith answers with code every request whose path contains part.
+func respondWith(code int, part string) fault {
 	return func(w http.ResponseWriter, r *http.Request) bool {
 		if !strings.Contains(r.URL.Path, part) {
 			return false
@@ -28,99 +28,99 @@ func answering(code int, part string) fault {
 	}
 }
 
-// hangingUp answers nothing.
-func hangingUp(p *proxy) fault {
+// dropConnections closes the connection instead of answering.
+func dropConnections(p *proxy) fault {
 	return func(http.ResponseWriter, *http.Request) bool {
 		p.server.CloseClientConnections()
 		return true
 	}
 }
 
-func TestAnOutageDeletesNothing(t *testing.T) {
+func TestOutageDeletesNothing(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		site  string
+		name  string
 		fault func(*proxy) fault
-		// reported is what the status says, if it can still be written.
+		// reported is the expected reason in the status. It is empty if the fault also blocks status writes.
 		reported v1alpha1.Reason
 	}{
-		"upstream is down":            {"down", hangingUp, ""},
-		"upstream answers 404":        {"all-404", func(*proxy) fault { return answering(http.StatusNotFound, "/") }, ""},
-		"upstream answers 403":        {"all-403", func(*proxy) fault { return answering(http.StatusForbidden, "/") }, ""},
-		"one kind is answered by 404": {"kind-404", func(*proxy) fault { return answering(http.StatusNotFound, "/api/v1") }, v1alpha1.ReasonPending},
-		"one list is answered by 404": {"list-404", func(*proxy) fault { return answering(http.StatusNotFound, "/configmaps") }, v1alpha1.ReasonFailed},
-		"one list is answered by 403": {"list-403", func(*proxy) fault { return answering(http.StatusForbidden, "/configmaps") }, v1alpha1.ReasonNotAllowed},
+		"upstream is down":            {"down", dropConnections, ""},
+		"upstream answers 404":        {"all-404", func(*proxy) fault { return respondWith(http.StatusNotFound, "/") }, ""},
+		"upstream answers 403":        {"all-403", func(*proxy) fault { return respondWith(http.StatusForbidden, "/") }, ""},
+		"one kind is answered by 404": {"kind-404", func(*proxy) fault { return respondWith(http.StatusNotFound, "/api/v1") }, v1alpha1.ReasonPending},
+		"one list is answered by 404": {"list-404", func(*proxy) fault { return respondWith(http.StatusNotFound, "/configmaps") }, v1alpha1.ReasonFailed},
+		"one list is answered by 403": {"list-403", func(*proxy) fault { return respondWith(http.StatusForbidden, "/configmaps") }, v1alpha1.ReasonNotAllowed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s, link := newSite(t, c.site, shop), newProxy(t, hub, "")
-			s.user = link.reroute(s.user)
-			s.configure(allConfigMaps)
-			s.connect()
+			env, hubProxy := newEnv(t, c.name, sharedEdge), newProxy(t, hub, "")
+			env.userKubeconfig = hubProxy.kubeconfigThroughProxy(env.userKubeconfig)
+			env.setSpec(allConfigMaps)
+			env.connect()
 			for _, name := range []string{"kept", "running", "restarted"} {
-				s.hub.create(s.configMap(name), ``)
+				env.hub.create(env.configMap(name), ``)
 			}
-			s.awaitCounts(3, 0)
+			env.awaitCounts(3, 0)
 
-			// The second time the agent starts in the outage, and remembers nothing.
+			// In the second round the agent restarts during the outage, so it has no cached state.
 			for round, dropped := range []string{"running", "restarted"} {
-				link.fail(c.fault(link))
-				link.awaitRefusals(1)
-				s.hub.remove(s.configMap(dropped))
-				s.hub.create(s.configMap("after-"+dropped), ``)
+				hubProxy.fail(c.fault(hubProxy))
+				hubProxy.awaitRefusals(1)
+				env.hub.delete(env.configMap(dropped))
+				env.hub.create(env.configMap("after-"+dropped), ``)
 				if round > 0 {
-					s.agent().Kill()
-					s.startAgent()
+					env.agent().Kill()
+					env.startAgent()
 				}
-				link.awaitRefusals(5)
+				hubProxy.awaitRefusals(5)
 				if c.reported != "" {
-					s.awaitProblem("*", c.reported)
+					env.awaitProblem("*", c.reported)
 				}
-				s.edge.get(s.configMap(dropped))
+				env.edge.get(env.configMap(dropped))
 
-				link.mend()
-				s.edge.await(s.configMap("after-" + dropped))
-				s.edge.awaitGone(s.configMap(dropped))
-				s.awaitCounts(3, 0)
+				hubProxy.restore()
+				env.edge.await(env.configMap("after-" + dropped))
+				env.edge.awaitGone(env.configMap(dropped))
+				env.awaitCounts(3, 0)
 			}
-			_, onEdge := s.writes()
+			_, onEdge := env.writes()
 			assert.Len(t, deletes(onEdge), 2)
 		})
 	}
 }
 
-func TestAnAgentThatIsKilledInMidSyncCatchesUp(t *testing.T) {
+func TestAgentKilledDuringSyncResumes(t *testing.T) {
 	t.Parallel()
-	const total, landed = 60, 20
-	s := newSite(t, "killed", shop)
-	s.configure(allConfigMaps)
-	manifest, _ := s.register()
-	s.edge.apply(manifest)
-	s.edge.create(namespace(s.name), ``)
+	const total, created = 60, 20
+	env := newEnv(t, "killed", sharedEdge)
+	env.setSpec(allConfigMaps)
+	manifest, _ := env.register()
+	env.edge.apply(manifest)
+	env.edge.create(namespace(env.name), ``)
 	for i := range total {
-		require.NoError(t, hub.Client.Create(t.Context(), s.configMap(fmt.Sprint("item-", i)).with(t, ``)))
+		require.NoError(t, hub.Client.Create(t.Context(), env.configMap(fmt.Sprint("item-", i)).object(t, ``)))
 	}
 
 	var creates atomic.Int64
-	s.toEdge = newProxy(t, shop, "")
-	s.toEdge.fail(func(w http.ResponseWriter, r *http.Request) bool {
-		return r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/configmaps") && creates.Add(1) > landed && answering(http.StatusServiceUnavailable, "/")(w, r)
+	env.edgeProxy = newProxy(t, sharedEdge, "")
+	env.edgeProxy.fail(func(w http.ResponseWriter, r *http.Request) bool {
+		return r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/configmaps") && creates.Add(1) > created && respondWith(http.StatusServiceUnavailable, "/")(w, r)
 	})
-	s.startAgent()
+	env.startAgent()
 	var first corev1.ConfigMapList
 	eventually(t, func(c *assert.CollectT) {
-		require.NoError(c, shop.Client.List(t.Context(), &first, client.InNamespace(s.name), client.HasLabels{v1alpha1.LabelOutput}))
-		assert.Len(c, first.Items, landed)
+		require.NoError(c, sharedEdge.Client.List(t.Context(), &first, client.InNamespace(env.name), client.HasLabels{v1alpha1.LabelOutput}))
+		assert.Len(c, first.Items, created)
 	})
-	s.agent().Kill()
+	env.agent().Kill()
 
-	dropped := s.configMap(first.Items[0].Name)
-	s.hub.remove(dropped)
-	s.toEdge.mend()
-	s.startAgent()
-	s.awaitCounts(total-1, 0)
-	s.edge.awaitGone(dropped)
+	dropped := env.configMap(first.Items[0].Name)
+	env.hub.delete(dropped)
+	env.edgeProxy.restore()
+	env.startAgent()
+	env.awaitCounts(total-1, 0)
+	env.edge.awaitGone(dropped)
 	for _, before := range first.Items[1:] {
-		assert.Equal(t, before.ResourceVersion, s.edge.get(s.configMap(before.Name)).GetResourceVersion(), "%s was written again", before.Name)
+		assert.Equal(t, before.ResourceVersion, env.edge.get(env.configMap(before.Name)).GetResourceVersion(), "%s was written again", before.Name)
 	}
 }

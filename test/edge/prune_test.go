@@ -12,88 +12,88 @@ func TestPruning(t *testing.T) {
 	t.Parallel()
 	const (
 		spec = `downSyncedResources: [
-			{kind: Namespace, name: $site-data $prune}, {kind: PersistentVolumeClaim, namespace: $site, name: "*" $prune},
-			{group: apiextensions.k8s.io, kind: CustomResourceDefinition, name: tills.$site.test $prune},
-			{kind: Secret, namespace: $site, name: "*"}, {kind: ConfigMap, namespace: $site, name: pinned, prune: false},
-			{kind: ConfigMap, namespace: $site, matchLabels: {tier: edge}}]`
+			{kind: Namespace, name: $name-data $prune}, {kind: PersistentVolumeClaim, namespace: $name, name: "*" $prune},
+			{group: apiextensions.k8s.io, kind: CustomResourceDefinition, name: tills.$name.test $prune},
+			{kind: Secret, namespace: $name, name: "*"}, {kind: ConfigMap, namespace: $name, name: pinned, prune: false},
+			{kind: ConfigMap, namespace: $name, matchLabels: {tier: edge}}]`
 		labelled = `metadata: {labels: {tier: edge}}`
 	)
-	type stock struct {
-		precious                 []ref
+	type objects struct {
+		stateful                 []ref
 		secret, pinned, selected ref
 	}
-	open := func(t *testing.T, name, prune string) (*site, stock) {
-		s := openSite(t, name, strings.ReplaceAll(spec, "$prune", prune))
-		claim, tills := s.ref("v1", "PersistentVolumeClaim", "data"), "tills."+name+".test"
-		k := stock{[]ref{namespace(name + "-data"), definition(tills), claim}, s.ref("v1", "Secret", "key"), s.configMap("pinned"), s.configMap("selected")}
-		s.hub.create(k.precious[0], ``)
-		s.hub.apply(crd("Till", tills, "v1"))
-		s.hub.create(claim, `spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`)
-		s.hub.patch(claim, `metadata: {finalizers: null}`) // No controller here would take it off.
-		s.hub.create(k.secret, ``)
-		s.hub.create(k.pinned, labelled)
-		s.hub.create(k.selected, labelled)
-		s.awaitCounts(6, 0)
-		return s, k
+	open := func(t *testing.T, name, prune string) (*edgeEnv, objects) {
+		env := newSyncedEnv(t, name, strings.ReplaceAll(spec, "$prune", prune))
+		claim, tills := env.ref("v1", "PersistentVolumeClaim", "data"), "tills."+name+".test"
+		k := objects{[]ref{namespace(name + "-data"), crdRef(tills), claim}, env.ref("v1", "Secret", "key"), env.configMap("pinned"), env.configMap("selected")}
+		env.hub.create(k.stateful[0], ``)
+		env.hub.apply(crdManifest("Till", tills, "v1"))
+		env.hub.create(claim, `spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`)
+		env.hub.patch(claim, `metadata: {finalizers: null}`) // No controller in this cluster would remove it.
+		env.hub.create(k.secret, ``)
+		env.hub.create(k.pinned, labelled)
+		env.hub.create(k.selected, labelled)
+		env.awaitCounts(6, 0)
+		return env, k
 	}
-	assertKept := func(s *site, refs ...ref) {
-		s.awaitHeartbeats(2)
+	assertKept := func(env *edgeEnv, refs ...ref) {
+		env.awaitHeartbeats(2)
 		for _, r := range refs {
-			assert.Nil(s.t, s.edge.get(r).GetDeletionTimestamp(), r)
+			assert.Nil(env.t, env.edge.get(r).GetDeletionTimestamp(), r)
 		}
 	}
 
-	t.Run("what holds data outlives its source, until the entry says prune", func(t *testing.T) {
+	t.Run("Namespaces, CRDs and PVCs are kept when their source is deleted, unless the entry sets prune", func(t *testing.T) {
 		t.Parallel()
-		s, k := open(t, "sources", "")
-		s.hub.remove(append(k.precious, k.secret, k.pinned)...)
-		s.hub.patch(k.selected, `metadata: {labels: {tier: hub}}`)
-		s.edge.awaitGone(k.secret, k.selected)
-		s.awaitCounts(0, 0)
-		assertKept(s, append(k.precious, k.pinned)...)
+		env, k := open(t, "sources", "")
+		env.hub.delete(append(k.stateful, k.secret, k.pinned)...)
+		env.hub.patch(k.selected, `metadata: {labels: {tier: hub}}`)
+		env.edge.awaitGone(k.secret, k.selected)
+		env.awaitCounts(0, 0)
+		assertKept(env, append(k.stateful, k.pinned)...)
 
-		s.configure(strings.ReplaceAll(spec, "$prune", ", prune: true"))
-		s.edge.awaitDeleted(k.precious...)
-		assertKept(s, k.pinned)
+		env.setSpec(strings.ReplaceAll(spec, "$prune", ", prune: true"))
+		env.edge.awaitDeleted(k.stateful...)
+		assertKept(env, k.pinned)
 	})
 
-	t.Run("what holds data outlives its entry, and everything outlives the config", func(t *testing.T) {
+	t.Run("Namespaces, CRDs and PVCs are kept when their entry is removed, and everything when the config is deleted", func(t *testing.T) {
 		t.Parallel()
-		s, k := open(t, "entries", "")
-		s.hub.remove(s.config())
-		eventually(t, func(c *assert.CollectT) { assert.Contains(c, s.agent().Logs(), "everything stays as it is") })
-		s.edge.get(k.secret)
-		s.edge.get(k.selected)
+		env, k := open(t, "entries", "")
+		env.hub.delete(env.config())
+		eventually(t, func(c *assert.CollectT) { assert.Contains(c, env.agent().Logs(), "everything stays as it is") })
+		env.edge.get(k.secret)
+		env.edge.get(k.selected)
 
-		s.register()
-		s.awaitReady()
-		s.awaitHeartbeats(4)
-		assertKept(s, k.secret, k.selected)
+		env.register()
+		env.awaitReady()
+		env.awaitHeartbeats(4)
+		assertKept(env, k.secret, k.selected)
 
-		s.configure(`downSyncedResources: [{kind: ConfigMap, namespace: $site, name: other}]`)
-		s.edge.awaitGone(k.secret, k.selected)
-		assertKept(s, append(k.precious, k.pinned)...)
+		env.setSpec(`downSyncedResources: [{kind: ConfigMap, namespace: $name, name: other}]`)
+		env.edge.awaitGone(k.secret, k.selected)
+		assertKept(env, append(k.stateful, k.pinned)...)
 	})
 
-	t.Run("an entry that said prune is obeyed after it has gone, while the agent was down", func(t *testing.T) {
+	t.Run("prune applies to an entry that was removed while the agent was down", func(t *testing.T) {
 		t.Parallel()
-		s, k := open(t, "pruned", ", prune: true")
-		s.agent().Kill()
-		s.configure(`downSyncedResources: []`)
-		s.startAgent()
-		s.edge.awaitDeleted(append(k.precious, k.secret, k.selected)...)
-		assertKept(s, k.pinned)
+		env, k := open(t, "pruned", ", prune: true")
+		env.agent().Kill()
+		env.setSpec(`downSyncedResources: []`)
+		env.startAgent()
+		env.edge.awaitDeleted(append(k.stateful, k.secret, k.selected)...)
+		assertKept(env, k.pinned)
 	})
 }
 
-func TestAnObjectThatMovesBetweenEntriesIsNotPruned(t *testing.T) {
+func TestObjectMovedBetweenEntriesIsNotPruned(t *testing.T) {
 	t.Parallel()
-	s, link := newSite(t, "moving", shop), newProxy(t, hub, "")
-	s.user = link.reroute(s.user)
-	moving, dropped := s.configMap("moving"), s.configMap("dropped")
+	env, hubProxy := newEnv(t, "moving", sharedEdge), newProxy(t, hub, "")
+	env.userKubeconfig = hubProxy.kubeconfigThroughProxy(env.userKubeconfig)
+	moving, dropped := env.configMap("moving"), env.configMap("dropped")
 
-	// The second entry's watch is complete, and hears nothing more.
-	link.fail(func(w http.ResponseWriter, r *http.Request) bool {
+	// The second entry's initial list succeeds, but its watch then delivers no events.
+	hubProxy.fail(func(w http.ResponseWriter, r *http.Request) bool {
 		query := r.URL.Query()
 		switch {
 		case query.Get("labelSelector") != "ring=stable" || !query.Has("watch"):
@@ -107,18 +107,18 @@ func TestAnObjectThatMovesBetweenEntriesIsNotPruned(t *testing.T) {
 		}
 		return true
 	})
-	s.configure(`downSyncedResources: [{kind: ConfigMap, namespace: $site, matchLabels: {ring: canary}}, {kind: ConfigMap, namespace: $site, matchLabels: {ring: stable}}]`)
-	s.connect()
-	s.hub.create(moving, `metadata: {labels: {ring: canary}}`)
-	s.hub.create(dropped, `metadata: {labels: {ring: canary}}`)
-	s.awaitCounts(2, 0)
-	before := s.edge.get(moving)
+	env.setSpec(`downSyncedResources: [{kind: ConfigMap, namespace: $name, matchLabels: {ring: canary}}, {kind: ConfigMap, namespace: $name, matchLabels: {ring: stable}}]`)
+	env.connect()
+	env.hub.create(moving, `metadata: {labels: {ring: canary}}`)
+	env.hub.create(dropped, `metadata: {labels: {ring: canary}}`)
+	env.awaitCounts(2, 0)
+	before := env.edge.get(moving)
 
-	s.hub.patch(moving, `metadata: {labels: {ring: stable}}`)
-	s.hub.remove(dropped)
-	s.edge.awaitGone(dropped)
-	s.awaitHeartbeats(1)
-	link.mend()
-	link.server.CloseClientConnections()
-	assert.Equal(t, before.GetUID(), s.edge.awaitField(moving, "metadata.labels.ring", "stable").GetUID())
+	env.hub.patch(moving, `metadata: {labels: {ring: stable}}`)
+	env.hub.delete(dropped)
+	env.edge.awaitGone(dropped)
+	env.awaitHeartbeats(1)
+	hubProxy.restore()
+	hubProxy.server.CloseClientConnections()
+	assert.Equal(t, before.GetUID(), env.edge.awaitField(moving, "metadata.labels.ring", "stable").GetUID())
 }

@@ -13,23 +13,23 @@ import (
 
 func TestTwoEdgesShareAHub(t *testing.T) {
 	t.Parallel()
-	east, west := newSite(t, "east", shop), newSite(t, "west", depot)
+	east, west := newEnv(t, "east", sharedEdge), newEnv(t, "west", minimalEdge)
 	report := ref{"shared.test/v1", "PolicyReport", "default", "audit"}
-	upsynced := func(s *site) ref { return report.at("edge-"+s.name, "default.audit") }
-	east.hub.apply(crd("PolicyReport", "policyreports.shared.test", "v1"))
-	for _, s := range []*site{east, west} {
-		s.register() // It makes the config, with an upSyncNamespace.
-		s.configure(`downSyncedResources: [{group: apiextensions.k8s.io, kind: CustomResourceDefinition, name: policyreports.shared.test}],
+	upsynced := func(env *edgeEnv) ref { return report.renamed("edge-"+env.name, "default.audit") }
+	east.hub.apply(crdManifest("PolicyReport", "policyreports.shared.test", "v1"))
+	for _, env := range []*edgeEnv{east, west} {
+		env.register() // It makes the config, with an upSyncNamespace.
+		env.setSpec(`downSyncedResources: [{group: apiextensions.k8s.io, kind: CustomResourceDefinition, name: policyreports.shared.test}],
 			upSyncedResources: [{group: shared.test, kind: PolicyReport, namespace: "*", name: "*"}]`)
-		s.connect()
-		s.edge.create(report, `site: `+s.name)
+		env.connect()
+		env.edge.create(report, `site: `+env.name)
 	}
 
 	t.Run("reports of one name stay apart, and one command lists them", func(t *testing.T) {
-		for _, s := range []*site{east.in(t), west.in(t)} {
-			s.hub.awaitField(upsynced(s), "site", s.name)
-			s.awaitCounts(1, 1)
-			s.assertNothingForbidden()
+		for _, env := range []*edgeEnv{east.forSubtest(t), west.forSubtest(t)} {
+			env.hub.awaitField(upsynced(env), "site", env.name)
+			env.awaitCounts(1, 1)
+			env.assertNothingForbidden()
 		}
 		table, err := hub.Kubectl(t.Context(), "get", "policyreports.shared.test", "-A", "-L", "kubeferry.dev/edge")
 		require.NoError(t, err)
@@ -37,9 +37,9 @@ func TestTwoEdgesShareAHub(t *testing.T) {
 	})
 
 	t.Run("neither can read or write the other's", func(t *testing.T) {
-		for s, other := range map[*site]*site{east.in(t): west, west.in(t): east} {
-			ctx, c := t.Context(), s.asEdge()
-			own, theirs, config := upsynced(s).with(t, ``), s.hub.get(upsynced(other)), s.hub.get(other.config())
+		for env, other := range map[*edgeEnv]*edgeEnv{east.forSubtest(t): west, west.forSubtest(t): east} {
+			ctx, c := t.Context(), env.agentHubClient()
+			own, theirs, config := upsynced(env).object(t, ``), env.hub.get(upsynced(other)), env.hub.get(other.config())
 			require.NoError(t, c.Get(ctx, client.ObjectKeyFromObject(own), own))
 			all := &unstructured.UnstructuredList{}
 			all.SetGroupVersionKind(own.GroupVersionKind())
@@ -48,30 +48,30 @@ func TestTwoEdgesShareAHub(t *testing.T) {
 				"list all reports":     c.List(ctx, all),
 				"change its report":    c.Update(ctx, theirs.DeepCopy()),
 				"delete its report":    c.Delete(ctx, theirs.DeepCopy()),
-				"add a report":         c.Create(ctx, report.at(theirs.GetNamespace(), "added").with(t, ``)),
+				"add a report":         c.Create(ctx, report.renamed(theirs.GetNamespace(), "added").object(t, ``)),
 				"read its config":      c.Get(ctx, client.ObjectKeyFromObject(config), config.DeepCopy()),
 				"write its status":     c.Status().Update(ctx, config.DeepCopy()),
 				"read its token":       c.Get(ctx, client.ObjectKey{Namespace: "kubeferry-edges", Name: other.name + "-token"}, &corev1.Secret{}),
-				"widen its own config": c.Update(ctx, s.hub.get(s.config())),
+				"widen its own config": c.Update(ctx, env.hub.get(env.config())),
 			} {
-				assert.True(t, apierrors.IsForbidden(err), "%s can %s: %v", s.name, attempt, err)
+				assert.True(t, apierrors.IsForbidden(err), "%s can %s: %v", env.name, attempt, err)
 			}
 		}
 	})
 
 	t.Run("a deletion on one edge leaves the other's report", func(t *testing.T) {
-		s := east.in(t)
-		s.edge.remove(report)
-		s.hub.awaitGone(upsynced(east))
-		s.hub.get(upsynced(west))
+		env := east.forSubtest(t)
+		env.edge.delete(report)
+		env.hub.awaitGone(upsynced(east))
+		env.hub.get(upsynced(west))
 	})
 
-	t.Run("a kind that is taken out of the config is cleared away, with the narrower rights", func(t *testing.T) {
-		s := west.in(t)
-		require.NoError(t, s.agent().Stop())
-		s.configure(`upSyncedResources: []`)
-		s.register()
-		s.startAgent()
-		s.hub.awaitGone(upsynced(west))
+	t.Run("a kind that is removed from the config is pruned, even after the RBAC is narrowed", func(t *testing.T) {
+		env := west.forSubtest(t)
+		require.NoError(t, env.agent().Stop())
+		env.setSpec(`upSyncedResources: []`)
+		env.register()
+		env.startAgent()
+		env.hub.awaitGone(upsynced(west))
 	})
 }

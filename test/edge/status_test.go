@@ -5,26 +5,26 @@ import (
 	"testing"
 )
 
-func TestAStatusTravelsWithoutASubresource(t *testing.T) {
+func TestStatusSyncWithoutSubresource(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "plain", shop)
-	s.hub.apply(strings.Replace(crd("Till", "tills.plain.test", "v1"), "subresources: {status: {}}", "", 1))
-	s.configure(`upSyncedResources: [{group: plain.test, kind: Till, namespace: $site, name: "*"}],
-		downSyncedResources: [{group: plain.test, kind: Till, namespace: $site, name: "*"},
+	env := newEnv(t, "plain", sharedEdge)
+	env.hub.apply(strings.Replace(crdManifest("Till", "tills.plain.test", "v1"), "subresources: {status: {}}", "", 1))
+	env.setSpec(`upSyncedResources: [{group: plain.test, kind: Till, namespace: $name, name: "*"}],
+		downSyncedResources: [{group: plain.test, kind: Till, namespace: $name, name: "*"},
 			{group: apiextensions.k8s.io, kind: CustomResourceDefinition, name: tills.plain.test}]`)
-	s.connect("--whole-mailbox")
-	down, up := s.ref("plain.test/v1", "Till", "down"), s.ref("plain.test/v1", "Till", "up")
-	s.hub.create(namespace(s.name), ``)
-	s.hub.create(down, `spec: {open: true}`)
-	s.edge.await(down)
-	s.edge.create(up, `status: {sales: 1, idle: true}`)
-	s.hub.awaitField(up, "status.sales", "1")
+	env.connect("--whole-mailbox")
+	down, up := env.ref("plain.test/v1", "Till", "down"), env.ref("plain.test/v1", "Till", "up")
+	env.hub.create(namespace(env.name), ``)
+	env.hub.create(down, `spec: {open: true}`)
+	env.edge.await(down)
+	env.edge.create(up, `status: {sales: 1, idle: true}`)
+	env.hub.awaitField(up, "status.sales", "1")
 
-	// Here each write of a status is a new generation, which must not call for another.
-	s.edge.patch(down, `status: {sales: 2, observedGeneration: 2}`)
-	s.edge.patch(up, `status: {sales: 3, idle: null}`)
-	s.hub.awaitField(down, "status.sales", "2")
-	s.hub.awaitField(up, "status", "map[sales:3]")
-	s.awaitCounts(2, 1)
-	s.assertQuiet(func() {})
+	// Without the subresource each status write increments the generation, which must not trigger another write.
+	env.edge.patch(down, `status: {sales: 2, observedGeneration: 2}`)
+	env.edge.patch(up, `status: {sales: 3, idle: null}`)
+	env.hub.awaitField(down, "status.sales", "2")
+	env.hub.awaitField(up, "status", "map[sales:3]")
+	env.awaitCounts(2, 1)
+	env.assertNoWrites(func() {})
 }

@@ -11,39 +11,39 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-func TestAnUpstreamUnderAWorkspacePathWorks(t *testing.T) {
+func TestUpstreamWithWorkspacePath(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "workspace", shop)
-	mailbox := newProxy(t, hub, "/clusters/root:edge:mb")
-	s.user = mailbox.reroute(s.user)
-	s.configure(`downSyncedResources: [{kind: ConfigMap, namespace: $site, name: orders}],
-		upSyncedResources: [{kind: ConfigMap, namespace: $site, name: sales}, {kind: Event, namespace: $site, name: opened}]`)
-	s.connect("--whole-mailbox")
-	assert.Contains(t, string(s.upstreamKubeconfig()), mailbox.server.URL+"/clusters/root:edge:mb")
+	env := newEnv(t, "workspace", sharedEdge)
+	workspaceProxy := newProxy(t, hub, "/clusters/root:edge:mb")
+	env.userKubeconfig = workspaceProxy.kubeconfigThroughProxy(env.userKubeconfig)
+	env.setSpec(`downSyncedResources: [{kind: ConfigMap, namespace: $name, name: orders}],
+		upSyncedResources: [{kind: ConfigMap, namespace: $name, name: sales}, {kind: Event, namespace: $name, name: opened}]`)
+	env.connect("--whole-mailbox")
+	assert.Contains(t, string(env.upstreamKubeconfig()), workspaceProxy.server.URL+"/clusters/root:edge:mb")
 
-	s.hub.create(namespace(s.name), ``)
-	s.hub.create(s.configMap("orders"), `data: {count: "1"}`)
-	s.edge.awaitField(s.configMap("orders"), "data.count", "1")
-	s.edge.create(s.configMap("sales"), `data: {count: "2"}`)
-	sales := s.hub.awaitField(s.configMap("sales"), "data.count", "2")
-	assert.Equal(t, s.name, sales.GetLabels()[v1alpha1.LabelEdge])
+	env.hub.create(namespace(env.name), ``)
+	env.hub.create(env.configMap("orders"), `data: {count: "1"}`)
+	env.edge.awaitField(env.configMap("orders"), "data.count", "1")
+	env.edge.create(env.configMap("sales"), `data: {count: "2"}`)
+	sales := env.hub.awaitField(env.configMap("sales"), "data.count", "2")
+	assert.Equal(t, env.name, sales.GetLabels()[v1alpha1.LabelEdge])
 
-	t.Run("an object that the server shows as two kinds is not pruned as the other", func(t *testing.T) {
-		s := s.in(t)
-		opened := s.ref("v1", "Event", "opened")
-		s.edge.create(opened, `involvedObject: {namespace: workspace}, reason: Opened`)
-		s.hub.await(opened)
+	t.Run("an Event, which is served in two API groups, is not pruned through the other group", func(t *testing.T) {
+		env := env.forSubtest(t)
+		opened := env.ref("v1", "Event", "opened")
+		env.edge.create(opened, `involvedObject: {namespace: workspace}, reason: Opened`)
+		env.hub.await(opened)
 		var found atomic.Bool
-		mailbox.fail(func(_ http.ResponseWriter, r *http.Request) bool {
+		workspaceProxy.fail(func(_ http.ResponseWriter, r *http.Request) bool {
 			if strings.Contains(r.URL.Path, "/events.k8s.io/") && r.URL.Query().Has("watch") {
 				found.Store(true)
 			}
 			return false
 		})
-		s.configure(`adopt: true`) // A new spec starts a new search for leftovers.
+		env.setSpec(`adopt: true`) // A new spec starts a new search for leftovers.
 		eventually(t, func(c *assert.CollectT) { assert.True(c, found.Load()) })
-		s.awaitHeartbeats(3)
-		upstream, _ := s.writes()
+		env.awaitHeartbeats(3)
+		upstream, _ := env.writes()
 		assert.Empty(t, deletes(upstream))
 	})
 }

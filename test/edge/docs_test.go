@@ -10,23 +10,23 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestTheSampleSyncs(t *testing.T) {
+func TestSampleConfig(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "shop-1", shop)
+	env := newEnv(t, "shop-1", sharedEdge)
 	_, err := hub.Kubectl(t.Context(), "apply", "--validate=strict", "-f", "samples/edge-sync-config.yaml")
 	require.NoError(t, err)
-	s.connect()
+	env.connect()
 
 	prices, report := ref{"v1", "ConfigMap", "shop", "prices"}, ref{"wgpolicyk8s.io/v1alpha2", "PolicyReport", "shop", "audit"}
-	s.hub.create(prices, ``)
-	s.edge.await(prices)
-	s.edge.create(report, ``)
-	s.hub.await(report.at("edge-shop-1", "shop.audit"))
-	s.awaitCounts(2, 1)
-	s.assertNothingForbidden()
+	env.hub.create(prices, ``)
+	env.edge.await(prices)
+	env.edge.create(report, ``)
+	env.hub.await(report.renamed("edge-shop-1", "shop.audit"))
+	env.awaitCounts(2, 1)
+	env.assertNothingForbidden()
 }
 
-func TestTheManual(t *testing.T) {
+func TestDocumentedExamples(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/edgesyncconfig.md")
 	require.NoError(t, err)
@@ -34,10 +34,10 @@ func TestTheManual(t *testing.T) {
 	manifests := regexp.MustCompile("(?s)```yaml\n(.*?name: ([-a-z0-9]+).*?)```").FindAllStringSubmatch(string(page), -1)
 	require.NotEmpty(t, manifests)
 	for _, manifest := range manifests {
-		s := newSite(t, manifest[2], shop)
-		s.hub.apply(manifest[1])
-		_, told := s.register()
-		assert.NotContains(t, told, "nothing is granted")
+		env := newEnv(t, manifest[2], sharedEdge)
+		env.hub.apply(manifest[1])
+		_, stderr := env.register()
+		assert.NotContains(t, stderr, "nothing is granted")
 	}
 
 	t.Run("its commands remove an edge", func(t *testing.T) {
@@ -46,7 +46,7 @@ func TestTheManual(t *testing.T) {
 			require.NoError(t, err)
 		}
 		const role = "kubeferry:edge:store-1"
-		admin{hub, t}.awaitGone(ref{"v1", "Secret", "kubeferry-edges", "store-1-token"},
+		adminClient{hub, t}.awaitGone(ref{"v1", "Secret", "kubeferry-edges", "store-1-token"},
 			ref{"rbac.authorization.k8s.io/v1", "ClusterRole", "", role}, ref{"rbac.authorization.k8s.io/v1", "Role", "store", role})
 	})
 }

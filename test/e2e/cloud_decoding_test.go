@@ -10,13 +10,13 @@ import (
 )
 
 // The judge only says what Argo CD would run. Without -dial it runs nothing.
-func TestArgoCDUnderstandsCloudLogins(t *testing.T) {
+func TestArgoCDDecodesCloudLogins(t *testing.T) {
 	t.Parallel()
 
 	for name, tc := range map[string]struct {
-		config     argocd.Config
-		understood string
-		command    []string
+		config  argocd.Config
+		decoded string
+		command []string
 	}{
 		"awsAuthConfig": {
 			argocd.Config{AWSAuthConfig: &argocd.AWSAuthConfig{ClusterName: "eks", RoleARN: "arn:role", Profile: "prod"}},
@@ -34,13 +34,13 @@ func TestArgoCDUnderstandsCloudLogins(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			data, err := argocd.Encode(argocd.Cluster{Name: "demo", Server: nowhere, Config: tc.config})
+			data, err := argocd.Encode(argocd.Cluster{Name: "demo", Server: closedPortURL, Config: tc.config})
 			require.NoError(t, err)
 			secret := newSecret("argocd", "cluster-demo", nil)
 			secret.Labels, secret.Data = map[string]string{secretTypeLabel: "cluster"}, data
 
-			v := judge(t, secret)
-			assert.JSONEq(t, tc.understood, string(v.Cluster.Config))
+			v := decodeWithArgoCD(t, secret)
+			assert.JSONEq(t, tc.decoded, string(v.Cluster.Config))
 			assert.Equal(t, tc.command, v.Exec)
 		})
 	}

@@ -15,7 +15,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-func TestArgoCDUnderstandsEveryForm(t *testing.T) {
+func TestArgoCDDecodesEveryOutput(t *testing.T) {
 	t.Parallel()
 
 	b64 := base64.StdEncoding.EncodeToString
@@ -43,39 +43,39 @@ func TestArgoCDUnderstandsEveryForm(t *testing.T) {
 			fmt.Sprintf(`{"bearerToken": %q, "tlsClientConfig": {"insecure": true}}`, secret),
 		},
 		"a proxy": {
-			func(k *kubeconfig) { k.ProxyURL = nowhere },
-			fmt.Sprintf(`{"bearerToken": %q, "proxyUrl": %q, "tlsClientConfig": {%s}}`, secret, nowhere, tls),
+			func(k *kubeconfig) { k.ProxyURL = closedPortURL },
+			fmt.Sprintf(`{"bearerToken": %q, "proxyUrl": %q, "tlsClientConfig": {%s}}`, secret, closedPortURL, tls),
 		},
 		"a server name": {
 			func(k *kubeconfig) { k.TLSServerName = "localhost" },
 			fmt.Sprintf(`{"bearerToken": %q, "tlsClientConfig": {%s, "serverName": "localhost"}}`, secret, tls),
 		},
 	} {
-		run(t, name, func(t *testing.T, s *scene) {
+		run(t, name, func(t *testing.T, env *testEnv) {
 			cluster := fakeCluster()
 			cluster.Token = secret
 			tc.change(&cluster)
 
-			for maker, output := range bothOutputs(s, cluster) {
-				understood := judge(t, output).Cluster
-				assert.Equal(t, "demo", understood.Name, maker)
-				assert.Equal(t, cluster.Server, understood.Server, maker)
-				assert.JSONEq(t, tc.config, string(understood.Config), maker)
-				assert.Nil(t, understood.Shard, maker)
-				assert.False(t, understood.ClusterResources, maker)
+			for maker, output := range bothOutputs(env, cluster) {
+				decoded := decodeWithArgoCD(t, output).Cluster
+				assert.Equal(t, "demo", decoded.Name, maker)
+				assert.Equal(t, cluster.Server, decoded.Server, maker)
+				assert.JSONEq(t, tc.config, string(decoded.Config), maker)
+				assert.Nil(t, decoded.Shard, maker)
+				assert.False(t, decoded.ClusterResources, maker)
 			}
 		})
 	}
 
-	run(t, "project, namespaces, clusterResources, shard 0 and tlsServerName", func(t *testing.T, s *scene) {
-		r := s.register(`{argocd: {project: team, namespaces: [apps, web], clusterResources: true, shard: 0}, cluster: {tlsServerName: localhost}}`)
+	run(t, "project, namespaces, clusterResources, shard 0 and tlsServerName", func(t *testing.T, env *testEnv) {
+		r := env.register(`{argocd: {project: team, namespaces: [apps, web], clusterResources: true, shard: 0}, cluster: {tlsServerName: localhost}}`)
 
-		understood := judge(t, r.output).Cluster
-		assert.Equal(t, "team", understood.Project)
-		assert.Equal(t, []string{"apps", "web"}, understood.Namespaces)
-		assert.True(t, understood.ClusterResources)
-		assert.Equal(t, new(int64(0)), understood.Shard)
-		assert.Contains(t, string(understood.Config), `"serverName":"localhost"`)
+		decoded := decodeWithArgoCD(t, r.output).Cluster
+		assert.Equal(t, "team", decoded.Project)
+		assert.Equal(t, []string{"apps", "web"}, decoded.Namespaces)
+		assert.True(t, decoded.ClusterResources)
+		assert.Equal(t, new(int64(0)), decoded.Shard)
+		assert.Contains(t, string(decoded.Config), `"serverName":"localhost"`)
 	})
 }
 
@@ -86,25 +86,25 @@ func TestArgoCDLogsIn(t *testing.T) {
 		testbed.TokenUser: (*testbed.Cluster).TokenKubeconfig,
 		testbed.CertUser:  (*testbed.Cluster).CertKubeconfig,
 	} {
-		run(t, "as "+user, func(t *testing.T, s *scene) {
-			for maker, output := range bothOutputs(s, parseKubeconfig(t, kubeconfigOf(sharedWorkload.get(t)))) {
-				assert.Equal(t, user, judge(t, output, "-dial").User, maker)
+		run(t, "as "+user, func(t *testing.T, env *testEnv) {
+			for maker, output := range bothOutputs(env, parseKubeconfig(t, kubeconfigOf(sharedWorkload.get(t)))) {
+				assert.Equal(t, user, decodeWithArgoCD(t, output, "-dial").User, maker)
 			}
 		})
 	}
 }
 
 // bothOutputs returns the cluster Secrets that the operator and convert make of a kubeconfig.
-func bothOutputs(s *scene, cluster kubeconfig) map[string]*corev1.Secret {
-	s.t.Helper()
-	binary, err := programs.Kubeferry(s.t.Context())
-	require.NoError(s.t, err)
-	manifest := pipe(s.t, []byte(cluster.String()), binary, "convert", "-f", "-", "--name=demo", "--allow=InsecureTLS,Proxy", "-o", "json")
+func bothOutputs(env *testEnv, cluster kubeconfig) map[string]*corev1.Secret {
+	env.t.Helper()
+	binary, err := programs.Kubeferry(env.t.Context())
+	require.NoError(env.t, err)
+	manifest := pipe(env.t, []byte(cluster.String()), binary, "convert", "-f", "-", "--name=demo", "--allow=InsecureTLS,Proxy", "-o", "json")
 	var converted corev1.Secret
-	require.NoError(s.t, json.Unmarshal(manifest, &converted))
+	require.NoError(env.t, json.Unmarshal(manifest, &converted))
 
 	return map[string]*corev1.Secret{
 		"convert":      &converted,
-		"the operator": s.registerCluster(cluster, `allow: [InsecureTLS, Proxy]`).output,
+		"the operator": env.registerCluster(cluster, `allow: [InsecureTLS, Proxy]`).output,
 	}
 }

@@ -12,10 +12,10 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/argocd"
 )
 
-var sharedJudge = share(argocd.BuildJudge, nil)
+var sharedArgoCDDecoder = share(argocd.BuildJudge, nil)
 
-// verdict is a cluster Secret as Argo CD understands it. See test/argocd/judge.
-type verdict struct {
+// decodedCluster is a cluster Secret as Argo CD understands it. See test/argocd/judge.
+type decodedCluster struct {
 	Cluster struct {
 		Name, Server, Project string
 		Namespaces            []string
@@ -27,14 +27,14 @@ type verdict struct {
 	User string
 }
 
-// judge has Argo CD's own code decode a cluster Secret. With the flag -dial it also connects.
-func judge(t *testing.T, secret *corev1.Secret, flags ...string) verdict {
+// decodeWithArgoCD has Argo CD's own code decode a cluster Secret. With the flag -dial it also connects.
+func decodeWithArgoCD(t *testing.T, secret *corev1.Secret, flags ...string) decodedCluster {
 	t.Helper()
 	manifest, err := json.Marshal(secret)
 	require.NoError(t, err)
 
-	var v verdict
-	require.NoError(t, json.Unmarshal(pipe(t, manifest, sharedJudge.get(t), flags...), &v))
+	var v decodedCluster
+	require.NoError(t, json.Unmarshal(pipe(t, manifest, sharedArgoCDDecoder.get(t), flags...), &v))
 	return v
 }
 

@@ -27,6 +27,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/prune"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
@@ -55,7 +56,10 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 
 	h := &hub.Hub{
 		Installation: ownership.Installation(id), Policy: policy, WatchNamespaces: opts.WatchNamespaces, Clock: opts.Clock, Client: c, API: api,
-		Guard: &prune.Guard{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Watched: opts.WatchNamespaces},
+	}
+	h.Guard = &prune.Guard{
+		Reader:   func(ref change.Ref) (client.Reader, error) { return readerOf(ref.Cluster, mgr.GetAPIReader(), h.Fleet) },
+		Operator: &prune.Operator{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Namespaced: len(opts.WatchNamespaces) > 0},
 	}
 	h.Sources = map[string]*mirror.Mirror{}
 	for name, kind := range kube.Replicable {
@@ -74,7 +78,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		Hub: fleet.Local(mgr.GetConfig(), mgr.GetHTTPClient(), c), HubUID: uid, WatchSilence: opts.WatchSilence,
 	})
 
-	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, DryRun: opts.DryRun, Observe: logChange(log.V(1))}
+	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, Guard: h.Guard, DryRun: opts.DryRun, Observe: logChange(log.V(1))}
 	var recorder clientevents.EventRecorder = mgr.GetEventRecorder("kubeferry")
 	if opts.DryRun {
 		recorder, log = nil, log.V(1)
@@ -82,6 +86,18 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 	}
 	h.Events = events.NewRecorder(recorder, log)
 	return h, nil
+}
+
+// readerOf returns an uncached client for the hub or for a cluster of its fleet.
+func readerOf(name string, hub client.Reader, clusters *fleet.Fleet) (client.Reader, error) {
+	if name == v1alpha1.InCluster {
+		return hub, nil
+	}
+	cluster, ok := clusters.Get(name)
+	if !ok || cluster.Connection == nil {
+		return nil, fmt.Errorf("there is no connection to cluster %s", name)
+	}
+	return cluster.Connection.Client()
 }
 
 // namespaceUID is empty where Roles do not allow reading the namespace.
@@ -110,23 +126,23 @@ func related(installation ownership.Installation) func(client.Object) bool {
 	}
 }
 
-func logChange(log logr.Logger) func(writer.Change) {
-	return func(c writer.Change) {
-		log.Info("Wrote", "action", c.Action, "cluster", c.Cluster, "kind", c.Kind, "object", c.Key.String(), "for", c.Mark.Owner.String())
+func logChange(log logr.Logger) func(change.Change) {
+	return func(c change.Change) {
+		log.Info("Wrote", "action", c.Action, "cluster", c.Ref.Cluster, "kind", c.Ref.Kind.Kind, "object", c.Ref.NamespacedName.String(), "for", c.Mark.Owner.String())
 	}
 }
 
 // printChange prints each line once. A dry run changes nothing, so it comes to the same conclusion again and again.
-func printChange(out io.Writer) func(writer.Change) {
+func printChange(out io.Writer) func(change.Change) {
 	var printed sync.Map
-	return func(c writer.Change) {
+	return func(c change.Change) {
 		action, when := c.Action, ""
-		if action == writer.Marked && c.Mark.DeleteAfter.IsZero() {
+		if action == change.Mark && c.Mark.DeleteAfter.IsZero() {
 			return
-		} else if action == writer.Marked {
-			action, when = writer.Deleted, ", after its grace period"
+		} else if action == change.Mark {
+			action, when = change.Delete, ", after its grace period"
 		}
-		line := fmt.Sprintf("would %s %s %s in cluster %s, for %s%s\n", action, c.Kind, c.Key, c.Cluster, c.Mark.Owner, when)
+		line := fmt.Sprintf("would %s %s %s in cluster %s, for %s%s\n", action, c.Ref.Kind.Kind, c.Ref.NamespacedName, c.Ref.Cluster, c.Mark.Owner, when)
 		if _, repeat := printed.LoadOrStore(line, true); !repeat {
 			_, _ = io.WriteString(out, line)
 		}

@@ -29,7 +29,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/kube/watchdog"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/operator/metrics"
@@ -80,9 +80,9 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 	defer ctrlmetrics.Registry.Unregister(collector)
 	if logWrite := h.Writer.Observe; !opts.DryRun {
-		h.Writer.Observe = func(change writer.Change) {
-			logWrite(change)
-			collector.Observe(change)
+		h.Writer.Observe = func(c change.Change) {
+			logWrite(c)
+			collector.Observe(c)
 		}
 	}
 

@@ -24,7 +24,9 @@ import (
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/prune"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
@@ -98,7 +100,7 @@ func Run(ctx context.Context, opts Options, log logr.Logger) (err error) {
 	a.onEdge.api.Strict = true
 	a.upstream.remedy = "run kubeferry edge-sync again, which grants what the config lists"
 	a.onEdge.remedy = "apply the manifest that kubeferry edge-sync writes"
-	a.writer = &writer.Writer{Installation: ownership.Installation(edge.Installation(opts.Name)), Clock: clock.RealClock{}, Observe: a.logChange}
+	a.writer = &writer.Writer{Installation: ownership.Installation(edge.Installation(opts.Name)), Clock: clock.RealClock{}, Guard: &prune.Guard{}, Observe: a.logChange}
 	a.configs = mirror.New(a.upstream.client, v1alpha1.GroupVersion.WithKind(v1alpha1.KindEdgeSyncConfig),
 		mirror.Options{Fields: fields.OneTermEqualSelector("metadata.name", opts.Name)})
 	a.configs.OnChange(func(_, _ client.Object) { a.wake() })
@@ -111,12 +113,12 @@ func Run(ctx context.Context, opts Options, log logr.Logger) (err error) {
 	return nil
 }
 
-func (a *agent) logChange(c writer.Change) {
+func (a *agent) logChange(c change.Change) {
 	log := a.log.V(1)
-	if c.Action == writer.Deleted || c.Action == writer.Adopted || c.Action == writer.Recreated {
+	if c.Action == change.Delete || c.Action == change.Adopt || c.Action == change.Recreate {
 		log = a.log
 	}
-	log.Info("Wrote", "action", c.Action, "cluster", c.Cluster, "kind", c.Kind, "object", c.Key.String())
+	log.Info("Wrote", "action", c.Action, "cluster", c.Ref.Cluster, "kind", c.Ref.Kind.Kind, "object", c.Ref.NamespacedName.String())
 }
 
 func (a *agent) wake() {

@@ -11,7 +11,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 )
 
 // maxFinishedJobs is the bound of status.finishedJobs.
@@ -55,7 +55,7 @@ func (v *visit) prepareJob(ctx context.Context, source offer) (bool, error) {
 	if uid := v.existing.GetAnnotations()[v1alpha1.AnnotationJobUID]; uid == "" || uid == string(source.GetUID()) {
 		return true, nil
 	}
-	return false, cmp.Or(v.writer.Delete(ctx, v.place(), v.existing), writer.ErrStale)
+	return false, cmp.Or(v.delete(ctx, change.Cause{Reason: "its source was created again"}), change.ErrStale)
 }
 
 // finished returns the list for the status. Once all of upstream's Jobs have been read, those that are gone are forgotten.

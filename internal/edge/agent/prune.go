@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
@@ -39,7 +39,12 @@ func (v *visit) prune(ctx context.Context, mark ownership.Mark) error {
 	if err := v.checkConfig(ctx); err != nil {
 		return err
 	}
-	return v.writer.Delete(ctx, v.place(), v.existing)
+	return v.delete(ctx, change.Cause{Reason: "no entry wants it any more"})
+}
+
+func (v *visit) delete(ctx context.Context, cause change.Cause) error {
+	_, err := v.writer.Apply(ctx, v.place(), v.writer.Planner(v.place()).Delete(v.existing, cause))
+	return err
 }
 
 // checkConfig asks upstream whether the config has changed. It may have been widened before a source was relabelled, and its watch be behind.
@@ -49,7 +54,7 @@ func (v *visit) checkConfig(ctx context.Context) error {
 		return fmt.Errorf("%s is not pruned, since the EdgeSyncConfig cannot be read: %w", v.ref, err)
 	}
 	if config, _ := live.(*v1alpha1.EdgeSyncConfig); !v.generation.serves(config) {
-		return writer.ErrStale
+		return change.ErrStale
 	}
 	return nil
 }
@@ -68,14 +73,14 @@ func (v *visit) checkUnwanted(ctx context.Context, source types.NamespacedName) 
 	for _, f := range covering {
 		now, err := f.see()
 		if err != nil {
-			return writer.ErrStale
+			return change.ErrStale
 		}
 		live, err := now.mirror.Fetch(ctx, source)
 		if err != nil {
 			return fmt.Errorf("%s is not pruned, since its source cannot be read: %w", v.ref, err)
 		}
 		if live != nil && f.Labels.Matches(labels.Set(live.GetLabels())) && v.plan.Takes(f.Entry, live) {
-			return writer.ErrStale
+			return change.ErrStale
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
@@ -78,7 +79,7 @@ func (f *flow) settle(ctx context.Context, ref edge.Ref) work.Next {
 	} else {
 		err = nil
 	}
-	if errors.Is(err, writer.ErrStale) || ctx.Err() != nil {
+	if errors.Is(err, change.ErrStale) || ctx.Err() != nil {
 		return work.Next{Retry: true}
 	}
 	v.record(err, len(offers) > 0)
@@ -106,8 +107,8 @@ func (v *visit) record(err error, wanted bool) {
 	}
 }
 
-func (v *visit) place() writer.Place {
-	return writer.Place{Mirror: v.shelf.mirror, Cluster: v.to.name}
+func (v *visit) place() writer.Store {
+	return writer.Store{Mirror: v.shelf.mirror, Cluster: v.to.name}
 }
 
 func (v *visit) mark() (ownership.Mark, bool) {
@@ -164,7 +165,7 @@ func (v *visit) carryStatus(ctx context.Context, source offer) error {
 	}
 	switch {
 	case apierrors.IsConflict(err):
-		return writer.ErrStale
+		return change.ErrStale
 	case err != nil:
 		return fmt.Errorf("the status of %s cannot be written upstream: %w", v.source, err)
 	}

@@ -18,7 +18,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
@@ -36,7 +36,8 @@ func (v *visit) write(ctx context.Context, source offer) error {
 	deletion := ownership.Deletion{Retain: v.plan.Retains(v.ref.GroupKind, v.source.NamespacedName, source.GetLabels(), true)}
 	once := v.plan.Direction == v1alpha1.SyncDown && source.GetAnnotations()[v1alpha1.AnnotationDownsyncOverwrite] == "false"
 	if _, ours := v.mark(); once && ours {
-		return v.writer.Hold(ctx, v.place(), v.existing, deletion)
+		_, err := v.writer.Apply(ctx, v.place(), v.writer.Planner(v.place()).Keep(v.existing, deletion))
+		return err
 	}
 	obj, digest, err := v.convert(source)
 	if err != nil {
@@ -46,13 +47,11 @@ func (v *visit) write(ctx context.Context, source offer) error {
 		return err
 	}
 
-	var stored *unstructured.Unstructured
-	action, err := v.put(ctx, writer.Output{
-		Stored: func(obj client.Object) { stored, _ = obj.(*unstructured.Unstructured) },
-		Object: obj, Digest: digest, Sort: v.plan.Sort(), Source: v.source.NamespacedName,
+	made, err := v.put(ctx, change.Output{
+		Object: obj, Digest: digest, Type: v.plan.Sort(), Source: v.source.NamespacedName,
 		Owner: ownership.Owner{Kind: v1alpha1.KindEdgeSyncConfig, Name: v.Name}, Deletion: deletion,
 		InPlace: !edge.Replaceable(v.ref.GroupKind), Replace: edge.Outgrows(obj, v.existing), Adoptable: true,
-		TakeOver: func(other client.Object) bool {
+		TakeOver: func(other change.Object) bool {
 			_, marked := ownership.Read(other)
 			return !marked && !once && (v.plan.Adopt || other.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == v.Name)
 		},
@@ -63,7 +62,8 @@ func (v *visit) write(ctx context.Context, source offer) error {
 		return nil
 	case err != nil:
 		return err
-	case action != writer.Unchanged:
+	case made.Action != change.None:
+		stored, _ := made.Object.(*unstructured.Unstructured)
 		v.wrote(obj, stored, digest)
 	}
 	v.agreed = v.versions(source)
@@ -97,7 +97,7 @@ func (v *visit) convert(source offer) (*unstructured.Unstructured, string, error
 	return obj, digest, nil
 }
 
-func (v *visit) put(ctx context.Context, want writer.Output) (writer.Action, error) {
+func (v *visit) put(ctx context.Context, want change.Output) (change.Change, error) {
 	var existing client.Object
 	if v.existing != nil {
 		existing = v.existing
@@ -167,7 +167,7 @@ func (v *visit) wrote(want, stored *unstructured.Unstructured, digest string) {
 }
 
 func holds(obj, want *unstructured.Unstructured) bool {
-	return writer.Holds(obj, want) && holdsAll(obj.GetLabels(), want.GetLabels()) && holdsAll(obj.GetAnnotations(), want.GetAnnotations())
+	return change.Holds(obj, want) && holdsAll(obj.GetLabels(), want.GetLabels()) && holdsAll(obj.GetAnnotations(), want.GetAnnotations())
 }
 
 func holdsAll(have, want map[string]string) bool {

@@ -2,6 +2,7 @@
 package hub
 
 import (
+	"context"
 	"maps"
 	"slices"
 
@@ -18,6 +19,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/prune"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
@@ -51,9 +53,20 @@ func (h *Hub) Watches(namespace string) bool {
 	return len(h.WatchNamespaces) == 0 || slices.Contains(h.WatchNamespaces, namespace)
 }
 
-// SecretPlace is where the writer puts Secrets on the hub.
-func (h *Hub) SecretPlace() writer.Place {
-	return writer.Place{Mirror: h.Secrets, Cluster: v1alpha1.InCluster}
+// SecretStore is where the writer puts Secrets on the hub.
+func (h *Hub) SecretStore() writer.Store {
+	return writer.Store{Mirror: h.Secrets, Cluster: v1alpha1.InCluster}
+}
+
+// Planner returns the planner for Secrets on the hub.
+func (h *Hub) Planner() change.Planner {
+	return h.Writer.Planner(h.SecretStore())
+}
+
+// Apply makes a change to a Secret on the hub.
+func (h *Hub) Apply(ctx context.Context, c change.Change) error {
+	_, err := h.Writer.Apply(ctx, h.SecretStore(), c)
+	return err
 }
 
 // Secret returns a Secret from the mirror, or nil.

@@ -102,24 +102,18 @@ func (m *Mirror) UpdateStatus(ctx context.Context, obj client.Object) error {
 	return nil
 }
 
-// Delete deletes obj, provided that it is still the very version that the caller looked at.
-func (m *Mirror) Delete(ctx context.Context, obj client.Object) error {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	uid, version := obj.GetUID(), obj.GetResourceVersion()
-	err := m.client.Delete(ctx, Clone(obj),
-		client.Preconditions{UID: &uid, ResourceVersion: &version}, client.PropagationPolicy(metav1.DeletePropagationBackground))
-	if client.IgnoreNotFound(err) != nil {
-		return err
-	}
+// Client returns the client that the mirror reads and writes with.
+func (m *Mirror) Client() client.Client { return m.client }
+
+// Forget drops an object that the caller has just deleted, unless the mirror holds another version of it.
+func (m *Mirror) Forget(obj client.Object) {
 	m.edit(func() []change {
 		key := client.ObjectKeyFromObject(obj)
-		if held := m.objects[key]; held == nil || held.GetResourceVersion() != version {
+		if held := m.objects[key]; held == nil || held.GetResourceVersion() != obj.GetResourceVersion() {
 			return nil
 		}
 		return []change{m.set(key, nil)}
 	})
-	return nil
 }
 
 // written takes in the result of a write, unless the watch has already passed it.

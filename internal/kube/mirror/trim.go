@@ -4,14 +4,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-)
 
-// trimmedMark goes in selfLink, a field that servers have stopped setting and that users cannot set.
-const trimmedMark = "trimmed"
+	output "kubeferry.dev/kubeferry/internal/model/change"
+)
 
 // Trimmed reports whether obj lacks its payload. It still has its metadata, its type and the keys of its data.
 func Trimmed(obj client.Object) bool {
-	return obj.GetSelfLink() == trimmedMark
+	return output.Trimmed(obj)
 }
 
 // trim cuts obj down, in place, to what is worth keeping.
@@ -23,7 +22,7 @@ func (m *Mirror) trim(obj client.Object) {
 	if m.opts.Keep == nil || m.opts.Keep(obj) {
 		return
 	}
-	obj.SetSelfLink(trimmedMark)
+	output.SetTrimmed(obj)
 	if annotations := obj.GetAnnotations(); len(annotations) > 0 {
 		for _, key := range payloadAnnotations {
 			delete(annotations, key)

@@ -13,34 +13,38 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
+// existsError says that a create failed because of an object that the mirror does not hold. It counts as change.ErrStale.
+type existsError struct{ object change.Object }
+
+func (*existsError) Error() string { return "an object of that name exists" }
+func (*existsError) Unwrap() error { return change.ErrStale }
+
 // explain turns a server's answer into one for the user.
-func explain(err error, place Place, obj client.Object) error {
-	if _, refused := errors.AsType[*refusal.Error](err); err == nil || refused || errors.Is(err, ErrStale) {
+func explain(err error, store Store, c change.Change) error {
+	if _, refused := errors.AsType[*refusal.Error](err); refused || errors.Is(err, change.ErrStale) {
 		return err
 	}
 	switch {
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
-			"%s cannot be written: namespace %s is being deleted; create it again, or choose another", describe(place, obj), obj.GetNamespace())
+			"%s cannot be written: namespace %s is being deleted; create it again, or choose another", c.Ref, c.Ref.Namespace)
 	case namespaceNotFound(err):
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
-			"%s cannot be written: namespace %s does not exist; create it, or choose another", describe(place, obj), obj.GetNamespace())
-	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
-		return ErrStale
-	case apierrors.IsNotFound(err) && place.Get(client.ObjectKeyFromObject(obj)) != nil:
-		return ErrStale
+			"%s cannot be written: namespace %s does not exist; create it, or choose another", c.Ref, c.Ref.Namespace)
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && store.Get(c.Ref.NamespacedName) != nil:
+		return change.ErrStale
 	}
-	if apierrors.IsForbidden(err) && place.Kind().Group == rbacv1.GroupName && place.Cluster == v1alpha1.InCluster && strings.Contains(err.Error(), "cannot ") {
+	if apierrors.IsForbidden(err) && c.Ref.Kind.Group == rbacv1.GroupName && store.Cluster == v1alpha1.InCluster && strings.Contains(err.Error(), "cannot ") {
 		err = fmt.Errorf("%w; install the component config/components/rbac-replication", err)
 	}
-	return refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", describe(place, obj), redact(err.Error(), obj))
+	return refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", c.Ref, redact(redact(err.Error(), c.Object), c.Existing))
 }
 
 func namespaceNotFound(err error) bool {
@@ -59,7 +63,7 @@ func refusesAField(err error) bool {
 const shortestSecret = 6
 
 // redact removes a Secret's values from a message. Admission policies may quote the object that they refuse.
-func redact(message string, obj client.Object) string {
+func redact(message string, obj change.Object) string {
 	secret, ok := obj.(*corev1.Secret)
 	if untyped, is := obj.(*unstructured.Unstructured); is && untyped.GroupVersionKind() == kube.Secret {
 		secret = &corev1.Secret{}

@@ -16,95 +16,102 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/prune"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-func output(name string, secretType corev1.SecretType, keys ...string) writer.Output {
+func output(name string, secretType corev1.SecretType, keys ...string) change.Output {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Type: secretType, Data: map[string][]byte{}}
 	for _, key := range keys {
 		secret.Data[key] = []byte("value of " + key)
 	}
-	return writer.Output{Object: secret, Sort: v1alpha1.OutputCopy, Owner: ownership.Owner{Kind: "Rule", Namespace: "default", Name: "rule"}}
+	return change.Output{Object: secret, Type: v1alpha1.OutputCopy, Owner: ownership.Owner{Kind: "Rule", Namespace: "default", Name: "rule"}}
 }
 
 func TestWriter(t *testing.T) {
 	cluster := testbed.NewCluster(t, testbed.Options{NoAudit: true})
-	place := writer.Place{Mirror: mirror.New(cluster.Client, kube.Secret, mirror.Options{}), Cluster: v1alpha1.InCluster}
+	store := writer.Store{Mirror: mirror.New(cluster.Client, kube.Secret, mirror.Options{}), Cluster: v1alpha1.InCluster}
 	var running sync.WaitGroup
-	running.Go(func() { place.Run(t.Context()) })
+	running.Go(func() { store.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	require.Eventually(t, place.FirstListEnded, time.Minute, 10*time.Millisecond)
+	require.Eventually(t, store.FirstListEnded, time.Minute, 10*time.Millisecond)
 
 	clock := clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))
-	w := &writer.Writer{Installation: "one", Clock: clock}
+	w := &writer.Writer{Installation: "one", Clock: clock, Guard: &prune.Guard{}}
 	get := func(name string) *corev1.Secret {
-		secret, _ := place.Get(types.NamespacedName{Namespace: "default", Name: name}).(*corev1.Secret)
+		secret, _ := store.Get(types.NamespacedName{Namespace: "default", Name: name}).(*corev1.Secret)
 		return secret
 	}
-	put := func(t *testing.T, want writer.Output, action writer.Action) *corev1.Secret {
-		did, err := w.Put(t.Context(), place, want, place.Get(client.ObjectKeyFromObject(want.Object)))
+	put := func(t *testing.T, want change.Output, action change.Action) *corev1.Secret {
+		did, err := w.Put(t.Context(), store, want, store.Get(client.ObjectKeyFromObject(want.Object)))
 		require.NoError(t, err)
-		require.Equal(t, action, did)
+		require.Equal(t, action, did.Action)
 		return get(want.Object.GetName())
+	}
+	remove := func(t *testing.T, w *writer.Writer, existing *corev1.Secret) error {
+		_, err := w.Apply(t.Context(), store, w.Planner(store).Delete(existing, change.Cause{}))
+		return err
 	}
 
 	t.Run("it removes its own keys and keeps those of others", func(t *testing.T) {
-		edited := put(t, output("keys", "", "a", "b"), writer.Created).DeepCopy()
+		edited := put(t, output("keys", "", "a", "b"), change.Create).DeepCopy()
 		edited.Data["theirs"], edited.Labels["theirs"] = []byte("x"), "x"
-		require.NoError(t, place.Update(t.Context(), edited))
+		require.NoError(t, store.Update(t.Context(), edited))
 		clock.Step(time.Hour)
-		put(t, output("keys", "", "a", "b"), writer.Unchanged)
+		put(t, output("keys", "", "a", "b"), change.None)
 
-		secret := put(t, output("keys", "", "a"), writer.Updated)
+		secret := put(t, output("keys", "", "a"), change.Update)
 		assert.Equal(t, map[string][]byte{"a": []byte("value of a"), "theirs": []byte("x")}, secret.Data)
 		assert.Equal(t, "x", secret.Labels["theirs"])
 	})
 
 	t.Run("a new type makes a new object, unless that would be invalid", func(t *testing.T) {
-		first := put(t, output("typed", corev1.SecretTypeOpaque, "a"), writer.Created)
-		_, err := w.Put(t.Context(), place, output("typed", corev1.SecretTypeTLS, "a"), first)
+		first := put(t, output("typed", corev1.SecretTypeOpaque, "a"), change.Create)
+		_, err := w.Put(t.Context(), store, output("typed", corev1.SecretTypeTLS, "a"), first)
 		require.ErrorContains(t, err, "tls.crt")
 		assert.Equal(t, first.UID, get("typed").UID)
-		assert.NotEqual(t, first.UID, put(t, output("typed", corev1.SecretTypeTLS, "tls.crt", "tls.key"), writer.Recreated).UID)
+		assert.NotEqual(t, first.UID, put(t, output("typed", corev1.SecretTypeTLS, "tls.crt", "tls.key"), change.Recreate).UID)
 	})
 
 	t.Run("another installation's output is never taken or deleted", func(t *testing.T) {
-		theirs := put(t, output("theirs", "", "a"), writer.Created)
-		other, want := &writer.Writer{Installation: "two", Clock: clock}, output("theirs", "", "b")
-		want.TakeOver = func(client.Object) bool { return true }
-		_, err := other.Put(t.Context(), place, want, theirs)
+		theirs := put(t, output("theirs", "", "a"), change.Create)
+		other, want := &writer.Writer{Installation: "two", Clock: clock, Guard: w.Guard}, output("theirs", "", "b")
+		want.TakeOver = func(change.Object) bool { return true }
+		_, err := other.Put(t.Context(), store, want, theirs)
 		assert.True(t, refusal.Is(err, v1alpha1.ReasonConflict), err)
-		require.Error(t, other.Delete(t.Context(), place, theirs))
+		require.Error(t, remove(t, other, theirs))
 		assert.Equal(t, theirs, get("theirs"))
 	})
 
-	t.Run("a delete spares an object that has changed since it was judged", func(t *testing.T) {
-		judged := put(t, output("changed", "", "a"), writer.Created)
-		put(t, output("changed", "", "b"), writer.Updated)
-		require.ErrorIs(t, w.Delete(t.Context(), place, judged), writer.ErrStale)
+	t.Run("a delete spares an object that has changed since it was decided on", func(t *testing.T) {
+		seen := put(t, output("changed", "", "a"), change.Create)
+		put(t, output("changed", "", "b"), change.Update)
+		require.ErrorIs(t, remove(t, w, seen), change.ErrStale)
 		assert.NotNil(t, get("changed"))
 	})
 
-	t.Run("a grace period keeps its start, and a hold ends it", func(t *testing.T) {
-		put(t, output("grace", "", "a"), writer.Created)
-		retire := func(grace time.Duration) time.Time {
-			_, deadline, err := w.Retire(t.Context(), place, get("grace"), ownership.Deletion{Grace: metav1.Duration{Duration: grace}}, nil)
+	t.Run("a grace period keeps its start, and keeping the output ends it", func(t *testing.T) {
+		put(t, output("grace", "", "a"), change.Create)
+		pruneAfter := func(grace time.Duration) time.Time {
+			made, err := w.Apply(t.Context(), store, w.Planner(store).Prune(get("grace"), ownership.Deletion{Grace: metav1.Duration{Duration: grace}}, change.Cause{}))
 			require.NoError(t, err)
-			return deadline
+			return made.Mark.DeleteAfter
 		}
 		start := clock.Now()
-		assert.Equal(t, start.Add(time.Minute), retire(time.Minute))
+		assert.Equal(t, start.Add(time.Minute), pruneAfter(time.Minute))
 		clock.Step(30 * time.Second)
-		assert.Equal(t, start.Add(time.Hour), retire(time.Hour))
+		assert.Equal(t, start.Add(time.Hour), pruneAfter(time.Hour))
 
-		require.NoError(t, w.Hold(t.Context(), place, get("grace"), ownership.Deletion{}))
+		_, err := w.Apply(t.Context(), store, w.Planner(store).Keep(get("grace"), ownership.Deletion{}))
+		require.NoError(t, err)
 		clock.Step(2 * time.Hour)
-		assert.Equal(t, clock.Now().Add(time.Minute), retire(time.Minute))
+		assert.Equal(t, clock.Now().Add(time.Minute), pruneAfter(time.Minute))
 		clock.Step(time.Minute)
-		assert.Zero(t, retire(time.Minute))
+		assert.Zero(t, pruneAfter(time.Minute))
 		require.Eventually(t, func() bool { return get("grace") == nil }, time.Minute, 10*time.Millisecond)
 	})
 
@@ -122,11 +129,11 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: chatty}
 spec: {policyName: chatty, validationActions: [Deny]}`))
-		put(t, output("quoted", "", "b"), writer.Created)
+		put(t, output("quoted", "", "b"), change.Create)
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			want := output("quoted", "", "b")
-			want.Hints = map[string]string{"try": time.Now().String()}
-			_, err := w.Put(t.Context(), place, want, get("quoted"))
+			want.SetOnce = map[string]string{"try": time.Now().String()}
+			_, err := w.Put(t.Context(), store, want, get("quoted"))
 			assert.ErrorContains(c, err, "refused [redacted]")
 		}, time.Minute, 50*time.Millisecond)
 	})

@@ -11,7 +11,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet/hub"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/registration/registrar"
 	"kubeferry.dev/kubeferry/internal/replication/replicator"
 	"kubeferry.dev/kubeferry/internal/saimport/importer"
@@ -47,8 +47,8 @@ func New(h *hub.Hub, rules []*mirror.Mirror, clusters *registrar.Registrar, copi
 }
 
 // Observe counts a write.
-func (c *Collector) Observe(change writer.Change) {
-	c.writes.WithLabelValues(string(change.Action), change.Kind).Inc()
+func (c *Collector) Observe(made change.Change) {
+	c.writes.WithLabelValues(string(made.Action), made.Ref.Kind.Kind).Inc()
 }
 
 // Describe implements prometheus.Collector.

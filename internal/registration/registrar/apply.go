@@ -16,7 +16,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/kube/work"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
@@ -101,7 +101,7 @@ func (r *Registrar) apply(ctx context.Context, g *group, d registration.Decision
 	}
 
 	switch {
-	case errors.Is(err, writer.ErrStale):
+	case errors.Is(err, change.ErrStale):
 		return outcome{stale: true, next: work.Next{Retry: true}}
 	case d.Candidate == nil && (err == nil || owner == nil), stray(d, owner):
 		e = nil
@@ -123,7 +123,7 @@ func stray(d registration.Decision, owner *synchronizer) bool {
 func (r *Registrar) recordRetain(ctx context.Context, g *group) (next work.Next) {
 	for _, s := range g.standing {
 		if owner := g.active[s.Mark.Owner]; s.Ours && owner != nil && owner.Fault != nil && owner.Deletion.Retain && !s.Mark.Retain {
-			next.Retry = r.hub.Writer.Hold(ctx, r.hub.SecretPlace(), s.Secret, owner.Deletion) != nil || next.Retry
+			next.Retry = r.hub.Apply(ctx, r.hub.Planner().Keep(s.Secret, owner.Deletion)) != nil || next.Retry
 		}
 	}
 	return next
@@ -143,21 +143,21 @@ func (r *Registrar) register(ctx context.Context, d registration.Decision, e *en
 	if err != nil {
 		return work.Next{}, err
 	}
-	want := writer.Output{
-		Object: rendering.Secret, Sort: v1alpha1.OutputCluster, Owner: s.Owner, Source: d.Source(), Deletion: s.Deletion,
+	want := change.Output{
+		Object: rendering.Secret, Type: v1alpha1.OutputCluster, Owner: s.Owner, Source: d.Source(), Deletion: s.Deletion,
 		InPlace: true, // Even a moment without it costs the cluster its Applications.
 	}
 	var existing client.Object
 	if d.Existing != nil {
 		existing = d.Existing.Secret
-		want.TakeOver = func(obj client.Object) bool { return obj == existing }
+		want.TakeOver = func(obj change.Object) bool { return obj == existing }
 	}
 	if rendering.Recreation != "" && rendering.Record.RedeployDue() {
 		// Makes Argo CD drop what it has cached of the old cluster.
-		want.Hints = map[string]string{argocd.AnnotationRefresh: r.hub.Clock.Now().UTC().Format(time.RFC3339)}
+		want.SetOnce = map[string]string{argocd.AnnotationRefresh: r.hub.Clock.Now().UTC().Format(time.RFC3339)}
 	}
 
-	action, err := r.hub.Writer.Put(ctx, r.hub.SecretPlace(), want, existing)
+	made, err := r.hub.Writer.Put(ctx, r.hub.SecretStore(), want, existing)
 	if refusal.ReasonOf(err) == v1alpha1.ReasonNamespaceMissing {
 		err = fmt.Errorf("%w in spec.argocd.namespace or --argocd-namespace", err)
 	}
@@ -170,7 +170,7 @@ func (r *Registrar) register(ctx context.Context, d registration.Decision, e *en
 	if written := r.hub.Secret(e.output); written != nil {
 		r.hub.Fleet.MarkVerified(written)
 	}
-	r.announce(d, e, rendering, action)
+	r.announce(d, e, rendering, made.Action)
 	if rendering.Record.RedeployDue() && !r.hub.Writer.DryRun {
 		r.redeploys.Add(e.output)
 	}
@@ -193,7 +193,7 @@ func (r *Registrar) factsFor(existing *registration.Existing) registration.Facts
 	return facts
 }
 
-func (r *Registrar) announce(d registration.Decision, e *entry, rendering registration.Rendering, action writer.Action) {
+func (r *Registrar) announce(d registration.Decision, e *entry, rendering registration.Rendering, action change.Action) {
 	post := func(reason v1alpha1.Reason, format string, args ...any) {
 		r.post(d.Candidate.Synchronizer, events.Event{
 			About:  events.About("Secret", e.output, fmt.Sprint("incarnation ", rendering.Incarnation)),
@@ -201,9 +201,9 @@ func (r *Registrar) announce(d registration.Decision, e *entry, rendering regist
 		})
 	}
 	switch {
-	case action == writer.Created:
+	case action == change.Create:
 		post(v1alpha1.ReasonRegistered, "Secret %s is registered as cluster %s, in Secret %s", e.source, e.name, e.output)
-	case action == writer.Adopted:
+	case action == change.Adopt:
 		post(v1alpha1.ReasonAdopted, "cluster Secret %s is adopted, and now follows Secret %s", e.output, e.source)
 	case rendering.Recreation != "":
 		post(v1alpha1.ReasonClusterRecreated, "cluster %s was recreated, and is at incarnation %d: %s", e.name, rendering.Incarnation, rendering.Recreation)
@@ -220,7 +220,7 @@ func (r *Registrar) refuse(ctx context.Context, d registration.Decision) error {
 	if d.Existing == nil || !d.Existing.Ours {
 		return d.Err
 	}
-	if err := r.hub.Writer.Hold(ctx, r.hub.SecretPlace(), d.Existing.Secret, d.Candidate.Synchronizer.Deletion); err != nil {
+	if err := r.hub.Apply(ctx, r.hub.Planner().Keep(d.Existing.Secret, d.Candidate.Synchronizer.Deletion)); err != nil {
 		return err
 	}
 	return fmt.Errorf("%w; meanwhile cluster Secret %s stays as it is", d.Err, d.Existing.Key())
@@ -228,18 +228,13 @@ func (r *Registrar) refuse(ctx context.Context, d registration.Decision) error {
 
 // retire returns a SourceGone refusal for as long as the output stays. owner is nil if the synchronizer is gone.
 func (r *Registrar) retire(ctx context.Context, g *group, output *registration.Existing, owner *synchronizer) (work.Next, error) {
-	deletion, err := r.deletionFor(ctx, output.Mark, owner)
-	if err == nil && owner != nil && !deletion.Retain {
-		err = r.verify(ctx, g, output)
-	}
-	if err != nil {
-		return work.Next{}, err
-	}
-	action, deadline, err := r.hub.Writer.Retire(ctx, r.hub.SecretPlace(), output.Secret, deletion, r.hub.Secrets)
+	deletion := r.deletionFor(output.Mark, owner)
+	c := r.hub.Planner().Prune(output.Secret, deletion, change.Cause{Reason: "its source is gone or no longer selected", Evidence: r.evidence(g, output)})
+	action, deadline, err := c.Action, c.Mark.DeleteAfter, r.hub.Apply(ctx, c)
 	switch {
 	case err != nil:
 		return work.Next{}, err
-	case action == writer.Deleted:
+	case action == change.Delete:
 		if owner != nil {
 			r.post(owner.Synchronizer, events.Event{
 				About: events.About("Secret", output.Key(), ""), Reason: v1alpha1.ReasonDeleted,
@@ -256,9 +251,9 @@ func (r *Registrar) retire(ctx context.Context, g *group, output *registration.E
 		output.Mark.Source, output.Key(), deadline.UTC().Format(time.RFC3339))
 }
 
-func (r *Registrar) deletionFor(ctx context.Context, mark ownership.Mark, owner *synchronizer) (ownership.Deletion, error) {
+func (r *Registrar) deletionFor(mark ownership.Mark, owner *synchronizer) ownership.Deletion {
 	if owner != nil {
-		return owner.Deletion, r.hub.Guard.Steady(ctx)
+		return owner.Deletion
 	}
 	r.mu.Lock()
 	deletion, known := r.lastWill[mark.Owner]
@@ -266,10 +261,7 @@ func (r *Registrar) deletionFor(ctx context.Context, mark ownership.Mark, owner 
 	if !known {
 		deletion = mark.Deletion
 	}
-	if deletion.Retain {
-		return deletion, nil
-	}
-	return deletion, r.hub.Guard.Confirm(ctx, mark.Owner)
+	return deletion
 }
 
 func secretKey(secret *corev1.Secret) types.NamespacedName {

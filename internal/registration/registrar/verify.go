@@ -1,28 +1,28 @@
 package registrar
 
 import (
-	"context"
-	"fmt"
-
 	"k8s.io/apimachinery/pkg/types"
 
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
-// verify asks the hub whether an output's synchronizer, and the namespace of its source, are still as the group
-// saw them. Each has a watch of its own, and with one ahead of the other, a source may seem unselected that never was.
-func (r *Registrar) verify(ctx context.Context, g *group, output *registration.Existing) error {
-	owner, name := g.active[output.Mark.Owner], output.Mark.Source.Namespace
-	current, err := r.hub.Guard.Current(ctx, owner.Owner, owner.Resource.UID, owner.Resource.Generation)
-	if seen, judged := g.namespaces[name]; current && judged {
-		current, err = r.hub.Namespaces.Labelled(ctx, types.NamespacedName{Name: name}, seen)
+// evidence lists what it rests on that an output is unwanted: its synchronizer, its source, and the labels of the source's namespace.
+func (r *Registrar) evidence(g *group, output *registration.Existing) []change.Evidence {
+	rule, source := change.RuleRef(output.Mark.Owner), output.Mark.Source
+	evidence := []change.Evidence{change.Absent(rule)}
+	if owner := g.active[output.Mark.Owner]; owner != nil {
+		evidence[0] = change.SameSpec(rule, owner.Resource)
+		namespace := change.OnHub(kube.Namespace, types.NamespacedName{Name: source.Namespace})
+		if seen, judged := g.namespaces[source.Namespace]; judged && len(seen) > 0 {
+			evidence = append(evidence, change.SameLabels(namespace, seen))
+		} else if judged {
+			evidence = append(evidence, change.Absent(namespace))
+		}
 	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("cluster Secret %s is kept, since the hub cannot confirm that it is unwanted: %w", output.Key(), err)
-	case !current:
-		return writer.ErrStale
+	if r.hub.Secrets.Complete(source.Namespace) == nil {
+		evidence = append(evidence, change.Unchanged(change.OnHub(kube.Secret, source), r.hub.Secrets.Get(source)))
 	}
-	return nil
+	return evidence
 }

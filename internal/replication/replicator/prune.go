@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube/mirror"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
@@ -28,7 +27,7 @@ const (
 
 // outlive deals with a claimed copy whose source is gone.
 func (v *visit) outlive(ctx context.Context, claim replication.Claim) error {
-	if err := v.hub.Guard.Steady(ctx); err != nil {
+	if err := v.hub.Guard.Verify(ctx); err != nil {
 		return err
 	}
 	deadline, err := v.retire(ctx, claim.Feed.Deletion, "its source is gone")
@@ -65,11 +64,11 @@ func (v *visit) prune(ctx context.Context) error {
 		return nil
 	case v.frozen() && v.rule != nil && v.rule.Deletion.Retain:
 		// The one thing that a suspended or invalid rule may still write: that the copy is to outlive it.
-		return v.hub.Writer.Hold(ctx, v.place, v.existing, v.rule.Deletion)
+		return v.apply(ctx, v.planner().Keep(v.existing, v.rule.Deletion))
 	case v.frozen():
 		return nil
 	case v.mark.Output == v1alpha1.OutputPlaceholder:
-		return v.hub.Writer.Release(ctx, v.place, v.existing, false)
+		return v.apply(ctx, v.planner().Release(v.existing))
 	}
 
 	deletion := v.mark.Deletion
@@ -119,19 +118,20 @@ func (v *visit) confirm(ctx context.Context) error {
 		return err
 	}
 	if _, carried := annotations.Carrier(v.mark.Owner); carried || v.rule != nil {
-		return v.hub.Guard.Steady(ctx)
+		return v.hub.Guard.Verify(ctx)
 	}
-	return v.hub.Guard.Confirm(ctx, v.mark.Owner)
+	return v.hub.Guard.Verify(ctx, change.Absent(change.RuleRef(v.mark.Owner)))
 }
 
 func (v *visit) retire(ctx context.Context, deletion ownership.Deletion, why string) (time.Time, error) {
-	var sources *mirror.Mirror
-	if deletion.Grace.Duration > 0 {
-		sources = v.hub.Sources[v.slot.Kind]
+	cause := change.Cause{Reason: why}
+	if sources := v.hub.Sources[v.slot.Kind]; deletion.Grace.Duration > 0 && v.mark != nil && sources.Complete(v.mark.Source.Namespace) == nil {
+		cause.Evidence = append(cause.Evidence, change.Unchanged(change.OnHub(sources.Kind(), v.mark.Source), sources.Get(v.mark.Source)))
 	}
-	action, deadline, err := v.hub.Writer.Retire(ctx, v.place, v.existing, deletion, sources)
+	c := v.planner().Prune(v.existing, deletion, cause)
+	action, deadline, err := c.Action, c.Mark.DeleteAfter, v.apply(ctx, c)
 	v.next.At = deadline
-	if err == nil && action == writer.Deleted && v.rule != nil {
+	if err == nil && action == change.Delete && v.rule != nil {
 		v.tell(v.rule, v1alpha1.ReasonDeleted, false, fmt.Sprintf("%s in cluster %s is deleted, since %s", v.slot.Ref, v.name, why))
 	}
 	return deadline, err
@@ -168,13 +168,13 @@ func (v *visit) revoked() bool {
 // revoke removes what a withdrawn grant allowed.
 func (v *visit) revoke(ctx context.Context) error {
 	// Deleting their CRD withdraws every grant at once, and is an uninstall.
-	if err := v.hub.Guard.Confirm(ctx, ownership.Owner{Kind: v1alpha1.KindReplicationSourceConfig, Namespace: v.hub.Policy.Namespace}); err != nil {
+	if err := v.hub.Guard.Verify(ctx, change.Absent(change.RuleRef(ownership.Owner{Kind: v1alpha1.KindReplicationSourceConfig, Namespace: v.mark.Source.Namespace, Name: "-"}))); err != nil {
 		return err
 	}
 	if err := v.verifyGrant(ctx); err != nil {
 		return err
 	}
-	if err := v.hub.Writer.Delete(ctx, v.place, v.existing); err != nil {
+	if err := v.apply(ctx, v.planner().Delete(v.existing, change.Cause{Reason: "it is no longer allowed"})); err != nil {
 		return err
 	}
 	if v.rule != nil {

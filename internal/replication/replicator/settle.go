@@ -11,6 +11,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
@@ -20,7 +21,7 @@ import (
 type visit struct {
 	*lane
 	slot  replication.Slot
-	place writer.Place
+	place writer.Store
 	feeds []*replication.Feed
 	// existing is what is in the slot, and mark its mark if it is this installation's copy.
 	existing client.Object
@@ -52,7 +53,7 @@ func (l *lane) settle(ctx context.Context, ref replication.Ref) work.Next {
 		err = v.act(ctx, d)
 	}
 	switch {
-	case errors.Is(err, writer.ErrStale):
+	case errors.Is(err, change.ErrStale):
 		return work.Next{Retry: true}
 	case errors.Is(err, errTwin):
 		d.Claims, err = d.Claims[1:], nil
@@ -75,7 +76,7 @@ func (l *lane) look(ref replication.Ref) *visit {
 		return nil
 	}
 	v := &visit{
-		lane: l, slot: l.slot(ref), place: writer.Place{Mirror: shelf.Mirror, Cluster: l.name},
+		lane: l, slot: l.slot(ref), place: writer.Store{Mirror: shelf.Mirror, Cluster: l.name},
 		feeds: l.feeds.at(ref), existing: shelf.Get(ref.NamespacedName),
 	}
 	if v.existing == nil {
@@ -97,7 +98,7 @@ func (v *visit) act(ctx context.Context, d replication.Decision) error {
 	if d.Held {
 		if refused = d.Claims[0].Err; refused == nil {
 			// What a narrowed grant no longer covers goes with this write.
-			if refused = v.write(ctx, d); refused == nil || errors.Is(refused, writer.ErrStale) {
+			if refused = v.write(ctx, d); refused == nil || errors.Is(refused, change.ErrStale) {
 				return refused
 			}
 		}
@@ -114,9 +115,16 @@ func (v *visit) act(ctx context.Context, d replication.Decision) error {
 		return v.outlive(ctx, d.Claims[0])
 	case v.mark != nil && !v.mark.DeleteAfter.IsZero() && v.mark.Owner == d.Claims[0].Feed.Owner && d.Claims[0].Feed.Object != nil:
 		// The source is back, if unusable, so its next absence gets a grace period of its own.
-		return cmp.Or(v.hub.Writer.Hold(ctx, v.place, v.existing, d.Claims[0].Feed.Deletion), refused)
+		return cmp.Or(v.apply(ctx, v.planner().Keep(v.existing, d.Claims[0].Feed.Deletion)), refused)
 	}
 	return refused
+}
+
+func (v *visit) planner() change.Planner { return v.hub.Writer.Planner(v.place) }
+
+func (v *visit) apply(ctx context.Context, c change.Change) error {
+	_, err := v.hub.Writer.Apply(ctx, v.place, c)
+	return err
 }
 
 func (v *visit) tell(rule *replication.Rule, reason v1alpha1.Reason, warning bool, message string) {

@@ -5,12 +5,13 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/replication"
 	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
@@ -33,7 +34,7 @@ func (v *visit) verify(ctx context.Context) error {
 		case err != nil:
 			return fmt.Errorf("%s is kept, since %s cannot be read: %w", v.slot.Ref, rule.Owner, err)
 		case !current:
-			return writer.ErrStale
+			return change.ErrStale
 		}
 	}
 	return nil
@@ -62,7 +63,7 @@ func (v *visit) verifyLabels(ctx context.Context, m *mirror.Mirror, key types.Na
 	case err != nil:
 		return fmt.Errorf("%s is kept, since %s %s cannot be read: %w", v.slot.Ref, m.Kind().Kind, key.Name, err)
 	case !same:
-		return writer.ErrStale
+		return change.ErrStale
 	}
 	return nil
 }
@@ -71,7 +72,8 @@ func (v *visit) verifyLabels(ctx context.Context, m *mirror.Mirror, key types.Na
 func (r *Replicator) current(ctx context.Context, rule *replication.Rule) (bool, error) {
 	ref, carried := annotations.Carrier(rule.Owner)
 	if !carried {
-		return r.hub.Guard.Current(ctx, rule.Owner, rule.Resource.UID, rule.Generation)
+		err := r.hub.Guard.Verify(ctx, change.SameSpec(change.RuleRef(rule.Owner), &metav1.ObjectMeta{UID: rule.Resource.UID, Generation: rule.Generation}))
+		return err == nil, err
 	}
 	current, err := r.hub.Sources[ref.Kind].Current(ctx, ref.NamespacedName)
 	if current && ruleOf(rule.Owner, ref, r.reading(ref, r.source(ref))) != rule {
@@ -90,7 +92,7 @@ func (v *visit) verifyGrant(ctx context.Context) error {
 	case err != nil && !apierrors.IsForbidden(err):
 		return fmt.Errorf("%s is kept, since its source cannot be read: %w", v.slot.Ref, err)
 	case err == nil && (!current || !v.revoked()):
-		return writer.ErrStale
+		return change.ErrStale
 	}
 	return v.verifyPlace(ctx)
 }

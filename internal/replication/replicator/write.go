@@ -11,7 +11,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
@@ -33,34 +33,40 @@ func (v *visit) write(ctx context.Context, d replication.Decision) error {
 	}
 	_, annotated := annotations.Carrier(feed.Owner)
 	var itself bool
-	want := writer.Output{
-		Object: made.Object, Reads: made.Reads, Sort: feed.Sort(), Owner: feed.Owner, Source: feed.Ref.NamespacedName, Deletion: feed.Deletion,
+	want := change.Output{
+		Object: made.Object, Reads: made.Reads, Type: feed.Sort(), Owner: feed.Owner, Source: feed.Ref.NamespacedName, Deletion: feed.Deletion,
 		InPlace:   feed.Fills,
 		Adoptable: !annotated && !feed.Adopt && feed.Owner.Kind != v1alpha1.KindSecretSynchronizer && v.mayAdopt(feed),
-		TakeOver: func(existing client.Object) bool {
+		TakeOver: func(existing change.Object) bool {
 			itself = existing.GetUID() == feed.Object.GetUID()
 			return v.mayTakeOver(d, existing)
 		},
-		Users: func() ([]string, error) {
-			return v.restarter.Users(ctx, v.slot.Kind, v.slot.NamespacedName, feed.Loaded)
-		},
 	}
-	action, err := v.hub.Writer.Put(ctx, v.place, want, v.existing)
+	decide := func(existing change.Object) (change.Change, error) {
+		c, err := v.planner().Put(want, existing)
+		if err != nil || !c.DataChanged {
+			return c, err
+		}
+		users, err := v.restarter.Users(ctx, v.slot.Kind, v.slot.NamespacedName, feed.Loaded)
+		c.AddRestarts(users)
+		return c, err
+	}
+	done, err := v.hub.Writer.Write(ctx, v.place, v.existing, decide)
 	if refusal.Is(err, v1alpha1.ReasonNamespaceMissing) && claim.Target.CreateNamespace && v.slot.NamespaceObject == nil {
 		if err = v.createNamespace(ctx); err == nil {
-			action, err = v.hub.Writer.Put(ctx, v.place, want, v.existing)
+			done, err = v.hub.Writer.Write(ctx, v.place, v.existing, decide)
 		}
 	}
-	switch {
+	switch action := done.Action; {
 	case itself:
 		return errTwin
 	case err != nil:
 		// No watch tells when a namesake that the mirror cannot see goes, or a namespace comes that it cannot list.
 		v.next.Retry = v.existing == nil && (refusal.Is(err, v1alpha1.ReasonConflict) || refusal.Is(err, v1alpha1.ReasonNamespaceMissing))
 		return err
-	case action == writer.Created, action == writer.Adopted && feed.Fills:
+	case action == change.Create, action == change.Adopt && feed.Fills:
 		v.tell(feed.Rule, v1alpha1.ReasonReplicated, false, fmt.Sprintf("%s is copied to %s in cluster %s", feed.Ref, v.slot.NamespacedName, v.name))
-	case action == writer.Adopted:
+	case action == change.Adopt:
 		v.tell(feed.Rule, v1alpha1.ReasonAdopted, false, fmt.Sprintf("%s in cluster %s is adopted as a copy of %s", v.slot.Ref, v.name, feed.Ref))
 	}
 	return v.restartUsers(ctx, feed.Rule)
@@ -156,7 +162,7 @@ func (v *visit) restartUsers(ctx context.Context, rule *replication.Rule) error 
 			return fmt.Errorf("%s is up to date, but %s cannot be restarted: %w", v.slot.Ref, workload, err)
 		}
 	}
-	if err := v.hub.Writer.Restarted(ctx, v.place, written); err != nil {
+	if err := v.apply(ctx, v.planner().ClearRestarts(written)); err != nil {
 		return err
 	}
 	v.tell(rule, v1alpha1.ReasonRestarted, false, fmt.Sprintf("%s in cluster %s has changed, so these are restarted: %v", v.slot.Ref, v.name, mark.Restart))

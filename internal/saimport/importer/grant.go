@@ -55,5 +55,5 @@ func (p *pass) confirmWithdrawal(ctx context.Context, name string) error {
 	if cluster, _ := p.hub.Fleet.Get(name); cluster.Secret != nil {
 		return nil
 	}
-	return cmp.Or(p.hub.Secrets.Complete(p.hub.Policy.Namespace), p.hub.Secrets.Complete(p.hub.Policy.ArgoCDNamespace), p.hub.Guard.Steady(ctx))
+	return cmp.Or(p.hub.Secrets.Complete(p.hub.Policy.Namespace), p.hub.Secrets.Complete(p.hub.Policy.ArgoCDNamespace), p.hub.Guard.Verify(ctx))
 }

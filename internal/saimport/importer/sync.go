@@ -15,7 +15,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/kube/work"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/model/satoken"
@@ -50,7 +50,7 @@ func (i *Importer) sync(ctx context.Context, key types.NamespacedName) work.Next
 	switch {
 	case errors.Is(err, errBusy):
 		p.next.At = i.hub.Clock.Now().Add(busyPause)
-	case errors.Is(err, writer.ErrStale), refusal.Is(err, v1alpha1.ReasonFailed), refusal.Is(err, v1alpha1.ReasonSourceGone):
+	case errors.Is(err, change.ErrStale), refusal.Is(err, v1alpha1.ReasonFailed), refusal.Is(err, v1alpha1.ReasonSourceGone):
 		p.next.Retry = true
 	}
 	p.end(err)
@@ -105,7 +105,7 @@ func (p *pass) end(err error) {
 		delete(p.imports, p.key)
 	}
 	// Waiting for a connection is no news for an import that has its token, as after every restart.
-	if errors.Is(err, errBusy) || errors.Is(err, writer.ErrStale) || refusal.Is(err, v1alpha1.ReasonPending) && p.record.Token != nil {
+	if errors.Is(err, errBusy) || errors.Is(err, change.ErrStale) || refusal.Is(err, v1alpha1.ReasonPending) && p.record.Token != nil {
 		return
 	}
 	s.reported, s.report = p.resource, Report{Err: err}
@@ -122,7 +122,7 @@ func (p *pass) run(ctx context.Context) error {
 	var refused error
 	if p.resource == nil {
 		if p.record.Token != nil || len(p.record.Debts) > 0 || p.ours {
-			if err := p.hub.Guard.Confirm(ctx, p.owner); err != nil {
+			if err := p.hub.Guard.Verify(ctx, change.Absent(change.RuleRef(p.owner))); err != nil {
 				return err
 			}
 		}
@@ -226,20 +226,21 @@ func (p *pass) good(ctx context.Context, wanted terms, cluster fleet.Cluster) (b
 
 // store makes the Secret say what the pass has come to.
 func (p *pass) store(ctx context.Context) error {
-	place := p.hub.SecretPlace()
+	place := p.hub.SecretStore()
 	switch empty := p.record.Token == nil; {
 	case empty && !p.ours, p.displaced():
 		return nil
 	case empty && len(p.record.Debts) == 0:
 		p.ours = false
-		return p.hub.Writer.Delete(ctx, place, p.secret)
+		_, err := p.hub.Writer.Apply(ctx, place, p.hub.Writer.Planner(place).Delete(p.secret, change.Cause{Reason: "its import has no token"}))
+		return err
 	}
 	secret, err := newSecret(p.key, p.record)
 	if err != nil {
 		return fmt.Errorf("encode the record: %w", err)
 	}
 	secret.Data = p.data
-	want := writer.Output{Object: secret, Sort: v1alpha1.OutputToken, Owner: p.owner, Source: p.key}
+	want := change.Output{Object: secret, Type: v1alpha1.OutputToken, Owner: p.owner, Source: p.key}
 	var existing client.Object
 	if p.ours {
 		existing = p.secret
@@ -248,7 +249,7 @@ func (p *pass) store(ctx context.Context) error {
 		return err
 	}
 	if p.secret = p.hub.Secret(client.ObjectKeyFromObject(secret)); p.secret == nil {
-		return writer.ErrStale
+		return change.ErrStale
 	}
 	p.ours = true
 	return nil

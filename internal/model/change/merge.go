@@ -1,4 +1,4 @@
-package writer
+package change
 
 import (
 	"bytes"
@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
@@ -36,7 +35,7 @@ func differsIf(changed bool) difference {
 }
 
 // fieldsOf lists the fields that writing obj claims.
-func fieldsOf(obj client.Object) ownership.Written {
+func fieldsOf(obj Object) ownership.Written {
 	written := ownership.Written{Labels: slices.Sorted(maps.Keys(obj.GetLabels())), Annotations: slices.Sorted(maps.Keys(obj.GetAnnotations()))}
 	for _, owner := range obj.GetOwnerReferences() {
 		written.Owners = append(written.Owners, owner.UID)
@@ -58,7 +57,7 @@ func fieldsOf(obj client.Object) ownership.Written {
 }
 
 // mergeMetadata lays want's over obj's, and takes away what was written before and is wanted no longer.
-func mergeMetadata(obj, want client.Object, before ownership.Written) difference {
+func mergeMetadata(obj, want Object, before ownership.Written) difference {
 	labels := overlay(obj.GetLabels(), want.GetLabels(), before.Labels)
 	annotations := overlay(obj.GetAnnotations(), want.GetAnnotations(), before.Annotations)
 	owners, reowned := overlayList(obj.GetOwnerReferences(), want.GetOwnerReferences(), before.Owners, func(r metav1.OwnerReference) types.UID { return r.UID })
@@ -73,7 +72,7 @@ func mergeMetadata(obj, want client.Object, before ownership.Written) difference
 // revised says that want is not what was last written.
 //
 //nolint:forcetypeassert // Both objects are of the place's kind.
-func mergeContent(obj, want client.Object, before []string, revised bool) (diff difference, changed bool) {
+func mergeContent(obj, want Object, before []string, revised bool) (diff difference, changed bool) {
 	switch obj := obj.(type) {
 	case *unstructured.Unstructured:
 		return mergeUnstructured(obj, want.(*unstructured.Unstructured), before, revised), false
@@ -95,7 +94,7 @@ func mergeContent(obj, want client.Object, before []string, revised bool) (diff 
 		}
 		return diff, false
 	default:
-		panic(fmt.Sprintf("writer: no merge for %T", obj))
+		panic(fmt.Sprintf("no merge for %T", obj))
 	}
 }
 
@@ -167,6 +166,6 @@ func overlayList[T metav1.OwnerReference | corev1.LocalObjectReference, K compar
 	return result, changed
 }
 
-func sameMetadata(a, b client.Object) bool {
+func sameMetadata(a, b Object) bool {
 	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
 }

@@ -1,0 +1,60 @@
+package prune
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// sharedReads lets the many deletes of one rule share their reads. Unlike with a cache or with
+// singleflight, a caller only ever gets the result of a read that began after its own call.
+type sharedReads[K comparable, V any] struct {
+	// sequence orders the calls and the starts of reads.
+	sequence atomic.Int64
+
+	mu    sync.Mutex
+	reads map[K]*sharedRead[V]
+}
+
+type sharedRead[V any] struct {
+	callers int // Guarded by the lock of sharedReads.
+
+	mu    sync.Mutex
+	began int64
+	value V
+	err   error
+}
+
+func (s *sharedReads[K, V]) do(key K, read func() (V, error)) (V, error) {
+	called := s.sequence.Add(1)
+	r := s.join(key)
+	defer s.leave(key, r)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.began < called {
+		r.began = s.sequence.Add(1)
+		r.value, r.err = read()
+	}
+	return r.value, r.err
+}
+
+func (s *sharedReads[K, V]) join(key K) *sharedRead[V] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reads == nil {
+		s.reads = map[K]*sharedRead[V]{}
+	}
+	if s.reads[key] == nil {
+		s.reads[key] = &sharedRead[V]{}
+	}
+	s.reads[key].callers++
+	return s.reads[key]
+}
+
+func (s *sharedReads[K, V]) leave(key K, r *sharedRead[V]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.callers--; r.callers == 0 {
+		delete(s.reads, key)
+	}
+}

@@ -1,0 +1,110 @@
+package change
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+)
+
+// Evidence is one thing that a decision saw, such as "this source is absent" or "this rule has this generation".
+// Decisions are made from watches, which may be behind, so the guard reads each piece again before it destroys anything.
+type Evidence struct {
+	// Ref is the object. With no name, it stands for all objects of its kind in its namespace.
+	Ref Ref
+	// Selector, if set, is a label selector. An object that does not match it counts as absent.
+	Selector string
+
+	aspect aspect
+	// seen is a digest of that aspect of the objects. It is empty if there were none.
+	seen string
+}
+
+// aspect is the part of an object that a decision rests on. Changes to other parts do not matter.
+type aspect int
+
+const (
+	version aspect = iota
+	spec
+	labels
+	acceptFrom
+)
+
+// Absent is the evidence that an object does not exist.
+func Absent(ref Ref) Evidence {
+	return Evidence{Ref: ref}
+}
+
+// NoMatch is the evidence that an object does not exist, or does not match a label selector.
+func NoMatch(ref Ref, selector string) Evidence {
+	return Evidence{Ref: ref, Selector: selector}
+}
+
+// Unchanged is the evidence that an object has the UID and resourceVersion of seen, or is absent if seen is nil.
+func Unchanged(ref Ref, seen metav1.Object) Evidence {
+	return observe(ref, version, seen)
+}
+
+// SameSpec is the evidence that the objects at ref are exactly those seen, with the same UIDs and generations.
+func SameSpec(ref Ref, seen ...metav1.Object) Evidence {
+	return observe(ref, spec, seen...)
+}
+
+// SameLabels is the evidence that an object exists and has exactly these labels.
+func SameLabels(ref Ref, seen map[string]string) Evidence {
+	return observe(ref, labels, &metav1.ObjectMeta{Labels: seen})
+}
+
+// SameAcceptFrom is the evidence that an object exists and has the accept-from annotation of seen, or like seen has none.
+func SameAcceptFrom(ref Ref, seen map[string]string) Evidence {
+	return observe(ref, acceptFrom, &metav1.ObjectMeta{Annotations: seen})
+}
+
+// RuleRef returns the Ref of one of kubeferry's own resources.
+func RuleRef(owner ownership.Owner) Ref {
+	return OnHub(v1alpha1.GroupVersion.WithKind(owner.Kind), owner.Key())
+}
+
+// Holds reports whether the evidence is true of the objects that a server now lists for it.
+func (e Evidence) Holds(live ...metav1.Object) bool {
+	return observe(e.Ref, e.aspect, live...).seen == e.seen
+}
+
+// ShowsAbsence reports whether the evidence says that some object is missing.
+func (e Evidence) ShowsAbsence() bool {
+	return e.seen == "" || e.Ref.Name == ""
+}
+
+func observe(ref Ref, aspect aspect, objects ...metav1.Object) Evidence {
+	var parts []string
+	for _, obj := range objects {
+		if obj != nil {
+			parts = append(parts, aspect.of(obj))
+		}
+	}
+	e := Evidence{Ref: ref, aspect: aspect}
+	if len(parts) > 0 {
+		slices.Sort(parts)
+		digest := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+		e.seen = hex.EncodeToString(digest[:])
+	}
+	return e
+}
+
+func (a aspect) of(obj metav1.Object) string {
+	switch a {
+	case spec:
+		return fmt.Sprint(obj.GetUID(), " ", obj.GetGeneration())
+	case labels:
+		return fmt.Sprintf("%q", obj.GetLabels())
+	case acceptFrom:
+		return obj.GetAnnotations()[v1alpha1.AnnotationAcceptFrom]
+	default:
+		return fmt.Sprint(obj.GetUID(), " ", obj.GetResourceVersion())
+	}
+}

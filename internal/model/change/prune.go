@@ -1,0 +1,112 @@
+package change
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+)
+
+// Prune returns the change for an output that is no longer wanted, as its deletion policy says.
+// While a grace period runs, the change's Mark.DeleteAfter is its end: decide again then.
+func (p Planner) Prune(existing Object, deletion ownership.Deletion, cause Cause) Change {
+	if deletion.Retain {
+		return p.Keep(existing, deletion)
+	}
+	mark, _ := ownership.Read(existing)
+	deadline := ceilSecond(p.Now.Add(deletion.Grace.Duration))
+	// A grace period that is edited while it runs keeps its start.
+	if running := ceilSecond(mark.DeleteAfter.Add(deletion.Grace.Duration - mark.Grace.Duration)); !mark.DeleteAfter.IsZero() && running.Before(deadline) {
+		deadline = running
+	}
+	if deletion.Grace.Duration == 0 || !deadline.After(p.Now) {
+		return p.Delete(existing, cause)
+	}
+	c := p.recordDeletion(existing, deletion, deadline)
+	c.Cause = cause
+	return c
+}
+
+// Keep returns the change for an output that stays as it is. It records the deletion policy, and ends a grace period.
+func (p Planner) Keep(existing Object, deletion ownership.Deletion) Change {
+	return p.recordDeletion(existing, deletion, time.Time{})
+}
+
+// Delete returns the change that deletes an output at once. A placeholder is emptied instead.
+func (p Planner) Delete(existing Object, cause Cause) Change {
+	c := p.noChange(existing)
+	switch {
+	case existing.GetDeletionTimestamp() != nil:
+		return c
+	case c.Mark.Output == v1alpha1.OutputPlaceholder:
+		c = p.Release(existing)
+		mergeContent(c.Object, emptied(existing, c.Mark.Keys), c.Mark.Keys, true)
+	default:
+		c.Action = Delete
+	}
+	c.Destructive, c.Cause, c.Mark.DeleteAfter = true, cause, time.Time{}
+	return c
+}
+
+// Release returns the change that hands a filled placeholder back to its user, with its data.
+func (p Planner) Release(existing Object) Change {
+	c := p.noChange(existing)
+	c.Action, c.Object = Release, Clone(existing)
+	ownership.Erase(c.Object)
+	return c
+}
+
+// ClearRestarts returns the change that records that the workloads which an output lists have been restarted.
+func (p Planner) ClearRestarts(existing Object) Change {
+	c := p.noChange(existing)
+	c.Mark.Restart, c.Mark.RestartFor = nil, ""
+	c.Action, c.Object = Mark, stamped(existing, c.Mark)
+	return c
+}
+
+func (p Planner) noChange(existing Object) Change {
+	mark, _ := ownership.Read(existing)
+	return Change{Ref: p.Ref(existing), Existing: existing, Mark: mark}
+}
+
+func (p Planner) recordDeletion(existing Object, deletion ownership.Deletion, deadline time.Time) Change {
+	c := p.noChange(existing)
+	if c.Mark.Deletion != deletion || !c.Mark.DeleteAfter.Equal(deadline) {
+		c.Mark.Deletion, c.Mark.DeleteAfter = deletion, deadline
+		c.Action, c.Object = Mark, stamped(existing, c.Mark)
+	}
+	return c
+}
+
+// emptied returns an object of obj's kind with no content, except for those of keys that a Secret of its type must have.
+func emptied(obj Object, keys []string) Object {
+	secret, ok := obj.(*corev1.Secret)
+	if !ok {
+		return reflect.New(reflect.TypeOf(obj).Elem()).Interface().(Object) //nolint:forcetypeassert // It has obj's type.
+	}
+	data := map[string][]byte{}
+	for key, value := range requiredKeys[secret.Type] {
+		if slices.Contains(keys, key) {
+			data[key] = []byte(value)
+		}
+	}
+	return &corev1.Secret{Data: data}
+}
+
+// requiredKeys has the keys that the server demands of each type of Secret, with the least value that it accepts.
+var requiredKeys = map[corev1.SecretType]map[string]string{
+	corev1.SecretTypeTLS:              {corev1.TLSCertKey: "", corev1.TLSPrivateKeyKey: ""},
+	corev1.SecretTypeBasicAuth:        {corev1.BasicAuthUsernameKey: "", corev1.BasicAuthPasswordKey: ""},
+	corev1.SecretTypeSSHAuth:          {corev1.SSHAuthPrivateKey: "-"},
+	corev1.SecretTypeDockerConfigJson: {corev1.DockerConfigJsonKey: "{}"},
+	corev1.SecretTypeDockercfg:        {corev1.DockerConfigKey: "{}"},
+}
+
+// ceilSecond rounds up to what the annotation can hold.
+func ceilSecond(t time.Time) time.Time {
+	return t.Add(time.Second - 1).Truncate(time.Second)
+}

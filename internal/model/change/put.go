@@ -1,0 +1,147 @@
+package change
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+)
+
+// Output is an object as a rule wants it.
+type Output struct {
+	// Object has the name, labels, annotations and content. It is not modified.
+	Object Object
+	// Type is the value of v1alpha1.LabelOutput.
+	Type     string
+	Owner    ownership.Owner
+	Source   types.NamespacedName
+	Deletion ownership.Deletion
+	// Evidence is what the content rests on. It is checked only if the write would destroy something.
+	Evidence []Evidence
+
+	// Digest is that of an unstructured Object. The server adds defaults, so a comparison cannot tell that something was taken out of a list.
+	Digest string
+	// Reads is recorded as ownership.Written.Reads.
+	Reads []string
+	// SetOnce holds annotations that are set along with this write, and then belong to the program that they are meant for.
+	SetOnce map[string]string
+
+	// TakeOver says whether an object that is not Owner's may become so. Nil
+	// means never. It is not asked about another installation's.
+	TakeOver func(existing Object) bool
+	// Adoptable says that the rule has a spec.adopt which would take over someone else's object.
+	Adoptable bool
+	// InPlace forbids deleting the object to make a change that the server refuses as an update.
+	InPlace bool
+	// Replace says that the server would accept a new Digest as an update, and ignore some of it.
+	Replace bool
+}
+
+// Put returns the change that makes an object what a rule wants. existing is the
+// object of that name, or nil. Someone else's object is a Conflict refusal.
+func (p Planner) Put(want Output, existing Object) (Change, error) {
+	c := Change{Action: Create, Ref: p.Ref(want.Object), Existing: existing, Mark: p.markFor(want)}
+	if existing == nil {
+		c.Object = stamped(want.Object, c.Mark)
+		return c, nil
+	}
+	before, err := p.mayOverwrite(want, existing)
+	switch {
+	case err != nil:
+		return Change{}, err
+	case Trimmed(existing):
+		return Change{}, ErrTrimmed
+	case existing.GetDeletionTimestamp() != nil:
+		return Change{}, refusal.New(v1alpha1.ReasonPending, "%s is being deleted, and is made again once its finalizers let it go", c.Ref)
+	}
+
+	c.Object = Clone(existing)
+	diff, dataChanged := mergeContent(c.Object, want.Object, before.Keys, before.Digest != want.Digest)
+	diff = max(diff, mergeMetadata(c.Object, want.Object, before.Written))
+	c.DataChanged, c.Mark.Restart, c.Mark.RestartFor = dataChanged, before.Restart, before.RestartFor
+	switch {
+	case diff == incompatible && want.InPlace:
+		return Change{}, refusal.New(v1alpha1.ReasonConflict, "%s is immutable and out of date; delete it to have it made again", c.Ref)
+	case diff == incompatible:
+		c.Action = Recreate
+	case before.Installation == "":
+		c.Action = Adopt
+	case diff == same && len(want.SetOnce) == 0:
+		c.Action, c.Mark.At, c.Mark.Via = Mark, before.At, before.Via
+	default:
+		c.Action = Update
+	}
+	c.Mark.Stamp(c.Object)
+	if c.Action == Mark && sameMetadata(c.Object, existing) {
+		return Change{Ref: c.Ref, Existing: existing, Mark: c.Mark}, nil
+	}
+	c.Object.SetAnnotations(overlay(c.Object.GetAnnotations(), want.SetOnce, nil))
+
+	// Only the server knows what is immutable in an unstructured object.
+	if !want.InPlace && c.Action != Adopt && before.Digest != want.Digest {
+		c.Replacement = stamped(want.Object, c.Mark)
+	}
+	c.Cause = Cause{Reason: "its source or its rule has changed", Evidence: want.Evidence}
+	c.Destructive = c.Action == Recreate || slices.ContainsFunc(before.Keys, func(key string) bool { return !slices.Contains(c.Mark.Keys, key) })
+	if c.Replacement != nil && want.Replace {
+		return c.Replace(), nil
+	}
+	return c, nil
+}
+
+// Replace returns the change that deletes the existing object, and creates c.Replacement.
+func (c Change) Replace() Change {
+	c.Action, c.Destructive, c.Object, c.Replacement = Recreate, true, c.Replacement, nil
+	return c
+}
+
+// AddRestarts records on the object that these workloads are to be restarted for its new data.
+func (c *Change) AddRestarts(workloads []string) {
+	c.Mark.Restart = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Mark.Restart, workloads))))
+	if len(c.Mark.Restart) > 0 {
+		c.Mark.RestartFor = c.Existing.GetResourceVersion()
+	}
+	c.Mark.Stamp(c.Object)
+}
+
+// mayOverwrite returns the mark on existing, if want may be written over it.
+func (p Planner) mayOverwrite(want Output, existing Object) (ownership.Mark, error) {
+	mark, marked := ownership.Read(existing)
+	switch {
+	case marked && mark.Installation != string(p.Installation):
+		return mark, refusal.New(v1alpha1.ReasonConflict,
+			"%s belongs to the kubeferry installation %q; delete it, or choose another name", p.Ref(existing), mark.Installation)
+	case marked && mark.Owner == want.Owner && mark.Output == want.Type, want.TakeOver != nil && want.TakeOver(existing):
+		return mark, nil
+	case marked:
+		return mark, refusal.New(v1alpha1.ReasonConflict, "%s belongs to %s; change one of the two rules, or delete it", p.Ref(existing), mark.Owner)
+	}
+	remedy := "delete it, or choose another name"
+	if want.Adoptable {
+		remedy = "delete it, choose another name, or set spec.adopt to take it over"
+	}
+	return mark, refusal.New(v1alpha1.ReasonConflict, "%s exists and is not kubeferry's; %s", p.Ref(existing), remedy)
+}
+
+func (p Planner) markFor(want Output) ownership.Mark {
+	mark := ownership.Mark{
+		Installation: string(p.Installation), Output: want.Type, Owner: want.Owner, Source: want.Source,
+		Written: fieldsOf(want.Object),
+	}
+	mark.Deletion, mark.Reads, mark.Digest, mark.At = want.Deletion, want.Reads, want.Digest, metav1.NewTime(p.Now)
+	if p.Cluster != v1alpha1.InCluster {
+		mark.Via = p.Cluster
+	}
+	return mark
+}
+
+// stamped returns a copy of obj with the markers on it.
+func stamped(obj Object, mark ownership.Mark) Object {
+	obj = Clone(obj)
+	mark.Stamp(obj)
+	return obj
+}

@@ -19,44 +19,46 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet/hub"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/status"
 	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// gatherTime lets a burst of news end up in one status.
-const gatherTime = 50 * time.Millisecond
-
-// resource is a kind of this API.
+// resource is an object of kubeferry's API.
 type resource interface {
 	client.Object
 	Observed() *v1alpha1.Observed
 }
 
-// kind is what differs from one controller to the next.
-type kind[T resource] interface {
-	// declare hands a new or changed spec to the engine, and withdraw a deleted one.
-	declare(T)
-	withdraw(T)
-	// report fills in the status, except for the condition, which it returns.
-	report(T) verdict
+// handler is the part of a controller that is specific to its kind.
+type handler[T resource] interface {
+	// set passes a new or changed spec to the engine.
+	set(T)
+	// remove tells the engine that a resource has been deleted.
+	remove(T)
+	// fillStatus fills in the status, except for the Ready condition, which it returns.
+	fillStatus(T) readiness
 }
 
-// Set is all the controllers.
+type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Set holds the controllers of one operator.
 type Set struct {
 	manager manager.Manager
 	client  client.WithWatch
 	hub     *hub.Hub
-	queues  map[string]*atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]
+	// queues has the work queue of each kind, from the time that its controller starts.
+	queues  map[string]*atomic.Pointer[requestQueue]
 	mirrors []*mirror.Mirror
 }
 
-// NewSet returns a Set without controllers. They are added before the manager starts.
+// NewSet returns a Set without controllers. Add them before the manager starts.
 func NewSet(mgr manager.Manager, h *hub.Hub) (*Set, error) {
 	c, err := client.NewWithWatch(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
-	return &Set{manager: mgr, client: c, hub: h, queues: map[string]*atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]{}}, err
+	return &Set{manager: mgr, client: c, hub: h, queues: map[string]*atomic.Pointer[requestQueue]{}}, err
 }
 
-// Mirrors returns those of the resources, for the caller to run.
+// Mirrors returns the mirrors that the controllers read their resources from. The caller must run them.
 func (s *Set) Mirrors() []*mirror.Mirror { return s.mirrors }
 
 // Synced reports whether every resource that existed at the start has been handed to its engine.
@@ -64,40 +66,42 @@ func (s *Set) Synced() bool {
 	return !slices.ContainsFunc(s.mirrors, func(m *mirror.Mirror) bool { return !m.HasSynced() })
 }
 
-// Wake has a resource's status looked at again. It does not block.
+// Wake queues a resource for a status update. It does not block.
 func (s *Set) Wake(kind string, key types.NamespacedName) {
 	if holder := s.queues[kind]; holder != nil {
 		if queue := holder.Load(); queue != nil {
-			(*queue).AddAfter(reconcile.Request{NamespacedName: key}, gatherTime)
+			(*queue).AddAfter(reconcile.Request{NamespacedName: key}, status.Debounce)
 		}
 	}
 }
 
-func add[T resource](s *Set, name string, k kind[T]) error {
-	gvk := v1alpha1.GroupVersion.WithKind(name)
+// add registers the controller of one kind. It fails if the CRD is not installed.
+func add[T resource](s *Set, kind string, h handler[T]) error {
+	gvk := v1alpha1.GroupVersion.WithKind(kind)
 	if _, err := s.client.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); err != nil {
 		return err
 	}
 	// Nothing is written through this mirror, so the changes to a resource come in order.
 	resources := mirror.New(s.client, gvk, mirror.Options{Namespaces: s.hub.WatchNamespaces})
 	resources.OnChange(func(before, after client.Object) {
-		handOver(k, before, after)
-		s.Wake(name, client.ObjectKeyFromObject(mirror.Either(before, after)))
+		notifyEngine(h, before, after)
+		s.Wake(kind, client.ObjectKeyFromObject(mirror.Either(before, after)))
 	})
 	resources.OnState(func() {
 		if err := resources.Err(); refusal.Is(err, v1alpha1.ReasonFailed) {
-			s.manager.GetLogger().Error(err, "Changes go unseen until the watch is back", "kind", name)
+			s.manager.GetLogger().Error(err, "The watch failed, so changes are not seen until it recovers", "kind", kind)
 		}
 	})
 	s.mirrors = append(s.mirrors, resources)
 
-	holder := &atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]{}
-	s.queues[name] = holder
-	return builder.ControllerManagedBy(s.manager).Named(strings.ToLower(name)).
-		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	holder := &atomic.Pointer[requestQueue]{}
+	s.queues[kind] = holder
+	return builder.ControllerManagedBy(s.manager).Named(strings.ToLower(kind)).
+		WatchesRawSource(source.Func(func(_ context.Context, queue requestQueue) error {
 			holder.Store(&queue)
-			for _, early := range resources.List() {
-				s.Wake(name, client.ObjectKeyFromObject(early))
+			// Wake did nothing until now.
+			for _, obj := range resources.List() {
+				s.Wake(kind, client.ObjectKeyFromObject(obj))
 			}
 			return nil
 		})).
@@ -105,17 +109,17 @@ func add[T resource](s *Set, name string, k kind[T]) error {
 			MaxConcurrentReconciles: 4, ReconciliationTimeout: mirror.RequestTimeout,
 			RateLimiter: work.NewBackoff[reconcile.Request](100*time.Millisecond, 30*time.Second),
 		}).
-		Complete(&reconciler[T]{Set: s, name: name, resources: resources, kind: k})
+		Complete(&statusReconciler[T]{Set: s, kind: kind, resources: resources, handler: h})
 }
 
-// handOver tells the engine of a change, unless it is only to the status or the metadata.
-func handOver[T resource](k kind[T], before, after client.Object) {
+// notifyEngine tells the engine of a change, unless it is only to the status or the metadata.
+func notifyEngine[T resource](h handler[T], before, after client.Object) {
 	old, existed := before.(T)
-	now, exists := after.(T)
+	current, exists := after.(T)
 	switch {
 	case !exists:
-		k.withdraw(old)
-	case !existed || now.GetGeneration() != old.GetGeneration() || now.GetUID() != old.GetUID():
-		k.declare(now)
+		h.remove(old)
+	case !existed || current.GetGeneration() != old.GetGeneration() || current.GetUID() != old.GetUID():
+		h.set(current)
 	}
 }

@@ -13,23 +13,23 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/replicator"
 )
 
-// AddReplication serves the three kinds of replication.
+// AddReplication adds the controllers for ReplicationConfigs, ReplicationTargetConfigs and ReplicationSourceConfigs.
 func (s *Set) AddReplication(copies *replicator.Replicator) error {
 	return errors.Join(
-		add(s, v1alpha1.KindReplicationConfig, rules[*v1alpha1.ReplicationConfig]{
+		add(s, v1alpha1.KindReplicationConfig, ruleHandler[*v1alpha1.ReplicationConfig]{
 			v1alpha1.KindReplicationConfig, s.hub.Policy, copies, replication.ForConfig,
 			func(c *v1alpha1.ReplicationConfig) *v1alpha1.ReplicationStatus { return &c.Status },
 		}),
-		add(s, v1alpha1.KindReplicationTargetConfig, rules[*v1alpha1.ReplicationTargetConfig]{
+		add(s, v1alpha1.KindReplicationTargetConfig, ruleHandler[*v1alpha1.ReplicationTargetConfig]{
 			v1alpha1.KindReplicationTargetConfig, s.hub.Policy, copies, replication.ForTargetConfig,
 			func(c *v1alpha1.ReplicationTargetConfig) *v1alpha1.ReplicationStatus { return &c.Status },
 		}),
-		add(s, v1alpha1.KindReplicationSourceConfig, grants{s.hub, copies}),
+		add(s, v1alpha1.KindReplicationSourceConfig, grantHandler{s.hub, copies}),
 	)
 }
 
-// rules serves a kind that pushes or pulls.
-type rules[T resource] struct {
+// ruleHandler handles ReplicationConfigs, which push copies, and ReplicationTargetConfigs, which pull them.
+type ruleHandler[T resource] struct {
 	kind    string
 	policy  access.Policy
 	copies  *replicator.Replicator
@@ -37,66 +37,66 @@ type rules[T resource] struct {
 	status  func(T) *v1alpha1.ReplicationStatus
 }
 
-func (k rules[T]) declare(config T)  { k.copies.Set(k.compile(config, k.policy)) }
-func (k rules[T]) withdraw(config T) { k.copies.Remove(k.compile(config, k.policy)) }
+func (h ruleHandler[T]) set(config T)    { h.copies.Set(h.compile(config, h.policy)) }
+func (h ruleHandler[T]) remove(config T) { h.copies.Remove(h.compile(config, h.policy)) }
 
-func (k rules[T]) report(config T) verdict {
-	report, known := k.copies.Report(ownership.OwnerOf(k.kind, config), config)
+func (h ruleHandler[T]) fillStatus(config T) readiness {
+	report, known := h.copies.Report(ownership.OwnerOf(h.kind, config), config)
 	switch {
 	case !known:
-		return verdict{unknown: true}
+		return readiness{unknown: true}
 	case report.Fault != nil:
-		return faulted(report.Fault) // The lists stay, as the copies do.
+		return failed(report.Fault) // The copies are kept, so the status keeps listing them.
 	}
-	status := k.status(config)
+	status := h.status(config)
 	status.Source, status.CopiesStatus = report.Source, report.CopiesStatus
 
-	v := verdict{busy: report.Busy}
+	result := readiness{busy: report.Busy}
 	switch {
 	case report.SourceErr != nil:
-		v.reason, v.message = refusal.ReasonOf(report.SourceErr), report.SourceErr.Error()
+		result.reason, result.message = refusal.ReasonOf(report.SourceErr), report.SourceErr.Error()
 	case report.Problem != nil:
-		v.reason, v.message = report.Problem.Phase, firstOf(report.Wanted-report.Replicated, report.Problem.Message)
+		result.reason, result.message = report.Problem.Phase, firstProblem(report.Wanted-report.Replicated, report.Problem.Message)
 	case report.Wanted == 0:
-		v.ready, v.reason, v.message = true, v1alpha1.ReasonReplicated, "no namespace of any cluster matches the targets"
+		result.ready, result.reason, result.message = true, v1alpha1.ReasonReplicated, "no namespace of any cluster matches the targets"
 	default:
-		v.ready, v.reason, v.message = true, v1alpha1.ReasonReplicated, fmt.Sprintf("%d of %d copies are up to date", report.Replicated, report.Wanted)
+		result.ready, result.reason, result.message = true, v1alpha1.ReasonReplicated, fmt.Sprintf("%d of %d copies are up to date", report.Replicated, report.Wanted)
 	}
-	return v
+	return result
 }
 
-// grants serves ReplicationSourceConfigs.
-type grants struct {
+// grantHandler handles ReplicationSourceConfigs.
+type grantHandler struct {
 	hub    *hub.Hub
 	copies *replicator.Replicator
 }
 
-func (k grants) declare(config *v1alpha1.ReplicationSourceConfig) {
-	k.copies.SetGrants(replication.ForSourceConfig(config))
+func (h grantHandler) set(config *v1alpha1.ReplicationSourceConfig) {
+	h.copies.SetGrants(replication.ForSourceConfig(config))
 }
 
-func (k grants) withdraw(config *v1alpha1.ReplicationSourceConfig) {
-	k.copies.SetGrants(replication.Grants{Owner: ownership.OwnerOf(v1alpha1.KindReplicationSourceConfig, config)})
+func (h grantHandler) remove(config *v1alpha1.ReplicationSourceConfig) {
+	h.copies.SetGrants(replication.Grants{Owner: ownership.OwnerOf(v1alpha1.KindReplicationSourceConfig, config)})
 }
 
-func (k grants) report(config *v1alpha1.ReplicationSourceConfig) verdict {
-	fault := replication.ForSourceConfig(config).Fault
+func (h grantHandler) fillStatus(config *v1alpha1.ReplicationSourceConfig) readiness {
+	problem := replication.ForSourceConfig(config).Fault
 	config.Status.Sources = nil
 	for _, source := range config.Spec.Sources {
 		ref := replication.RefTo(source.LocalSource, config.Namespace)
-		if err := k.hub.Sources[ref.Kind].Complete(ref.Namespace); err != nil {
-			return verdict{busy: true, reason: refusal.ReasonOf(err), message: err.Error()}
+		if err := h.hub.Sources[ref.Kind].Complete(ref.Namespace); err != nil {
+			return readiness{busy: true, reason: refusal.ReasonOf(err), message: err.Error()}
 		}
 		status := v1alpha1.GrantedSourceStatus{LocalSource: source.LocalSource}
-		if obj := k.hub.Sources[ref.Kind].Get(ref.NamespacedName); obj != nil {
+		if obj := h.hub.Sources[ref.Kind].Get(ref.NamespacedName); obj != nil {
 			status.Found, status.Version = true, obj.GetResourceVersion()
-		} else if fault == nil {
-			fault = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or take it out of spec.sources", ref)
+		} else if problem == nil {
+			problem = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or take it out of spec.sources", ref)
 		}
 		config.Status.Sources = append(config.Status.Sources, status)
 	}
-	if fault != nil {
-		return faulted(fault)
+	if problem != nil {
+		return failed(problem)
 	}
-	return verdict{ready: true, reason: v1alpha1.ReasonGranted, message: "the allowed namespaces may pull every source"}
+	return readiness{ready: true, reason: v1alpha1.ReasonGranted, message: "the allowed namespaces may pull every source"}
 }

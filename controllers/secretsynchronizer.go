@@ -12,35 +12,36 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/replicator"
 )
 
-// AddSecretSynchronizer serves SecretSynchronizers.
+// AddSecretSynchronizer adds the controller for SecretSynchronizers.
 func (s *Set) AddSecretSynchronizer(clusters *registrar.Registrar, copies *replicator.Replicator) error {
-	return add(s, v1alpha1.KindSecretSynchronizer, synchronizers{s.hub.Policy, clusters, copies})
+	return add(s, v1alpha1.KindSecretSynchronizer, synchronizerHandler{s.hub.Policy, clusters, copies})
 }
 
-type synchronizers struct {
+// synchronizerHandler uses two engines: the registrar writes the cluster Secrets, and the replicator copies them for spec.replicateTo.
+type synchronizerHandler struct {
 	policy   access.Policy
 	clusters *registrar.Registrar
 	copies   *replicator.Replicator
 }
 
-func (k synchronizers) declare(s *v1alpha1.SecretSynchronizer) {
-	k.clusters.Set(s)
-	k.copies.Set(replication.ForSynchronizer(registration.Compile(s, k.policy)))
+func (h synchronizerHandler) set(s *v1alpha1.SecretSynchronizer) {
+	h.clusters.Set(s)
+	h.copies.Set(replication.ForSynchronizer(registration.Compile(s, h.policy)))
 }
 
-func (k synchronizers) withdraw(s *v1alpha1.SecretSynchronizer) {
-	k.clusters.Remove(s)
-	k.copies.Remove(replication.ForSynchronizer(registration.Compile(s, k.policy)))
+func (h synchronizerHandler) remove(s *v1alpha1.SecretSynchronizer) {
+	h.clusters.Remove(s)
+	h.copies.Remove(replication.ForSynchronizer(registration.Compile(s, h.policy)))
 }
 
-func (k synchronizers) report(s *v1alpha1.SecretSynchronizer) verdict {
-	clusters, clustersKnown := k.clusters.Report(s)
-	copies, copiesKnown := k.copies.Report(ownership.OwnerOf(v1alpha1.KindSecretSynchronizer, s), s)
+func (h synchronizerHandler) fillStatus(s *v1alpha1.SecretSynchronizer) readiness {
+	clusters, clustersKnown := h.clusters.Report(s)
+	copies, copiesKnown := h.copies.Report(ownership.OwnerOf(v1alpha1.KindSecretSynchronizer, s), s)
 	if !clustersKnown || !copiesKnown {
-		return verdict{unknown: true}
+		return readiness{unknown: true}
 	}
 	if clusters.Fault != nil {
-		return faulted(clusters.Fault) // The lists stay, as the outputs do.
+		return failed(clusters.Fault) // The outputs are kept, so the status keeps listing them.
 	}
 
 	s.Status.Registered, s.Status.Problems = clusters.Registered, clusters.Problems
@@ -51,27 +52,19 @@ func (k synchronizers) report(s *v1alpha1.SecretSynchronizer) verdict {
 		s.Status.Problems += copies.Wanted - copies.Replicated
 	}
 
-	v := verdict{busy: copies.Busy}
+	result := readiness{busy: copies.Busy}
 	switch {
 	case clusters.Problems > 0:
-		v.reason, v.message = clusters.Clusters[0].Reason, firstOf(s.Status.Problems, clusters.Clusters[0].Message)
+		result.reason, result.message = clusters.Clusters[0].Reason, firstProblem(s.Status.Problems, clusters.Clusters[0].Message)
 	case copies.Fault != nil:
-		return faulted(copies.Fault)
+		return failed(copies.Fault)
 	case copies.Problem != nil:
-		v.reason, v.message = copies.Problem.Phase, firstOf(s.Status.Problems, copies.Problem.Message)
+		result.reason, result.message = copies.Problem.Phase, firstProblem(s.Status.Problems, copies.Problem.Message)
 	case len(clusters.Clusters) == 0:
-		v.ready, v.reason, v.message = true, v1alpha1.ReasonNoSources, "found no kubeconfig Secret in the namespaces "+clusters.Looked
+		result.ready, result.reason, result.message = true, v1alpha1.ReasonNoSources, "found no kubeconfig Secret in the namespaces "+clusters.Looked
 	default:
-		v.ready, v.reason = true, v1alpha1.ReasonRegistered
-		v.message = fmt.Sprintf("%d of %d registered, from the namespaces %s", clusters.Registered, len(clusters.Clusters), clusters.Looked)
+		result.ready, result.reason = true, v1alpha1.ReasonRegistered
+		result.message = fmt.Sprintf("%d of %d registered, from the namespaces %s", clusters.Registered, len(clusters.Clusters), clusters.Looked)
 	}
-	return v
-}
-
-// firstOf words the first of several problems.
-func firstOf(problems int32, message string) string {
-	if problems > 1 {
-		return fmt.Sprintf("%s (and %d more in the status)", message, problems-1)
-	}
-	return message
+	return result
 }

@@ -10,22 +10,22 @@ import (
 	"kubeferry.dev/kubeferry/internal/saimport/importer"
 )
 
-// AddServiceAccountImport serves ServiceAccountImports.
+// AddServiceAccountImport adds the controller for ServiceAccountImports.
 func (s *Set) AddServiceAccountImport(tokens *importer.Importer) error {
-	return add(s, v1alpha1.KindServiceAccountImport, imports{tokens})
+	return add(s, v1alpha1.KindServiceAccountImport, importHandler{tokens})
 }
 
-type imports struct {
+type importHandler struct {
 	tokens *importer.Importer
 }
 
-func (k imports) declare(i *v1alpha1.ServiceAccountImport)  { k.tokens.Set(i) }
-func (k imports) withdraw(i *v1alpha1.ServiceAccountImport) { k.tokens.Remove(i) }
+func (h importHandler) set(i *v1alpha1.ServiceAccountImport)    { h.tokens.Set(i) }
+func (h importHandler) remove(i *v1alpha1.ServiceAccountImport) { h.tokens.Remove(i) }
 
-func (k imports) report(i *v1alpha1.ServiceAccountImport) verdict {
-	report, known := k.tokens.Report(i)
+func (h importHandler) fillStatus(i *v1alpha1.ServiceAccountImport) readiness {
+	report, known := h.tokens.Report(i)
 	if !known {
-		return verdict{unknown: true}
+		return readiness{unknown: true}
 	}
 	i.Status.Secrets, i.Status.ExpirationTime = nil, nil
 	if !report.Expires.IsZero() {
@@ -34,12 +34,12 @@ func (k imports) report(i *v1alpha1.ServiceAccountImport) verdict {
 	}
 	switch {
 	case refusal.Is(report.Err, v1alpha1.ReasonPending):
-		return verdict{busy: true, reason: v1alpha1.ReasonPending, message: report.Err.Error()}
+		return readiness{busy: true, reason: v1alpha1.ReasonPending, message: report.Err.Error()}
 	case report.Err != nil && i.Status.Secrets != nil:
-		return faulted(fmt.Errorf("%w; meanwhile the last token stays", report.Err))
+		return failed(fmt.Errorf("%w; meanwhile the last token stays", report.Err))
 	case report.Err != nil:
-		return faulted(report.Err)
+		return failed(report.Err)
 	}
-	return verdict{ready: true, reason: v1alpha1.ReasonImported, message: fmt.Sprintf(
+	return readiness{ready: true, reason: v1alpha1.ReasonImported, message: fmt.Sprintf(
 		"Secret %s holds a token of ServiceAccount %s/%s of cluster %s", v1alpha1.ImportSecretName(i.Name), i.Spec.Namespace, i.Spec.Name, i.Spec.ClusterName)}
 }

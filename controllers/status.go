@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -12,85 +13,95 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/status"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-const (
-	// statusGap is the least time between two writes of one status.
-	statusGap = time.Second
-	// patience is how long a status waits for work in progress, before it shows that work as Pending.
-	patience = 3 * time.Second
-	// restFactor keeps a rule with thousands of outputs from spending more time on summing them up than on writing them.
-	restFactor = 30
-)
+// cooldownFactor times the time that a status took to compute must pass before it is computed again.
+// Otherwise a rule with thousands of outputs would spend more time on summarizing them than on writing them.
+const cooldownFactor = 30
 
-// reconciler writes the statuses of one kind.
-type reconciler[T resource] struct {
-	*Set
-	name      string
-	resources *mirror.Mirror
-	kind      kind[T]
-	// pacing maps a resource's key to its pace.
-	pacing sync.Map
+// readiness is a resource's Ready condition, and how to publish it.
+type readiness struct {
+	ready   bool
+	reason  v1alpha1.Reason
+	message string
+
+	// unknown means that the engine has not processed this generation yet. It calls Wake when it has.
+	unknown bool
+	// busy means that work is in progress, so the write may wait briefly for its result.
+	busy bool
+	// recordEvent asks for an Event, for a problem that the engine records none for.
+	recordEvent bool
 }
 
-func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	before, exists := r.resources.Get(req.NamespacedName).(T)
+// failed is the readiness of a resource that err stops as a whole.
+func failed(err error) readiness {
+	return readiness{reason: refusal.ReasonOf(err), message: err.Error(), recordEvent: true}
+}
+
+// firstProblem returns the message of the first problem, with a count of the others.
+func firstProblem(problems int32, message string) string {
+	if problems > 1 {
+		return fmt.Sprintf("%s (and %d more in the status)", message, problems-1)
+	}
+	return message
+}
+
+// statusReconciler writes the statuses of one kind.
+type statusReconciler[T resource] struct {
+	*Set
+	kind      string
+	resources *mirror.Mirror
+	handler   handler[T]
+	// timings maps a reconcile.Request to its *timing.
+	timings sync.Map
+}
+
+// timing says when one resource's status may next be computed and written.
+type timing struct {
+	status.Pacer
+	nextCompute time.Time
+}
+
+func (r *statusReconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	current, exists := r.resources.Get(req.NamespacedName).(T)
 	if !exists {
-		r.pacing.Delete(req)
+		r.timings.Delete(req)
 		return reconcile.Result{}, nil
 	}
-	held, _ := r.pacing.LoadOrStore(req, &pace{})
-	p, _ := held.(*pace)
+	stored, _ := r.timings.LoadOrStore(req, &timing{})
+	t, _ := stored.(*timing)
 	started := time.Now()
-	if started.Before(p.rested) {
-		return reconcile.Result{RequeueAfter: p.rested.Sub(started)}, nil
+	if started.Before(t.nextCompute) {
+		return reconcile.Result{RequeueAfter: t.nextCompute.Sub(started)}, nil
 	}
 
-	after := mirror.Clone(before)
-	verdict := r.kind.report(after)
-	p.rested = started.Add(min(restFactor*time.Since(started), statusGap))
-	if verdict.unknown {
+	updated := mirror.Clone(current)
+	result := r.handler.fillStatus(updated)
+	t.nextCompute = started.Add(min(cooldownFactor*time.Since(started), status.MinInterval))
+	if result.unknown {
 		return reconcile.Result{}, nil
 	}
-	changed := verdict.setOn(after)
-	if wait := p.wait(verdict.busy, !equality.Semantic.DeepEqual(before, after)); wait != 0 || r.hub.Writer.DryRun {
-		return reconcile.Result{RequeueAfter: max(wait, 0)}, nil
+	conditionChanged := status.SetReady(updated.Observed(), updated.GetGeneration(), result.ready, result.reason, result.message)
+	delay := t.Delay(time.Now(), status.MinInterval, result.busy)
+	if r.hub.Writer.DryRun || equality.Semantic.DeepEqual(current, updated) {
+		return reconcile.Result{}, nil
+	} else if delay > 0 {
+		return reconcile.Result{RequeueAfter: delay}, nil
 	}
-	if err := r.client.Status().Update(ctx, after); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return reconcile.Result{RequeueAfter: statusGap}, nil
+
+	t.RecordWrite(time.Now())
+	if err := r.client.Status().Update(ctx, updated); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return reconcile.Result{RequeueAfter: status.MinInterval}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	if changed && verdict.announce {
+	if conditionChanged && result.recordEvent {
 		r.hub.Events.Record(events.Event{
-			To: events.Ref(r.name, after), About: events.About(r.name, req.NamespacedName, after.GetResourceVersion()),
-			Warning: verdict.reason != v1alpha1.ReasonSuspended, Reason: verdict.reason, Message: verdict.message,
+			To: events.Ref(r.kind, updated), About: events.About(r.kind, req.NamespacedName, updated.GetResourceVersion()),
+			Warning: result.reason != v1alpha1.ReasonSuspended, Reason: result.reason, Message: result.message,
 		})
 	}
 	return reconcile.Result{}, nil
-}
-
-// pace is the timing of one resource's status.
-type pace struct {
-	written, busySince time.Time
-	// rested is when the status may be worked out again.
-	rested time.Time
-}
-
-// wait returns how long the status must wait: zero if it is written now, and less if there is nothing to write.
-func (p *pace) wait(busy, differs bool) time.Duration {
-	now := time.Now()
-	if !busy {
-		p.busySince = time.Time{}
-	} else if p.busySince.IsZero() {
-		p.busySince = now
-	}
-	if !differs {
-		return -1
-	}
-	if wait := max(p.written.Add(statusGap).Sub(now), p.busySince.Add(patience).Sub(now)); wait > 0 {
-		return wait
-	}
-	p.written = now
-	return 0
 }

@@ -26,7 +26,7 @@ import (
 // ErrNotServed means that the server answered, and has no such kind.
 var ErrNotServed = errors.New("the server has no such kind")
 
-// API is one cluster's API, for the kinds that are only known at run time.
+// API discovers the kinds that one cluster serves, for callers that learn of a kind only at run time.
 type API struct {
 	config *rest.Config
 	http   *http.Client
@@ -34,11 +34,11 @@ type API struct {
 	REST rest.Interface
 	// FieldManager, if set, is the name that the clients of discovered kinds write under.
 	FieldManager string
-	// Strict has a custom resource refused if its CRD lacks one of its fields, which the server would otherwise drop.
+	// Strict makes the server reject a custom resource with a field that its CRD lacks, instead of dropping the field.
 	Strict bool
 }
 
-// NewAPI makes no request.
+// NewAPI returns the API of a cluster. It makes no request.
 func NewAPI(config *rest.Config, httpClient *http.Client) (*API, error) {
 	raw, err := discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
 	if err != nil {
@@ -57,34 +57,30 @@ type Kind struct {
 	Client client.WithWatch
 }
 
-// Discover asks the server about one kind, and caches nothing. With no version, it takes the most preferred that has the kind.
+// Discover asks the server about one kind, and caches nothing. With no version, it uses the most preferred version that has the kind.
 func (a *API) Discover(ctx context.Context, kind schema.GroupVersionKind) (Kind, error) {
 	versions := []metav1.GroupVersionForDiscovery{{Version: kind.Version}}
 	if kind.Version == "" && kind.Group == "" {
 		versions[0].Version = "v1"
 	} else if kind.Version == "" {
 		var group metav1.APIGroup
-		if err := a.get(ctx, func(body []byte) error { return json.Unmarshal(body, &group) }, "apis", kind.Group); err != nil {
+		if err := a.get(ctx, &group, "apis", kind.Group); err != nil {
 			return Kind{}, err
 		}
 		versions = group.Versions
 	}
 	for _, version := range versions {
 		kind.Version = version.Version
-		if found, err := a.discover(ctx, kind); !errors.Is(err, ErrNotServed) {
+		if found, err := a.discoverVersion(ctx, kind); !errors.Is(err, ErrNotServed) {
 			return found, err
 		}
 	}
 	return Kind{}, ErrNotServed
 }
 
-func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) (Kind, error) {
-	path := []string{"apis", gvk.Group, gvk.Version}
-	if gvk.Group == "" {
-		path = []string{"api", gvk.Version}
-	}
+func (a *API) discoverVersion(ctx context.Context, gvk schema.GroupVersionKind) (Kind, error) {
 	var list metav1.APIResourceList
-	if err := a.get(ctx, func(body []byte) error { return json.Unmarshal(body, &list) }, path...); err != nil {
+	if err := a.get(ctx, &list, apiPath(gvk.GroupVersion())...); err != nil {
 		return Kind{}, err
 	}
 	i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == gvk.Kind && !strings.Contains(r.Name, "/") })
@@ -101,20 +97,27 @@ func (a *API) discover(ctx context.Context, gvk schema.GroupVersionKind) (Kind, 
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.AddSpecific(gvk, gvk.GroupVersion().WithResource(kind.Resource), gvk.GroupVersion().WithResource(strings.ToLower(gvk.Kind)), scope)
 	options := client.Options{HTTPClient: a.http, Scheme: runtime.NewScheme(), Mapper: mapper, FieldOwner: a.FieldManager}
-	if a.Strict && isCustom(gvk.Group) {
+	if a.Strict && isCustomGroup(gvk.Group) {
 		options.FieldValidation = metav1.FieldValidationStrict
 	}
-	var err error
-	kind.Client, err = client.NewWithWatch(a.config, options)
+	c, err := client.NewWithWatch(a.config, options)
+	kind.Client = kindClient{c, a.REST, kind}
 	return kind, err
 }
 
-func isCustom(group string) bool {
+func apiPath(gv schema.GroupVersion) []string {
+	if gv.Group == "" {
+		return []string{"api", gv.Version}
+	}
+	return []string{"apis", gv.Group, gv.Version}
+}
+
+func isCustomGroup(group string) bool {
 	return !clientgoscheme.Scheme.IsGroupRegistered(group) && group != "apiextensions.k8s.io" && group != "apiregistration.k8s.io"
 }
 
-// Deletable returns each kind that can be watched and deleted, in its preferred version. With an error, the result may lack some.
-func (a *API) Deletable(ctx context.Context) (map[schema.GroupVersionKind]metav1.APIResource, error) {
+// DeletableKinds returns each kind that can be watched and deleted, in its preferred version. With an error, the result may lack some.
+func (a *API) DeletableKinds(ctx context.Context) (map[schema.GroupVersionKind]metav1.APIResource, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	lists, err := discovery.ServerPreferredResourcesWithContext(ctx, discovery.NewDiscoveryClient(a.REST))
@@ -127,8 +130,8 @@ func (a *API) Deletable(ctx context.Context) (map[schema.GroupVersionKind]metav1
 	return found, err
 }
 
-// Any reports whether there is an object with these labels. An empty namespace means all.
-func (a *API) Any(ctx context.Context, resource schema.GroupVersionResource, namespace string, selector labels.Selector) (bool, error) {
+// HasObjects reports whether there is an object with these labels. An empty namespace means all.
+func (a *API) HasObjects(ctx context.Context, resource schema.GroupVersionResource, namespace string, selector labels.Selector) (bool, error) {
 	c, err := metadata.NewForConfigAndClient(a.config, a.http)
 	if err != nil {
 		return false, err
@@ -140,8 +143,9 @@ func (a *API) Any(ctx context.Context, resource schema.GroupVersionResource, nam
 	return len(list.Items) > 0 || list.Continue != "", nil
 }
 
-func (a *API) get(ctx context.Context, decode func([]byte) error, path ...string) error {
-	// The names may come from an object that anyone wrote.
+// get reads a discovery document. It returns ErrNotServed if there is none at the path.
+func (a *API) get(ctx context.Context, into runtime.Object, path ...string) error {
+	// The group and version are untrusted: they may come from any Secret's owner reference.
 	if slices.ContainsFunc(path, func(segment string) bool { return len(rest.IsValidPathSegmentName(segment)) > 0 }) {
 		return ErrNotServed
 	}
@@ -150,7 +154,7 @@ func (a *API) get(ctx context.Context, decode func([]byte) error, path ...string
 		return ErrNotServed
 	}
 	if err == nil {
-		err = decode(body)
+		err = json.Unmarshal(body, into)
 	}
 	if err != nil {
 		return fmt.Errorf("discover %s: %w", strings.Join(path[1:], "/"), err)

@@ -1,4 +1,4 @@
-// Package kube makes API clients the way that kubeferry needs them.
+// Package kube builds API clients, and discovers the kinds that a server serves.
 package kube
 
 import (
@@ -48,8 +48,8 @@ var Scheme = func() *runtime.Scheme {
 	return scheme
 }()
 
-// builtIn maps the kinds that every cluster has. It spares each connection the round trips and the memory of discovery.
-var builtIn = func() meta.RESTMapper {
+// staticMapper maps the kinds that NewClient handles, so that a connection needs neither the requests nor the memory of discovery.
+var staticMapper = func() meta.RESTMapper {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	add := func(gv schema.GroupVersion, scope meta.RESTScope, kinds ...string) {
 		for _, kind := range kinds {
@@ -66,8 +66,8 @@ var builtIn = func() meta.RESTMapper {
 	return mapper
 }()
 
-// Tune returns config with kubeferry's name, and without the client-side
-// throttle: the number of workers bounds the load, and the server's priority and fairness shapes it.
+// Tune returns a copy of config with kubeferry's user agent, no warnings and no client-side rate limit.
+// The number of workers bounds the load, and the server's API Priority and Fairness applies.
 func Tune(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.QPS = -1
@@ -78,5 +78,5 @@ func Tune(config *rest.Config) *rest.Config {
 
 // NewClient returns a client for the built-in kinds that kubeferry writes. It makes no request.
 func NewClient(config *rest.Config, httpClient *http.Client) (client.WithWatch, error) {
-	return client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Scheme: Scheme, Mapper: builtIn})
+	return client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Scheme: Scheme, Mapper: staticMapper})
 }

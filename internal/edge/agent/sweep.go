@@ -70,7 +70,7 @@ func (f *flow) prunable(ctx context.Context) (map[schema.GroupVersionKind]metav1
 	if err != nil {
 		return nil, err
 	}
-	resources, err := f.to.api.Deletable(ctx)
+	resources, err := f.to.api.DeletableKinds(ctx)
 	maps.DeleteFunc(resources, func(kind schema.GroupVersionKind, resource metav1.APIResource) bool {
 		return f.plan.TargetNamespace != "" && !resource.Namespaced || !slices.ContainsFunc(rules, func(rule authorizationv1.ResourceRule) bool {
 			return lists(rule.Verbs, "delete") && lists(rule.APIGroups, kind.Group) && lists(rule.Resources, resource.Name)
@@ -98,7 +98,7 @@ func (s *side) rules(ctx context.Context, namespace string) ([]authorizationv1.R
 func (f *flow) hasOutputs(ctx context.Context, kind schema.GroupVersionKind, resource metav1.APIResource) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()
-	has, err := f.to.api.Any(ctx, kind.GroupVersion().WithResource(resource.Name), f.plan.TargetNamespace, f.outputs())
+	has, err := f.to.api.HasObjects(ctx, kind.GroupVersion().WithResource(resource.Name), f.plan.TargetNamespace, f.outputs())
 	if apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err) {
 		return false, nil
 	}

@@ -107,7 +107,6 @@ func (v *view) discover(ctx context.Context) (sight, error) {
 	} else if err != nil {
 		return sight{}, fmt.Errorf("in %s: %w", v.side.name, err)
 	}
-	kind.Client = watcher{kind.Client, v.side.api.REST, kind}
 	return v.open(kind)
 }
 

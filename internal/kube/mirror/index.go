@@ -20,7 +20,7 @@ func (m *Mirror) AddIndex(values func(client.Object) []string) *Index {
 	return index
 }
 
-// Get returns the objects that have a value, in no order.
+// Get returns the objects that are indexed under a value, in no order.
 func (i *Index) Get(value string) []client.Object {
 	i.mirror.mu.RLock()
 	defer i.mirror.mu.RUnlock()
@@ -31,7 +31,7 @@ func (i *Index) Get(value string) []client.Object {
 	return objects
 }
 
-func (i *Index) move(key types.NamespacedName, before, after client.Object) {
+func (i *Index) update(key types.NamespacedName, before, after client.Object) {
 	if before != nil {
 		for _, value := range i.values(before) {
 			if i.keys[value].Delete(key).Len() == 0 {

@@ -16,30 +16,30 @@ import (
 )
 
 const (
-	// pageSize bounds what is in memory untrimmed, where a server cannot stream its lists.
+	// pageSize limits how many untrimmed objects are in memory at once, if the server cannot stream lists.
 	pageSize = 100
-	// recovered is how long a list must have held, for the failures before it to be forgotten.
-	recovered = 3 * time.Second
+	// resetBackoffAfter is how long a watch must last after its list for the backoff to be reset.
+	resetBackoffAfter = 3 * time.Second
 )
 
-// run lists and watches, and again whenever a watch cannot be resumed. A reflector's own loop
-// would do, but for its pause: that grows with each outage, whatever success came in between.
+// run lists and watches, and lists again whenever a watch cannot be resumed. It does not use
+// Reflector.Run, whose backoff grows with each outage even if the watch recovered in between.
 func (s *scope) run(ctx context.Context) {
-	// Complete carries the failures to whoever they matter to; the reflector would log each retry.
+	// The reflector would log each retry. Callers get the failures from Complete instead.
 	ctx = logr.NewContext(ctx, logr.Discard())
 	lw := &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
-	pause := backoff(20 * time.Second)
+	delay := backoff(20 * time.Second)
 	for ctx.Err() == nil {
-		// The reflector's pause is for a server that is down or busy. It is short, as a shutdown may have to sit it out.
+		// The reflector's own backoff applies while the server is down or busy. It is short, because a shutdown may have to wait for it.
 		reflector := cache.NewReflectorWithOptions(lw, s.mirror.newObject(), s, cache.ReflectorOptions{Name: s.mirror.kind.Kind, Backoff: backoff(3 * time.Second)})
 		s.listedAt = time.Time{}
 		_ = reflector.ListAndWatchWithContext(ctx)
-		if !s.listedAt.IsZero() && time.Since(s.listedAt) > recovered {
-			pause = backoff(pause.Cap)
+		if !s.listedAt.IsZero() && time.Since(s.listedAt) > resetBackoffAfter {
+			delay = backoff(delay.Cap)
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause.Step()):
+		case <-time.After(delay.Step()):
 		}
 	}
 }
@@ -56,16 +56,16 @@ func (s *scope) options(raw metav1.ListOptions) *client.ListOptions {
 }
 
 func (s *scope) list(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
-	bounded, cancel := context.WithTimeout(ctx, time.Minute)
+	listCtx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	// Asked for a version, a server may ignore the limit and send everything at once.
+	// If the request has a resource version, the server may ignore the limit and send everything at once.
 	raw.ResourceVersion, raw.ResourceVersionMatch, raw.Limit = "", "", pageSize
 	page := s.mirror.newList()
-	if err := s.mirror.client.List(bounded, page, s.options(raw)); err != nil {
-		s.report(ctx, err)
+	if err := s.mirror.client.List(listCtx, page, s.options(raw)); err != nil {
+		s.setErr(ctx, err)
 		return nil, err
 	}
-	s.hear()
+	s.recordActivity()
 	return page, meta.EachListItem(page, func(item runtime.Object) error {
 		if obj, ok := item.(client.Object); ok {
 			s.mirror.trim(obj)
@@ -79,15 +79,15 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 
 	source, err := s.mirror.client.Watch(ctx, s.mirror.newList(), s.options(raw))
 	if err != nil {
-		// A server that cannot stream lists says so, and is then asked for a plain one.
+		// A server that cannot stream lists rejects the request. That is no failure: the reflector falls back to a plain list.
 		if !streamsList || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
-			s.report(ctx, err)
+			s.setErr(ctx, err)
 		}
 		return nil, err
 	}
-	// Opening is not hearing: a stuck proxy passes the headers too.
+	// Do not count an opened watch as activity: a stuck proxy also returns headers.
 	if !streamsList {
-		s.report(ctx, nil)
+		s.setErr(ctx, nil)
 	}
 
 	events := make(chan watch.Event)
@@ -115,17 +115,17 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 	return relay, nil
 }
 
-// inspect takes note of an event on its way to the reflector, and trims it.
+// inspect records an event's activity and error, and trims its object, before the reflector gets it.
 func (s *scope) inspect(ctx context.Context, event watch.Event, streamsList bool) {
-	s.hear()
+	s.recordActivity()
 	if event.Type == watch.Error && !streamsList {
-		s.report(ctx, apierrors.FromObject(event.Object))
+		s.setErr(ctx, apierrors.FromObject(event.Object))
 	}
 	if obj, ok := event.Object.(client.Object); ok && event.Type != watch.Bookmark {
 		s.mirror.trim(obj)
 	}
 }
 
-func (s *scope) hear() {
-	s.heard.Store(new(time.Now()))
+func (s *scope) recordActivity() {
+	s.lastActivity.Store(new(time.Now()))
 }

@@ -1,9 +1,12 @@
 // Package mirror keeps a live copy of one kind of object of one cluster.
 //
-// It differs from an informer in three ways that kubeferry needs. Payloads that
-// nobody asked for are dropped as they arrive, so memory follows the work. Writes
-// go through it, so the next decision sees them and their echo wakes nobody. And
-// it says when it is not complete, so that "unknown" is never taken for "absent".
+// Like an informer, a Mirror is a cache that client-go's Reflector fills, and it can drop data that nobody
+// needs, as an informer's transform can. It is not an informer because kubeferry needs two things that one lacks:
+//
+//   - Writes go through the cache. The next read sees a create, update or delete at once, and the watch event
+//     for that write notifies nobody a second time. Only the watch fills an informer's cache, so it lags behind.
+//   - Complete says whether the cache can be trusted now, for each namespace. An informer's HasSynced stays true
+//     while its watch is failing, so an object that could not be read would look deleted.
 package mirror
 
 import (
@@ -33,14 +36,14 @@ type Options struct {
 	Selector labels.Selector
 	// Fields limits it by field, such as to one name.
 	Fields fields.Selector
-	// ManagedFields keeps the record of who wrote what.
+	// ManagedFields keeps metadata.managedFields, which is otherwise dropped.
 	ManagedFields bool
-	// Keep picks the objects whose payload stays in memory. Nil keeps all.
+	// Keep selects the objects that are cached whole. The others lose their payload, such as a Secret's values. Nil keeps all.
 	Keep func(client.Object) bool
 	// MetadataOnly asks the server for nothing but metadata.
 	MetadataOnly bool
-	// Narrow makes a mirror that is forbidden the whole cluster watch, one by
-	// one, the namespaces that Complete is asked about.
+	// Narrow is for credentials that may be limited to some namespaces. While the cluster-wide
+	// watch is forbidden, the mirror watches each namespace that Complete is called with.
 	Narrow bool
 }
 
@@ -59,12 +62,12 @@ type Mirror struct {
 	indexes     []*Index
 	byNamespace *Index
 	scopes      map[string]*scope
-	// launch starts a scope. It is nil unless Run is running.
-	launch func(*scope)
+	// startScope starts a scope's watch. It is nil unless Run is running.
+	startScope func(*scope)
 }
 
-// New returns a Mirror of a kind. One that c's scheme does not know is held as unstructured objects.
-// It is for c's transport to end a watch that goes silent: see package watchdog.
+// New returns a Mirror of a kind. A kind that c's scheme does not know is cached as unstructured objects.
+// A Mirror does not detect a watch that hangs. c's transport must: see package watchdog.
 func New(c client.WithWatch, kind schema.GroupVersionKind, opts Options) *Mirror {
 	if len(opts.Namespaces) == 0 {
 		opts.Namespaces = []string{corev1.NamespaceAll}
@@ -80,9 +83,9 @@ func New(c client.WithWatch, kind schema.GroupVersionKind, opts Options) *Mirror
 // Kind returns the kind of the mirrored objects.
 func (m *Mirror) Kind() schema.GroupVersionKind { return m.kind }
 
-// OnChange calls f after each change; before or after is nil for an object
-// that came or went. Calls may overlap and overtake each other, so f should
-// only note what to look at again. It must be set before Run.
+// OnChange calls f after each change; before is nil for a new object, and after
+// for a deleted one. Calls may be concurrent and out of order, so f should
+// only queue work. It must be set before Run.
 func (m *Mirror) OnChange(f func(before, after client.Object)) {
 	m.onChange = append(m.onChange, f)
 }
@@ -96,25 +99,25 @@ func (m *Mirror) OnState(f func()) {
 func (m *Mirror) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	m.mu.Lock()
-	m.launch = func(s *scope) {
+	m.startScope = func(s *scope) {
 		ctx, cancel := context.WithCancel(ctx)
 		s.stop = cancel
 		running.Go(func() { s.run(ctx) })
 	}
 	for _, s := range m.scopes {
-		m.launch(s)
+		m.startScope(s)
 	}
 	m.mu.Unlock()
 
 	<-ctx.Done()
 	m.mu.Lock()
-	m.launch = nil
+	m.startScope = nil
 	m.mu.Unlock()
 	running.Wait()
 }
 
 // Complete returns nil if the mirror holds everything in a namespace, so that
-// what it lacks is absent. Otherwise it says why not.
+// an object that it lacks does not exist. Otherwise the error says why not.
 func (m *Mirror) Complete(namespace string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -122,15 +125,15 @@ func (m *Mirror) Complete(namespace string) error {
 	if s == nil {
 		return refusal.New(v1alpha1.ReasonNotWatched, "namespace %s is not watched; add it to --watch-namespaces", namespace)
 	}
-	if m.opts.Narrow && s.namespace != namespace && apierrors.IsForbidden(s.err) && m.launch != nil {
+	if m.opts.Narrow && s.namespace != namespace && apierrors.IsForbidden(s.err) && m.startScope != nil {
 		s = &scope{mirror: m, namespace: namespace}
 		m.scopes[namespace] = s
-		m.launch(s)
+		m.startScope(s)
 	}
 	return s.complete()
 }
 
-// FirstListEnded reports whether every first read has ended, well or badly.
+// FirstListEnded reports whether the first list of every namespace has either succeeded or failed.
 func (m *Mirror) FirstListEnded() bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -142,7 +145,7 @@ func (m *Mirror) FirstListEnded() bool {
 	return true
 }
 
-// HasSynced reports whether every first read has ended well, whatever has happened since.
+// HasSynced reports whether the first list of every namespace has succeeded. Like an informer's, it stays true if a watch fails later.
 func (m *Mirror) HasSynced() bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -162,17 +165,17 @@ func (m *Mirror) Err() (err error) {
 	return err
 }
 
-// LastActivity returns when the quietest watch last heard from its server. It is zero before the first word.
+// LastActivity returns when the least recently active watch last received anything. It is zero until one has.
 func (m *Mirror) LastActivity() time.Time {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	var quietest time.Time
+	var oldest time.Time
 	for _, s := range m.scopes {
-		if heard := s.heard.Load(); heard != nil && (quietest.IsZero() || heard.Before(quietest)) {
-			quietest = *heard
+		if at := s.lastActivity.Load(); at != nil && (oldest.IsZero() || at.Before(oldest)) {
+			oldest = *at
 		}
 	}
-	return quietest
+	return oldest
 }
 
 func (m *Mirror) scopeOf(namespace string) *scope {
@@ -215,14 +218,14 @@ func (m *Mirror) In(namespace string) []client.Object {
 	return m.byNamespace.Get(namespace)
 }
 
-// change is one step of the mirror's content.
+// change is the arguments of one OnChange call.
 type change struct{ before, after client.Object }
 
 // set stores obj under key, or removes what is there if obj is nil. The caller holds the lock.
 func (m *Mirror) set(key types.NamespacedName, obj client.Object) change {
 	before := m.objects[key]
 	for _, index := range m.indexes {
-		index.move(key, before, obj)
+		index.update(key, before, obj)
 	}
 	if obj == nil {
 		delete(m.objects, key)
@@ -232,7 +235,7 @@ func (m *Mirror) set(key types.NamespacedName, obj client.Object) change {
 	return change{before, obj}
 }
 
-// edit runs f under the lock, and then announces the changes that it made.
+// edit runs f under the lock, and then calls the OnChange handlers with the changes that it returns.
 func (m *Mirror) edit(f func() []change) {
 	m.mu.Lock()
 	changes := f()

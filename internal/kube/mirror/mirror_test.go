@@ -30,8 +30,8 @@ import (
 )
 
 const (
-	patience = time.Minute
-	tick     = 10 * time.Millisecond
+	timeout = time.Minute
+	tick    = 10 * time.Millisecond
 )
 
 func secret(namespace, name string) *corev1.Secret {
@@ -45,16 +45,16 @@ func run(t *testing.T, m *mirror.Mirror) {
 	var running sync.WaitGroup
 	running.Go(func() { m.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	require.Eventually(t, m.FirstListEnded, patience, tick)
+	require.Eventually(t, m.FirstListEnded, timeout, tick)
 }
 
-// mute is a transport whose first resumed watch opens and then says nothing, as behind a stuck proxy.
-type mute struct {
+// stuckTransport opens the first resumed watch and then sends no events, as behind a stuck proxy.
+type stuckTransport struct {
 	http.RoundTripper
 	lists, watches atomic.Int32
 }
 
-func (m *mute) RoundTrip(req *http.Request) (*http.Response, error) {
+func (m *stuckTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if query := req.URL.Query(); !query.Has("watch") || query.Has("sendInitialEvents") {
 		m.lists.Add(1)
 	} else if m.watches.Add(1) == 1 {
@@ -80,11 +80,11 @@ func TestMirror(t *testing.T) {
 			run(t, m)
 			require.Len(t, m.In("default"), 251)
 			for _, obj := range m.List() {
-				held := obj.(*corev1.Secret)
-				kept := held.Name == "kept"
-				assert.Equal(t, kept, strings.Contains(fmt.Sprintf("%s %s", held.Data, held.Annotations), "payload"), held.Name)
-				assert.Equal(t, kept, !mirror.Trimmed(held))
-				assert.Contains(t, held.Data, "key")
+				cached := obj.(*corev1.Secret)
+				kept := cached.Name == "kept"
+				assert.Equal(t, kept, strings.Contains(fmt.Sprintf("%s %s", cached.Data, cached.Annotations), "payload"), cached.Name)
+				assert.Equal(t, kept, !mirror.Trimmed(cached))
+				assert.Contains(t, cached.Data, "key")
 			}
 
 			whole, err := m.Whole(t.Context(), m.Get(types.NamespacedName{Namespace: "default", Name: "unrelated-0"}))
@@ -93,7 +93,7 @@ func TestMirror(t *testing.T) {
 		})
 	}
 
-	t.Run("a write is seen at once, and announced once", func(t *testing.T) {
+	t.Run("a write is seen at once, and notifies once", func(t *testing.T) {
 		m := mirror.New(cluster.Client, kube.Secret, mirror.Options{Namespaces: []string{"kube-public"}})
 		var changes atomic.Int32
 		m.OnChange(func(_, _ client.Object) { changes.Add(1) })
@@ -102,11 +102,11 @@ func TestMirror(t *testing.T) {
 		require.NoError(t, m.Create(t.Context(), secret("kube-public", "own")))
 		assert.NotNil(t, m.Get(types.NamespacedName{Namespace: "kube-public", Name: "own"}))
 		create(t, secret("kube-public", "later"))
-		require.Eventually(t, func() bool { return len(m.List()) == 2 && changes.Load() >= 2 }, patience, tick)
+		require.Eventually(t, func() bool { return len(m.List()) == 2 && changes.Load() >= 2 }, timeout, tick)
 		assert.EqualValues(t, 2, changes.Load())
 	})
 
-	t.Run("what is not watched, or not read yet, is not absent", func(t *testing.T) {
+	t.Run("a namespace that is not watched, or not listed yet, is not complete", func(t *testing.T) {
 		m := mirror.New(cluster.Client, kube.Secret, mirror.Options{Namespaces: []string{"default"}})
 		assert.True(t, refusal.Is(m.Complete("default"), v1alpha1.ReasonPending))
 		run(t, m)
@@ -117,16 +117,16 @@ func TestMirror(t *testing.T) {
 	t.Run("an idle watch is resumed, and a silent one too, without a list or a change of state", func(t *testing.T) {
 		direct, err := rest.TransportFor(cluster.Config)
 		require.NoError(t, err)
-		stuck := &mute{RoundTripper: direct}
+		stuck := &stuckTransport{RoundTripper: direct}
 		c, err := kube.NewClient(cluster.Config, &http.Client{Transport: watchdog.Wrap(stuck, 5*time.Second)})
 		require.NoError(t, err)
 		m := mirror.New(c, kube.Secret, mirror.Options{Namespaces: []string{"kube-node-lease"}})
 		var states atomic.Int32
 		m.OnState(func() { states.Add(1) })
 		run(t, m)
-		require.Eventually(t, func() bool { return stuck.watches.Load() > 0 }, patience, tick)
-		create(t, secret("kube-node-lease", "unheard"))
-		require.Eventually(t, func() bool { return len(m.List()) == 1 }, patience, tick)
+		require.Eventually(t, func() bool { return stuck.watches.Load() > 0 }, timeout, tick)
+		create(t, secret("kube-node-lease", "created-while-stuck"))
+		require.Eventually(t, func() bool { return len(m.List()) == 1 }, timeout, tick)
 		assert.EqualValues(t, 1, stuck.lists.Load())
 		assert.EqualValues(t, 1, states.Load())
 	})
@@ -135,10 +135,10 @@ func TestMirror(t *testing.T) {
 		m := mirror.New(cluster.Client, kube.Secret, mirror.Options{Namespaces: []string{"default"}})
 		run(t, m)
 		cluster.StopAPIServer()
-		require.Eventually(t, func() bool { return m.Complete("default") != nil }, patience, tick)
+		require.Eventually(t, func() bool { return m.Complete("default") != nil }, timeout, tick)
 		assert.Len(t, m.List(), 251)
 		require.NoError(t, cluster.StartAPIServer(t.Context()))
 		create(t, secret("default", "after"))
-		require.Eventually(t, func() bool { return m.Complete("default") == nil && len(m.List()) == 252 }, patience, tick)
+		require.Eventually(t, func() bool { return m.Complete("default") == nil && len(m.List()) == 252 }, timeout, tick)
 	})
 }

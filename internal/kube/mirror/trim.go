@@ -13,7 +13,7 @@ func Trimmed(obj client.Object) bool {
 	return output.Trimmed(obj)
 }
 
-// trim cuts obj down, in place, to what is worth keeping.
+// trim removes from obj, in place, what the options do not ask to keep.
 func (m *Mirror) trim(obj client.Object) {
 	if !m.opts.ManagedFields {
 		// An update without managed fields leaves the server's as they are.
@@ -31,10 +31,10 @@ func (m *Mirror) trim(obj client.Object) {
 	}
 	switch obj := obj.(type) {
 	case *corev1.Secret:
-		blank(obj.Data)
+		clearValues(obj.Data)
 	case *corev1.ConfigMap:
-		blank(obj.Data)
-		blank(obj.BinaryData)
+		clearValues(obj.Data)
+		clearValues(obj.BinaryData)
 	case *rbacv1.Role:
 		obj.Rules = nil
 	case *rbacv1.RoleBinding:
@@ -42,10 +42,10 @@ func (m *Mirror) trim(obj client.Object) {
 	}
 }
 
-// payloadAnnotations repeat the whole object.
+// payloadAnnotations hold a copy of the whole object, including its data.
 var payloadAnnotations = []string{corev1.LastAppliedConfigAnnotation, "kapp.k14s.io/original", "objectset.rio.cattle.io/applied"}
 
-func blank[V string | []byte](data map[string]V) {
+func clearValues[V string | []byte](data map[string]V) {
 	var empty V
 	for key := range data {
 		data[key] = empty

@@ -16,8 +16,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
-// first returns the first of a Secret's possible owners that exists, or is not known not to.
-func first(secret metav1.Object, get func(registration.OwnerRef) (metav1.Object, error)) registration.Owner {
+// findOwner returns the first of a Secret's possible owners that exists or cannot be read. get returns nil for one that does not exist.
+func findOwner(secret metav1.Object, get func(registration.OwnerRef) (metav1.Object, error)) registration.Owner {
 	for _, ref := range registration.OwnerRefs(secret) {
 		owner := registration.Owner{Kind: ref.Kind, Name: ref.Name}
 		switch obj, err := get(ref); {
@@ -37,9 +37,9 @@ func first(secret metav1.Object, get func(registration.OwnerRef) (metav1.Object,
 	return registration.Owner{}
 }
 
-// Read asks the server for a Secret's owner, once.
+// Read gets a Secret's owner from the server, for commands that keep no watch.
 func Read(ctx context.Context, c client.Client, secret *corev1.Secret) registration.Owner {
-	return first(secret, func(ref registration.OwnerRef) (metav1.Object, error) {
+	return findOwner(secret, func(ref registration.OwnerRef) (metav1.Object, error) {
 		mapping, err := c.RESTMapper().RESTMapping(ref.GroupKind)
 		if meta.IsNoMatchError(err) {
 			return nil, nil

@@ -1,4 +1,4 @@
-package agent
+package kube
 
 import (
 	"context"
@@ -13,29 +13,26 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/json"
-
-	"kubeferry.dev/kubeferry/internal/kube"
 )
 
-// watcher is the client of one kind, with a watch that parses each event once. client-go's parses it
-// again at each of its layers, at three times the cost, and takes a server that hangs up for one with nothing to say.
-type watcher struct {
+// kindClient is the client of a discovered kind. Its watch of unstructured objects parses each event once.
+// client-go's parses it again at each layer, at three times the cost, and returns an empty watch, not an error, if the server hangs up.
+type kindClient struct {
 	client.WithWatch
 	rest rest.Interface
-	kind kube.Kind
+	kind Kind
 }
 
-// Watch gives unstructured objects.
-func (w watcher) Watch(ctx context.Context, _ client.ObjectList, opts ...client.ListOption) (watch.Interface, error) {
+// Watch implements client.WithWatch.
+func (c kindClient) Watch(ctx context.Context, list client.ObjectList, opts ...client.ListOption) (watch.Interface, error) {
+	if _, ok := list.(*unstructured.UnstructuredList); !ok {
+		return c.WithWatch.Watch(ctx, list, opts...)
+	}
 	options := new(client.ListOptions).ApplyOptions(opts)
 	query := *options.AsListOptions()
 	query.Watch = true
-	root := "apis"
-	if w.kind.Group == "" {
-		root = "api"
-	}
-	body, err := w.rest.Get().AbsPath(root, w.kind.Group, w.kind.Version).
-		NamespaceIfScoped(options.Namespace, options.Namespace != metav1.NamespaceAll).Resource(w.kind.Resource).
+	body, err := c.rest.Get().AbsPath(apiPath(c.kind.GroupVersion())...).
+		NamespaceIfScoped(options.Namespace, options.Namespace != metav1.NamespaceAll).Resource(c.kind.Resource).
 		SpecificallyVersionedParams(&query, metav1.ParameterCodec, metav1.SchemeGroupVersion).
 		SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
 	if err != nil {

@@ -19,16 +19,17 @@ import (
 
 // scope is one watch, of a namespace or of the whole cluster. It is the store that a reflector fills.
 type scope struct {
-	mirror    *Mirror
-	namespace string
-	heard     atomic.Pointer[time.Time]
-	// listedAt belongs to the goroutine of run.
+	mirror       *Mirror
+	namespace    string
+	lastActivity atomic.Pointer[time.Time]
+	// listedAt is used only by the goroutine that calls run.
 	listedAt time.Time
 
 	// Guarded by the mirror's lock.
-	stop    context.CancelFunc
-	listed  bool
-	err     error
+	stop   context.CancelFunc
+	listed bool
+	err    error
+	// version is the resource version of the last list or event.
 	version string
 }
 
@@ -37,14 +38,14 @@ func (s *scope) Add(item any) error { return s.Update(item) }
 
 // Update implements cache.ReflectorStore.
 func (s *scope) Update(item any) error {
-	return s.event(item, s.mirror.advance)
+	return s.handleEvent(item, s.mirror.advance)
 }
 
 // Delete implements cache.ReflectorStore.
 func (s *scope) Delete(item any) error {
-	return s.event(item, func(obj client.Object) []change {
+	return s.handleEvent(item, func(obj client.Object) []change {
 		key := client.ObjectKeyFromObject(obj)
-		if held := s.mirror.objects[key]; held == nil || newer(held.GetResourceVersion(), obj.GetResourceVersion()) {
+		if cached := s.mirror.objects[key]; cached == nil || newer(cached.GetResourceVersion(), obj.GetResourceVersion()) {
 			return nil
 		}
 		return []change{s.mirror.set(key, nil)}
@@ -54,13 +55,13 @@ func (s *scope) Delete(item any) error {
 // Resync implements cache.ReflectorStore.
 func (*scope) Resync() error { return nil }
 
-func (s *scope) event(item any, apply func(client.Object) []change) error {
+func (s *scope) handleEvent(item any, apply func(client.Object) []change) error {
 	obj, ok := item.(client.Object)
 	if !ok {
-		return fmt.Errorf("the watch gave a %T", item)
+		return fmt.Errorf("the watch returned a %T", item)
 	}
 	s.mirror.edit(func() []change {
-		if s.retired() {
+		if s.stopped() {
 			return nil
 		}
 		s.version = obj.GetResourceVersion()
@@ -75,58 +76,58 @@ func (s *scope) Replace(items []any, version string) error {
 	for _, item := range items {
 		obj, ok := item.(client.Object)
 		if !ok {
-			return fmt.Errorf("the list gave a %T", item)
+			return fmt.Errorf("the list returned a %T", item)
 		}
 		listed[client.ObjectKeyFromObject(obj)] = obj
 	}
 	s.mirror.edit(func() []change {
-		if s.retired() {
+		if s.stopped() {
 			return nil
 		}
 		changes := s.replace(listed, version)
 		s.version = version
 		if s.namespace == corev1.NamespaceAll {
-			s.retireOthers()
+			s.stopNamespaceWatches()
 		}
 		return changes
 	})
-	// Only now, so that whoever finds the mirror complete also finds complete what OnChange has made of it.
+	// Set listed only after the OnChange handlers have run, so that once Complete returns nil, what they derive is complete too.
 	s.mirror.mu.Lock()
 	s.listed, s.err, s.listedAt = true, nil, time.Now()
 	s.mirror.mu.Unlock()
-	s.announce()
+	s.notifyState()
 	return nil
 }
 
 func (s *scope) replace(listed map[types.NamespacedName]client.Object, version string) []change {
 	m := s.mirror
-	// A write made while the list was under way is newer than the list, and
-	// stays. That says nothing if the server's history has been wound back.
-	rewound := s.version != "" && newer(s.version, version)
-	ahead := func(held client.Object) bool { return !rewound && newer(held.GetResourceVersion(), version) }
+	// Keep an object that was written during the list, and so is newer than it. If the server's resource
+	// versions have gone backwards, as after a restore of etcd, they cannot be compared and the list wins.
+	restored := s.version != "" && newer(s.version, version)
+	newerThanList := func(cached client.Object) bool { return !restored && newer(cached.GetResourceVersion(), version) }
 
 	var changes []change
 	for key, obj := range listed {
-		held := m.objects[key]
-		if held == nil || !ahead(held) && (held.GetResourceVersion() != obj.GetResourceVersion() || held.GetUID() != obj.GetUID()) {
+		cached := m.objects[key]
+		if cached == nil || !newerThanList(cached) && (cached.GetResourceVersion() != obj.GetResourceVersion() || cached.GetUID() != obj.GetUID()) {
 			changes = append(changes, m.set(key, obj))
 		}
 	}
-	// Changes are announced in their order, and what went last, so that a handover from one object to another has no gap.
+	// Notify in the order of the writes, and of deletions last, so that a handler sees an object's replacement before its deletion.
 	slices.SortFunc(changes, func(a, b change) int {
 		order, _ := resourceversion.CompareResourceVersion(a.after.GetResourceVersion(), b.after.GetResourceVersion())
 		return order
 	})
-	for key, held := range m.objects {
-		if listed[key] == nil && (s.namespace == corev1.NamespaceAll || s.namespace == key.Namespace) && !ahead(held) {
+	for key, cached := range m.objects {
+		if listed[key] == nil && (s.namespace == corev1.NamespaceAll || s.namespace == key.Namespace) && !newerThanList(cached) {
 			changes = append(changes, m.set(key, nil))
 		}
 	}
 	return changes
 }
 
-// retireOthers stops the narrow watches that stood in for this one.
-func (s *scope) retireOthers() {
+// stopNamespaceWatches stops the watches that Options.Narrow started while this cluster-wide one was forbidden.
+func (s *scope) stopNamespaceWatches() {
 	for namespace, other := range s.mirror.scopes {
 		if other != s {
 			other.stop()
@@ -135,17 +136,17 @@ func (s *scope) retireOthers() {
 	}
 }
 
-func (s *scope) retired() bool {
+func (s *scope) stopped() bool {
 	return s.mirror.scopes[s.namespace] != s
 }
 
-// report records the result of a request, and announces it if it differs from the last.
-func (s *scope) report(ctx context.Context, err error) {
+// setErr records the result of a request, and calls the OnState handlers if it differs from the last.
+func (s *scope) setErr(ctx context.Context, err error) {
 	if ctx.Err() != nil {
-		return // The scope is being stopped, which is no news of the server.
+		return // The request failed because the scope is stopping, not because of the server.
 	}
 	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-		// Servers forget old versions as a matter of course, so this is nothing to warn anyone of.
+		// An expired resource version is routine, so report it as Pending and not as a failure.
 		err = refusal.New(v1alpha1.ReasonPending, "they are being listed again")
 	}
 	s.mirror.mu.Lock()
@@ -153,11 +154,11 @@ func (s *scope) report(ctx context.Context, err error) {
 	s.err = err
 	s.mirror.mu.Unlock()
 	if changed {
-		s.announce()
+		s.notifyState()
 	}
 }
 
-func (s *scope) announce() {
+func (s *scope) notifyState() {
 	for _, notify := range s.mirror.onState {
 		notify()
 	}
@@ -166,13 +167,13 @@ func (s *scope) announce() {
 // advance stores obj unless the mirror has it already, or a later version. The caller holds the lock.
 func (m *Mirror) advance(obj client.Object) []change {
 	key := client.ObjectKeyFromObject(obj)
-	if held := m.objects[key]; held != nil && !newer(obj.GetResourceVersion(), held.GetResourceVersion()) {
+	if cached := m.objects[key]; cached != nil && !newer(obj.GetResourceVersion(), cached.GetResourceVersion()) {
 		return nil
 	}
 	return []change{m.set(key, obj)}
 }
 
-// newer reports whether version a follows b. Where the two cannot be ordered, the later arrival wins.
+// newer reports whether resource version a is later than b. If the two cannot be ordered, any other version counts as later.
 func newer(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	if err != nil {

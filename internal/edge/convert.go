@@ -18,8 +18,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// Convert returns what a source should be on the other side, less its status, and
-// a digest of that. The digest is salted with the source's UID, as it may cover a Secret's data.
+// Convert returns the output for a source, without its status, and a digest of that output.
+// The digest is salted with the source's UID, because it may cover a Secret's data.
 func (p Plan) Convert(source *unstructured.Unstructured, kind schema.GroupVersionKind, key types.NamespacedName) (*unstructured.Unstructured, string, error) {
 	obj := &unstructured.Unstructured{Object: map[string]any{}}
 	for field, value := range source.Object {
@@ -31,12 +31,12 @@ func (p Plan) Convert(source *unstructured.Unstructured, kind schema.GroupVersio
 	obj.SetNamespace(key.Namespace)
 	obj.SetName(key.Name)
 
-	labels, annotations := p.travelling(source.GetLabels()), p.travelling(source.GetAnnotations())
-	if p.Direction == v1alpha1.SyncUp {
+	labels, annotations := p.syncedKeys(source.GetLabels()), p.syncedKeys(source.GetAnnotations())
+	if !p.IsDown() {
 		labels[v1alpha1.LabelEdge] = p.Edge
 	}
 	annotations[v1alpha1.AnnotationSyncedKind] = kind.GroupKind().String()
-	scrub(body{Unstructured: obj, source: source, labels: labels, annotations: annotations})
+	scrub(draft{Unstructured: obj, source: source, labels: labels, annotations: annotations})
 	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)
 	if _, group, _ := strings.Cut(key.Name, "."); kind.GroupKind() == CRD && key.Name != source.GetName() {
@@ -51,28 +51,28 @@ func (p Plan) Convert(source *unstructured.Unstructured, kind schema.GroupVersio
 	return obj, hex.EncodeToString(digest.Sum(nil)[:12]), err
 }
 
-// travelling drops the markers of whichever kubeferry made the source. Going up it also drops what
-// would get an object pruned by a tool there. Going down that stays, since charts select on it.
-func (p Plan) travelling(set map[string]string) map[string]string {
+// syncedKeys returns the labels or annotations that are synced, which excludes kubeferry's markers. Going up, it also drops the tracking
+// keys of GitOps tools, which would prune the output. Going down it keeps them, because charts use them in selectors.
+func (p Plan) syncedKeys(set map[string]string) map[string]string {
 	kept := make(map[string]string, len(set))
 	for key, value := range set {
-		if key != corev1.LastAppliedConfigAnnotation && !ownership.IsMarker(key) && (p.Direction == v1alpha1.SyncDown || !ownership.Tracks(key)) {
+		if key != corev1.LastAppliedConfigAnnotation && !ownership.IsMarker(key) && (p.IsDown() || !ownership.Tracks(key)) {
 			kept[key] = value
 		}
 	}
 	return kept
 }
 
-// KeepLocal carries over to want what was added to existing inside a list, which would otherwise be replaced whole.
+// KeepLocal copies into want the pull secrets and CA bundles that others added to existing. They are in lists, which an update replaces whole.
 func KeepLocal(want, existing *unstructured.Unstructured) {
 	switch want.GroupVersionKind().GroupKind() {
 	case serviceAccount:
-		brought := strings.Split(existing.GetAnnotations()[v1alpha1.AnnotationPullSecrets], ",")
+		lastSynced := strings.Split(existing.GetAnnotations()[v1alpha1.AnnotationPullSecrets], ",")
 		wanted := byName(want.Object, "imagePullSecrets")
 		list, _ := want.Object["imagePullSecrets"].([]any)
 		present := byName(existing.Object, "imagePullSecrets")
 		for _, name := range slices.Sorted(maps.Keys(present)) {
-			if wanted[name] == nil && !slices.Contains(brought, name) {
+			if wanted[name] == nil && !slices.Contains(lastSynced, name) {
 				list = append(list, maps.Clone(present[name]))
 			}
 		}
@@ -82,25 +82,28 @@ func KeepLocal(want, existing *unstructured.Unstructured) {
 	case validatingWebhooks, mutatingWebhooks:
 		present := byName(existing.Object, "webhooks")
 		for name, webhook := range byName(want.Object, "webhooks") {
-			bundle, _, _ := unstructured.NestedString(present[name], "clientConfig", "caBundle")
-			if own, _, _ := unstructured.NestedString(webhook, "clientConfig", "caBundle"); own == "" && bundle != "" {
-				_ = unstructured.SetNestedField(webhook, bundle, "clientConfig", "caBundle") // It has a clientConfig, or it would not have been stored.
+			if bundle := stringAt(present[name], "clientConfig", "caBundle"); bundle != "" && stringAt(webhook, "clientConfig", "caBundle") == "" {
+				_ = unstructured.SetNestedField(webhook, bundle, "clientConfig", "caBundle") // Validation ensures that clientConfig is an object.
 			}
 		}
 	}
 }
 
-// Outgrows reports whether want cannot be reached by updating existing, although the server would not refuse that: a headless Service stays so.
-func Outgrows(want, existing *unstructured.Unstructured) bool {
+// needsRecreate reports whether the server would accept an update from existing to want, but ignore it: a headless Service never gets a cluster IP.
+func needsRecreate(want, existing *unstructured.Unstructured) bool {
 	if existing == nil || want.GroupVersionKind().GroupKind() != service {
 		return false
 	}
-	have, wanted := body{Unstructured: existing}, body{Unstructured: want}
-	return have.text("spec", "clusterIP") == corev1.ClusterIPNone && wanted.text("spec", "clusterIP") == "" &&
-		wanted.text("spec", "type") != string(corev1.ServiceTypeExternalName)
+	return stringAt(existing.Object, "spec", "clusterIP") == corev1.ClusterIPNone && stringAt(want.Object, "spec", "clusterIP") == "" &&
+		stringAt(want.Object, "spec", "type") != string(corev1.ServiceTypeExternalName)
 }
 
-// items returns the objects in a list, not copied.
+func stringAt(obj map[string]any, path ...string) string {
+	value, _, _ := unstructured.NestedString(obj, path...)
+	return value
+}
+
+// items returns the objects in the list at a path, without copying them.
 func items(obj map[string]any, path ...string) (found []map[string]any) {
 	value, _, _ := unstructured.NestedFieldNoCopy(obj, path...)
 	list, _ := value.([]any)

@@ -20,16 +20,16 @@ func TestConvert(t *testing.T) {
 		labels: {app: web, app.kubernetes.io/instance: chart, kubeferry.dev/output: copy},
 		annotations: {note: hello, kubeferry.dev/owner: Rule/a/r, kubectl.kubernetes.io/last-applied-configuration: all}}`
 
-	t.Run("going down, only content, labels and annotations travel", func(t *testing.T) {
+	t.Run("going down, only content, labels and annotations are synced", func(t *testing.T) {
 		obj, _ := convert(t, down, object(t, source))
 		assert.Equal(t, object(t, `apiVersion: v1, kind: ConfigMap, data: {k: v},
 			metadata: {name: x, namespace: a, labels: {app: web, app.kubernetes.io/instance: chart}, annotations: {note: hello, kubeferry.dev/synced-kind: ConfigMap}}`), obj)
 	})
-	t.Run("going up, the edge's label replaces those that track", func(t *testing.T) {
+	t.Run("going up, the edge label is added and tracking labels are dropped", func(t *testing.T) {
 		obj, _ := convert(t, up, object(t, source))
 		assert.Equal(t, map[string]string{"app": "web", "kubeferry.dev/edge": "shop"}, obj.GetLabels())
 	})
-	t.Run("the digest follows what travels, and the source's UID", func(t *testing.T) {
+	t.Run("the digest depends on the synced fields, and on the source's UID", func(t *testing.T) {
 		_, first := convert(t, down, object(t, source))
 		for field, changes := range map[string]bool{"status": false, "data": true} {
 			obj := object(t, source)
@@ -37,9 +37,9 @@ func TestConvert(t *testing.T) {
 			_, digest := convert(t, down, obj)
 			assert.Equal(t, changes, digest != first, field)
 		}
-		twin := object(t, source)
-		twin.SetUID("u2")
-		_, digest := convert(t, down, twin)
+		recreated := object(t, source)
+		recreated.SetUID("u2")
+		_, digest := convert(t, down, recreated)
 		assert.NotEqual(t, first, digest)
 	})
 	t.Run("a renamed CRD gets the group in its name", func(t *testing.T) {
@@ -65,7 +65,7 @@ func TestScrub(t *testing.T) {
 			`spec: {ports: [{port: 80, protocol: TCP}]}`,
 		},
 		"a headless Service stays headless": {service, `spec: {clusterIP: None, clusterIPs: [None]}`, ``},
-		"a chosen node port stays": {
+		"an explicit node port stays": {
 			service, `spec: {ports: [{port: 80, protocol: TCP, nodePort: 30000}]},
 			metadata: {managedFields: [{fieldsV1: {"f:spec": {"f:ports": {'k:{"port":80,"protocol":"TCP"}': {"f:nodePort": {}}}}}}]}`,
 			`spec: {ports: [{port: 80, protocol: TCP, nodePort: 30000}]}`,
@@ -116,7 +116,7 @@ func TestScrub(t *testing.T) {
 
 func TestKeepLocal(t *testing.T) {
 	for name, c := range map[string]struct{ kind, want, existing, result string }{
-		"pull secrets added on the edge stay, and those withdrawn upstream go": {
+		"pull secrets added on the edge stay, and those removed upstream go": {
 			`apiVersion: v1, kind: ServiceAccount, `, `imagePullSecrets: [{name: new}]`,
 			`metadata: {annotations: {kubeferry.dev/pull-secrets: old}}, imagePullSecrets: [{name: old}, {name: local}]`, `imagePullSecrets: [{name: new}, {name: local}]`,
 		},

@@ -38,7 +38,7 @@ func key(namespace, name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: namespace, Name: name}
 }
 
-// convert sends an object to the same place on the other side.
+// convert returns the output for a source that keeps its kind and name.
 func convert(t *testing.T, direction v1alpha1.SyncDirection, source *unstructured.Unstructured) (*unstructured.Unstructured, string) {
 	t.Helper()
 	before := source.DeepCopy()

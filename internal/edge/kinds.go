@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Kinds that others need to come first, or that are followed to their end.
+// Kinds that the agent treats specially: other objects wait for Namespaces and CRDs, and a Job must run only once.
 var (
 	Namespace = schema.GroupKind{Kind: "Namespace"}
 	CRD       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
@@ -18,8 +18,8 @@ var (
 	secret         = schema.GroupKind{Kind: "Secret"}
 	service        = schema.GroupKind{Kind: "Service"}
 	serviceAccount = schema.GroupKind{Kind: "ServiceAccount"}
-	claim          = schema.GroupKind{Kind: "PersistentVolumeClaim"}
-	volume         = schema.GroupKind{Kind: "PersistentVolume"}
+	pvc            = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	pv             = schema.GroupKind{Kind: "PersistentVolume"}
 	pod            = schema.GroupKind{Kind: "Pod"}
 
 	deployment = schema.GroupKind{Group: "apps", Kind: "Deployment"}
@@ -34,13 +34,13 @@ var (
 	apiService         = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 )
 
-// ComesLast reports whether objects of a kind could block the very objects that they need in order to work.
-func ComesLast(kind schema.GroupKind) bool {
+// AppliedLast reports whether a kind is written after all others. A webhook, for example, could block the creation of its own Deployment.
+func AppliedLast(kind schema.GroupKind) bool {
 	return kind == validatingWebhooks || kind == mutatingWebhooks || kind == apiService
 }
 
-// Replaceable reports whether an object of a kind may be deleted and made again, to change what is immutable. It holds no state of its own.
-func Replaceable(kind schema.GroupKind) bool {
+// replaceable reports whether an object of a kind holds no state, and so may be deleted and recreated to change an immutable field.
+func replaceable(kind schema.GroupKind) bool {
 	return slices.Contains([]schema.GroupKind{Job, configMap, secret, service, deployment, daemonSet, roleBinding, clusterRoleBinding}, kind)
 }
 
@@ -49,7 +49,7 @@ func RunsPods(kind schema.GroupKind) bool {
 	return kind == pod || kind == schema.GroupKind{Kind: "ReplicationController"} || kind.Group == Job.Group || kind.Group == deployment.Group
 }
 
-// HasOwnStatus reports whether each API server keeps the status of a kind itself.
+// HasOwnStatus reports whether each API server sets the status of a kind itself, so that it is not synced.
 func HasOwnStatus(kind schema.GroupKind) bool {
 	return kind == Namespace || kind == CRD || kind == apiService
 }

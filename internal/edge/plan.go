@@ -1,4 +1,7 @@
-// Package edge decides what travels between an edge and its upstream, and in what form. It does no I/O.
+// Package edge decides which objects are synced between an edge cluster and its upstream, in what form, and which
+// are pruned. It does no I/O: package agent carries the decisions out.
+//
+// An object that an entry of the EdgeSyncConfig selects is a source. What is written for it in the other cluster is its output.
 package edge
 
 import (
@@ -16,17 +19,27 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// Wildcard stands for every namespace, or every name.
-const Wildcard = "*"
+const (
+	// Wildcard stands for every namespace, or every name.
+	Wildcard = "*"
+	// Upstream is the name of the upstream cluster in messages.
+	Upstream = "upstream"
+)
 
-// Ref names an object on one side, in whichever version.
+// Ref names an object in one of the two clusters, regardless of its API version.
 type Ref struct {
 	schema.GroupKind
 	types.NamespacedName
+}
+
+// RefTo returns the Ref of an object of a kind.
+func RefTo(kind schema.GroupKind, obj metav1.Object) Ref {
+	return Ref{kind, types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
 }
 
 func (r Ref) String() string {
@@ -38,31 +51,33 @@ type Plan struct {
 	Edge      string
 	Direction v1alpha1.SyncDirection
 	Entries   []Entry
-	// TargetNamespace is the one namespace that everything goes to, if there is one.
+	// TargetNamespace, if set, receives all outputs. It is spec.upSyncNamespace.
 	TargetNamespace string
-	Adopt  bool
+	Adopt           bool
 
-	conversions []conversion
+	conversions     []conversion
+	configUnchanged change.Evidence
 }
 
-// Entry is a SyncedResource, in the terms of the side that its objects come from.
+// Entry is an item of downSyncedResources or upSyncedResources, with the kind and name that its sources have.
 type Entry struct {
-	// Kind has no version where any will do.
+	// Kind has no version if the server's preferred one is to be used.
 	Kind schema.GroupVersionKind
 	// Namespace and Name may be Wildcard.
 	Namespace, Name string
 	Labels          labels.Selector
 	Prune           *bool
-	// Fault is why the entry cannot be used. What it might cover is then not pruned.
-	Fault error
+	// Err says why the entry is invalid. Outputs that it might select are then not pruned.
+	Err error
 }
 
-// conversion is a v1alpha1.Conversion, turned to face one direction.
+// conversion is a v1alpha1.Conversion for one direction: from the source's kind and name to the output's.
 type conversion struct{ from, to v1alpha1.ResourceName }
 
-// Compile never fails: what is wrong with an entry is its Fault.
+// Compile returns the plan for one direction of a config. An invalid entry does not fail it, but has Err set.
 func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) Plan {
 	p := Plan{Edge: config.Name, Direction: direction, Adopt: config.Spec.Adopt}
+	p.configUnchanged = change.SameSpec(change.RuleRef(p.Owner()), config)
 	resources := config.Spec.DownSyncedResources
 	for _, c := range config.Spec.Conversions {
 		p.conversions = append(p.conversions, conversion{from: c.Upstream, to: c.Downstream})
@@ -74,7 +89,7 @@ func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) 
 		}
 	}
 	// A conversion that names an object comes before one for its whole kind.
-	slices.SortStableFunc(p.conversions, func(a, b conversion) int { return cmp.Compare(breadth(a.from), breadth(b.from)) })
+	slices.SortStableFunc(p.conversions, func(a, b conversion) int { return cmp.Compare(precedence(a.from), precedence(b.from)) })
 
 	for _, resource := range resources {
 		p.Entries = append(p.Entries, p.compile(resource))
@@ -87,7 +102,7 @@ func IsEmpty(config *v1alpha1.EdgeSyncConfig) bool {
 	return len(config.Spec.DownSyncedResources)+len(config.Spec.UpSyncedResources) == 0
 }
 
-func breadth(name v1alpha1.ResourceName) int {
+func precedence(name v1alpha1.ResourceName) int {
 	if named(name.Name) {
 		return 0
 	}
@@ -102,14 +117,14 @@ func kindOf(name v1alpha1.ResourceName) schema.GroupVersionKind {
 
 func (p Plan) compile(resource v1alpha1.SyncedResource) Entry {
 	e := Entry{Kind: kindOf(resource.ResourceName), Namespace: resource.Namespace, Name: cmp.Or(resource.Name, Wildcard), Prune: resource.Prune}
-	// An entry that gives the name on the far side means the object that converts to it.
-	known := slices.ContainsFunc(p.conversions, func(c conversion) bool { return matches(c.from, e.Kind, e.Namespace, e.Name) })
-	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return matches(c.to, e.Kind, e.Namespace, e.Name) }); i >= 0 && !known {
+	// An entry may give the output's kind and name. It then selects the source that converts to those.
+	namesSource := slices.ContainsFunc(p.conversions, func(c conversion) bool { return matches(c.from, e.Kind, e.Namespace, e.Name) })
+	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return matches(c.to, e.Kind, e.Namespace, e.Name) }); i >= 0 && !namesSource {
 		e.Kind, e.Name = rename(p.conversions[i].to, p.conversions[i].from, e.Kind, e.Name)
 	}
 	var err error
 	if e.Labels, err = labels.ValidatedSelectorFromSet(resource.MatchLabels); err != nil {
-		e.Fault = refusal.New(v1alpha1.ReasonInvalidSpec, "matchLabels: %v", err)
+		e.Err = refusal.New(v1alpha1.ReasonInvalidSpec, "matchLabels: %v", err)
 	}
 	return e
 }
@@ -125,11 +140,11 @@ func rename(from, to v1alpha1.ResourceName, kind schema.GroupVersionKind, name s
 	return kindOf(to).GroupKind().WithVersion(cmp.Or(to.Version, kind.Version)), name
 }
 
-// Destination returns where an object of an entry goes.
+// Destination returns the kind, namespace and name of the output for a source of an entry.
 func (p Plan) Destination(e Entry, source types.NamespacedName) Ref {
 	kind, to := p.converted(e, source)
 	if p.TargetNamespace != "" {
-		to = types.NamespacedName{Namespace: p.TargetNamespace, Name: gatheredName(to)}
+		to = types.NamespacedName{Namespace: p.TargetNamespace, Name: flattenedName(to)}
 	}
 	return Ref{kind.GroupKind(), to}
 }
@@ -142,7 +157,7 @@ func (p Plan) converted(e Entry, key types.NamespacedName) (schema.GroupVersionK
 	return kind, key
 }
 
-// CheckVersion refuses to write an object in a version that it was not read in, unless a conversion says to. The server would drop fields.
+// CheckVersion refuses to write an object in another API version than it was read in, which could drop fields, unless a conversion asks for it.
 func (p Plan) CheckVersion(e Entry, source types.NamespacedName, read string, written schema.GroupVersionKind) error {
 	kind, _ := p.converted(e, source)
 	if kind.Version == "" && kind.GroupKind() == e.Kind.GroupKind() {
@@ -155,8 +170,8 @@ func (p Plan) CheckVersion(e Entry, source types.NamespacedName, read string, wr
 	return nil
 }
 
-// gatheredName keeps apart the objects of several namespaces, none of which has a dot in its name.
-func gatheredName(key types.NamespacedName) string {
+// flattenedName returns "namespace.name", shortened with a hash if needed. It is unique, because a namespace cannot contain a dot.
+func flattenedName(key types.NamespacedName) string {
 	name := strings.TrimPrefix(key.Namespace+"."+key.Name, ".")
 	if len(name) <= validation.DNS1123SubdomainMaxLength {
 		return name
@@ -187,22 +202,22 @@ func (p Plan) DestinationKinds(e Entry) (kinds []schema.GroupVersionKind) {
 	return append(kinds, e.Kind)
 }
 
-// Covers reports whether the entry could pick an object of this name.
+// Covers reports whether the entry could select an object with this namespace and name.
 func (e Entry) Covers(key types.NamespacedName) bool {
 	return (!named(e.Namespace) || key.Namespace == "" || e.Namespace == key.Namespace) && (e.Name == Wildcard || e.Name == key.Name)
 }
 
-// Ref names the entry in a report.
+// Ref names the entry in the status.
 func (e Entry) Ref() Ref {
 	return Ref{e.Kind.GroupKind(), types.NamespacedName{Namespace: e.Namespace, Name: e.Name}}
 }
 
 // Scope returns the namespace that an entry is limited to, or metav1.NamespaceAll.
-// As for kubectl, a name with no namespace is in the default one. More than that must be said aloud.
+// As in kubectl, a name without a namespace is in "default". A wildcard name needs an explicit namespace.
 func (e Entry) Scope(namespaced bool) (string, error) {
 	switch {
-	case e.Fault != nil:
-		return "", e.Fault
+	case e.Err != nil:
+		return "", e.Err
 	case !namespaced, e.Namespace == Wildcard:
 		return metav1.NamespaceAll, nil
 	case e.Namespace == "" && e.Name == Wildcard:
@@ -211,24 +226,29 @@ func (e Entry) Scope(namespaced bool) (string, error) {
 	return cmp.Or(e.Namespace, metav1.NamespaceDefault), nil
 }
 
-// EntryFor returns the first entry that sends an object.
+// EntryFor returns the first entry that syncs an object.
 func (p Plan) EntryFor(kind schema.GroupKind, obj metav1.Object) (Entry, bool) {
 	for _, e := range p.Entries {
 		scope, err := e.Scope(obj.GetNamespace() != "")
 		if err == nil && e.Kind.GroupKind() == kind && (scope == metav1.NamespaceAll || scope == obj.GetNamespace()) &&
-			(e.Name == Wildcard || e.Name == obj.GetName()) && e.Labels.Matches(labels.Set(obj.GetLabels())) && p.Takes(e, obj) {
+			(e.Name == Wildcard || e.Name == obj.GetName()) && e.Labels.Matches(labels.Set(obj.GetLabels())) && p.ShouldSync(e, obj) {
 			return e, true
 		}
 	}
 	return Entry{}, false
 }
 
-// Takes reports whether an object that an entry covers really travels.
-func (p Plan) Takes(e Entry, obj metav1.Object) bool {
-	// Controllers hand a parent's labels, and some its annotations, on to its children. A kind may be served in two groups.
+// ShouldSync reports whether an object that matches an entry is synced. Some are skipped, most of them only by wildcard entries.
+func (p Plan) ShouldSync(e Entry, obj metav1.Object) bool {
+	// Skip the outputs of the other direction, which would loop. Check the kind too, because controllers copy a parent's
+	// markers to its children. Ignore the group, because a server may serve one kind in two.
+	otherDirection := v1alpha1.OutputDownSynced
+	if p.IsDown() {
+		otherDirection = v1alpha1.OutputUpSynced
+	}
 	written := schema.ParseGroupKind(obj.GetAnnotations()[v1alpha1.AnnotationSyncedKind])
-	if _, synced := ownership.Installation(Installation(p.Edge)).Owns(obj, p.Opposite()); synced && written.Kind == e.Kind.Kind {
-		return false // It came from the other side, and would go round for ever.
+	if _, synced := ownership.Installation(Installation(p.Edge)).Owns(obj, otherDirection); synced && written.Kind == e.Kind.Kind {
+		return false
 	}
 	if e.Name != Wildcard {
 		return true
@@ -241,27 +261,27 @@ func (p Plan) Takes(e Entry, obj metav1.Object) bool {
 	case kind == Namespace && (name == metav1.NamespaceDefault || strings.HasPrefix(name, "kube-")):
 		return false
 	}
-	// The edge label is on what any edge has sent up, and on its rights.
-	return p.Direction == v1alpha1.SyncUp || obj.GetLabels()[v1alpha1.LabelEdge] == "" && metav1.GetControllerOfNoCopy(obj) == nil
+	// Going down, skip what a controller owns, and what has the edge label: any edge's upsynced objects and RBAC.
+	return !p.IsDown() || obj.GetLabels()[v1alpha1.LabelEdge] == "" && metav1.GetControllerOfNoCopy(obj) == nil
 }
 
-// Sort returns the sort of the outputs that this direction makes.
-func (p Plan) Sort() string {
-	if p.Direction == v1alpha1.SyncUp {
-		return v1alpha1.OutputUpSynced
-	}
-	return v1alpha1.OutputDownSynced
+// Owner returns the config, as the markers on its outputs name it.
+func (p Plan) Owner() ownership.Owner {
+	return ownership.Owner{Kind: v1alpha1.KindEdgeSyncConfig, Name: p.Edge}
 }
 
-// Opposite returns the sort of the outputs that the other direction makes.
-func (p Plan) Opposite() string {
-	if p.Direction == v1alpha1.SyncUp {
+// IsDown reports whether the plan syncs from upstream to the edge.
+func (p Plan) IsDown() bool { return p.Direction == v1alpha1.SyncDown }
+
+// OutputLabel returns the value of the label v1alpha1.LabelOutput on the plan's outputs.
+func (p Plan) OutputLabel() string {
+	if p.IsDown() {
 		return v1alpha1.OutputDownSynced
 	}
 	return v1alpha1.OutputUpSynced
 }
 
-// Installation returns the identity under which an edge's agent owns objects, on both sides.
+// Installation returns the value of the label v1alpha1.LabelInstallation on an agent's outputs, in both clusters.
 func Installation(edge string) string {
 	if id := "edge-" + edge; len(id) <= validation.LabelValueMaxLength {
 		return id

@@ -27,7 +27,7 @@ func TestDestination(t *testing.T) {
 		entry, source, reads string
 		writes               string
 	}{
-		"with no conversion an object keeps its place":  {down, `kind: ConfigMap, namespace: a, name: x`, "x", "ConfigMap a/x", "ConfigMap a/x"},
+		"with no conversion an object keeps its name":   {down, `kind: ConfigMap, namespace: a, name: x`, "x", "ConfigMap a/x", "ConfigMap a/x"},
 		"a conversion with no name converts a kind":     {down, `group: hub.io, kind: Report, namespace: a, name: "*"`, "x", "Report.hub.io a/*", "Finding.edge.io a/x"},
 		"a named conversion comes first":                {down, `group: hub.io, kind: Report, namespace: a, name: "*"`, "special", "Report.hub.io a/*", "Alarm.edge.io a/loud"},
 		"going down, an entry may give the edge's kind": {down, `group: edge.io, kind: Finding, namespace: a, name: x`, "x", "Report.hub.io a/x", "Finding.edge.io a/x"},
@@ -50,7 +50,7 @@ func TestDestination(t *testing.T) {
 		assert.Equal(t, "Secret b/there", p.Destination(p.Entries[0], key("b", "there")).String())
 	})
 
-	t.Run("upSyncNamespace gathers what goes up, under names that stay apart", func(t *testing.T) {
+	t.Run("upSyncNamespace receives all upsynced objects, under distinct names", func(t *testing.T) {
 		spec := both(`kind: ConfigMap, namespace: "*", name: "*"`) + "upSyncNamespace: inbox"
 		p := plan(t, up, spec)
 		assert.Equal(t, key("inbox", "a.x"), p.Destination(p.Entries[0], key("a", "x")).NamespacedName)
@@ -64,12 +64,12 @@ func TestDestination(t *testing.T) {
 	})
 }
 
-func TestTakes(t *testing.T) {
+func TestShouldSync(t *testing.T) {
 	const (
 		owned      = `name: x, ownerReferences: [{kind: Owner, name: o, controller: true}]`
-		marks      = `annotations: {kubeferry.dev/owner: EdgeSyncConfig//shop, ` + v1alpha1.AnnotationSyncedKind + `: ConfigMap}`
-		downSynced = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: downsynced}, ` + marks
-		upSynced   = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: upsynced}, ` + marks
+		markers    = `annotations: {kubeferry.dev/owner: EdgeSyncConfig//shop, ` + v1alpha1.AnnotationSyncedKind + `: ConfigMap}`
+		downSynced = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: downsynced}, ` + markers
+		upSynced   = `name: x, namespace: a, labels: {kubeferry.dev/installation: edge-shop, kubeferry.dev/output: upsynced}, ` + markers
 		fromOther  = `name: x, namespace: a, labels: {kubeferry.dev/edge: other, kubeferry.dev/installation: edge-other, kubeferry.dev/output: upsynced}, annotations: {kubeferry.dev/owner: EdgeSyncConfig//other}`
 	)
 	for name, c := range map[string]struct {
@@ -77,10 +77,10 @@ func TestTakes(t *testing.T) {
 		kind, metadata  string
 		wildcard, named bool
 	}{
-		"an ordinary object travels":                    {down, "ConfigMap", `name: x`, true, true},
-		"the cluster's CA travels only by name":         {up, "ConfigMap", `name: kube-root-ca.crt`, false, true},
-		"the default account travels only by name":      {down, "ServiceAccount", `name: default`, false, true},
-		"a system namespace travels only by name":       {down, "Namespace", `name: kube-system`, false, true},
+		"an ordinary object is synced":                  {down, "ConfigMap", `name: x`, true, true},
+		"the cluster's CA is synced only by name":       {up, "ConfigMap", `name: kube-root-ca.crt`, false, true},
+		"the default account is synced only by name":    {down, "ServiceAccount", `name: default`, false, true},
+		"a system namespace is synced only by name":     {down, "Namespace", `name: kube-system`, false, true},
 		"a controller's object goes down only by name":  {down, "Pod", owned, false, true},
 		"a controller's object goes up":                 {up, "Pod", owned, true, true},
 		"what came down never goes up":                  {up, "ConfigMap", downSynced, false, false},
@@ -92,7 +92,7 @@ func TestTakes(t *testing.T) {
 			obj := object(t, "metadata: {"+c.metadata+"}")
 			for entryName, want := range map[string]bool{edge.Wildcard: c.wildcard, obj.GetName(): c.named} {
 				p := plan(t, c.direction, both("kind: "+c.kind+", name: '"+entryName+"'"))
-				assert.Equal(t, want, p.Takes(p.Entries[0], obj), entryName)
+				assert.Equal(t, want, p.ShouldSync(p.Entries[0], obj), entryName)
 			}
 		})
 	}

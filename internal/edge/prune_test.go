@@ -30,14 +30,14 @@ func TestRetains(t *testing.T) {
 		assert.True(t, retains(edge.Namespace, keep+", "+prune, false))
 		assert.True(t, retains(edge.Namespace, prune+", "+keep, false))
 	})
-	t.Run("entries for other objects leave it to the record", func(t *testing.T) {
+	t.Run("entries for other objects leave it to the recorded policy", func(t *testing.T) {
 		const others = `{kind: Namespace, name: z, prune: true}, {kind: Namespace, matchLabels: {tier: test}, prune: true}, {kind: Node, name: x}`
 		assert.True(t, retains(edge.Namespace, others, true))
 		assert.False(t, retains(edge.Namespace, others, false))
 	})
 }
 
-func TestMayWant(t *testing.T) {
+func TestMayTarget(t *testing.T) {
 	const renamed = `conversions: [{upstream: {kind: Secret, name: there}, downstream: {kind: Secret, name: here}}]`
 	output := edge.Ref{GroupKind: schema.GroupKind{Kind: "Secret"}, NamespacedName: key("a", "here")}
 	for name, c := range map[string]struct {
@@ -50,6 +50,6 @@ func TestMayWant(t *testing.T) {
 		"an entry whose conversion has gone": {both(`kind: Secret, namespace: a, name: here`), "there", true},
 	} {
 		p := plan(t, down, c.spec)
-		assert.Equal(t, c.want, p.MayWant(p.Entries[0], output, key("a", c.source)), name)
+		assert.Equal(t, c.want, p.MayTarget(p.Entries[0], output, key("a", c.source)), name)
 	}
 }

@@ -14,100 +14,95 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// body is an object on its way to the other side.
-type body struct {
+// draft is an output that is being built from its source.
+type draft struct {
 	*unstructured.Unstructured
 	source              *unstructured.Unstructured
 	labels, annotations map[string]string
 }
 
-func (b body) drop(path ...string) { unstructured.RemoveNestedField(b.Object, path...) }
+func (d draft) drop(path ...string) { unstructured.RemoveNestedField(d.Object, path...) }
 
-func (b body) text(path ...string) string {
-	value, _, _ := unstructured.NestedString(b.Object, path...)
-	return value
-}
-
-func (b body) dropAnnotations(prefixes ...string) {
-	maps.DeleteFunc(b.annotations, func(key, _ string) bool {
+func (d draft) dropAnnotations(prefixes ...string) {
+	maps.DeleteFunc(d.annotations, func(key, _ string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 	})
 }
 
-// scrub drops the fields that belong to the cluster which an object lives in.
-func scrub(b body) {
-	switch b.source.GroupVersionKind().GroupKind() {
+// scrub drops the fields that are valid only in the source's cluster, such as allocated addresses.
+func scrub(d draft) {
+	switch d.source.GroupVersionKind().GroupKind() {
 	case Namespace:
-		b.drop("spec")
-		delete(b.labels, corev1.LabelMetadataName)
+		d.drop("spec")
+		delete(d.labels, corev1.LabelMetadataName)
 	case service:
-		scrubService(b)
+		scrubService(d)
 	case Job:
-		scrubJob(b)
+		scrubJob(d)
 	case serviceAccount:
-		b.drop("secrets")
-		if names := byName(b.Object, "imagePullSecrets"); len(names) > 0 {
-			b.annotations[v1alpha1.AnnotationPullSecrets] = strings.Join(slices.Sorted(maps.Keys(names)), ",")
+		d.drop("secrets")
+		if names := byName(d.Object, "imagePullSecrets"); len(names) > 0 {
+			d.annotations[v1alpha1.AnnotationPullSecrets] = strings.Join(slices.Sorted(maps.Keys(names)), ",")
 		}
 	case secret:
-		if b.text("type") == string(corev1.SecretTypeServiceAccountToken) {
-			b.drop("data")
-			b.dropAnnotations(corev1.ServiceAccountUIDKey)
-			maps.DeleteFunc(b.labels, func(key, _ string) bool { return strings.HasPrefix(key, "kubernetes.io/legacy-token-") })
+		if stringAt(d.Object, "type") == string(corev1.SecretTypeServiceAccountToken) {
+			d.drop("data")
+			d.dropAnnotations(corev1.ServiceAccountUIDKey)
+			maps.DeleteFunc(d.labels, func(key, _ string) bool { return strings.HasPrefix(key, "kubernetes.io/legacy-token-") })
 		}
-	case claim:
-		if b.annotations["pv.kubernetes.io/bound-by-controller"] != "" {
-			b.drop("spec", "volumeName")
+	case pvc:
+		if d.annotations["pv.kubernetes.io/bound-by-controller"] != "" {
+			d.drop("spec", "volumeName")
 		}
-		b.dropAnnotations("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner")
-	case volume:
-		b.drop("spec", "claimRef", "uid")
-		b.drop("spec", "claimRef", "resourceVersion")
+		d.dropAnnotations("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner")
+	case pv:
+		d.drop("spec", "claimRef", "uid")
+		d.drop("spec", "claimRef", "resourceVersion")
 	case pod:
-		b.drop("spec", "nodeName")
+		d.drop("spec", "nodeName")
 	case deployment, daemonSet:
-		b.dropAnnotations("deployment.kubernetes.io/", "deprecated.daemonset.template.generation")
+		d.dropAnnotations("deployment.kubernetes.io/", "deprecated.daemonset.template.generation")
 	case clusterRole:
-		if b.Object["aggregationRule"] != nil {
-			b.drop("rules")
+		if d.Object["aggregationRule"] != nil {
+			d.drop("rules")
 		}
 	case validatingWebhooks, mutatingWebhooks:
-		for _, webhook := range items(b.Object, "webhooks") {
-			b.dropInjectedCA(webhook, "clientConfig", "caBundle")
+		for _, webhook := range items(d.Object, "webhooks") {
+			d.dropInjectedCA(webhook, "clientConfig", "caBundle")
 		}
 	case CRD:
-		b.dropInjectedCA(b.Object, "spec", "conversion", "webhook", "clientConfig", "caBundle")
+		d.dropInjectedCA(d.Object, "spec", "conversion", "webhook", "clientConfig", "caBundle")
 	case apiService:
-		b.dropInjectedCA(b.Object, "spec", "caBundle")
+		d.dropInjectedCA(d.Object, "spec", "caBundle")
 	}
 }
 
-func (b body) dropInjectedCA(in map[string]any, path ...string) {
-	injected := slices.ContainsFunc(slices.Collect(maps.Keys(b.annotations)), func(key string) bool {
+func (d draft) dropInjectedCA(in map[string]any, path ...string) {
+	injected := slices.ContainsFunc(slices.Collect(maps.Keys(d.annotations)), func(key string) bool {
 		return strings.HasPrefix(key, "cert-manager.io/inject-") || key == "service.beta.openshift.io/inject-cabundle"
 	})
-	// Cg== is a line feed, the placeholder of older charts.
-	if bundle, _, _ := unstructured.NestedString(in, path...); injected || bundle == "" || bundle == "Cg==" {
+	// Older charts set the bundle to Cg==, a line feed, until a real one is injected.
+	if bundle := stringAt(in, path...); injected || bundle == "" || bundle == "Cg==" {
 		unstructured.RemoveNestedField(in, path...)
 	}
 }
 
-func scrubService(b body) {
-	if b.text("spec", "clusterIP") != corev1.ClusterIPNone {
-		b.drop("spec", "clusterIP")
-		b.drop("spec", "clusterIPs")
+func scrubService(d draft) {
+	if stringAt(d.Object, "spec", "clusterIP") != corev1.ClusterIPNone {
+		d.drop("spec", "clusterIP")
+		d.drop("spec", "clusterIPs")
 	}
-	b.drop("spec", "ipFamilies")
-	b.drop("spec", "healthCheckNodePort")
-	for _, port := range items(b.Object, "spec", "ports") {
-		if !chosen(b.source, fmt.Sprintf(`k:{"port":%v,"protocol":%q}`, port["port"], port["protocol"])) {
+	d.drop("spec", "ipFamilies")
+	d.drop("spec", "healthCheckNodePort")
+	for _, port := range items(d.Object, "spec", "ports") {
+		if !hasExplicitNodePort(d.source, fmt.Sprintf(`k:{"port":%v,"protocol":%q}`, port["port"], port["protocol"])) {
 			delete(port, "nodePort")
 		}
 	}
 }
 
-// chosen reports whether someone asked for a port's node port. One that the server allocated has no manager.
-func chosen(service *unstructured.Unstructured, port string) bool {
+// hasExplicitNodePort reports whether a user set a port's nodePort. One that the server allocated has no field manager.
+func hasExplicitNodePort(service *unstructured.Unstructured, port string) bool {
 	for _, entry := range service.GetManagedFields() {
 		var fields struct {
 			Spec struct {
@@ -121,20 +116,20 @@ func chosen(service *unstructured.Unstructured, port string) bool {
 	return false
 }
 
-func scrubJob(b body) {
-	b.dropAnnotations("batch.kubernetes.io/job-tracking")
-	b.annotations[v1alpha1.AnnotationJobUID] = string(b.source.GetUID())
-	if manual, _, _ := unstructured.NestedBool(b.Object, "spec", "manualSelector"); manual {
+func scrubJob(d draft) {
+	d.dropAnnotations("batch.kubernetes.io/job-tracking")
+	d.annotations[v1alpha1.AnnotationJobUID] = string(d.source.GetUID())
+	if manual, _, _ := unstructured.NestedBool(d.Object, "spec", "manualSelector"); manual {
 		return
 	}
-	b.drop("spec", "selector")
+	d.drop("spec", "selector")
 	for _, key := range []string{"controller-uid", "job-name", batchv1.ControllerUidLabel, batchv1.JobNameLabel} {
-		delete(b.labels, key)
-		b.drop("spec", "template", "metadata", "labels", key)
+		delete(d.labels, key)
+		d.drop("spec", "template", "metadata", "labels", key)
 	}
 }
 
-// Finished reports whether a Job has run to its end.
+// Finished reports whether a Job has completed or failed.
 func Finished(job *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(items(job.Object, "status", "conditions"), func(condition map[string]any) bool {
 		return condition["status"] == string(corev1.ConditionTrue) &&

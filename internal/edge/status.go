@@ -14,7 +14,7 @@ func Manager(edge string) string {
 	return "kubeferry-edge-" + edge
 }
 
-// WithStatus returns the upstream object with the status of its twin on the edge. It returns nil if
+// WithStatus returns the upstream object with the status of its counterpart on the edge. It returns nil if
 // there is nothing to write: the status is the same, or something else writes it upstream, such as another edge.
 func (p Plan) WithStatus(upstream, onEdge *unstructured.Unstructured) *unstructured.Unstructured {
 	if onEdge.Object["status"] == nil && upstream.Object["status"] == nil || HasOwnStatus(upstream.GroupVersionKind().GroupKind()) {
@@ -27,10 +27,11 @@ func (p Plan) WithStatus(upstream, onEdge *unstructured.Unstructured) *unstructu
 	}
 
 	status, _, _ := unstructured.NestedMap(onEdge.Object, "status")
-	// Each side counts generations for itself. What is current on the edge is current here, and what is not is behind.
+	// Each cluster has its own generations. Report upstream's generation if the edge has observed its latest, and the one before if not.
 	for _, part := range append(items(status, "conditions"), status) {
 		if observed, ok := part["observedGeneration"].(int64); ok {
-			part["observedGeneration"] = max(upstream.GetGeneration()-min(max(onEdge.GetGeneration()-observed, 0), 1), 0)
+			behind := min(max(onEdge.GetGeneration()-observed, 0), 1)
+			part["observedGeneration"] = max(upstream.GetGeneration()-behind, 0)
 		}
 	}
 	if present, _, _ := unstructured.NestedFieldNoCopy(upstream.Object, "status"); len(status) == 0 && present == nil || equality.Semantic.DeepEqual(present, status) {

@@ -13,15 +13,15 @@ func TestWithStatus(t *testing.T) {
 	const ready = `status: {ready: true}`
 	// An empty want means that nothing is written.
 	for name, c := range map[string]struct{ upstream, onEdge, want string }{
-		"a status returns":                      {`kind: Policy`, ready, ready},
-		"the same status is not written":        {ready, ready, ``},
-		"an empty status is not written":        {`kind: Policy`, `status: {}`, ``},
-		"a status that is cleared is cleared":   {ready, `kind: Policy`, `status: null`},
-		"a Namespace keeps its own":             {`apiVersion: v1, kind: Namespace`, ready, ``},
-		"the edge's own writes are no obstacle": {`metadata: {managedFields: [{manager: kubeferry-edge-shop, subresource: status}]}`, ready, ready},
-		"a writer of the spec is no obstacle":   {`metadata: {managedFields: [{manager: kubectl, fieldsV1: {"f:spec": {}}}]}`, ready, ready},
-		"another edge's status is left alone":   {`metadata: {managedFields: [{manager: kubeferry-edge-other, subresource: status}]}`, ready, ``},
-		"so is one without a subresource":       {`metadata: {managedFields: [{manager: operator, fieldsV1: {"f:status": {"f:ready": {}}}}]}`, ready, ``},
+		"a status is copied upstream":            {`kind: Policy`, ready, ready},
+		"the same status is not written":         {ready, ready, ``},
+		"an empty status is not written":         {`kind: Policy`, `status: {}`, ``},
+		"a status that is cleared is cleared":    {ready, `kind: Policy`, `status: null`},
+		"a Namespace keeps its own":              {`apiVersion: v1, kind: Namespace`, ready, ``},
+		"this edge's earlier status is replaced": {`metadata: {managedFields: [{manager: kubeferry-edge-shop, subresource: status}]}`, ready, ready},
+		"a manager of the spec is ignored":       {`metadata: {managedFields: [{manager: kubectl, fieldsV1: {"f:spec": {}}}]}`, ready, ready},
+		"another edge's status is left alone":    {`metadata: {managedFields: [{manager: kubeferry-edge-other, subresource: status}]}`, ready, ``},
+		"a status in the main resource too":      {`metadata: {managedFields: [{manager: operator, fieldsV1: {"f:status": {"f:ready": {}}}}]}`, ready, ``},
 		"generations are counted as upstream counts them": {
 			`metadata: {generation: 9}`, `metadata: {generation: 4}, status: {observedGeneration: 4, conditions: [{observedGeneration: 1}]}`,
 			`status: {observedGeneration: 9, conditions: [{observedGeneration: 8}]}`,
@@ -38,7 +38,7 @@ func TestWithStatus(t *testing.T) {
 			}
 			require.NotNil(t, updated)
 			assert.Equal(t, object(t, c.want).Object["status"], updated.Object["status"])
-			assert.Nil(t, p.WithStatus(updated, onEdge), "it must settle")
+			assert.Nil(t, p.WithStatus(updated, onEdge), "a second call must change nothing")
 		})
 	}
 }

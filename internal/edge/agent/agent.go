@@ -1,13 +1,11 @@
-// Package agent is the edge's side of an EdgeSyncConfig. It dials out to its upstream, and syncs in both directions.
+// Package agent runs on an edge cluster. It connects to the upstream cluster, reads its EdgeSyncConfig there, and syncs in both directions.
 //
-// Each generation of the config gets two flows, one down and one up. While the
-// config cannot be read, the last flows go on and prune nothing. If it is
-// deleted they stop, and everything stays.
+// Each generation of the config gets two syncers, one for each direction. While the config cannot
+// be read, they keep running but prune nothing. If it is deleted, they stop and all objects stay.
 package agent
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -15,92 +13,48 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	authorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
-	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
-	"kubeferry.dev/kubeferry/internal/kube/prune"
-	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/kube/status"
 	"kubeferry.dev/kubeferry/internal/model/change"
-	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
 // Options are the flags of `kubeferry agent`.
 type Options struct {
-	// Name is the edge's, and that of its EdgeSyncConfig.
+	// Name is the name of the edge, and of its EdgeSyncConfig.
 	Name           string
 	Upstream, Edge *rest.Config
 	Heartbeat      time.Duration
 }
 
-// side is one of the two clusters.
-type side struct {
-	// name is how messages call it.
-	name    string
-	api     *kube.API
-	client  client.WithWatch
-	reviews authorization.SelfSubjectRulesReviewInterface
-	// remedy is what to do about a right that is missing there.
-	remedy string
-}
-
-func newSide(name, manager string, config *rest.Config) (*side, error) {
-	config = kube.Tune(config)
-	httpClient, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return nil, fmt.Errorf("the kubeconfig for %s: %w", name, err)
-	}
-	s := &side{name: name}
-	if s.api, err = kube.NewAPI(config, httpClient); err != nil {
-		return nil, err
-	}
-	s.api.FieldManager = manager
-	authorizer, err := authorization.NewForConfigAndClient(config, httpClient)
-	if err != nil {
-		return nil, err
-	}
-	s.reviews = authorizer.SelfSubjectRulesReviews()
-	s.client, err = kube.NewClient(config, httpClient)
-	return s, err
-}
-
 type agent struct {
 	Options
 	log              logr.Logger
-	upstream, onEdge *side
+	upstream, onEdge *cluster
 	configs          *mirror.Mirror
-	writer           *writer.Writer
-	jobs             *finishedJobs
-	// news wakes the main loop.
-	news chan struct{}
+	finishedJobs     finishedJobs
+	// changed tells the main loop that the config or the status may have changed.
+	changed chan struct{}
 }
 
-// generation is the work for one version of the config.
-type generation struct {
-	config   *v1alpha1.EdgeSyncConfig
-	down, up *flow
-	stop     func()
-}
-
-// Run syncs until ctx ends. It outlasts any outage of either side.
+// Run syncs until ctx ends. It keeps retrying while either cluster is unreachable.
 func Run(ctx context.Context, opts Options, log logr.Logger) (err error) {
-	a := &agent{Options: opts, log: log, jobs: newFinishedJobs(), news: make(chan struct{}, 1)}
-	if a.upstream, err = newSide("upstream", edge.Manager(opts.Name), opts.Upstream); err != nil {
+	a := &agent{Options: opts, log: log, finishedJobs: finishedJobs{uids: sets.New[string]()}, changed: make(chan struct{}, 1)}
+	if a.upstream, err = newCluster(edge.Upstream, edge.Manager(opts.Name), opts.Upstream); err != nil {
 		return err
 	}
-	if a.onEdge, err = newSide(opts.Name, edge.Manager(opts.Name), opts.Edge); err != nil {
+	if a.onEdge, err = newCluster(opts.Name, edge.Manager(opts.Name), opts.Edge); err != nil {
 		return err
 	}
-	// A resource that overtakes the upgrade of its CRD is then tried again, and not cut down.
+	// A custom resource that arrives before the upgrade of its CRD must be retried, instead of losing its new fields.
 	a.onEdge.api.Strict = true
-	a.upstream.remedy = "run kubeferry edge-sync again, which grants what the config lists"
-	a.onEdge.remedy = "apply the manifest that kubeferry edge-sync writes"
-	a.writer = &writer.Writer{Installation: ownership.Installation(edge.Installation(opts.Name)), Clock: clock.RealClock{}, Guard: &prune.Guard{}, Observe: a.logChange}
+	a.upstream.forbiddenRemedy = "run kubeferry edge-sync again, which grants what the config lists"
+	a.onEdge.forbiddenRemedy = "apply the manifest that kubeferry edge-sync writes"
 	a.configs = mirror.New(a.upstream.client, v1alpha1.GroupVersion.WithKind(v1alpha1.KindEdgeSyncConfig),
 		mirror.Options{Fields: fields.OneTermEqualSelector("metadata.name", opts.Name)})
 	a.configs.OnChange(func(_, _ client.Object) { a.wake() })
@@ -123,54 +77,44 @@ func (a *agent) logChange(c change.Change) {
 
 func (a *agent) wake() {
 	select {
-	case a.news <- struct{}{}:
+	case a.changed <- struct{}{}:
 	default:
 	}
 }
 
-func (a *agent) config() *v1alpha1.EdgeSyncConfig {
+// latestConfig returns the EdgeSyncConfig as it was last seen, or nil.
+func (a *agent) latestConfig() *v1alpha1.EdgeSyncConfig {
 	config, _ := a.configs.Get(types.NamespacedName{Name: a.Name}).(*v1alpha1.EdgeSyncConfig)
 	return config
 }
 
+// loop restarts the syncers whenever the config's spec changes, and keeps its status up to date.
 func (a *agent) loop(ctx context.Context) {
-	current := &generation{stop: func() {}}
+	current := a.start(ctx, nil)
 	defer func() { current.stop() }()
 	reporter := reporter{agent: a}
 	for ctx.Err() == nil {
-		config := a.config()
-		if !current.serves(config) {
+		config := a.latestConfig()
+		if !current.matches(config) {
 			current.stop()
 			current = a.start(ctx, config)
 		}
-		reporter.sayWhyIdle(config)
-		pause := a.Heartbeat
-		if config != nil {
-			pause = reporter.report(ctx, config, current)
-		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause):
-		case <-a.news:
-			if current.serves(a.config()) {
-				time.Sleep(gatherTime) // A burst of news makes one report.
+		case <-time.After(reporter.report(ctx, config, current)):
+		case <-a.changed:
+			if current.matches(a.latestConfig()) {
+				time.Sleep(status.Debounce)
 			}
 		}
 	}
 }
 
-func (g *generation) serves(config *v1alpha1.EdgeSyncConfig) bool {
-	if g.config == nil || config == nil {
-		return g.config == config
-	}
-	return g.config.UID == config.UID && g.config.Generation == config.Generation
-}
-
-// expectKinds has the kinds that are not served asked for again soon, since a CRD has been synced.
-func (g *generation) expectKinds() {
-	for _, v := range slices.Concat(g.down.views(), g.up.views()) {
-		v.expect()
-	}
+// generation holds the syncers for one generation of the config. It has none if the config is missing or suspended.
+type generation struct {
+	config   *v1alpha1.EdgeSyncConfig
+	down, up *syncer
+	stop     func()
 }
 
 func (a *agent) start(ctx context.Context, config *v1alpha1.EdgeSyncConfig) *generation {
@@ -179,9 +123,9 @@ func (a *agent) start(ctx context.Context, config *v1alpha1.EdgeSyncConfig) *gen
 		return g
 	}
 	a.log.Info("Syncing", "edge", a.Name, "generation", config.Generation)
-	a.jobs.recall(config.Status.FinishedJobs)
-	g.down = newFlow(a, g, v1alpha1.SyncDown, a.upstream, a.onEdge)
-	g.up = newFlow(a, g, v1alpha1.SyncUp, a.onEdge, a.upstream)
+	a.finishedJobs.add(config.Status.FinishedJobs...)
+	g.down = newSyncer(a, g, v1alpha1.SyncDown, a.upstream, a.onEdge)
+	g.up = newSyncer(a, g, v1alpha1.SyncUp, a.onEdge, a.upstream)
 
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -192,4 +136,19 @@ func (a *agent) start(ctx context.Context, config *v1alpha1.EdgeSyncConfig) *gen
 		running.Wait()
 	}
 	return g
+}
+
+// matches reports whether g was started for this generation of the config.
+func (g *generation) matches(config *v1alpha1.EdgeSyncConfig) bool {
+	if g.config == nil || config == nil {
+		return g.config == config
+	}
+	return g.config.UID == config.UID && g.config.Generation == config.Generation
+}
+
+// retryDiscovery looks again for the kinds that are not served yet.
+func (g *generation) retryDiscovery() {
+	for _, cache := range slices.Concat(g.down.caches(), g.up.caches()) {
+		cache.RetryDiscovery()
+	}
 }

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"cmp"
-	"context"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,23 +9,18 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
-	"kubeferry.dev/kubeferry/internal/model/change"
 )
 
-// maxFinishedJobs is the bound of status.finishedJobs.
+// maxFinishedJobs is the maximum length of status.finishedJobs.
 const maxFinishedJobs = 5000
 
-// finishedJobs holds the upstream UIDs of the Jobs that have run on the edge.
+// finishedJobs holds the upstream UIDs of the Jobs that have finished on the edge, so that none runs twice.
 type finishedJobs struct {
 	mu   sync.Mutex
 	uids sets.Set[string]
 }
 
-func newFinishedJobs() *finishedJobs {
-	return &finishedJobs{uids: sets.New[string]()}
-}
-
-func (j *finishedJobs) recall(uids []string) {
+func (j *finishedJobs) add(uids ...string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.uids.Insert(uids...)
@@ -39,40 +32,33 @@ func (j *finishedJobs) has(uid types.UID) bool {
 	return j.uids.Has(string(uid))
 }
 
-// noteFinished records a finished Job for the source that it was made from, and not for a later one of that name.
-func (f *flow) noteFinished(job *unstructured.Unstructured) {
-	if uid := job.GetAnnotations()[v1alpha1.AnnotationJobUID]; uid != "" && edge.Finished(job) && !f.jobs.has(types.UID(uid)) {
-		f.jobs.recall([]string{uid})
-		f.wake()
+// observe records a Job on the edge if it has finished, and reports whether that is new.
+func (j *finishedJobs) observe(job *unstructured.Unstructured) bool {
+	uid := job.GetAnnotations()[v1alpha1.AnnotationJobUID]
+	if uid == "" || !edge.Finished(job) || j.has(types.UID(uid)) {
+		return false
 	}
+	j.add(uid)
+	return true
 }
 
-// prepareJob has each upstream Job run once: not again after it is cleaned up, and anew if it is made anew. It reports whether to go on and write.
-func (v *visit) prepareJob(ctx context.Context, source offer) (bool, error) {
-	if _, ours := v.mark(); !ours {
-		return !v.jobs.has(source.GetUID()), nil
-	}
-	if uid := v.existing.GetAnnotations()[v1alpha1.AnnotationJobUID]; uid == "" || uid == string(source.GetUID()) {
-		return true, nil
-	}
-	return false, cmp.Or(v.delete(ctx, change.Cause{Reason: "its source was created again"}), change.ErrStale)
-}
-
-// finished returns the list for the status. Once all of upstream's Jobs have been read, those that are gone are forgotten.
-func (f *flow) finished() []string {
+// list returns the UIDs for the status. If all the caches of upstream Jobs are complete, it first forgets the Jobs that are gone from them.
+func (j *finishedJobs) list(upstreamJobs []entryCache) []string {
 	present, complete := sets.New[string](), true
-	for _, source := range f.feeding[edge.Job] {
-		now, err := source.see()
-		if complete = complete && err == nil; complete {
-			for _, job := range now.mirror.List() {
-				present.Insert(string(job.GetUID()))
-			}
+	for _, entry := range upstreamJobs {
+		cache, err := entry.read()
+		if err != nil {
+			complete = false
+			break
+		}
+		for _, job := range cache.Mirror.List() {
+			present.Insert(string(job.GetUID()))
 		}
 	}
-	f.jobs.mu.Lock()
-	defer f.jobs.mu.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	if complete {
-		f.jobs.uids = f.jobs.uids.Intersection(present)
+		j.uids = j.uids.Intersection(present)
 	}
-	return sets.List(f.jobs.uids)[:min(f.jobs.uids.Len(), maxFinishedJobs)]
+	return sets.List(j.uids)[:min(j.uids.Len(), maxFinishedJobs)]
 }

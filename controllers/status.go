@@ -14,6 +14,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/status"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
@@ -77,7 +78,7 @@ func (r *statusReconciler[T]) Reconcile(ctx context.Context, req reconcile.Reque
 		return reconcile.Result{RequeueAfter: t.nextCompute.Sub(started)}, nil
 	}
 
-	updated := mirror.Clone(current)
+	updated := change.Clone(current)
 	result := r.handler.fillStatus(updated)
 	t.nextCompute = started.Add(min(cooldownFactor*time.Since(started), status.MinInterval))
 	if result.unknown {

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/model/change"
 )
 
 // step brings one object upstream into line.
@@ -32,10 +32,10 @@ func (s step) String() string {
 func ensure(kind string, want client.Object) step {
 	key := client.ObjectKeyFromObject(want)
 	return step{kind, key, func(ctx context.Context, c client.Client) (string, error) {
-		if err := c.Get(ctx, key, mirror.Clone(want)); !apierrors.IsNotFound(err) {
+		if err := c.Get(ctx, key, change.Clone(want)); !apierrors.IsNotFound(err) {
 			return "", err
 		}
-		return "created", client.IgnoreAlreadyExists(c.Create(ctx, mirror.Clone(want)))
+		return "created", client.IgnoreAlreadyExists(c.Create(ctx, change.Clone(want)))
 	}}
 }
 
@@ -52,7 +52,7 @@ func remove(kind string, obj client.Object) step {
 // keep makes or updates an object that is labelled as an edge's.
 func keep[T client.Object](kind string, blank T, fill func(T)) step {
 	return step{kind, client.ObjectKeyFromObject(blank), func(ctx context.Context, c client.Client) (string, error) {
-		obj := mirror.Clone(blank)
+		obj := change.Clone(blank)
 		obj.SetLabels(nil)
 		action, err := controllerutil.CreateOrUpdate(ctx, c, obj, func() error {
 			if obj.GetResourceVersion() == "" {

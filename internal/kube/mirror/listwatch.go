@@ -97,13 +97,13 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 		defer source.Stop()
 		for {
 			select {
-			case event, open := <-source.ResultChan():
+			case e, open := <-source.ResultChan():
 				if !open {
 					return
 				}
-				s.inspect(ctx, event, streamsList)
+				s.inspect(ctx, e, streamsList)
 				select {
-				case events <- event:
+				case events <- e:
 				case <-relay.StopChan():
 					return
 				}
@@ -116,12 +116,12 @@ func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interf
 }
 
 // inspect records an event's activity and error, and trims its object, before the reflector gets it.
-func (s *scope) inspect(ctx context.Context, event watch.Event, streamsList bool) {
+func (s *scope) inspect(ctx context.Context, e watch.Event, streamsList bool) {
 	s.recordActivity()
-	if event.Type == watch.Error && !streamsList {
-		s.setErr(ctx, apierrors.FromObject(event.Object))
+	if e.Type == watch.Error && !streamsList {
+		s.setErr(ctx, apierrors.FromObject(e.Object))
 	}
-	if obj, ok := event.Object.(client.Object); ok && event.Type != watch.Bookmark {
+	if obj, ok := e.Object.(client.Object); ok && e.Type != watch.Bookmark {
 		s.mirror.trim(obj)
 	}
 }

@@ -1,12 +1,9 @@
 // Package mirror keeps a live copy of one kind of object of one cluster.
 //
-// Like an informer, a Mirror is a cache that client-go's Reflector fills, and it can drop data that nobody
-// needs, as an informer's transform can. It is not an informer because kubeferry needs two things that one lacks:
-//
-//   - Writes go through the cache. The next read sees a create, update or delete at once, and the watch event
-//     for that write notifies nobody a second time. Only the watch fills an informer's cache, so it lags behind.
-//   - Complete says whether the cache can be trusted now, for each namespace. An informer's HasSynced stays true
-//     while its watch is failing, so an object that could not be read would look deleted.
+// A Mirror is filled by client-go's Reflector, like an informer, and differs from one in two ways. It knows for each namespace
+// whether its watch works now, while an informer's HasSynced stays true during an outage, so that an object which could not be
+// read would look absent. And it caches the result of each of its own writes at once, in its indexes too, while an informer
+// shows the old object until the watch event arrives, so that the next decision would repeat the write.
 package mirror
 
 import (
@@ -218,11 +215,11 @@ func (m *Mirror) In(namespace string) []client.Object {
 	return m.byNamespace.Get(namespace)
 }
 
-// change is the arguments of one OnChange call.
-type change struct{ before, after client.Object }
+// event holds the arguments of one OnChange call.
+type event struct{ before, after client.Object }
 
 // set stores obj under key, or removes what is there if obj is nil. The caller holds the lock.
-func (m *Mirror) set(key types.NamespacedName, obj client.Object) change {
+func (m *Mirror) set(key types.NamespacedName, obj client.Object) event {
 	before := m.objects[key]
 	for _, index := range m.indexes {
 		index.update(key, before, obj)
@@ -232,11 +229,11 @@ func (m *Mirror) set(key types.NamespacedName, obj client.Object) change {
 	} else {
 		m.objects[key] = obj
 	}
-	return change{before, obj}
+	return event{before, obj}
 }
 
 // edit runs f under the lock, and then calls the OnChange handlers with the changes that it returns.
-func (m *Mirror) edit(f func() []change) {
+func (m *Mirror) edit(f func() []event) {
 	m.mu.Lock()
 	changes := f()
 	m.mu.Unlock()

@@ -25,6 +25,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/watchdog"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
@@ -83,7 +84,7 @@ func TestMirror(t *testing.T) {
 				cached := obj.(*corev1.Secret)
 				kept := cached.Name == "kept"
 				assert.Equal(t, kept, strings.Contains(fmt.Sprintf("%s %s", cached.Data, cached.Annotations), "payload"), cached.Name)
-				assert.Equal(t, kept, !mirror.Trimmed(cached))
+				assert.Equal(t, kept, !change.Trimmed(cached))
 				assert.Contains(t, cached.Data, "key")
 			}
 

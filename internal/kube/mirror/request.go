@@ -13,12 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/internal/model/change"
 )
 
 // RequestTimeout bounds every request but a watch.
 const RequestTimeout = 15 * time.Second
 
-// Fetch reads an object from the server, whole. It returns nil if there is none.
+// Fetch reads an object from the server, with its payload. It returns nil if there is none.
 func (m *Mirror) Fetch(ctx context.Context, key types.NamespacedName) (client.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
@@ -33,31 +35,25 @@ func (m *Mirror) Fetch(ctx context.Context, key types.NamespacedName) (client.Ob
 // Whole returns obj with its payload, which is fetched if the mirror dropped
 // it. The result may be newer than obj, or nil if the object has gone.
 func (m *Mirror) Whole(ctx context.Context, obj client.Object) (client.Object, error) {
-	if obj == nil || !Trimmed(obj) {
+	if obj == nil || !change.Trimmed(obj) {
 		return obj, nil
 	}
 	return m.Fetch(ctx, client.ObjectKeyFromObject(obj))
 }
 
-// Create creates obj, which then belongs to the mirror.
+// Create creates obj and caches it, so the caller must not change it afterwards.
 func (m *Mirror) Create(ctx context.Context, obj client.Object) error {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	if err := m.client.Create(ctx, obj); err != nil {
-		return err
-	}
-	m.written(obj)
-	return nil
+	return m.write(ctx, obj, func(ctx context.Context) error { return m.client.Create(ctx, obj) })
 }
 
 // Current asks the server whether the mirror is up to date on one object. Just after an outage, it may not be.
 func (m *Mirror) Current(ctx context.Context, key types.NamespacedName) (bool, error) {
-	held := m.Get(key)
+	cached := m.Get(key)
 	live, err := m.Fetch(ctx, key)
-	if live == nil || held == nil {
-		return live == nil && held == nil, err
+	if live == nil || cached == nil {
+		return live == nil && cached == nil, err
 	}
-	return live.GetResourceVersion() == held.GetResourceVersion(), nil
+	return live.GetResourceVersion() == cached.GetResourceVersion(), nil
 }
 
 // Labelled asks the server whether an object has exactly these labels. One that is absent has none.
@@ -69,37 +65,25 @@ func (m *Mirror) Labelled(ctx context.Context, key types.NamespacedName, want ma
 	return maps.Equal(live.GetLabels(), want), nil
 }
 
-// Validate returns nil if the server would take obj as a new object, once its namesake has made room.
+// Validate creates obj as a dry run, to replace an existing object. It ignores the errors that deleting that object would end: a taken name and a full quota.
 func (m *Mirror) Validate(ctx context.Context, obj client.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	err := m.client.Create(ctx, Clone(obj), client.DryRunAll)
+	err := m.client.Create(ctx, change.Clone(obj), client.DryRunAll)
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
 		return nil
 	}
 	return client.IgnoreAlreadyExists(err)
 }
 
-// Update updates obj, which then belongs to the mirror.
+// Update updates obj and caches it, so the caller must not change it afterwards.
 func (m *Mirror) Update(ctx context.Context, obj client.Object) error {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	if err := m.client.Update(ctx, obj); err != nil {
-		return err
-	}
-	m.written(obj)
-	return nil
+	return m.write(ctx, obj, func(ctx context.Context) error { return m.client.Update(ctx, obj) })
 }
 
 // UpdateStatus is Update for the status subresource.
 func (m *Mirror) UpdateStatus(ctx context.Context, obj client.Object) error {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	if err := m.client.Status().Update(ctx, obj); err != nil {
-		return err
-	}
-	m.written(obj)
-	return nil
+	return m.write(ctx, obj, func(ctx context.Context) error { return m.client.Status().Update(ctx, obj) })
 }
 
 // Client returns the client that the mirror reads and writes with.
@@ -107,33 +91,31 @@ func (m *Mirror) Client() client.Client { return m.client }
 
 // Forget drops an object that the caller has just deleted, unless the mirror holds another version of it.
 func (m *Mirror) Forget(obj client.Object) {
-	m.edit(func() []change {
+	m.edit(func() []event {
 		key := client.ObjectKeyFromObject(obj)
-		if held := m.objects[key]; held == nil || held.GetResourceVersion() != obj.GetResourceVersion() {
+		if cached := m.objects[key]; cached == nil || cached.GetResourceVersion() != obj.GetResourceVersion() {
 			return nil
 		}
-		return []change{m.set(key, nil)}
+		return []event{m.set(key, nil)}
 	})
 }
 
-// written takes in the result of a write, unless the watch has already passed it.
-func (m *Mirror) written(obj client.Object) {
-	if m.opts.Selector != nil && !m.opts.Selector.Matches(labels.Set(obj.GetLabels())) {
-		return
+// write sends a request that fills obj with the server's answer, and caches obj unless the watch is already past that version.
+func (m *Mirror) write(ctx context.Context, obj client.Object, send func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if err := send(ctx); err != nil || m.opts.Selector != nil && !m.opts.Selector.Matches(labels.Set(obj.GetLabels())) {
+		return err
 	}
 	m.trim(obj)
-	m.edit(func() []change {
+	m.edit(func() []event {
 		s := m.scopeOf(obj.GetNamespace())
 		if s == nil || !newer(obj.GetResourceVersion(), s.version) {
 			return nil
 		}
 		return m.advance(obj)
 	})
-}
-
-// Clone returns a deep copy of obj.
-func Clone[T client.Object](obj T) T {
-	return obj.DeepCopyObject().(T) //nolint:forcetypeassert // A copy has its original's type.
+	return nil
 }
 
 func (m *Mirror) newObject() client.Object {

@@ -43,24 +43,24 @@ func (s *scope) Update(item any) error {
 
 // Delete implements cache.ReflectorStore.
 func (s *scope) Delete(item any) error {
-	return s.handleEvent(item, func(obj client.Object) []change {
+	return s.handleEvent(item, func(obj client.Object) []event {
 		key := client.ObjectKeyFromObject(obj)
 		if cached := s.mirror.objects[key]; cached == nil || newer(cached.GetResourceVersion(), obj.GetResourceVersion()) {
 			return nil
 		}
-		return []change{s.mirror.set(key, nil)}
+		return []event{s.mirror.set(key, nil)}
 	})
 }
 
 // Resync implements cache.ReflectorStore.
 func (*scope) Resync() error { return nil }
 
-func (s *scope) handleEvent(item any, apply func(client.Object) []change) error {
+func (s *scope) handleEvent(item any, apply func(client.Object) []event) error {
 	obj, ok := item.(client.Object)
 	if !ok {
 		return fmt.Errorf("the watch returned a %T", item)
 	}
-	s.mirror.edit(func() []change {
+	s.mirror.edit(func() []event {
 		if s.stopped() {
 			return nil
 		}
@@ -80,7 +80,7 @@ func (s *scope) Replace(items []any, version string) error {
 		}
 		listed[client.ObjectKeyFromObject(obj)] = obj
 	}
-	s.mirror.edit(func() []change {
+	s.mirror.edit(func() []event {
 		if s.stopped() {
 			return nil
 		}
@@ -99,14 +99,14 @@ func (s *scope) Replace(items []any, version string) error {
 	return nil
 }
 
-func (s *scope) replace(listed map[types.NamespacedName]client.Object, version string) []change {
+func (s *scope) replace(listed map[types.NamespacedName]client.Object, version string) []event {
 	m := s.mirror
 	// Keep an object that was written during the list, and so is newer than it. If the server's resource
 	// versions have gone backwards, as after a restore of etcd, they cannot be compared and the list wins.
 	restored := s.version != "" && newer(s.version, version)
 	newerThanList := func(cached client.Object) bool { return !restored && newer(cached.GetResourceVersion(), version) }
 
-	var changes []change
+	var changes []event
 	for key, obj := range listed {
 		cached := m.objects[key]
 		if cached == nil || !newerThanList(cached) && (cached.GetResourceVersion() != obj.GetResourceVersion() || cached.GetUID() != obj.GetUID()) {
@@ -114,7 +114,7 @@ func (s *scope) replace(listed map[types.NamespacedName]client.Object, version s
 		}
 	}
 	// Notify in the order of the writes, and of deletions last, so that a handler sees an object's replacement before its deletion.
-	slices.SortFunc(changes, func(a, b change) int {
+	slices.SortFunc(changes, func(a, b event) int {
 		order, _ := resourceversion.CompareResourceVersion(a.after.GetResourceVersion(), b.after.GetResourceVersion())
 		return order
 	})
@@ -165,12 +165,12 @@ func (s *scope) notifyState() {
 }
 
 // advance stores obj unless the mirror has it already, or a later version. The caller holds the lock.
-func (m *Mirror) advance(obj client.Object) []change {
+func (m *Mirror) advance(obj client.Object) []event {
 	key := client.ObjectKeyFromObject(obj)
 	if cached := m.objects[key]; cached != nil && !newer(obj.GetResourceVersion(), cached.GetResourceVersion()) {
 		return nil
 	}
-	return []change{m.set(key, obj)}
+	return []event{m.set(key, obj)}
 }
 
 // newer reports whether resource version a is later than b. If the two cannot be ordered, any other version counts as later.

@@ -5,15 +5,10 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	output "kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/change"
 )
 
-// Trimmed reports whether obj lacks its payload. It still has its metadata, its type and the keys of its data.
-func Trimmed(obj client.Object) bool {
-	return output.Trimmed(obj)
-}
-
-// trim removes from obj, in place, what the options do not ask to keep.
+// trim removes from obj, in place, what the options do not ask to keep. A trimmed object still has its metadata, its type and the keys of its data.
 func (m *Mirror) trim(obj client.Object) {
 	if !m.opts.ManagedFields {
 		// An update without managed fields leaves the server's as they are.
@@ -22,7 +17,7 @@ func (m *Mirror) trim(obj client.Object) {
 	if m.opts.Keep == nil || m.opts.Keep(obj) {
 		return
 	}
-	output.SetTrimmed(obj)
+	change.SetTrimmed(obj)
 	if annotations := obj.GetAnnotations(); len(annotations) > 0 {
 		for _, key := range payloadAnnotations {
 			delete(annotations, key)

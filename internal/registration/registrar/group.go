@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
@@ -167,7 +167,7 @@ func (r *Registrar) placeholder(g *group, s *registration.Synchronizer, output *
 		return nil
 	case err != nil:
 		return s.Refuse(secret, err)
-	case !mirror.Trimmed(secret) && s.Finds(secret):
+	case !change.Trimmed(secret) && s.Finds(secret):
 		return s.Refuse(secret, refusal.New(v1alpha1.ReasonPending, "Secret %s is about to be read", source))
 	}
 	return s.Refuse(secret, registration.Emptied(secret))

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
@@ -147,7 +147,7 @@ func (r *Registrar) readSource(ctx context.Context, source types.NamespacedName)
 
 func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchronizer, key types.NamespacedName) ([]*registration.Candidate, work.Next) {
 	secret := r.hub.Secret(key)
-	if s.Fault != nil || secret == nil || mirror.Trimmed(secret) && !s.MayHold(secret) {
+	if s.Fault != nil || secret == nil || change.Trimmed(secret) && !s.MayHold(secret) {
 		return nil, work.Next{}
 	}
 	// Until its namespace is known, a source would be registered without that namespace's labels.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -57,13 +56,11 @@ func (f *file) checkWhole() error {
 	case len(f.Clusters)+len(f.Contexts)+len(f.AuthInfos) == 0 && f.statesCurrent && f.CurrentContext == "":
 		return f.origin.pending()
 	case len(f.Clusters) == 0:
-		return f.origin.cutOff("there are no clusters")
+		return f.origin.missingSection("clusters")
 	case len(f.Contexts) == 0:
-		return f.origin.cutOff("there are no contexts")
+		return f.origin.missingSection("contexts")
 	case len(f.AuthInfos) == 0 && namesUser:
-		return f.origin.cutOff("there are no users")
-	case !f.statesCurrent && f.ending.abrupt:
-		return f.origin.cutOff("there is no current-context and the last line is unfinished")
+		return f.origin.missingSection("users")
 	}
 	return nil
 }
@@ -79,14 +76,8 @@ func (f *file) current(all []string) (string, error) {
 		return "", f.origin.invalid("there is no current-context; add one, or set spec.source.contexts to pick from %s", quoteAll(all))
 	case f.Contexts[name] == nil:
 		return "", f.origin.invalid("the current-context %s does not exist; mend it, or set spec.source.contexts to pick from %s", quote(name), quoteAll(all))
-	case f.ending.abrupt && f.ending.at("current-context", name) && slices.ContainsFunc(all, extends(name)):
-		return "", f.origin.invalid("the text stops at the current-context %s, which may be the start of another context's name; end it with a line break", quote(name))
 	}
 	return name, nil
-}
-
-func extends(start string) func(string) bool {
-	return func(whole string) bool { return len(whole) > len(start) && strings.HasPrefix(whole, start) }
 }
 
 func (f *file) entry(name string) Entry {
@@ -115,9 +106,6 @@ func (f *file) credential(user *clientcmdapi.AuthInfo) (Credential, error) {
 	key, keyErr := f.inline("client-key", user.ClientKey, user.ClientKeyData)
 	token, tokenErr := f.inline("tokenFile", user.TokenFile, []byte(user.Token))
 	credential := Credential{Token: string(bytes.TrimSpace(token)), Username: user.Username, Password: user.Password, Cert: cert, Key: key}
-	if f.tokenIsCut(user.Token) {
-		return Credential{}, f.origin.cutOff("the text stops inside a token")
-	}
 	return credential, cmp.Or(certErr, keyErr, tokenErr)
 }
 

@@ -50,8 +50,8 @@ func (o origin) unsafe(format string, args ...any) error {
 	return o.refuse(v1alpha1.ReasonUnsafeKubeconfig, format, args...)
 }
 
-func (o origin) cutOff(sign string) error {
-	return o.invalid("%s, so the kubeconfig seems to be cut off; write it again in full", sign)
+func (o origin) missingSection(section string) error {
+	return o.invalid("the kubeconfig has no %s; write it again in full", section)
 }
 
 func (o origin) pending() error {

@@ -69,7 +69,6 @@ func findUnder(secret *corev1.Secret, key string, q Query) ([]Entry, error) {
 	if secret.Type == typeCrossplane && file.lacksServers() {
 		return nil, from.pending()
 	}
-	file.wholeTokens = []string{splitValue(secret, "token"), splitValue(secret, "token-file")}
 	entries, err := file.entries(q.Contexts)
 	for i, e := range entries {
 		e.Key = key

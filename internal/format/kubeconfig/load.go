@@ -20,15 +20,12 @@ const (
 	maxValues = 200 * MaxContexts
 )
 
-// file is a parsed kubeconfig, with what is known of how its text ended.
+// file is a parsed kubeconfig.
 type file struct {
 	*clientcmdapi.Config
 	origin origin
 	// statesCurrent tells an empty current-context from one that is missing.
 	statesCurrent bool
-	ending        ending
-	// wholeTokens are tokens that the Secret also holds under keys of their own.
-	wholeTokens []string
 	// readFile is nil unless the kubeconfig is the user's own.
 	readFile func(name string) ([]byte, error)
 }
@@ -82,7 +79,7 @@ func load(from origin, text []byte) (*file, error) {
 	}
 	switch len(found) {
 	case 0:
-		return nil, from.invalid("the value is not a kubeconfig, or is cut off before its clusters; write a whole kubeconfig there")
+		return nil, from.invalid("the value is not a kubeconfig; write a complete kubeconfig there")
 	case 1:
 		return decode(from, found[0], text)
 	default:
@@ -109,9 +106,9 @@ func decode(from origin, document manifest.Object, text []byte) (*file, error) {
 		config, err = clientcmd.Load(tidied)
 	}
 	if err != nil { // which may quote the input
-		return nil, from.invalid("a field of the kubeconfig has the wrong form, or is cut off; kubectl config view says which")
+		return nil, from.invalid("a field of the kubeconfig has the wrong form; run kubectl config view on it to see which")
 	}
-	return &file{Config: config, origin: from, statesCurrent: document.Has("current-context"), ending: endingOf(text)}, nil
+	return &file{Config: config, origin: from, statesCurrent: document.Has("current-context")}, nil
 }
 
 func repeatedName(section any) (string, bool) {

@@ -4,14 +4,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 )
 
 const (
-	// jwtPrefix is how `{"` and a letter start in base64.
-	jwtPrefix = "eyJ"
 	eksPrefix = "k8s-aws-v1."
 	// eksLifetime is how long EKS accepts a token, whatever its X-Amz-Expires says.
 	eksLifetime = 15 * time.Minute
@@ -21,48 +18,6 @@ const (
 
 func decodeSegment(segment string) ([]byte, error) {
 	return base64.RawURLEncoding.DecodeString(strings.TrimRight(segment, "="))
-}
-
-func jwtAlgorithm(token string) (string, bool) {
-	segment, _, _ := strings.Cut(token, ".")
-	var header struct{ Alg string }
-	decoded, err := decodeSegment(segment)
-	if err != nil || json.Unmarshal(decoded, &header) != nil {
-		return "", false
-	}
-	return header.Alg, header.Alg != ""
-}
-
-func wholeJWT(token string) bool {
-	segments := strings.Split(token, ".")
-	if len(segments) == 1 { // not a JWT, if it is JSON without an algorithm
-		decoded, err := decodeSegment(token)
-		_, isJWT := jwtAlgorithm(token)
-		return err == nil && json.Valid(decoded) && !isJWT
-	}
-	if len(segments) != 3 {
-		return len(segments) > 3
-	}
-	signature, err := decodeSegment(segments[2])
-	if err != nil {
-		return false
-	}
-	switch algorithm, _ := jwtAlgorithm(token); algorithm {
-	case "RS256", "RS384", "RS512", "PS256", "PS384", "PS512":
-		return slices.Contains([]int{2048, 3072, 4096, 8192}, 8*len(signature))
-	case "HS256":
-		return len(signature) == 32
-	case "HS384":
-		return len(signature) == 48
-	case "HS512", "ES256", "EdDSA":
-		return len(signature) >= 64
-	case "ES384":
-		return len(signature) == 96
-	case "ES512":
-		return len(signature) == 132
-	default:
-		return true
-	}
 }
 
 // eksQuery returns the parameters of the presigned STS request that an EKS token is.
@@ -75,12 +30,6 @@ func eksQuery(token string) url.Values {
 	_, raw, _ := strings.Cut(string(decoded), "?")
 	query, _ := url.ParseQuery(strings.ReplaceAll(raw, ";", "%3B")) // what does parse is enough
 	return query
-}
-
-// wholeEKSToken checks the two parameters that the AWS SDKs put last.
-func wholeEKSToken(token string) bool {
-	query := eksQuery(token)
-	return len(query.Get("X-Amz-Signature")) == 64 && strings.Contains(query.Get("X-Amz-SignedHeaders"), "x-k8s-aws-id")
 }
 
 func tokenExpiry(token string) time.Time {

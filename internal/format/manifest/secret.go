@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Objects returns the objects in documents, with every List and array opened.
+// Objects returns the objects in documents. Lists and arrays are replaced by their items.
 func Objects(documents []any) []Object {
 	var objects []Object
 	for _, document := range documents {
@@ -25,7 +25,7 @@ func Objects(documents []any) []Object {
 				continue
 			}
 			for _, item := range Objects([]any{document["items"]}) {
-				if itemKind != "" && item.String("kind") == "" { // as in the API server's own lists
+				if itemKind != "" && item.String("kind") == "" { // The API server omits the kind of a list's items.
 					item["kind"] = itemKind
 				}
 				objects = append(objects, item)
@@ -73,7 +73,7 @@ func readData(into map[string][]byte, object Object, field string) error {
 		if field == "data" && strings.TrimSpace(text) != "" {
 			var ok bool
 			if value, ok = Base64(value); !ok {
-				return fmt.Errorf("key %.100q of data is not base64, or is cut off; encode it again, or put plain text in stringData", key)
+				return fmt.Errorf("key %.100q of data is not valid base64; encode it again, or put plain text in stringData", key)
 			}
 		}
 		into[key] = value

@@ -3,40 +3,26 @@ package manifest
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/binary"
 	"unicode"
-	"unicode/utf16"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Text returns data as UTF-8 with no byte-order mark. It returns a part of
-// data, and allocates nothing, unless data is UTF-16.
+// Text returns data as UTF-8 without a byte-order mark. Data that has no such
+// mark is taken to be UTF-8 already.
 func Text(data []byte) []byte {
-	if order := utf16Order(data); order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
+	// Every value of every Secret passes through here, so do not copy one that cannot start with a mark.
+	if len(data) == 0 || data[0] < 0xef {
+		return data
 	}
-	return bytes.TrimLeft(data, "\ufeff")
+	// The decoders replace invalid input with U+FFFD, and return no error.
+	text, _, _ := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	return text
 }
 
-// utf16Order tells UTF-16 by its byte-order mark, or by the zero bytes of two leading ASCII characters.
-func utf16Order(data []byte) binary.ByteOrder {
-	if len(data) < 4 {
-		return nil
-	}
-	switch {
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0 && data[2] != 0 && data[3] == 0:
-		return binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0 && data[2] == 0 && data[3] != 0:
-		return binary.BigEndian
-	}
-	return nil
-}
-
-// Base64 decodes text in either alphabet, with or without padding, however it
-// is wrapped. It reports false for anything else, and for blank text.
+// Base64 decodes standard or URL-safe base64, with or without padding and line
+// breaks. It reports false for blank or invalid text.
 func Base64(text []byte) ([]byte, bool) {
 	compact := bytes.Map(func(r rune) rune {
 		switch {

@@ -29,19 +29,15 @@ contexts:
 current-context: prod-2
 `
 
-func TestACutAtAnyByteGivesTheWholeEntryOrNone(t *testing.T) {
+func TestATruncatedKubeconfigIsRefusedOrGivesTheSameEntry(t *testing.T) {
 	asJSON, err := yaml.YAMLToJSON([]byte(plain))
 	require.NoError(t, err)
 	for name, values := range map[string]data{
-		"a client certificate":       {"kubeconfig": config(tlsCluster, certUser)},
-		"an RSA JWT":                 {"kubeconfig": config(tlsCluster, "token: "+jwt("RS256", `{"sub":"a"}`, 256))},
-		"an ECDSA JWT":               {"kubeconfig": config(tlsCluster, "token: "+jwt("ES256", `{"sub":"a"}`, 64))},
-		"an EKS token":               {"kubeconfig": config(tlsCluster, "token: "+eksToken("20260102T030405Z"))},
-		"a quoted token":             {"kubeconfig": config(tlsCluster, `token: "`+canary+`"`)},
-		"a token that has a twin":    {"kubeconfig": plain, "token": canary},
-		"JSON":                       {"kubeconfig": string(asJSON)},
-		"base64":                     {"kubeconfig": b64(config(tlsCluster, certUser))},
-		"current-context at the end": {"kubeconfig": currentContextLast},
+		"a client certificate":                {"kubeconfig": config(tlsCluster, certUser)},
+		"a quoted token":                      {"kubeconfig": config(tlsCluster, `token: "`+canary+`"`)},
+		"JSON":                                {"kubeconfig": string(asJSON)},
+		"base64":                              {"kubeconfig": b64(config(tlsCluster, certUser))},
+		"a quoted current-context at the end": {"kubeconfig": strings.Replace(currentContextLast, "current-context: prod-2", `current-context: "prod-2"`, 1)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := secret("demo", "Opaque", values)
@@ -59,24 +55,36 @@ func TestACutAtAnyByteGivesTheWholeEntryOrNone(t *testing.T) {
 	}
 }
 
-func TestCutOffParts(t *testing.T) {
-	t.Run("a whole token needs no last line break", func(t *testing.T) {
+func TestTruncatedParts(t *testing.T) {
+	t.Run("any cut before an unquoted token on the last line is refused", func(t *testing.T) {
+		for n := range strings.Index(plain, canary) + 1 {
+			entries, err := kubeconfig.Find(holding(plain[:n]), kubeconfig.Query{})
+			if err == nil {
+				err = entries[0].Vet(nil)
+			}
+			require.Error(t, err, "cut at %d", n)
+			require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "cut at %d", n)
+		}
+	})
+	t.Run("the last line needs no line break", func(t *testing.T) {
 		for _, token := range []string{canary, jwt("RS256", "{}", 256), eksToken("20260102T030405Z")} {
 			assert.NoError(t, only(t, holding(strings.TrimSpace(config(tlsCluster, "token: "+token)))).Vet(nil))
 		}
 	})
-	t.Run("a line break does not hide a JWT's missing signature", func(t *testing.T) {
+	t.Run("a token is taken as it is written, whatever its structure", func(t *testing.T) {
 		token := jwt("RS256", "{}", 256)
-		e := only(t, holding(config(tlsCluster, "token: "+token[:strings.LastIndex(token, ".")])))
-		assertRefused(t, e.Vet(nil), v1alpha1.ReasonInvalidKubeconfig, "cut off")
+		unsigned := token[:strings.LastIndex(token, ".")]
+		e := only(t, holding(config(tlsCluster, "token: "+unsigned)))
+		require.NoError(t, e.Vet(nil))
+		assert.Equal(t, unsigned, e.Credential.Token)
 	})
-	t.Run("a bundle may not stop inside its second certificate", func(t *testing.T) {
+	t.Run("a CA bundle that ends inside its second certificate is refused", func(t *testing.T) {
 		for _, n := range []int{3, 30, len(ca.Cert) - 5} {
 			e := only(t, holding(config("server: "+server+"\ncertificate-authority-data: "+b64(string(ca.Cert)+string(ca.Cert[:n])), tokenUser)))
 			assertRefused(t, e.VetEndpoint(nil), v1alpha1.ReasonInvalidKubeconfig, "cut off")
 		}
 	})
-	t.Run("contexts that were cut away are not taken for removed", func(t *testing.T) {
+	t.Run("contexts lost to truncation do not count as removed", func(t *testing.T) {
 		text, _, _ := strings.Cut(withContexts(3), "- {name: c1")
 		_, err := kubeconfig.Find(holding(text), kubeconfig.Query{Contexts: everyContext})
 		assertRefused(t, err, v1alpha1.ReasonInvalidKubeconfig, "no users")

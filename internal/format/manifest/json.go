@@ -1,0 +1,34 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"regexp"
+)
+
+var (
+	jsonStart   = regexp.MustCompile(`^[\s\[]*(//|\{\s*["/#])`)
+	jsonComment = regexp.MustCompile(`(?m)^[ \t]*//.*`)
+	// nextObject includes the object's first key, so that it cannot match inside a string.
+	nextObject = regexp.MustCompile(`\}[ \t\r]*\n?(\s*\{\s*"\w+"\s*:)`)
+	// jsonEscape matches an escaped backslash too, so that \\/ is not mistaken for \/.
+	jsonEscape = regexp.MustCompile(`\\(?:\\|/|(?i:ud[89ab]..\\ud[c-f]..))`)
+)
+
+// rewriteJSONOnlySyntax lets the YAML decoder read JSON. JSON is valid YAML, except for four things that are
+// rewritten here: // comment lines, one object after another as jq prints them, \/ and escaped surrogate pairs.
+func rewriteJSONOnlySyntax(text []byte) []byte {
+	// In a YAML stream, the same characters may be part of a value.
+	if !jsonStart.Match(text) || bytes.Contains(text, []byte("\n---")) {
+		return text
+	}
+	text = jsonComment.ReplaceAll(text, nil)
+	text = nextObject.ReplaceAll(text, []byte("}\n--- $1"))
+	return jsonEscape.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		if string(escape) == `\\` || json.Unmarshal([]byte(`"`+string(escape)+`"`), &character) != nil {
+			return escape
+		}
+		return []byte(character)
+	})
+}

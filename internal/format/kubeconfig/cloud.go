@@ -11,7 +11,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// The clouds whose logins Argo CD can do itself, named as in spec.credentials.mode.
+// The cloud providers that Argo CD can log in to by itself, named as in spec.credentials.mode.
 const (
 	ProviderAWS   = "AWS"
 	ProviderGCP   = "GCP"
@@ -21,7 +21,7 @@ const (
 // AKSServerID is the Microsoft Entra application that every AKS API server accepts tokens for.
 const AKSServerID = "6dae42f8-4368-4678-94ff-3960e28e3630"
 
-// aksPublicClientID is the application through which people log in to AKS. It is no workload's identity.
+// aksPublicClientID is the application that people use to log in to AKS. A workload cannot use it.
 const aksPublicClientID = "80faf920-1908-4b52-b5ef-a8e7bedfc67a"
 
 // CloudLogin says how to get a token from a cloud. It holds no secret.
@@ -32,20 +32,20 @@ type CloudLogin struct {
 	ClusterName, Region, RoleARN, Profile string
 	// These are for Azure.
 	ClientID, TenantID string
-	// LoginMethod is kubelogin's name for a way to log in to Azure, or empty for workload identity.
-	// Only a cluster Secret sets it: a kubeconfig's method is that of some other machine.
+	// LoginMethod is kubelogin's login method, or empty for workload identity. It is read only from a cluster Secret,
+	// because the method in a kubeconfig was chosen for a different machine.
 	LoginMethod string
 }
 
 var (
-	plainValue = regexp.MustCompile(`^\w[-\w+=,.@:/]{0,999}$`)
-	// hostPart is for the values that end up in the address of a token endpoint.
-	hostPart = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9]{0,62}$`)
-	tenant   = regexp.MustCompile(`^[a-zA-Z0-9][-.a-zA-Z0-9]{0,252}$`)
+	safeArgument = regexp.MustCompile(`^\w[-\w+=,.@:/]{0,999}$`)
+	// hostLabel is for values that become part of a token endpoint's host name.
+	hostLabel = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9]{0,62}$`)
+	tenant    = regexp.MustCompile(`^[a-zA-Z0-9][-.a-zA-Z0-9]{0,252}$`)
 )
 
-// Validate refuses a login that is incomplete, or has a value that could pass for
-// a flag or bend an address. The error names the field of spec.credentials.
+// Validate refuses a login that is incomplete, or has a value that could be parsed as a command-line flag or change a
+// URL. The error names the field of spec.credentials to set.
 func (l CloudLogin) Validate() error {
 	if l.Provider == ProviderAWS && l.ClusterName == "" {
 		return errors.New("its EKS cluster has no name; set spec.credentials.aws.clusterName")
@@ -54,15 +54,15 @@ func (l CloudLogin) Validate() error {
 		value, what, path string
 		form              *regexp.Regexp
 	}{
-		{l.ClusterName, "EKS cluster name", "aws.clusterName", plainValue},
-		{l.Region, "AWS region", "aws.region", hostPart},
-		{l.RoleARN, "AWS role", "aws.roleARN", plainValue},
-		{l.Profile, "AWS profile", "aws.profile", plainValue},
-		{l.ClientID, "Azure client ID", "azure.clientID", plainValue},
+		{l.ClusterName, "EKS cluster name", "aws.clusterName", safeArgument},
+		{l.Region, "AWS region", "aws.region", hostLabel},
+		{l.RoleARN, "AWS role", "aws.roleARN", safeArgument},
+		{l.Profile, "AWS profile", "aws.profile", safeArgument},
+		{l.ClientID, "Azure client ID", "azure.clientID", safeArgument},
 		{l.TenantID, "Azure tenant ID", "azure.tenantID", tenant},
 	} {
 		if field.value != "" && !field.form.MatchString(field.value) {
-			return fmt.Errorf("its %s %s is malformed; mend it, or set spec.credentials.%s", field.what, quote(field.value), field.path)
+			return fmt.Errorf("its %s %s is malformed; fix it, or set spec.credentials.%s", field.what, quote(field.value), field.path)
 		}
 	}
 	return nil
@@ -71,7 +71,7 @@ func (l CloudLogin) Validate() error {
 func cloudLogin(user *clientcmdapi.AuthInfo) *CloudLogin {
 	switch provider := user.AuthProvider; {
 	case user.Exec != nil:
-		return command{user.Exec}.login()
+		return execPlugin{user.Exec}.login()
 	case provider != nil && provider.Name == "gcp":
 		return &CloudLogin{Provider: ProviderGCP}
 	case provider != nil && provider.Name == "azure":
@@ -80,21 +80,21 @@ func cloudLogin(user *clientcmdapi.AuthInfo) *CloudLogin {
 	return nil
 }
 
-// forPeople reports whether user logs in to Azure as a person, whose client ID no workload can use.
-func forPeople(user *clientcmdapi.AuthInfo) bool {
+// isInteractiveLogin reports whether user logs in to Azure as a person. A workload cannot use that client ID.
+func isInteractiveLogin(user *clientcmdapi.AuthInfo) bool {
 	if user.Exec == nil {
 		return true
 	}
-	c := command{user.Exec}
+	c := execPlugin{user.Exec}
 	method := cmp.Or(c.flag("--login", "-l"), c.env("AAD_LOGIN_METHOD"))
 	return slices.Contains([]string{"devicecode", "interactive", "ropc"}, method)
 }
 
-type command struct{ *clientcmdapi.ExecConfig }
+type execPlugin struct{ *clientcmdapi.ExecConfig }
 
-func (c command) login() *CloudLogin {
+func (c execPlugin) login() *CloudLogin {
 	switch {
-	case c.is("aws", "eks", "get-token"), c.is("aws-iam-authenticator", "token"):
+	case c.runs("aws", "eks", "get-token"), c.runs("aws-iam-authenticator", "token"):
 		return &CloudLogin{
 			Provider:    ProviderAWS,
 			ClusterName: c.flag("--cluster-name", "--cluster-id", "-i"),
@@ -102,9 +102,9 @@ func (c command) login() *CloudLogin {
 			RoleARN:     c.flag("--role-arn", "--role", "-r"),
 			Profile:     cmp.Or(c.flag("--profile"), c.env("AWS_PROFILE")),
 		}
-	case c.is("gke-gcloud-auth-plugin"):
+	case c.runs("gke-gcloud-auth-plugin"):
 		return &CloudLogin{Provider: ProviderGCP}
-	case c.is("kubelogin", "get-token") && c.flag("--oidc-issuer-url") == "": // a generic OIDC plugin has the same name
+	case c.runs("kubelogin", "get-token") && c.flag("--oidc-issuer-url") == "": // A generic OIDC plugin has the same name.
 		return &CloudLogin{
 			Provider: ProviderAzure,
 			ClientID: cmp.Or(c.flag("--client-id"), c.env("AZURE_CLIENT_ID")),
@@ -114,13 +114,13 @@ func (c command) login() *CloudLogin {
 	return nil
 }
 
-func (c command) is(program string, words ...string) bool {
+func (c execPlugin) runs(program string, subcommands ...string) bool {
 	base := c.Command[strings.LastIndexAny(c.Command, `/\`)+1:]
 	return strings.TrimSuffix(strings.ToLower(base), ".exe") == program &&
-		!slices.ContainsFunc(words, func(word string) bool { return !slices.Contains(c.Args, word) })
+		!slices.ContainsFunc(subcommands, func(subcommand string) bool { return !slices.Contains(c.Args, subcommand) })
 }
 
-func (c command) flag(names ...string) string {
+func (c execPlugin) flag(names ...string) string {
 	for i, arg := range c.Args {
 		switch name, value, joined := strings.Cut(arg, "="); {
 		case !slices.Contains(names, name):
@@ -133,7 +133,7 @@ func (c command) flag(names ...string) string {
 	return ""
 }
 
-func (c command) env(name string) string {
+func (c execPlugin) env(name string) string {
 	for _, variable := range c.Env {
 		if variable.Name == name {
 			return variable.Value

@@ -11,21 +11,21 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/manifest"
 )
 
-func (f *file) entries(chosen func(name string) bool) ([]Entry, error) {
-	if err := f.checkWhole(); err != nil {
+func (f *file) entries(selected func(name string) bool) ([]Entry, error) {
+	if err := f.checkSections(); err != nil {
 		return nil, err
 	}
 	all := slices.Sorted(maps.Keys(f.Contexts))
-	if chosen == nil {
-		current, err := f.current(all)
+	if selected == nil {
+		current, err := f.currentContext(all)
 		if err != nil {
 			return nil, err
 		}
-		chosen = func(name string) bool { return name == current }
+		selected = func(name string) bool { return name == current }
 	}
 	var entries []Entry
 	for _, name := range all {
-		if chosen(name) {
+		if selected(name) {
 			entries = append(entries, f.entry(name))
 		}
 	}
@@ -38,22 +38,22 @@ func (f *file) entries(chosen func(name string) bool) ([]Entry, error) {
 // lacksServers reports whether there are clusters, and none has an address yet.
 func (f *file) lacksServers() bool {
 	for _, cluster := range f.Clusters {
-		if !blank([]byte(cluster.Server)) {
+		if !isBlank([]byte(cluster.Server)) {
 			return false
 		}
 	}
 	return len(f.Clusters) > 0 && len(f.AuthInfos) > 0
 }
 
-// checkWhole refuses a kubeconfig that has lost a section, so that a context
-// that was cut away is not taken for one that was removed.
-func (f *file) checkWhole() error {
+// checkSections refuses a kubeconfig that lacks a section. Otherwise the contexts that a truncated kubeconfig has lost
+// would count as removed, and their clusters would be deregistered.
+func (f *file) checkSections() error {
 	namesUser := false
 	for _, context := range f.Contexts {
 		namesUser = namesUser || context.AuthInfo != ""
 	}
 	switch {
-	case len(f.Clusters)+len(f.Contexts)+len(f.AuthInfos) == 0 && f.statesCurrent && f.CurrentContext == "":
+	case len(f.Clusters)+len(f.Contexts)+len(f.AuthInfos) == 0 && f.hasCurrentContext && f.CurrentContext == "":
 		return f.origin.pending()
 	case len(f.Clusters) == 0:
 		return f.origin.missingSection("clusters")
@@ -65,17 +65,17 @@ func (f *file) checkWhole() error {
 	return nil
 }
 
-// current takes a lone context for an empty current-context, but not for a
-// missing one: that may have been cut off along with the context that it named.
-func (f *file) current(all []string) (string, error) {
+// currentContext returns the name of the current context. If current-context is empty and there is one context, it
+// returns that one. A missing key is an error, because the kubeconfig may be incomplete.
+func (f *file) currentContext(all []string) (string, error) {
 	name := f.CurrentContext
 	switch {
-	case name == "" && f.statesCurrent && len(all) == 1:
+	case name == "" && f.hasCurrentContext && len(all) == 1:
 		return all[0], nil
 	case name == "":
 		return "", f.origin.invalid("there is no current-context; add one, or set spec.source.contexts to pick from %s", quoteAll(all))
 	case f.Contexts[name] == nil:
-		return "", f.origin.invalid("the current-context %s does not exist; mend it, or set spec.source.contexts to pick from %s", quote(name), quoteAll(all))
+		return "", f.origin.invalid("the current-context %s does not exist; fix it, or set spec.source.contexts to pick from %s", quote(name), quoteAll(all))
 	}
 	return name, nil
 }
@@ -86,31 +86,31 @@ func (f *file) entry(name string) Entry {
 	if cluster := f.Clusters[context.Cluster]; cluster != nil {
 		e = e.WithServer(cluster.Server)
 		e.TLSServerName, e.ProxyURL, e.Insecure = cluster.TLSServerName, cluster.ProxyURL, cluster.InsecureSkipTLSVerify
-		e.CA, e.endpointFault = f.inline("certificate-authority", cluster.CertificateAuthority, cluster.CertificateAuthorityData)
+		e.CA, e.endpointErr = f.dataOrFile("certificate-authority", cluster.CertificateAuthority, cluster.CertificateAuthorityData)
 	} else {
-		e.endpointFault = f.origin.invalid("context %s uses the cluster %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.Cluster))
+		e.endpointErr = f.origin.invalid("context %s uses the cluster %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.Cluster))
 	}
 	if user := f.AuthInfos[context.AuthInfo]; user != nil {
-		e.Cloud, e.personal, e.identityFault = cloudLogin(user), forPeople(user), e.vetIdentity(user)
-		e.Credential, e.credentialFault = f.credential(user)
-		e.credentialFault = cmp.Or(e.identityFault, e.vetLogin(user), e.credentialFault)
+		e.Cloud, e.interactive, e.identityErr = cloudLogin(user), isInteractiveLogin(user), e.rejectImpersonation(user)
+		e.Credential, e.credentialErr = f.credential(user)
+		e.credentialErr = cmp.Or(e.identityErr, e.rejectPlugins(user), e.credentialErr)
 	} else if context.AuthInfo != "" {
-		e.identityFault = f.origin.invalid("context %s uses the user %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.AuthInfo))
-		e.credentialFault = e.identityFault
+		e.identityErr = f.origin.invalid("context %s uses the user %s, which is missing; write the kubeconfig again in full", quote(name), quote(context.AuthInfo))
+		e.credentialErr = e.identityErr
 	}
 	return e
 }
 
 func (f *file) credential(user *clientcmdapi.AuthInfo) (Credential, error) {
-	cert, certErr := f.inline("client-certificate", user.ClientCertificate, user.ClientCertificateData)
-	key, keyErr := f.inline("client-key", user.ClientKey, user.ClientKeyData)
-	token, tokenErr := f.inline("tokenFile", user.TokenFile, []byte(user.Token))
+	cert, certErr := f.dataOrFile("client-certificate", user.ClientCertificate, user.ClientCertificateData)
+	key, keyErr := f.dataOrFile("client-key", user.ClientKey, user.ClientKeyData)
+	token, tokenErr := f.dataOrFile("tokenFile", user.TokenFile, []byte(user.Token))
 	credential := Credential{Token: string(bytes.TrimSpace(token)), Username: user.Username, Password: user.Password, Cert: cert, Key: key}
 	return credential, cmp.Or(certErr, keyErr, tokenErr)
 }
 
-// inline returns a value that the kubeconfig holds as data, or names by path in field.
-func (f *file) inline(field, path string, data []byte) ([]byte, error) {
+// dataOrFile returns data or, if the kubeconfig gives a path in field, the content of that file.
+func (f *file) dataOrFile(field, path string, data []byte) ([]byte, error) {
 	switch {
 	case path == "" && len(data) == 0:
 		return nil, nil
@@ -123,10 +123,10 @@ func (f *file) inline(field, path string, data []byte) ([]byte, error) {
 	}
 	content, err := f.readFile(path)
 	if err != nil {
-		return nil, f.origin.invalid("the file that %s names cannot be read: %v; mend the path", field, err)
+		return nil, f.origin.invalid("the file that %s names cannot be read: %v; fix the path", field, err)
 	}
 	if field == "tokenFile" {
 		return manifest.Text(content), nil
 	}
-	return pemBytes(content), nil
+	return normalizePEM(content), nil
 }

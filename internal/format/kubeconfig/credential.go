@@ -22,7 +22,7 @@ func (c Credential) isZero() bool {
 	return c.Token == "" && (c.Username == "" || c.Password == "") && len(c.Cert)+len(c.Key) == 0
 }
 
-// Expiry returns when the first part of the credential expires, or the zero time if none tells.
+// Expiry returns the earliest expiry of the token and the certificates, or the zero time if none is known.
 func (c Credential) Expiry() time.Time {
 	earliest := tokenExpiry(c.Token)
 	for _, certificate := range certificates(c.Cert) {
@@ -33,56 +33,56 @@ func (c Credential) Expiry() time.Time {
 	return earliest
 }
 
-// VetCredential refuses a login that cannot be copied to Argo CD: one that runs
-// a program, names a file or impersonates, and one that is missing or damaged.
+// VetCredential refuses a credential that cannot be copied to Argo CD because it is missing, is malformed, runs a
+// program, names a file or impersonates another user.
 func (e Entry) VetCredential() error {
 	c := e.Credential
 	switch {
-	case e.credentialFault != nil:
-		return e.credentialFault
+	case e.credentialErr != nil:
+		return e.credentialErr
 	case c.isZero():
-		return e.origin.refuse(v1alpha1.ReasonNoCredentials, "%s has no credentials; %s", e.who(), e.remedyForNoCredentials())
+		return e.origin.refuse(v1alpha1.ReasonNoCredentials, "%s has no credentials; %s", e.describeUser(), e.remedyForNoCredentials())
 	case redacted(c.Token), redacted(c.Password), redacted(string(c.Cert)), redacted(string(c.Key)):
 		return e.origin.redacted()
 	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return e.origin.invalid("the token of %s holds a space, a line break or another character that no token has; write it on one line, with no prefix", e.who())
+		return e.origin.invalid("the token of %s holds a space, a line break or another invalid character; write it on one line, with no prefix", e.describeUser())
 	case len(c.Cert) == 0 && len(c.Key) == 0:
 		return nil
 	case len(c.Cert) == 0 || len(c.Key) == 0:
-		return e.origin.invalid("%s has only one of a client certificate and its key; write both", e.who())
+		return e.origin.invalid("%s has only one of a client certificate and its key; write both", e.describeUser())
 	case len(certificates(c.Cert)) == 0:
-		return e.origin.invalid("the client certificate of %s is not a PEM certificate, or is cut off; write it again in full", e.who())
+		return e.origin.invalid("the client certificate of %s is not a PEM certificate, or is incomplete; write it again in full", e.describeUser())
 	}
 	if _, err := tls.X509KeyPair(c.Cert, c.Key); err != nil {
-		return e.origin.invalid("the client key of %s is cut off, is encrypted or does not match its certificate; write the pair again in full", e.who())
+		return e.origin.invalid("the client key of %s is incomplete, is encrypted or does not match its certificate; write the pair again in full", e.describeUser())
 	}
 	return nil
 }
 
-func (e Entry) vetIdentity(user *clientcmdapi.AuthInfo) error {
+func (e Entry) rejectImpersonation(user *clientcmdapi.AuthInfo) error {
 	if user.Impersonate == "" && user.ImpersonateUID == "" && len(user.ImpersonateGroups)+len(user.ImpersonateUserExtra) == 0 {
 		return nil
 	}
-	return e.origin.unsafe("%s impersonates another (as, as-groups), which Argo CD cannot do and which would raise its rights if dropped; "+
-		"use a credential of the impersonated user", e.who())
+	return e.origin.unsafe("%s impersonates another user (as, as-groups), which Argo CD cannot do, and ignoring that could give it more permissions; "+
+		"use a credential of the impersonated user", e.describeUser())
 }
 
-// vetLogin refuses the ways to log in that are more than a credential.
-func (e Entry) vetLogin(user *clientcmdapi.AuthInfo) error {
+// rejectPlugins refuses a user who logs in through an exec plugin or an auth-provider.
+func (e Entry) rejectPlugins(user *clientcmdapi.AuthInfo) error {
 	remedy := "give it a token or a client certificate instead"
 	if e.Cloud != nil {
 		remedy = "set spec.credentials.mode to " + e.Cloud.Provider
 	}
 	switch {
 	case user.Exec != nil:
-		return e.origin.unsafe("%s logs in through exec, and no program is ever run; %s", e.who(), remedy)
+		return e.origin.unsafe("%s logs in through exec, and no program is ever run; %s", e.describeUser(), remedy)
 	case user.AuthProvider != nil:
-		return e.origin.unsafe("%s logs in through an auth-provider, and no plugin is ever run; %s", e.who(), remedy)
+		return e.origin.unsafe("%s logs in through an auth-provider, and no plugin is ever run; %s", e.describeUser(), remedy)
 	}
 	return nil
 }
 
-func (e Entry) who() string {
+func (e Entry) describeUser() string {
 	if e.user == "" {
 		return "context " + quote(e.Context)
 	}

@@ -1,9 +1,8 @@
-// Package kubeconfig finds a cluster's address and credential in a Secret, and vets them.
+// Package kubeconfig finds a cluster's address and credential in a Secret, and validates them.
 //
-// [Claims] tells cheaply whether a Secret is worth keeping, [Find] gives an
-// [Entry] for each chosen context, and [Entry.Vet] says whether it is safe to use.
+// [Claims] is a cheap test of whether a Secret may hold a kubeconfig. [Find] returns an [Entry] for each selected
+// context, and [Entry.Vet] checks that it is safe to use.
 //
-// A kubeconfig is untrusted input. This package opens no file, runs no program
-// and makes no connection, and its errors never hold a secret value. Each of
-// them, Vet's included, starts by naming the Secret.
+// A kubeconfig is untrusted input. This package opens no file, runs no program and makes no connection. Every error
+// starts with the name of the Secret, and none contains a secret value.
 package kubeconfig

@@ -6,14 +6,13 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// Entry is one context of a kubeconfig: a cluster, and a way to log in to it.
-// Nothing may connect with it before it has been vetted.
+// Entry is one context of a kubeconfig: a cluster and its credential. Validate it before connecting with it.
 type Entry struct {
 	// Key is the data key that it came from.
 	Key string
 	// Context is the context's name, and Namespace its default namespace.
 	Context, Namespace string
-	// Server has no userinfo, query or trailing slash, and is safe to print. WithServer keeps it so.
+	// Server has no userinfo, query or trailing slash, and is safe to print. Use WithServer to change it.
 	Server        string
 	TLSServerName string
 	// ProxyURL may hold a password.
@@ -22,21 +21,22 @@ type Entry struct {
 	// CA is PEM. If it is empty, the system's roots are trusted.
 	CA         []byte
 	Credential Credential
-	// Cloud is set if the user logs in through a cloud's plugin.
+	// Cloud is set if the user logs in through a cloud provider's credential plugin.
 	Cloud *CloudLogin
 
 	origin        origin
 	cluster, user string
-	// personal is set if Cloud's client ID is that of an application that people log in through.
-	personal        bool
-	serverFault     serverFault
-	endpointFault   error
-	credentialFault error
-	// identityFault is the part of credentialFault that no other credential mends.
-	identityFault error
+	// interactive is true if Cloud is a login for a person, whose client ID a workload cannot use.
+	interactive bool
+	// The errors below are found while parsing, and returned by validation.
+	serverErr     serverError
+	endpointErr   error
+	credentialErr error
+	// identityErr is an error about the user that remains even if the credential is replaced.
+	identityErr error
 }
 
-// Vet returns the refusal of VetEndpoint, or else of VetCredential.
+// Vet validates the endpoint and then the credential.
 func (e Entry) Vet(allow []v1alpha1.Allowance) error {
 	if err := e.VetEndpoint(allow); err != nil {
 		return err
@@ -44,18 +44,18 @@ func (e Entry) Vet(allow []v1alpha1.Allowance) error {
 	return e.VetCredential()
 }
 
-// VetEndpoint refuses an address that is malformed or is Argo CD's own cluster,
-// and a connection that could be intercepted, unless allow lets it through.
+// VetEndpoint refuses a malformed address and the in-cluster address. It also refuses a connection that could be
+// intercepted, unless allow permits it.
 func (e Entry) VetEndpoint(allow []v1alpha1.Allowance) error {
-	if e.endpointFault != nil {
-		return e.endpointFault
+	if e.endpointErr != nil {
+		return e.endpointErr
 	}
-	server, err := e.vetServer()
+	server, err := e.validateServer()
 	if err != nil {
 		return err
 	}
 	for _, risk := range []struct {
-		taken     bool
+		present   bool
 		allowance v1alpha1.Allowance
 		what      string
 	}{
@@ -63,8 +63,8 @@ func (e Entry) VetEndpoint(allow []v1alpha1.Allowance) error {
 		{e.Insecure, v1alpha1.AllowInsecureTLS, "sets insecure-skip-tls-verify"},
 		{e.ProxyURL != "", v1alpha1.AllowProxy, "sets proxy-url"},
 	} {
-		if risk.taken && !slices.Contains(allow, risk.allowance) {
-			return e.origin.unsafe("context %s %s, so its connection could be intercepted; mend the kubeconfig, or add %s to spec.allow",
+		if risk.present && !slices.Contains(allow, risk.allowance) {
+			return e.origin.unsafe("context %s %s, so its connection could be intercepted; fix the kubeconfig, or add %s to spec.allow",
 				quote(e.Context), risk.what, risk.allowance)
 		}
 	}
@@ -74,7 +74,7 @@ func (e Entry) VetEndpoint(allow []v1alpha1.Allowance) error {
 	case redacted(string(e.CA)):
 		return e.origin.redacted()
 	case len(e.CA) > 0 && len(certificates(e.CA)) == 0:
-		return e.origin.invalid("the certificate authority of context %s is not a PEM certificate, or is cut off; write it again in full", quote(e.Context))
+		return e.origin.invalid("the certificate authority of context %s is not a PEM certificate, or is incomplete; write it again in full", quote(e.Context))
 	}
 	return nil
 }

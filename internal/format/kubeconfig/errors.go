@@ -11,8 +11,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// ErrNotKubeconfig means that a Secret holds nothing that the Query asks for: no
-// kubeconfig, not the key, or none of the contexts. That is nobody's fault.
+// ErrNotKubeconfig means that a Secret has no kubeconfig, or lacks the key or the contexts that the Query asks for.
+// Callers skip such a Secret and do not report it as a problem.
 var ErrNotKubeconfig = errors.New("not a kubeconfig")
 
 type notKubeconfigError string
@@ -20,7 +20,7 @@ type notKubeconfigError string
 func (e notKubeconfigError) Error() string { return string(e) }
 func (notKubeconfigError) Unwrap() error   { return ErrNotKubeconfig }
 
-// origin names where a kubeconfig came from, at the start of every message about it.
+// origin names the Secret or file that a kubeconfig came from. Every message about the kubeconfig starts with it.
 type origin string
 
 func secretOrigin(secret *corev1.Secret) origin {
@@ -66,19 +66,19 @@ func (o origin) noContextChosen(names []string) error {
 	return o.notKubeconfig("spec.source.contexts picks none of its contexts (%s)", quoteAll(names))
 }
 
-// quote bounds a name from the input, which could otherwise flood a status.
+// quote quotes a name from the input, and limits its length so that it cannot fill a status.
 func quote(name string) string {
 	return fmt.Sprintf("%.100q", name)
 }
 
 func quoteAll(names []string) string {
-	const most = 8
+	const limit = 8
 	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
+	for _, name := range names[:min(len(names), limit)] {
 		quoted = append(quoted, quote(name))
 	}
-	if len(names) > most {
-		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-most))
+	if len(names) > limit {
+		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-limit))
 	}
 	return strings.Join(quoted, ", ")
 }

@@ -11,20 +11,20 @@ import (
 type Query struct {
 	// Key is the data key. If it is empty, the kubeconfig is found by content.
 	Key string
-	// Contexts picks contexts by name. If it is nil, the current context is taken.
+	// Contexts selects contexts by name. If it is nil, the current context is used.
 	Contexts func(name string) bool
 }
 
-// Find returns an Entry for each chosen context of the kubeconfig in secret: at
-// least one, sorted by context, and not yet vetted. The error wraps
-// ErrNotKubeconfig, or is a refusal with the reason Pending or InvalidKubeconfig.
+// Find returns an Entry for each selected context of the kubeconfig in secret. There is at least one. They are sorted
+// by context, and not yet validated. An error either wraps ErrNotKubeconfig or has the reason Pending or
+// InvalidKubeconfig.
 func Find(secret *corev1.Secret, q Query) ([]Entry, error) {
 	from := secretOrigin(secret)
-	if why := exclusion(secret); why != "" {
+	if why := exclusionReason(secret); why != "" {
 		return nil, from.notKubeconfig("%s", why)
 	}
 	if !Claims(secret) {
-		return nil, from.notKubeconfig("it holds no kubeconfig (%s)", keysOf(secret))
+		return nil, from.notKubeconfig("it holds no kubeconfig (%s)", describeKeys(secret))
 	}
 
 	key := q.Key
@@ -37,15 +37,16 @@ func Find(secret *corev1.Secret, q Query) ([]Entry, error) {
 	switch {
 	case usesSplitKeys(secret, q, key):
 		return findSplit(secret, q)
-	case !found && awaitsData(secret):
+	case !found && isUnfilled(secret):
 		return nil, from.pending()
 	case !found:
-		return nil, from.notKubeconfig("it has no key %s (%s)", quote(key), keysOf(secret))
+		return nil, from.notKubeconfig("it has no key %s (%s)", quote(key), describeKeys(secret))
 	}
-	return findUnder(secret, key, q)
+	return findInKey(secret, key, q)
 }
 
-// usesSplitKeys prefers a kubeconfig to the split keys, unless it is blank and they are enough to log in.
+// usesSplitKeys reports whether to read the separate endpoint, clusterCA and credential keys instead of a kubeconfig. A
+// kubeconfig is preferred, unless it is blank and those keys hold a credential.
 func usesSplitKeys(secret *corev1.Secret, q Query, key string) bool {
 	switch {
 	case !hasSplitKeys(secret):
@@ -53,13 +54,13 @@ func usesSplitKeys(secret *corev1.Secret, q Query, key string) bool {
 	case q.Key != "":
 		return q.Key == keyEndpoint
 	default:
-		return key == "" || blank(secret.Data[key]) && !splitCredential(secret).isZero()
+		return key == "" || isBlank(secret.Data[key]) && !splitCredential(secret).isZero()
 	}
 }
 
-func findUnder(secret *corev1.Secret, key string, q Query) ([]Entry, error) {
+func findInKey(secret *corev1.Secret, key string, q Query) ([]Entry, error) {
 	from := keyOrigin(secret, key)
-	if blank(secret.Data[key]) {
+	if isBlank(secret.Data[key]) {
 		return nil, from.pending()
 	}
 	file, err := load(from, Unwrap(secret.Data[key]))
@@ -77,7 +78,7 @@ func findUnder(secret *corev1.Secret, key string, q Query) ([]Entry, error) {
 	return entries, err
 }
 
-func keysOf(secret *corev1.Secret) string {
+func describeKeys(secret *corev1.Secret) string {
 	if len(secret.Data) == 0 {
 		return "it has no keys"
 	}

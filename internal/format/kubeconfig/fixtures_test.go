@@ -22,7 +22,7 @@ import (
 
 const (
 	server = "https://demo.example:6443"
-	// canary stands for a secret value, which no message may hold.
+	// canary is a secret value. No error message may contain it.
 	canary = "canary-s3cret"
 
 	crossplane corev1.SecretType = "connection.crossplane.io/v1alpha1"
@@ -33,10 +33,10 @@ var (
 	ca     = pki.NewCA("demo")
 	client = ca.Client("admin")
 
-	tlsCluster = "server: " + server + "\ncertificate-authority-data: " + b64(ca.Cert)
-	tokenUser  = "token: " + canary
-	certUser   = "client-certificate-data: " + b64(client.Cert) + "\nclient-key-data: " + b64(client.Key)
-	plain      = config(tlsCluster, tokenUser)
+	tlsCluster  = "server: " + server + "\ncertificate-authority-data: " + b64(ca.Cert)
+	tokenUser   = "token: " + canary
+	certUser    = "client-certificate-data: " + b64(client.Cert) + "\nclient-key-data: " + b64(client.Key)
+	tokenConfig = config(tlsCluster, tokenUser)
 )
 
 func b64[T string | []byte](value T) string { return base64.StdEncoding.EncodeToString([]byte(value)) }
@@ -79,11 +79,11 @@ func labelled(s *corev1.Secret, key, value string) *corev1.Secret {
 	return s
 }
 
-func holding(text string) *corev1.Secret {
+func secretWithKubeconfig(text string) *corev1.Secret {
 	return secret("demo", corev1.SecretTypeOpaque, data{"kubeconfig": text})
 }
 
-func only(t require.TestingT, s *corev1.Secret) kubeconfig.Entry {
+func findOne(t require.TestingT, s *corev1.Secret) kubeconfig.Entry {
 	entries, err := kubeconfig.Find(s, kubeconfig.Query{})
 	require.NoError(t, err)
 	require.Len(t, entries, 1)

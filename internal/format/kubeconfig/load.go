@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// MaxSize is the most bytes that a kubeconfig may have.
+	// MaxSize is the size limit of a kubeconfig, in bytes.
 	MaxSize = 1 << 20
-	// MaxContexts is the most contexts that a kubeconfig may have.
+	// MaxContexts is the limit on the number of contexts in a kubeconfig.
 	MaxContexts = 1000
 
 	maxValues = 200 * MaxContexts
@@ -24,24 +24,24 @@ const (
 type file struct {
 	*clientcmdapi.Config
 	origin origin
-	// statesCurrent tells an empty current-context from one that is missing.
-	statesCurrent bool
-	// readFile is nil unless the kubeconfig is the user's own.
+	// hasCurrentContext is true if the current-context key is present, even with an empty value.
+	hasCurrentContext bool
+	// readFile is nil unless the kubeconfig is trusted to name local files.
 	readFile func(name string) ([]byte, error)
 }
 
 // Document is a kubeconfig that did not come from a Secret.
 type Document struct {
-	// Name says in messages where it came from.
+	// Name identifies the input in error messages.
 	Name string
 	// Content is the parsed kubeconfig, and Text the input that it was parsed from.
 	Content manifest.Object
 	Text    []byte
-	// ReadFile, if set, inlines the files that a chosen context names. Set it only for a file of the user's own.
+	// ReadFile, if set, reads the files that a selected context names. Leave it nil for an untrusted kubeconfig.
 	ReadFile func(name string) ([]byte, error)
 }
 
-// Entries is Find for a Document.
+// Entries returns an Entry for each selected context, as [Find] does for a Secret.
 func (d Document) Entries(contexts func(name string) bool) ([]Entry, error) {
 	file, err := decode(origin(d.Name), d.Content, d.Text)
 	if err != nil {
@@ -51,7 +51,7 @@ func (d Document) Entries(contexts func(name string) bool) ([]Entry, error) {
 	return file.entries(contexts)
 }
 
-// Is reports whether a parsed document is a kubeconfig, or the start of one.
+// Is reports whether a parsed document is a kubeconfig, even an incomplete one.
 func Is(document manifest.Object) bool {
 	if kind := document.String("kind"); kind != "" {
 		return kind == "Config" && !strings.Contains(document.String("apiVersion"), "/")
@@ -60,7 +60,7 @@ func Is(document manifest.Object) bool {
 }
 
 func (o origin) tooLarge() error {
-	return o.invalid("the kubeconfig is larger than the limit of %d MiB; cut it down with kubectl config view --minify --flatten", MaxSize>>20)
+	return o.invalid("the kubeconfig is larger than the limit of %d MiB; reduce it with kubectl config view --minify --flatten", MaxSize>>20)
 }
 
 func load(from origin, text []byte) (*file, error) {
@@ -83,7 +83,7 @@ func load(from origin, text []byte) (*file, error) {
 	case 1:
 		return decode(from, found[0], text)
 	default:
-		return nil, from.invalid("the value holds %d kubeconfigs; merge them, or give each a Secret of its own", len(found))
+		return nil, from.invalid("the value holds %d kubeconfigs; merge them, or put each in its own Secret", len(found))
 	}
 }
 
@@ -96,19 +96,19 @@ func decode(from origin, document manifest.Object, text []byte) (*file, error) {
 			return nil, from.invalid("two %s are named %s; rename or remove one", section, quote(name))
 		}
 	}
-	// Text may hold several documents, so one is too large only if its content is too.
-	tidied, err := json.Marshal(tidy("", document))
-	if len(text) > MaxSize && len(tidied) > MaxSize {
+	// The text may hold several documents, so it can exceed the limit although this document does not.
+	normalized, err := json.Marshal(normalize("", document))
+	if len(text) > MaxSize && len(normalized) > MaxSize {
 		return nil, from.tooLarge()
 	}
 	var config *clientcmdapi.Config
 	if err == nil {
-		config, err = clientcmd.Load(tidied)
+		config, err = clientcmd.Load(normalized)
 	}
-	if err != nil { // which may quote the input
+	if err != nil { // The error is not passed on, because it may quote a credential.
 		return nil, from.invalid("a field of the kubeconfig has the wrong form; run kubectl config view on it to see which")
 	}
-	return &file{Config: config, origin: from, statesCurrent: document.Has("current-context")}, nil
+	return &file{Config: config, origin: from, hasCurrentContext: document.Has("current-context")}, nil
 }
 
 func repeatedName(section any) (string, bool) {
@@ -125,35 +125,35 @@ func repeatedName(section any) (string, bool) {
 	return "", false
 }
 
-// tidy returns the value under key as clientcmd wants it. Bad base64 is let
-// through, to be the fault of the contexts that use it and not of the whole kubeconfig.
-func tidy(key string, value any) any {
+// normalize converts the value of key to the type that clientcmd expects. Invalid base64 is not an error here, so that
+// it fails only the contexts that use it.
+func normalize(key string, value any) any {
 	switch value := value.(type) {
 	case manifest.Object:
-		tidied := make(manifest.Object, len(value))
+		normalized := make(manifest.Object, len(value))
 		for key, item := range value {
 			if key != "extensions" && key != "preferences" {
-				tidied[key] = tidy(key, item)
+				normalized[key] = normalize(key, item)
 			}
 		}
-		return tidied
+		return normalized
 	case []any:
-		tidied := make([]any, len(value))
+		normalized := make([]any, len(value))
 		for i, item := range value {
-			tidied[i] = tidy("", item)
+			normalized[i] = normalize("", item)
 		}
-		return tidied
+		return normalized
 	case string:
-		return tidyScalar(key, strings.TrimSpace(value))
+		return normalizeScalar(key, strings.TrimSpace(value))
 	default:
 		return value
 	}
 }
 
-func tidyScalar(key, value string) any {
+func normalizeScalar(key, value string) any {
 	switch key {
 	case "certificate-authority-data", "client-certificate-data", "client-key-data":
-		return pemBytes([]byte(value))
+		return normalizePEM([]byte(value))
 	case "insecure-skip-tls-verify", "disable-compression", "provideClusterInfo":
 		switch lower := strings.ToLower(value); {
 		case slices.Contains([]string{"true", "yes", "on"}, lower):

@@ -18,28 +18,28 @@ const (
 var (
 	eksARN     = regexp.MustCompile(`^arn:aws[-a-z]*:eks:(?P<region>[-a-z0-9]+):\d+:cluster/(?P<name>[-\w]+)$`)
 	eksctlName = regexp.MustCompile(`^(?:.*@)?(?P<name>[-\w]+)\.(?P<region>[-a-z0-9]+)\.eksctl\.io$`)
-	// eksHost has the IPv4 form and the dual-stack form, each with its region as a group.
+	// eksHost matches the IPv4 and the dual-stack host names of EKS, and captures the region.
 	eksHost = regexp.MustCompile(`\.([-a-z0-9]+)\.eks\.amazonaws\.com(?:\.cn)?$|\.eks-cluster\.([-a-z0-9]+)\.api\.(?:aws|amazonwebservices\.com\.cn)$`)
 	aksHost = regexp.MustCompile(`\.(azmk8s\.io|aks\.containerservice\.azure\.us|cx\.prod\.service\.azk8s\.cn)$`)
 	gkeHost = regexp.MustCompile(`\.gke\.goog$|(^|-)connectgateway\.googleapis\.com$`)
 )
 
-// VetForCloud is VetCredential for a mode that replaces the user's credential by
-// provider's login. Since that credential is never used, it may be missing or expired.
+// VetForCloud is used instead of VetCredential when Argo CD logs in with its own identity at provider. The kubeconfig's
+// credential is then not used, so it may be missing or expired.
 func (e Entry) VetForCloud(provider string) error {
 	switch {
-	case e.identityFault != nil:
-		return e.identityFault
+	case e.identityErr != nil:
+		return e.identityErr
 	case e.Cloud != nil && e.Cloud.Provider != provider:
-		return e.origin.refuse(v1alpha1.ReasonInvalidSpec, "%s logs in to %s and not to %s; set spec.credentials.mode to %[2]s", e.who(), e.Cloud.Provider, provider)
+		return e.origin.refuse(v1alpha1.ReasonInvalidSpec, "%s logs in to %s and not to %s; set spec.credentials.mode to %[2]s", e.describeUser(), e.Cloud.Provider, provider)
 	case strings.HasPrefix(e.Server, "http://"):
 		return e.origin.unsafe("context %s uses http://, over which a cloud's token is never sent; give it an https:// server", quote(e.Context))
 	}
 	return nil
 }
 
-// CloudDefaults returns what the kubeconfig tells of a login to provider. The
-// values are untrusted until CloudLogin.Validate has passed them.
+// CloudDefaults returns the login settings for provider that can be derived from the kubeconfig. Check them with
+// CloudLogin.Validate before use.
 func (e Entry) CloudDefaults(provider string) CloudLogin {
 	login := CloudLogin{Provider: provider}
 	if e.Cloud != nil && e.Cloud.Provider == provider {
@@ -51,14 +51,14 @@ func (e Entry) CloudDefaults(provider string) CloudLogin {
 		login.ClusterName = cmp.Or(login.ClusterName, name, e.cluster)
 		login.Region = cmp.Or(login.Region, region, e.hostRegion(), tokenRegion(e.Credential.Token))
 	case ProviderAzure:
-		if e.personal || login.ClientID == aksPublicClientID {
+		if e.interactive || login.ClientID == aksPublicClientID {
 			login.ClientID = ""
 		}
 	}
 	return login
 }
 
-// SuitedMode returns the spec.credentials.mode that gives this cluster a credential that lasts.
+// SuitedMode returns the spec.credentials.mode that gives this cluster a renewable credential.
 func (e Entry) SuitedMode() string {
 	switch token, host := e.Credential.Token, e.host(); {
 	case e.Cloud != nil:
@@ -79,7 +79,8 @@ func (e Entry) SuitedMode() string {
 	return modeServiceAccount
 }
 
-// remedyForNoCredentials guesses GKE where nothing shows a cloud: it is the usual case, and its addresses are bare IPs.
+// remedyForNoCredentials suggests a mode. If no cloud is recognized it suggests GCP, because GKE kubeconfigs often have
+// no credential, and their addresses are plain IPs that do not identify the cloud.
 func (e Entry) remedyForNoCredentials() string {
 	if mode := e.SuitedMode(); mode != modeServiceAccount {
 		return "set spec.credentials.mode to " + mode
@@ -87,7 +88,7 @@ func (e Entry) remedyForNoCredentials() string {
 	return "set spec.credentials.mode to " + ProviderGCP + " if this is GKE, or else give it a token or a client certificate"
 }
 
-// eksName reads the first of names that the AWS CLI or eksctl wrote.
+// eksName returns the cluster and region from the first name that is in the format of the AWS CLI or eksctl.
 func eksName(names ...string) (cluster, region string) {
 	for _, name := range names {
 		for _, form := range []*regexp.Regexp{eksARN, eksctlName} {
@@ -114,9 +115,9 @@ func (e Entry) hostRegion() string {
 	return ""
 }
 
-// tokenRegion reads the scope of an EKS token's signature: key/date/region/service/aws4_request.
+// tokenRegion returns the region from an EKS token's credential scope, which is key/date/region/service/aws4_request.
 func tokenRegion(token string) string {
-	if scope := strings.Split(eksQuery(token).Get("X-Amz-Credential"), "/"); len(scope) == 5 && hostPart.MatchString(scope[2]) {
+	if scope := strings.Split(eksQuery(token).Get("X-Amz-Credential"), "/"); len(scope) == 5 && hostLabel.MatchString(scope[2]) {
 		return scope[2]
 	}
 	return ""

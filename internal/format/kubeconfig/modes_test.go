@@ -12,8 +12,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
-func execUser(command, args string) string {
-	return "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: " + command + ", args: [" + args + "]}"
+func execUser(execPlugin, args string) string {
+	return "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: " + execPlugin + ", args: [" + args + "]}"
 }
 
 func TestVetForCloud(t *testing.T) {
@@ -23,7 +23,7 @@ func TestVetForCloud(t *testing.T) {
 		"an unknown exec": execUser("wrapper", ""), "a token file": "tokenFile: token",
 	} {
 		t.Run(name+" is replaced", func(t *testing.T) {
-			assert.NoError(t, only(t, holding(config(tlsCluster, user))).VetForCloud("AWS"))
+			assert.NoError(t, findOne(t, secretWithKubeconfig(config(tlsCluster, user))).VetForCloud("AWS"))
 		})
 	}
 	for name, tc := range map[string]refused{
@@ -32,7 +32,7 @@ func TestVetForCloud(t *testing.T) {
 		"plain http":           {config("server: http://demo.example", aws), unsafe, "never sent"},
 	} {
 		t.Run(name+" is refused", func(t *testing.T) {
-			assertRefused(t, only(t, holding(tc.text)).VetForCloud("AWS"), tc.reason, tc.says)
+			assertRefused(t, findOne(t, secretWithKubeconfig(tc.text)).VetForCloud("AWS"), tc.reason, tc.says)
 		})
 	}
 }
@@ -65,13 +65,13 @@ func TestCloudDefaultsAndSuitedMode(t *testing.T) {
 			text: config(tlsCluster, execUser("kubelogin", "get-token, --login, workloadidentity, --client-id, c, --tenant-id, t")),
 			want: kubeconfig.CloudLogin{Provider: "Azure", ClientID: "c", TenantID: "t"},
 		},
-		"a person's kubelogin, less its client ID,": {
+		"an interactive kubelogin, without its client ID,": {
 			text: config(tlsCluster, execUser("kubelogin", "get-token, --login, devicecode, --client-id, c, --tenant-id, t")),
 			want: kubeconfig.CloudLogin{Provider: "Azure", TenantID: "t"},
 		},
 	} {
 		t.Run(name+" is read", func(t *testing.T) {
-			e := only(t, holding(tc.text))
+			e := findOne(t, secretWithKubeconfig(tc.text))
 			assert.Equal(t, tc.want, e.CloudDefaults(tc.want.Provider))
 			assert.Equal(t, cmp.Or(tc.mode, tc.want.Provider), e.SuitedMode())
 		})

@@ -16,8 +16,8 @@ var (
 	notInLabel = regexp.MustCompile(`[^-a-z0-9]+`)
 )
 
-// ClusterName returns the name that Cluster API's label gives, or else the
-// Secret's name less what its producer added. It is not yet DNS-safe.
+// ClusterName returns the value of Cluster API's cluster name label, or else the Secret's name without a well-known
+// prefix or suffix. The result is not yet DNS-safe.
 func ClusterName(secret *corev1.Secret) string {
 	if name := secret.Labels[LabelClusterName]; name != "" {
 		return name
@@ -35,8 +35,8 @@ func ClusterName(secret *corev1.Secret) string {
 	return secret.Name
 }
 
-// DNSSafe turns name into a DNS label, or into "" if nothing of it is left. A
-// label is returned as it is. A name that must be cut ends in a hash of the whole.
+// DNSSafe turns name into a DNS label, or returns "" if it has no usable character. A valid label is returned
+// unchanged. A name that is too long is shortened, and ends in a hash of the full name.
 func DNSSafe(name string) string {
 	name = accents.ReplaceAllString(norm.NFKD.String(name), "")
 	label := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(name), "-"), "-")

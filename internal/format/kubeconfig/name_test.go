@@ -39,11 +39,11 @@ func TestDNSSafe(t *testing.T) {
 	} {
 		assert.Equal(t, want, kubeconfig.DNSSafe(name), name)
 	}
-	t.Run("names that are cut stay apart", func(t *testing.T) {
+	t.Run("shortened names stay distinct", func(t *testing.T) {
 		long := strings.Repeat("a", 70)
 		assert.NotEqual(t, kubeconfig.DNSSafe(long+"1"), kubeconfig.DNSSafe(long+"2"))
 	})
-	t.Run("any name gives a label that stays as it is", rapid.MakeCheck(func(t *rapid.T) {
+	t.Run("any name gives a valid label that does not change again", rapid.MakeCheck(func(t *rapid.T) {
 		label := kubeconfig.DNSSafe(rapid.OneOf(rapid.String(), rapid.StringMatching(`[-aB._é]{50,200}`)).Draw(t, "name"))
 		require.Equal(t, label, kubeconfig.DNSSafe(label))
 		if label != "" {

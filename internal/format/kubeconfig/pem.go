@@ -10,9 +10,9 @@ import (
 
 const pemBegin = "-----BEGIN"
 
-// pemBytes takes the layers of base64 off PEM and tidies its lines, so that one
-// certificate is always the same bytes. Anything else comes back as it was, for vetting to refuse.
-func pemBytes(value []byte) []byte {
+// normalizePEM decodes any base64 around PEM data and trims its lines, so that the same certificate always gives the
+// same bytes. A value that is not PEM is returned unchanged, and fails validation later.
+func normalizePEM(value []byte) []byte {
 	value = manifest.Text(value)
 	if len(bytes.TrimSpace(value)) == 0 {
 		return nil
@@ -20,20 +20,20 @@ func pemBytes(value []byte) []byte {
 	text := value
 	for layers := 0; !bytes.Contains(text, []byte(pemBegin)); layers++ {
 		decoded, ok := manifest.Base64(text)
-		if !ok || layers == maxWrapping {
+		if !ok || layers == maxBase64Layers {
 			return value
 		}
 		text = manifest.Text(decoded)
 	}
-	var tidied []byte
+	var normalized []byte
 	for line := range bytes.Lines(bytes.TrimSpace(text)) {
-		tidied = append(append(tidied, bytes.TrimSpace(line)...), '\n')
+		normalized = append(append(normalized, bytes.TrimSpace(line)...), '\n')
 	}
-	return tidied
+	return normalized
 }
 
-// certificates returns the certificates in data, or none if a block is unfinished.
-// Like client-go, it passes over a whole block that it cannot use.
+// certificates returns the certificates in data, or none if a PEM block is incomplete. Like client-go, it skips a
+// complete block that is not a valid certificate.
 func certificates(data []byte) []*x509.Certificate {
 	var found []*x509.Certificate
 	unread := bytes.Count(data, []byte(pemBegin))

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// LabelClusterName is the label by which Cluster API names a Secret's cluster.
+	// LabelClusterName is the Cluster API label that holds the name of a Secret's cluster.
 	LabelClusterName = "cluster.x-k8s.io/cluster-name"
 	// LabelArgoCDSecretType marks Argo CD's own Secrets, which are never sources.
 	LabelArgoCDSecretType = "argocd.argoproj.io/secret-type"
@@ -20,27 +20,26 @@ const (
 	vclusterPrefix = "vc-"
 )
 
-// Claims reports whether secret claims to be a kubeconfig: by its content or,
-// while it is still empty or cut off, by a producer's type, name or key. It
-// parses no YAML and does not allocate for unrelated data. For a Secret that
-// makes no claim, Find returns ErrNotKubeconfig.
+// Claims reports whether secret holds a kubeconfig, or has the type, name or key under which a known tool, such as
+// Crossplane or Cluster API, writes one. It parses no YAML and does not allocate for unrelated data. If it is false,
+// Find returns ErrNotKubeconfig.
 func Claims(secret *corev1.Secret) bool {
-	if exclusion(secret) != "" {
+	if exclusionReason(secret) != "" {
 		return false
 	}
-	if hasSplitKeys(secret) || awaitsData(secret) {
+	if hasSplitKeys(secret) || isUnfilled(secret) {
 		return true
 	}
 	for key, value := range secret.Data {
-		if promises(secret, key) || sniff(value) {
+		if isKubeconfigKey(secret, key) || looksLikeKubeconfig(value) {
 			return true
 		}
 	}
 	return false
 }
 
-// exclusion says why a Secret is never a source, whatever it holds.
-func exclusion(secret *corev1.Secret) string {
+// exclusionReason returns why a Secret is ignored whatever it holds, or "" if it is not ignored.
+func exclusionReason(secret *corev1.Secret) string {
 	if secret.Labels[LabelArgoCDSecretType] != "" {
 		return "it is one of Argo CD's own Secrets"
 	}
@@ -61,8 +60,8 @@ func namedLikeKubeconfig(name string) bool {
 		strings.HasPrefix(name, vclusterPrefix) && !strings.HasPrefix(name, "vc-config-")
 }
 
-// promises reports whether a producer would keep a kubeconfig under key.
-func promises(secret *corev1.Secret, key string) bool {
+// isKubeconfigKey reports whether a known tool writes a kubeconfig under key.
+func isKubeconfigKey(secret *corev1.Secret, key string) bool {
 	switch key {
 	case "kubeconfig", "kubeconfig.yaml", "attribute.kubeconfig", "attribute.kube_config_raw":
 		return true
@@ -72,55 +71,55 @@ func promises(secret *corev1.Secret, key string) bool {
 	return false
 }
 
-// awaitsData reports whether a producer has made the Secret, but not yet filled it.
-func awaitsData(secret *corev1.Secret) bool {
+// isUnfilled reports whether a tool has created the Secret for a kubeconfig, and has not yet filled it in.
+func isUnfilled(secret *corev1.Secret) bool {
 	if secret.Type != typeCrossplane && !namedLikeKubeconfig(secret.Name) {
 		return false
 	}
 	for _, value := range secret.Data {
-		if !blank(value) {
+		if !isBlank(value) {
 			return false
 		}
 	}
 	return true
 }
 
-func blank(value []byte) bool {
+func isBlank(value []byte) bool {
 	value = bytes.TrimSpace(value)
 	return len(value) == 0 || string(value) == bareScheme
 }
 
-// keyRanks orders the keys that producers use. Every other key stands at "".
-var keyRanks = []string{
+// keyPriority lists the well-known keys, best first. The empty string marks the position of all other keys.
+var keyPriority = []string{
 	"kubeconfig", "value", "config", "admin.conf", "admin.svc", "",
 	"attribute.kubeconfig", "attribute.kube_config_raw", "super-admin.conf", "super-admin.svc", "relative",
 }
 
 func compareKeys(a, b string) int {
 	rank := func(key string) int {
-		if !slices.Contains(keyRanks, key) {
+		if !slices.Contains(keyPriority, key) {
 			key = ""
 		}
-		return slices.Index(keyRanks, key)
+		return slices.Index(keyPriority, key)
 	}
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b))
 }
 
-// bestKey returns the key that holds the kubeconfig or, failing that, the one that should.
+// bestKey returns the best key that holds a kubeconfig. If there is none, it returns the best well-known key.
 func bestKey(secret *corev1.Secret) (string, bool) {
-	var holding, promising []string
+	var withKubeconfig, wellKnown []string
 	_, hasAdmin := secret.Data["admin.conf"]
 	for key, value := range secret.Data {
 		switch {
 		case hasAdmin && strings.HasPrefix(key, "super-admin."):
-			// A damaged admin.conf must not promote Argo CD to system:masters.
-		case sniff(value):
-			holding = append(holding, key)
-		case promises(secret, key):
-			promising = append(promising, key)
+			// Do not fall back from a malformed admin.conf to a credential that is in system:masters.
+		case looksLikeKubeconfig(value):
+			withKubeconfig = append(withKubeconfig, key)
+		case isKubeconfigKey(secret, key):
+			wellKnown = append(wellKnown, key)
 		}
 	}
-	for _, keys := range [][]string{holding, promising} {
+	for _, keys := range [][]string{withKubeconfig, wellKnown} {
 		if len(keys) > 0 {
 			return slices.MinFunc(keys, compareKeys), true
 		}
@@ -128,15 +127,15 @@ func bestKey(secret *corev1.Secret) (string, bool) {
 	return "", false
 }
 
-// withVclusterAddress replaces the address that vcluster writes for a port
-// forward by its Service's. The certificate covers name.namespace, but not name.namespace.svc.
+// withVclusterAddress replaces the localhost address that vcluster writes for port forwarding with the address of its
+// Service. The certificate is valid for name.namespace, but not for name.namespace.svc.
 func withVclusterAddress(e Entry, secret *corev1.Secret) Entry {
 	name, ok := strings.CutPrefix(secret.Name, vclusterPrefix)
 	switch {
 	case !ok || e.Server != "https://localhost:8443":
 		return e
 	case secret.Namespace == "":
-		e.serverFault = serverFault{e.Server, e.origin.invalid(
+		e.serverErr = serverError{e.Server, e.origin.invalid(
 			"a vcluster's address is made from its Secret's namespace, and this has none; give it one, or set spec.cluster.server")}
 		return e
 	}

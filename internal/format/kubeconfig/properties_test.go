@@ -17,8 +17,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// saved writes text again in one of the ways that people and producers do.
-func saved(t *rapid.T, text string) string {
+// reencode returns text in a random one of the encodings and layouts that people and tools save it in.
+func reencode(t *rapid.T, text string) string {
 	maybe := func(what string) bool { return rapid.Bool().Draw(t, what) }
 	switch {
 	case maybe("JSON"):
@@ -61,7 +61,7 @@ func TestWhatClientGoWritesIsFoundHoweverItIsSaved(t *testing.T) {
 		text, err := clientcmd.Write(*written)
 		require.NoError(t, err)
 
-		e := only(t, secret("any", "", data{"any": saved(t, string(text))}))
+		e := findOne(t, secret("any", "", data{"any": reencode(t, string(text))}))
 		require.NoError(t, e.Vet(nil))
 		require.Equal(t, current, e.Context)
 		require.Equal(t, written.Clusters[current].Server, e.Server)
@@ -70,7 +70,7 @@ func TestWhatClientGoWritesIsFoundHoweverItIsSaved(t *testing.T) {
 	})
 }
 
-// checkFind asserts what holds for any value, and returns every message that it gave.
+// checkFind asserts the properties that Find has for any value, and returns all the error messages.
 func checkFind(t require.TestingT, key, value string) (messages string) {
 	s := secret("demo", "Opaque", data{key: value})
 	for _, q := range []kubeconfig.Query{{}, {Contexts: everyContext}} {
@@ -80,28 +80,28 @@ func checkFind(t require.TestingT, key, value string) (messages string) {
 			continue
 		}
 		require.True(t, kubeconfig.Claims(s))
-		faults := []error{err}
+		errs := []error{err}
 		for _, e := range entries {
 			require.NotRegexp(t, `[@?#\s]`, e.Server)
 			e.Credential.Expiry()
-			fault := e.Vet(nil)
-			if fault == nil {
+			entryErr := e.Vet(nil)
+			if entryErr == nil {
 				require.Regexp(t, `^https://[^/]`, e.Server)
 			}
-			faults = append(faults, fault)
+			errs = append(errs, entryErr)
 		}
-		for _, fault := range faults {
-			if fault != nil {
-				require.NotEqual(t, v1alpha1.ReasonFailed, refusal.ReasonOf(fault))
-				require.Regexp(t, `^Secret ns/demo, key .*$`, fault.Error())
-				messages += fault.Error()
+		for _, entryErr := range errs {
+			if entryErr != nil {
+				require.NotEqual(t, v1alpha1.ReasonFailed, refusal.ReasonOf(entryErr))
+				require.Regexp(t, `^Secret ns/demo, key .*$`, entryErr.Error())
+				messages += entryErr.Error()
 			}
 		}
 	}
 	return messages
 }
 
-func TestDamageNeverLeaksTheToken(t *testing.T) {
+func TestErrorsAboutACorruptKubeconfigNeverContainTheToken(t *testing.T) {
 	text := config("server: "+server, tokenUser)
 	rapid.Check(t, func(t *rapid.T) {
 		at := rapid.IntRange(0, len(text)).Draw(t, "at")
@@ -114,7 +114,7 @@ func TestDamageNeverLeaksTheToken(t *testing.T) {
 func FuzzFind(f *testing.F) {
 	short := config("server: "+server, "token: "+jwt("HS256", `{"exp":1}`, 32))
 	for _, seed := range []string{
-		"", short, b64(short), utf16LE(short), several, currentContextLast, config(tlsCluster, certUser),
+		"", short, b64(short), utf16LE(short), multiContextConfig, currentContextLast, config(tlsCluster, certUser),
 		`{"kind": "Config", "clusters": [null], "contexts": [{}]}`, "kind: Config\nusers: &a [{<<: {name: a}}]\nclusters: *a\n",
 	} {
 		f.Add(seed)

@@ -17,62 +17,61 @@ const (
 	maxServerLength = 2048
 )
 
-// hostName is ASCII only, because Go's HTTP client folds other spellings into
-// names that the check for the in-cluster address would not have seen.
+// hostName accepts only ASCII. Go's HTTP client maps some other characters to ASCII, which would let a host name get
+// past the check for the in-cluster address.
 var hostName = regexp.MustCompile(`^[-_a-zA-Z0-9]+(\.[-_a-zA-Z0-9]+)*\.?$`)
 
-// serverFault is what was wrong with an address before it was made safe to
-// print. It holds for as long as Entry.Server is not replaced.
-type serverFault struct {
+// serverError records what was wrong with an address before it was made safe to print. It applies only while
+// Entry.Server still equals server.
+type serverError struct {
 	server string
 	err    error
 }
 
-// WithServer returns e with another address, tidied as the kubeconfig's own is.
-// VetEndpoint reports what was wrong with it.
+// WithServer returns a copy of e with the given address, normalized. If it is invalid, VetEndpoint returns the error.
 func (e Entry) WithServer(server string) Entry {
-	e.Server, e.serverFault = "", serverFault{}
+	e.Server, e.serverErr = "", serverError{}
 	u, ok := parseServer(withScheme(server))
 	switch {
 	case strings.TrimSpace(server) == bareScheme:
-		e.serverFault.err = e.origin.pending()
+		e.serverErr.err = e.origin.pending()
 	case strings.TrimSpace(server) == "":
-		e.serverFault.err = e.origin.invalid("context %s has no server; mend the kubeconfig, or set spec.cluster.server", quote(e.Context))
+		e.serverErr.err = e.origin.invalid("context %s has no server; fix the kubeconfig, or set spec.cluster.server", quote(e.Context))
 	case !ok:
-		e.serverFault.err = e.malformedServer()
+		e.serverErr.err = e.malformedServerError()
 	default:
 		e.Server = u.Scheme + "://" + strings.ReplaceAll(u.Host, "%", "%25") + strings.TrimRight(u.EscapedPath(), "/")
 		if u.User != nil {
-			e.serverFault = serverFault{e.Server, e.userinfo()}
+			e.serverErr = serverError{e.Server, e.userinfoError()}
 		}
 	}
 	return e
 }
 
-func (e Entry) vetServer() (*url.URL, error) {
-	if e.serverFault.err != nil && e.serverFault.server == e.Server {
-		return nil, e.serverFault.err
+func (e Entry) validateServer() (*url.URL, error) {
+	if e.serverErr.err != nil && e.serverErr.server == e.Server {
+		return nil, e.serverErr.err
 	}
 	u, ok := parseServer(e.Server)
 	switch {
 	case !ok:
-		return nil, e.malformedServer()
+		return nil, e.malformedServerError()
 	case u.User != nil:
-		return nil, e.userinfo()
+		return nil, e.userinfoError()
 	case inCluster(u.Hostname()):
 		return nil, e.origin.unsafe("the server of context %s is the in-cluster address, where Argo CD would deploy to its own cluster "+
 			"with its own account; set spec.cluster.server to an address that reaches the cluster from outside", quote(e.Context))
 	case strings.ContainsAny(e.Server, "?#"):
-		return nil, e.malformedServer()
+		return nil, e.malformedServerError()
 	}
 	return u, nil
 }
 
-func (e Entry) malformedServer() error {
-	return e.origin.invalid("the server of context %s is not of the form https://host[:port][/path]; mend it, or set spec.cluster.server", quote(e.Context))
+func (e Entry) malformedServerError() error {
+	return e.origin.invalid("the server of context %s is not of the form https://host[:port][/path]; fix it, or set spec.cluster.server", quote(e.Context))
 }
 
-func (e Entry) userinfo() error {
+func (e Entry) userinfoError() error {
 	return e.origin.unsafe("the server of context %s has a user or password in its URL, where Argo CD would show it; move it to the kubeconfig's user", quote(e.Context))
 }
 
@@ -92,7 +91,7 @@ func parseServer(server string) (*url.URL, bool) {
 	if err != nil || len(server) > maxServerLength || defaultPort(u.Scheme) == "" || !validHost(u) {
 		return nil, false
 	}
-	// A password with a slash or the like in it ends the host early, and would pass for a port and a path.
+	// If a password contains /, ? or #, the rest of it is parsed as the path, query or fragment, and would be printed.
 	return u, !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")
 }
 

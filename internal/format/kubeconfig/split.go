@@ -11,7 +11,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/manifest"
 )
 
-// The keys that tell a cluster among Crossplane's connection details. Databases have an endpoint too, but no clusterCA.
+// Crossplane can write a cluster's address, CA and credential under separate keys ("split keys") instead of as a
+// kubeconfig. These two identify a cluster: a database has an endpoint too, but no clusterCA.
 const (
 	keyEndpoint  = "endpoint"
 	keyClusterCA = "clusterCA"
@@ -23,17 +24,17 @@ func hasSplitKeys(secret *corev1.Secret) bool {
 	return hasCA && (hasEndpoint || secret.Type == typeCrossplane)
 }
 
-// findSplit reads a cluster whose parts each have a key. Its one context has the cluster's name.
+// findSplit builds an Entry from split keys. Its context is named after the cluster.
 func findSplit(secret *corev1.Secret, q Query) ([]Entry, error) {
 	for _, key := range []string{keyEndpoint, keyClusterCA} {
-		if blank(secret.Data[key]) {
+		if isBlank(secret.Data[key]) {
 			return nil, keyOrigin(secret, key).pending()
 		}
 	}
 	e := Entry{
 		Key:        keyEndpoint,
 		Context:    ClusterName(secret),
-		CA:         pemBytes(secret.Data[keyClusterCA]),
+		CA:         normalizePEM(secret.Data[keyClusterCA]),
 		Credential: splitCredential(secret),
 		origin:     keyOrigin(secret, keyEndpoint),
 	}
@@ -52,8 +53,8 @@ func splitCredential(secret *corev1.Secret) Credential {
 		Token:    splitValue(secret, "token"),
 		Username: splitValue(secret, "username"),
 		Password: splitValue(secret, "password"),
-		Cert:     pemBytes(secret.Data["clientCert"]),
-		Key:      pemBytes(secret.Data["clientKey"]),
+		Cert:     normalizePEM(secret.Data["clientCert"]),
+		Key:      normalizePEM(secret.Data["clientKey"]),
 	}
 }
 

@@ -12,15 +12,15 @@ const (
 	eksPrefix = "k8s-aws-v1."
 	// eksLifetime is how long EKS accepts a token, whatever its X-Amz-Expires says.
 	eksLifetime = 15 * time.Minute
-	// lastSecond ends the year 9999, past which a time cannot be written to a status.
-	lastSecond = 253402300799
+	// maxTimestamp is the end of the year 9999. A later time cannot be written to a status.
+	maxTimestamp = 253402300799
 )
 
 func decodeSegment(segment string) ([]byte, error) {
 	return base64.RawURLEncoding.DecodeString(strings.TrimRight(segment, "="))
 }
 
-// eksQuery returns the parameters of the presigned STS request that an EKS token is.
+// eksQuery returns the query parameters of an EKS token, which is an encoded, presigned STS URL.
 func eksQuery(token string) url.Values {
 	encoded, ok := strings.CutPrefix(token, eksPrefix)
 	decoded, err := decodeSegment(encoded)
@@ -28,7 +28,7 @@ func eksQuery(token string) url.Values {
 		return nil
 	}
 	_, raw, _ := strings.Cut(string(decoded), "?")
-	query, _ := url.ParseQuery(strings.ReplaceAll(raw, ";", "%3B")) // what does parse is enough
+	query, _ := url.ParseQuery(strings.ReplaceAll(raw, ";", "%3B")) // The parameters that do parse are enough.
 	return query
 }
 
@@ -37,7 +37,7 @@ func tokenExpiry(token string) time.Time {
 		return signed.Add(eksLifetime)
 	}
 	var claims struct{ Exp float64 }
-	if json.Unmarshal(jwtPayload(token), &claims) != nil || claims.Exp <= 0 || claims.Exp > lastSecond {
+	if json.Unmarshal(jwtPayload(token), &claims) != nil || claims.Exp <= 0 || claims.Exp > maxTimestamp {
 		return time.Time{}
 	}
 	return time.Unix(int64(claims.Exp), 0).UTC()

@@ -30,7 +30,7 @@ current-context: prod-2
 `
 
 func TestATruncatedKubeconfigIsRefusedOrGivesTheSameEntry(t *testing.T) {
-	asJSON, err := yaml.YAMLToJSON([]byte(plain))
+	asJSON, err := yaml.YAMLToJSON([]byte(tokenConfig))
 	require.NoError(t, err)
 	for name, values := range map[string]data{
 		"a client certificate":                {"kubeconfig": config(tlsCluster, certUser)},
@@ -41,14 +41,14 @@ func TestATruncatedKubeconfigIsRefusedOrGivesTheSameEntry(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := secret("demo", "Opaque", values)
-			whole, text := only(t, s), s.Data["kubeconfig"]
+			whole, text := findOne(t, s), s.Data["kubeconfig"]
 			require.NoError(t, whole.Vet(nil))
 			for n := range text {
 				s.Data["kubeconfig"] = text[:n]
 				entries, err := kubeconfig.Find(s, kubeconfig.Query{})
-				require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "cut at %d", n)
+				require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "truncated at %d", n)
 				if err == nil && entries[0].Vet(nil) == nil {
-					require.Equal(t, whole, entries[0], "cut at %d of %d", n, len(text))
+					require.Equal(t, whole, entries[0], "truncated at %d of %d", n, len(text))
 				}
 			}
 		})
@@ -56,37 +56,37 @@ func TestATruncatedKubeconfigIsRefusedOrGivesTheSameEntry(t *testing.T) {
 }
 
 func TestTruncatedParts(t *testing.T) {
-	t.Run("any cut before an unquoted token on the last line is refused", func(t *testing.T) {
-		for n := range strings.Index(plain, canary) + 1 {
-			entries, err := kubeconfig.Find(holding(plain[:n]), kubeconfig.Query{})
+	t.Run("truncation before an unquoted token on the last line is refused", func(t *testing.T) {
+		for n := range strings.Index(tokenConfig, canary) + 1 {
+			entries, err := kubeconfig.Find(secretWithKubeconfig(tokenConfig[:n]), kubeconfig.Query{})
 			if err == nil {
 				err = entries[0].Vet(nil)
 			}
-			require.Error(t, err, "cut at %d", n)
-			require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "cut at %d", n)
+			require.Error(t, err, "truncated at %d", n)
+			require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "truncated at %d", n)
 		}
 	})
 	t.Run("the last line needs no line break", func(t *testing.T) {
 		for _, token := range []string{canary, jwt("RS256", "{}", 256), eksToken("20260102T030405Z")} {
-			assert.NoError(t, only(t, holding(strings.TrimSpace(config(tlsCluster, "token: "+token)))).Vet(nil))
+			assert.NoError(t, findOne(t, secretWithKubeconfig(strings.TrimSpace(config(tlsCluster, "token: "+token)))).Vet(nil))
 		}
 	})
 	t.Run("a token is taken as it is written, whatever its structure", func(t *testing.T) {
 		token := jwt("RS256", "{}", 256)
 		unsigned := token[:strings.LastIndex(token, ".")]
-		e := only(t, holding(config(tlsCluster, "token: "+unsigned)))
+		e := findOne(t, secretWithKubeconfig(config(tlsCluster, "token: "+unsigned)))
 		require.NoError(t, e.Vet(nil))
 		assert.Equal(t, unsigned, e.Credential.Token)
 	})
 	t.Run("a CA bundle that ends inside its second certificate is refused", func(t *testing.T) {
 		for _, n := range []int{3, 30, len(ca.Cert) - 5} {
-			e := only(t, holding(config("server: "+server+"\ncertificate-authority-data: "+b64(string(ca.Cert)+string(ca.Cert[:n])), tokenUser)))
-			assertRefused(t, e.VetEndpoint(nil), v1alpha1.ReasonInvalidKubeconfig, "cut off")
+			e := findOne(t, secretWithKubeconfig(config("server: "+server+"\ncertificate-authority-data: "+b64(string(ca.Cert)+string(ca.Cert[:n])), tokenUser)))
+			assertRefused(t, e.VetEndpoint(nil), v1alpha1.ReasonInvalidKubeconfig, "is incomplete")
 		}
 	})
 	t.Run("contexts lost to truncation do not count as removed", func(t *testing.T) {
 		text, _, _ := strings.Cut(withContexts(3), "- {name: c1")
-		_, err := kubeconfig.Find(holding(text), kubeconfig.Query{Contexts: everyContext})
+		_, err := kubeconfig.Find(secretWithKubeconfig(text), kubeconfig.Query{Contexts: everyContext})
 		assertRefused(t, err, v1alpha1.ReasonInvalidKubeconfig, "no users")
 	})
 }

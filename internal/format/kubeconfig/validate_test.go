@@ -24,11 +24,11 @@ type refused struct {
 	says   string
 }
 
-func TestEndpointsThatNothingAllows(t *testing.T) {
+func TestEndpointsThatAreAlwaysRefused(t *testing.T) {
 	for name, tc := range map[string]refused{
 		"a CA file":               {tlsCluster + "\ncertificate-authority: ca.crt", unsafe, "certificate-authority names a file"},
 		"a CA that is not PEM":    {"server: " + server + "\ncertificate-authority-data: " + b64(canary), invalid, "not a PEM certificate"},
-		"a CA left out":           {"server: " + server + "\ncertificate-authority-data: DATA+OMITTED", invalid, "--raw"},
+		"a redacted CA":           {"server: " + server + "\ncertificate-authority-data: DATA+OMITTED", invalid, "--raw"},
 		"no server":               {"{}", invalid, "no server"},
 		"a bare scheme":           {"server: https://", v1alpha1.ReasonPending, "wait"},
 		"userinfo":                {"server: https://admin:" + canary + "@demo.example", unsafe, "password in its URL"},
@@ -40,7 +40,7 @@ func TestEndpointsThatNothingAllows(t *testing.T) {
 		"a malformed proxy":       {tlsCluster + "\nproxy-url: " + canary, invalid, "proxy-url"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := only(t, holding(config(tc.text, tokenUser)))
+			e := findOne(t, secretWithKubeconfig(config(tc.text, tokenUser)))
 			assertRefused(t, e.VetEndpoint(everyAllowance), tc.reason, tc.says)
 			assert.NotContains(t, e.Server, canary)
 			assert.NoError(t, e.VetCredential())
@@ -51,7 +51,7 @@ func TestEndpointsThatNothingAllows(t *testing.T) {
 		"https://kubernetes.default.", "https://kubernetes.default.svc.cluster.local:6443/x", "https://kubernetes.default.svc?x=1",
 	} {
 		t.Run(address+" is in-cluster", func(t *testing.T) {
-			assertRefused(t, only(t, holding(config("server: "+address, tokenUser))).Vet(everyAllowance), unsafe, "in-cluster")
+			assertRefused(t, findOne(t, secretWithKubeconfig(config("server: "+address, tokenUser))).Vet(everyAllowance), unsafe, "in-cluster")
 		})
 	}
 }
@@ -63,7 +63,7 @@ func TestEachRiskNeedsItsOwnAllowance(t *testing.T) {
 		tlsCluster + "\nproxy-url: socks5://u:" + canary + "@proxy.example:1080",
 	} {
 		t.Run(string(everyAllowance[i]), func(t *testing.T) {
-			e := only(t, holding(config(cluster, tokenUser)))
+			e := findOne(t, secretWithKubeconfig(config(cluster, tokenUser)))
 			others := []v1alpha1.Allowance{everyAllowance[(i+1)%3], everyAllowance[(i+2)%3]}
 			assertRefused(t, e.Vet(others), unsafe, "add "+string(everyAllowance[i])+" to spec.allow")
 			assert.NoError(t, e.Vet(everyAllowance[i:i+1]))
@@ -73,17 +73,17 @@ func TestEachRiskNeedsItsOwnAllowance(t *testing.T) {
 
 func TestReplacingTheServer(t *testing.T) {
 	t.Run("a query is dropped", func(t *testing.T) {
-		assert.Equal(t, server, only(t, holding(config("server: "+server+"/?token="+canary, tokenUser))).Server)
+		assert.Equal(t, server, findOne(t, secretWithKubeconfig(config("server: "+server+"/?token="+canary, tokenUser))).Server)
 	})
-	t.Run("the old address's fault goes with it", func(t *testing.T) {
-		e := only(t, holding(config("server: https://u:p@kubernetes.default.svc", tokenUser)))
+	t.Run("the error about the old address is cleared", func(t *testing.T) {
+		e := findOne(t, secretWithKubeconfig(config("server: https://u:p@kubernetes.default.svc", tokenUser)))
 		require.NoError(t, e.WithServer("demo.example/").Vet(nil))
 		e.Server = server
 		assert.NoError(t, e.Vet(nil))
 	})
-	t.Run("the new address is vetted", func(t *testing.T) {
+	t.Run("the new address is validated", func(t *testing.T) {
 		for _, address := range []string{"https://kubernetes.default", "http://demo.example", "https://u:" + canary + "@demo.example"} {
-			e := only(t, holding(plain))
+			e := findOne(t, secretWithKubeconfig(tokenConfig))
 			assertRefused(t, e.WithServer(address).Vet(nil), unsafe, "")
 			e.Server = address
 			assertRefused(t, e.Vet(nil), unsafe, "")
@@ -94,25 +94,25 @@ func TestReplacingTheServer(t *testing.T) {
 func TestRefusedCredentials(t *testing.T) {
 	cert := "client-certificate-data: " + b64(client.Cert)
 	for name, tc := range map[string]refused{
-		"exec beside a token":    {tokenUser + "\nexec: {command: sh, args: [" + canary + "]}", unsafe, "give it a token"},
-		"an OIDC provider":       {"auth-provider: {name: oidc, config: {id-token: " + canary + "}}", unsafe, "auth-provider"},
-		"the other kubelogin":    {"exec: {command: kubelogin, args: [get-token, --oidc-issuer-url=https://id.example]}", unsafe, "give it a token"},
-		"a token file":           {"tokenFile: " + canary, unsafe, "tokenFile names a file"},
-		"a certificate file":     {"client-certificate: a.crt", unsafe, "client-certificate names a file"},
-		"a key file":             {cert + "\nclient-key: " + canary, unsafe, "client-key names a file"},
-		"as":                     {tokenUser + "\nas: viewer", unsafe, "impersonates"},
-		"as-groups":              {tokenUser + "\nas-groups: [viewers]", unsafe, "impersonates"},
-		"as-uid":                 {tokenUser + "\nas-uid: 7", unsafe, "impersonates"},
-		"as-user-extra":          {tokenUser + "\nas-user-extra: {a: [b]}", unsafe, "impersonates"},
-		"GKE's empty user":       {"{}", v1alpha1.ReasonNoCredentials, `user "admin" has no credentials; set spec.credentials.mode to GCP`},
-		"a name and no password": {"username: admin", v1alpha1.ReasonNoCredentials, "no credentials"},
-		"half a pair":            {cert, invalid, "only one of"},
-		"another's key":          {cert + "\nclient-key-data: " + b64(ca.Key), invalid, "does not match"},
-		"a redacted token":       {"token: REDACTED", invalid, "--raw"},
-		"a token with a prefix":  {"token: Bearer " + canary, invalid, "holds a space"},
+		"exec beside a token":       {tokenUser + "\nexec: {command: sh, args: [" + canary + "]}", unsafe, "give it a token"},
+		"an OIDC provider":          {"auth-provider: {name: oidc, config: {id-token: " + canary + "}}", unsafe, "auth-provider"},
+		"the other kubelogin":       {"exec: {command: kubelogin, args: [get-token, --oidc-issuer-url=https://id.example]}", unsafe, "give it a token"},
+		"a token file":              {"tokenFile: " + canary, unsafe, "tokenFile names a file"},
+		"a certificate file":        {"client-certificate: a.crt", unsafe, "client-certificate names a file"},
+		"a key file":                {cert + "\nclient-key: " + canary, unsafe, "client-key names a file"},
+		"as":                        {tokenUser + "\nas: viewer", unsafe, "impersonates"},
+		"as-groups":                 {tokenUser + "\nas-groups: [viewers]", unsafe, "impersonates"},
+		"as-uid":                    {tokenUser + "\nas-uid: 7", unsafe, "impersonates"},
+		"as-user-extra":             {tokenUser + "\nas-user-extra: {a: [b]}", unsafe, "impersonates"},
+		"GKE's empty user":          {"{}", v1alpha1.ReasonNoCredentials, `user "admin" has no credentials; set spec.credentials.mode to GCP`},
+		"a name and no password":    {"username: admin", v1alpha1.ReasonNoCredentials, "no credentials"},
+		"a certificate with no key": {cert, invalid, "only one of"},
+		"a mismatched key":          {cert + "\nclient-key-data: " + b64(ca.Key), invalid, "does not match"},
+		"a redacted token":          {"token: REDACTED", invalid, "--raw"},
+		"a token with a prefix":     {"token: Bearer " + canary, invalid, "holds a space"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := only(t, holding(config(tlsCluster, tc.text)))
+			e := findOne(t, secretWithKubeconfig(config(tlsCluster, tc.text)))
 			assertRefused(t, e.VetCredential(), tc.reason, tc.says)
 			assert.Nil(t, e.Cloud)
 			assert.NoError(t, e.VetEndpoint(nil))
@@ -134,7 +134,7 @@ func TestCloudLoginsNameTheirMode(t *testing.T) {
 		"auth-provider: {name: azure, config: {client-id: c, tenant-id: t}}":                                             {Provider: "Azure", ClientID: "c", TenantID: "t"},
 	} {
 		t.Run(want.Provider, func(t *testing.T) {
-			e := only(t, holding(config(tlsCluster, user)))
+			e := findOne(t, secretWithKubeconfig(config(tlsCluster, user)))
 			assert.Equal(t, &want, e.Cloud)
 			assertRefused(t, e.Vet(nil), unsafe, "set spec.credentials.mode to "+want.Provider)
 		})
@@ -146,13 +146,13 @@ func TestExpiry(t *testing.T) {
 		credential kubeconfig.Credential
 		want       time.Time
 	}{
-		"an opaque token does not tell":  {kubeconfig.Credential{Token: canary}, time.Time{}},
-		"a JWT without exp does not":     {kubeconfig.Credential{Token: jwt("RS256", "{}", 256)}, time.Time{}},
-		"an absurd exp does not":         {kubeconfig.Credential{Token: jwt("RS256", `{"exp":1e30}`, 256)}, time.Time{}},
+		"an opaque token has none":       {kubeconfig.Credential{Token: canary}, time.Time{}},
+		"a JWT without exp has none":     {kubeconfig.Credential{Token: jwt("RS256", "{}", 256)}, time.Time{}},
+		"an exp out of range is ignored": {kubeconfig.Credential{Token: jwt("RS256", `{"exp":1e30}`, 256)}, time.Time{}},
 		"a certificate has NotAfter":     {kubeconfig.Credential{Cert: client.Cert}, ca.NotAfter},
 		"an EKS token lasts 15 minutes":  {kubeconfig.Credential{Token: eksToken("20260102T030405Z")}, time.Date(2026, 1, 2, 3, 19, 5, 0, time.UTC)},
 		"an earlier JWT wins":            {kubeconfig.Credential{Cert: client.Cert, Token: jwt("RS256", `{"exp":1000}`, 256)}, time.Unix(1000, 0).UTC()},
-		"an earlier certificate wins it": {kubeconfig.Credential{Cert: client.Cert, Token: jwt("RS256", `{"exp":99999999999}`, 256)}, ca.NotAfter},
+		"an earlier certificate wins":    {kubeconfig.Credential{Cert: client.Cert, Token: jwt("RS256", `{"exp":99999999999}`, 256)}, ca.NotAfter},
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, tc.want, tc.credential.Expiry()) })
 	}

@@ -7,15 +7,14 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/manifest"
 )
 
-// maxWrapping is how many layers of base64 are taken off a value.
-const maxWrapping = 2
+// maxBase64Layers is how many times a value may have been base64-encoded.
+const maxBase64Layers = 2
 
-// Unwrap returns value as UTF-8, less any layers of base64 around what starts
-// like a kubeconfig or a manifest. Other values cost no allocation.
+// Unwrap returns value as UTF-8 text. If it is a base64-encoded kubeconfig or manifest, it is decoded first.
 func Unwrap(value []byte) []byte {
 	text := manifest.Text(value)
-	for range maxWrapping {
-		if !wrapsDocument(text) {
+	for range maxBase64Layers {
+		if !isBase64Document(text) {
 			break
 		}
 		decoded, ok := manifest.Base64(text)
@@ -27,10 +26,11 @@ func Unwrap(value []byte) []byte {
 	return text
 }
 
-// wrapsDocument decodes only the first bytes of text, on the stack.
-func wrapsDocument(text []byte) bool {
+// isBase64Document reports whether text is the base64 of a kubeconfig or manifest. It decodes only the first bytes, so
+// that it does not allocate.
+func isBase64Document(text []byte) bool {
 	var encoded, decoded [64]byte
-	for range maxWrapping {
+	for range maxBase64Layers {
 		n := 0
 		for _, b := range text {
 			if n == len(encoded) || b == '=' {
@@ -42,19 +42,19 @@ func wrapsDocument(text []byte) bool {
 			}
 		}
 		n, _ = base64.RawStdEncoding.Decode(decoded[:], encoded[:n-n%4])
-		if text = decoded[:n]; opensDocument(text) {
+		if text = decoded[:n]; startsLikeDocument(text) {
 			return true
 		}
 	}
 	return false
 }
 
-var openings = []string{
+var documentPrefixes = []string{
 	"apiVersion", "kind", "clusters", "contexts", "current-context", "users", "preferences",
 	"#", "%YAML", "---\n", "---\r", "--- ", "{\n", "{\r", "{ ", `{"`,
 }
 
-func opensDocument(head []byte) bool {
+func startsLikeDocument(head []byte) bool {
 	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
 		if hasPrefix(head, mark) {
 			return true
@@ -62,9 +62,9 @@ func opensDocument(head []byte) bool {
 	}
 	head = bytes.TrimSpace(head)
 	if hasPrefix(head, `{"alg"`) || hasPrefix(head, `{"typ"`) {
-		return false // a JWT
+		return false // This is the header of a JWT.
 	}
-	for _, opening := range openings {
+	for _, opening := range documentPrefixes {
 		if hasPrefix(head, opening) {
 			return true
 		}
@@ -76,16 +76,17 @@ func hasPrefix(text []byte, prefix string) bool {
 	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
 }
 
-// sniff reports whether value looks like a kubeconfig, or the start of one. Only
-// top-level keys count, so Helm values and cloud-init data that embed one do not.
-func sniff(value []byte) bool {
+// looksLikeKubeconfig reports whether value has the top-level keys of a kubeconfig, even an incomplete one. Helm values
+// or cloud-init data that embed a kubeconfig do not match. It runs on every value of every Secret, so it scans the text
+// instead of parsing it.
+func looksLikeKubeconfig(value []byte) bool {
 	text := Unwrap(value)
 	if !bytes.Contains(text, []byte("clusters")) && !bytes.Contains(text, []byte("current-context")) {
 		return false
 	}
-	seen := outlineOf(text)
+	seen := scanTopLevelKeys(text)
 	switch {
-	case seen.foreign:
+	case seen.otherGroup:
 		return false
 	case seen.currentContext:
 		return seen.clusters || seen.contexts || seen.users || seen.kind
@@ -95,15 +96,15 @@ func sniff(value []byte) bool {
 	}
 }
 
-// outline says which of a kubeconfig's top-level keys a text has.
-type outline struct {
+// topLevelKeys records which of a kubeconfig's top-level keys a text has.
+type topLevelKeys struct {
 	apiVersion, kind, clusters, contexts, users, currentContext bool
-	// foreign is set by an apiVersion of some other group.
-	foreign bool
+	// otherGroup is true if apiVersion names an API group, which a kubeconfig's does not.
+	otherGroup bool
 }
 
-// note takes in text that starts at a top-level key.
-func (o *outline) note(text []byte) {
+// record adds the key that text starts with.
+func (o *topLevelKeys) record(text []byte) {
 	key, value, ok := bytes.Cut(text[:min(len(text), 80)], []byte(":"))
 	if !ok {
 		return
@@ -115,7 +116,7 @@ func (o *outline) note(text []byte) {
 	switch string(bytes.Trim(key, " \t\"'")) {
 	case "apiVersion":
 		o.apiVersion = true
-		o.foreign = bytes.IndexByte(value, '/') >= 0
+		o.otherGroup = bytes.IndexByte(value, '/') >= 0
 	case "kind":
 		o.kind = o.kind || string(value) == "Config"
 	case "clusters":
@@ -129,9 +130,9 @@ func (o *outline) note(text []byte) {
 	}
 }
 
-func outlineOf(text []byte) outline {
-	var seen outline
-	top := -1
+func scanTopLevelKeys(text []byte) topLevelKeys {
+	var seen topLevelKeys
+	topIndent := -1
 	for len(text) > 0 {
 		end := bytes.IndexAny(text, "\r\n")
 		if end < 0 {
@@ -142,20 +143,20 @@ func outlineOf(text []byte) outline {
 		indent := len(line) - len(bytes.TrimLeft(line, " \t"))
 		switch {
 		case len(content) == 0, content[0] == '#', content[0] == '%', hasPrefix(line, "---"):
-		case top < 0 && content[0] == '{':
-			return flowOutline(text)
-		case top < 0, indent <= top:
-			top = indent
-			seen.note(content)
+		case topIndent < 0 && content[0] == '{':
+			return scanFlowKeys(text)
+		case topIndent < 0, indent <= topIndent:
+			topIndent = indent
+			seen.record(content)
 		}
 		text = text[end+1:]
 	}
 	return seen
 }
 
-// flowOutline reads JSON, and YAML that is written with braces.
-func flowOutline(text []byte) outline {
-	var seen outline
+// scanFlowKeys is scanTopLevelKeys for JSON, and for YAML that is written with braces.
+func scanFlowKeys(text []byte) topLevelKeys {
+	var seen topLevelKeys
 	depth, atKey := 0, false
 	for i := 0; i < len(text); i++ {
 		b := text[i]
@@ -169,7 +170,7 @@ func flowOutline(text []byte) outline {
 			continue
 		}
 		if atKey {
-			seen.note(text[i:])
+			seen.record(text[i:])
 		}
 		switch b {
 		case '{', '[':

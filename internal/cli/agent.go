@@ -15,10 +15,10 @@ import (
 
 func newAgentCommand() *cobra.Command {
 	var (
-		opts     agent.Options
-		logging  logFlags
-		from, to string
-		silence  time.Duration
+		opts         agent.Options
+		logging      logFlags
+		from, to     string
+		watchTimeout time.Duration
 	)
 	cmd := &cobra.Command{
 		Use:   "agent --name NAME --from-kubeconfig FILE",
@@ -42,7 +42,7 @@ func newAgentCommand() *cobra.Command {
 			if opts.Edge, err = edgeConfig(to); err != nil {
 				return err
 			}
-			opts.Upstream, opts.Edge = watchdog.Configure(opts.Upstream, silence), watchdog.Configure(opts.Edge, silence)
+			opts.Upstream, opts.Edge = watchdog.Configure(opts.Upstream, watchTimeout), watchdog.Configure(opts.Edge, watchTimeout)
 			return agent.Run(cmd.Context(), opts, log)
 		},
 	}
@@ -51,12 +51,12 @@ func newAgentCommand() *cobra.Command {
 	flags.StringVar(&from, "from-kubeconfig", "", "the upstream's kubeconfig")
 	flags.StringVar(&to, "to-kubeconfig", "", "the edge's kubeconfig (default: the pod's own account)")
 	flags.DurationVar(&opts.Heartbeat, "heartbeat-interval", 30*time.Second, "time between two writes of the status when nothing changes")
-	bindWatchSilence(flags, &silence)
+	bindWatchTimeoutFlag(flags, &watchTimeout)
 	logging.bind(flags)
 	return cmd
 }
 
-// edgeConfig never falls back on KUBECONFIG, which on a laptop is as likely to be the upstream.
+// edgeConfig returns the connection to the edge cluster. It ignores KUBECONFIG, which may point at the upstream.
 func edgeConfig(path string) (*rest.Config, error) {
 	if path != "" {
 		return loadConfig(path)

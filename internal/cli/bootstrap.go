@@ -15,21 +15,21 @@ import (
 	"kubeferry.dev/kubeferry/internal/saimport/bootstrap"
 )
 
-// linkEnd holds the flags of one of the two clusters.
-type linkEnd struct {
+// clusterFlags are the flags that select the source or the target cluster.
+type clusterFlags struct {
 	side                      string
 	kubeconfig, context, name string
 }
 
-func bindLinkEnd(cmd *cobra.Command, side, role, naming string) *linkEnd {
-	e := &linkEnd{side: side}
+func bindClusterFlags(cmd *cobra.Command, side, role, nameUsage string) *clusterFlags {
+	e := &clusterFlags{side: side}
 	cmd.Flags().StringVar(&e.context, side+"-context", "", "the context of the cluster that "+role+" (default: the current one)")
 	cmd.Flags().StringVar(&e.kubeconfig, side+"-kubeconfig", "", "the file that has the "+side+"'s context (default: as for kubectl)")
-	cmd.Flags().StringVar(&e.name, side+"-name", "", naming+" (default: its context's name)")
+	cmd.Flags().StringVar(&e.name, side+"-name", "", nameUsage+" (default: its context's name)")
 	return e
 }
 
-func (e *linkEnd) load() (cluster *userconfig.Cluster, name string, err error) {
+func (e *clusterFlags) load() (cluster *userconfig.Cluster, name string, err error) {
 	if cluster, err = userconfig.Load(e.kubeconfig, e.context); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", e.side, err)
 	}
@@ -41,7 +41,7 @@ func (e *linkEnd) load() (cluster *userconfig.Cluster, name string, err error) {
 
 type bootstrapFlags struct {
 	bootstrap.Options
-	source, target *linkEnd
+	source, target *clusterFlags
 	allow          []string
 }
 
@@ -52,18 +52,18 @@ func newBootstrapCommand() *cobra.Command {
 		Short: "Let one cluster import service accounts from another",
 		Long: `Let the target, where kubeferry runs, import service accounts from the source.
 
-The source gets an account with only the rights that the grants need, and the target
+The source gets an account with only the permissions that the grants need, and the target
 a cluster Secret with its token. Both clusters are checked before either is changed.
 
 Run it again to change the grants: those given replace the earlier ones. Without --allow
-the earlier ones stay, and a new link allows nothing. --allow "" withdraws them all.`,
+the earlier ones stay, and on a first run nothing is allowed. --allow "" removes them all.`,
 		Example: `  # Namespace team-a of cluster1 may import default/pod-lister of cluster2.
   kubeferry bootstrap --source-context cluster2 --target-context cluster1 --allow team-a=default/pod-lister`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
-	f.source = bindLinkEnd(cmd, "source", "has the accounts", "the source's name, as imports give it in spec.clusterName")
-	f.target = bindLinkEnd(cmd, "target", "runs kubeferry", "the target's name, which names its link in the source")
+	f.source = bindClusterFlags(cmd, "source", "has the accounts", "the source's name, as imports give it in spec.clusterName")
+	f.target = bindClusterFlags(cmd, "target", "runs kubeferry", "the target's name, used to name the objects that are created in the source")
 	cmd.Flags().StringArrayVar(&f.allow, "allow", nil, "a `grant`, <namespace>=<remote namespace>/<account>, as patterns; may be repeated")
 	cmd.Flags().StringVar(&f.SourceServer, "source-server", "", "the `URL` at which the target's pods reach the source (default: its context's)")
 	cmd.Flags().StringVar(&f.OperatorNamespace, "operator-namespace", settings.DefaultNamespace, "the namespace that the operator runs in")

@@ -19,7 +19,7 @@ var (
 	allowances = []string{string(v1alpha1.AllowInsecureTLS), string(v1alpha1.AllowPlainHTTP), string(v1alpha1.AllowProxy)}
 	formats    = []string{"yaml", "json"}
 
-	// fieldsAsFlags words the operator's remedies for the command line.
+	// fieldsAsFlags rewrites the spec fields that error messages mention into this command's flags.
 	fieldsAsFlags = strings.NewReplacer(
 		"spec.source.contexts", "--context",
 		"spec.cluster.server", "--server",
@@ -59,7 +59,7 @@ reasons go to standard error, nothing is printed, and the exit code is 1.`,
 	set.StringVar(&flags.key, "key", "", "the Secret's key that holds the kubeconfig (default: found by content)")
 	set.StringArrayVar(&flags.contexts, "context", nil, "a context's name or `pattern`, or * for all; may be repeated (default: the current context)")
 	set.StringVar(&flags.server, "server", "", "`URL` to use in place of the kubeconfig's address")
-	set.StringSliceVar(&flags.allow, "allow", nil, "risks to let through: "+strings.Join(allowances, ", "))
+	set.StringSliceVar(&flags.allow, "allow", nil, "unsafe connection settings to allow: "+strings.Join(allowances, ", "))
 	set.StringVarP(&flags.namespace, "namespace", "n", "argocd", "Argo CD's namespace, for the output")
 	set.StringVarP(&flags.output, "output", "o", "yaml", "`format`: yaml or json")
 	for flag, choices := range map[string][]string{"allow": allowances, "output": formats} {
@@ -86,15 +86,15 @@ func (f convertFlags) run(cmd *cobra.Command) error {
 	}
 	switch {
 	case len(c.refusals) > 0:
-		return explained(c.refusals)
+		return joinRefusals(c.refusals)
 	case len(secrets) == 0:
 		return errors.New("found no cluster to convert; give a kubeconfig, or the manifest of a Secret that holds one")
 	}
 	return printSecrets(cmd.OutOrStdout(), f.output, secrets)
 }
 
-// explained puts each refusal on a line of its own, after its reason.
-func explained(refusals []error) error {
+// joinRefusals returns one error with a line for each refusal, prefixed by its reason.
+func joinRefusals(refusals []error) error {
 	lines := make([]string, len(refusals))
 	for i, err := range refusals {
 		lines[i] = fmt.Sprintf("%s: %s", refusal.ReasonOf(err), fieldsAsFlags.Replace(err.Error()))
@@ -140,18 +140,18 @@ func (f convertFlags) conversion() (*conversion, error) {
 	return c, nil
 }
 
-// contextPattern is one --context: a name as it is, or a pattern for whole names.
+// contextPattern is one value of --context: a literal name, or a pattern that matches whole names.
 type contextPattern struct {
 	text     string
 	patterns selector.Patterns
-	// fault says why text can only be a name.
-	fault   error
-	matched bool
+	// compileErr is set if text is not a valid pattern. It can still match as a literal name.
+	compileErr error
+	matched    bool
 }
 
 func newContextPattern(text string) *contextPattern {
 	pattern := &contextPattern{text: strings.TrimSpace(text)}
-	pattern.patterns, pattern.fault = selector.Compile(pattern.text)
+	pattern.patterns, pattern.compileErr = selector.Compile(pattern.text)
 	return pattern
 }
 
@@ -160,8 +160,8 @@ func (p *contextPattern) matches(name string) bool {
 }
 
 func (p *contextPattern) unmatched() error {
-	if p.fault != nil {
-		return refusal.New(v1alpha1.ReasonInvalidSpec, "--context %.100q matches no context: %v", p.text, p.fault)
+	if p.compileErr != nil {
+		return refusal.New(v1alpha1.ReasonInvalidSpec, "--context %.100q matches no context: %v", p.text, p.compileErr)
 	}
 	return refusal.New(v1alpha1.ReasonInvalidSpec, "--context %.100q matches no context; give a whole name, or a pattern such as prod-.*", p.text)
 }

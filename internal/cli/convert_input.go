@@ -19,12 +19,12 @@ const (
 	maxInputValues = 2_000_000
 )
 
-// input is one -f, parsed.
+// input is the parsed content of one --filename.
 type input struct {
 	name    string
 	text    []byte
 	objects []manifest.Object
-	// readFile opens the files that a kubeconfig names. It is nil unless the input is a file of the user's own.
+	// readFile reads the files that a kubeconfig names. It is nil unless the input is trusted to name local files.
 	readFile func(name string) ([]byte, error)
 }
 
@@ -42,13 +42,13 @@ func readInput(ctx context.Context, path string, stdin io.Reader) (input, error)
 
 	text := manifest.Text(data)
 	in.text = kubeconfig.Unwrap(text)
-	// What comes through a pipe or in base64 is likely to be the content of someone else's Secret.
+	// Input from a pipe or in base64 is likely to come from someone else's Secret, so it may not name local files.
 	if path != "-" && isRegular(path) && len(in.text) == len(text) {
-		in.readFile = filesBeside(path)
+		in.readFile = relativeFileReader(path)
 	}
 	documents, err := manifest.Documents(in.text, maxInputValues)
 	if err != nil {
-		return in, fmt.Errorf("cannot read %s, because %w; mend it, or save it again in full", in.name, err)
+		return in, fmt.Errorf("cannot read %s, because %w; fix it, or save it again in full", in.name, err)
 	}
 	if in.objects = manifest.Objects(documents); len(in.objects) == 0 {
 		return in, fmt.Errorf("%s holds no kubeconfig and no manifest; check the file, or the command that made it", in.name)
@@ -56,7 +56,7 @@ func readInput(ctx context.Context, path string, stdin io.Reader) (input, error)
 	return in, nil
 }
 
-// interruptible gives up on a read from a terminal or a pipe, which cannot be cancelled.
+// interruptible calls read, and returns early if ctx is cancelled. A read from a terminal or pipe can block forever.
 func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
 	var (
 		data []byte
@@ -75,7 +75,8 @@ func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, er
 	}
 }
 
-func filesBeside(path string) func(name string) ([]byte, error) {
+// relativeFileReader returns a function that reads files, resolving relative names against the directory of path.
+func relativeFileReader(path string) func(name string) ([]byte, error) {
 	return func(name string) ([]byte, error) {
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(filepath.Dir(path), name)
@@ -87,13 +88,13 @@ func filesBeside(path string) func(name string) ([]byte, error) {
 	}
 }
 
-// isRegular is false for /dev/stdin and its kin, whatever they are redirected from.
+// isRegular reports whether path is a regular file. /dev/stdin and /dev/fd/* never count, even if redirected from one.
 func isRegular(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/stdin") && !strings.HasPrefix(path, "/dev/fd/")
 }
 
-// readFile leaves the path out of its errors: a kubeconfig may hold a key where a path should be.
+// readFile omits the path from its errors, because a kubeconfig may have a private key where a path should be.
 func readFile(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -121,8 +121,8 @@ func TestConvertOutput(t *testing.T) {
 	})
 	t.Run("the first usable source keeps a server", func(t *testing.T) {
 		plugin := strings.Replace(kubeconfigFor("a"), "token: s3cret", "exec: {command: aws}", 1)
-		twin := strings.Replace(kubeconfigFor("a"), "a.example", "A.example:443/", 1)
-		out, notes, err := convert(t, secretWith("user", plugin)+"---\n"+secretWith("first", kubeconfigFor("a"))+"---\n"+secretWith("second", twin))
+		sameServer := strings.Replace(kubeconfigFor("a"), "a.example", "A.example:443/", 1)
+		out, notes, err := convert(t, secretWith("user", plugin)+"---\n"+secretWith("first", kubeconfigFor("a"))+"---\n"+secretWith("second", sameServer))
 		require.NoError(t, err)
 		_, cluster := decodeOne(t, out)
 		assert.Equal(t, "first", cluster.Name)
@@ -164,7 +164,7 @@ func TestConvertGivesOneResultHoweverTheInputIsSaved(t *testing.T) {
 	}
 	config := kubeconfigFor("a")
 	secret := secretWith("demo", config)
-	same := func(name, reference, input string) {
+	assertSameOutput := func(name, reference, input string) {
 		t.Run(name, func(t *testing.T) {
 			want, _, err := convert(t, reference)
 			require.NoError(t, err)
@@ -174,9 +174,9 @@ func TestConvertGivesOneResultHoweverTheInputIsSaved(t *testing.T) {
 		})
 	}
 	for name, form := range forms {
-		same("a kubeconfig in "+name, config, form(config))
-		same("a manifest in "+name, secret, form(secret))
-		same("a Secret's value in "+name, secret, secretWith("demo", form(config)))
+		assertSameOutput("a kubeconfig in "+name, config, form(config))
+		assertSameOutput("a manifest in "+name, secret, form(secret))
+		assertSameOutput("a Secret's value in "+name, secret, secretWith("demo", form(config)))
 	}
 	for name, input := range map[string]string{
 		"stringData over data": secretWith("demo", kubeconfigFor("old")) + "stringData:\n  kubeconfig: |-\n" + indented(config),
@@ -186,7 +186,7 @@ func TestConvertGivesOneResultHoweverTheInputIsSaved(t *testing.T) {
 		"a JSON array":         "[" + asJSON(secret) + "]",
 		"other documents":      "kind: Namespace\n---\n" + secretManifest("db", "stringData: {password: x}") + "---\n" + secret,
 	} {
-		same(name, secret, input)
+		assertSameOutput(name, secret, input)
 	}
 }
 

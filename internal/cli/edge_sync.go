@@ -27,10 +27,10 @@ func newEdgeSyncCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "edge-sync NAME --syncer-image IMAGE -o FILE",
 		Short: "Register an edge cluster upstream, and write its manifest",
-		Long: `Makes the edge's account, its rights and, if it is missing, its EdgeSyncConfig in the
+		Long: `Creates the edge's service account, its RBAC and, if it is missing, its EdgeSyncConfig in the
 current context, which is the upstream. Writes the manifest that runs the agent on the edge.
 
-The rights cover what the config lists and no more, so run this again after changing it.`,
+The RBAC covers only what the config lists, so run this again after changing it.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Name = args[0]
@@ -48,7 +48,7 @@ The rights cover what the config lists and no more, so run this again after chan
 				return err
 			}
 			var result enroll.Result
-			err = writePrivately(output, cmd.OutOrStdout(), func() (_ []byte, err error) {
+			err = writePrivateFile(output, cmd.OutOrStdout(), func() (_ []byte, err error) {
 				result, err = enroll.Register(cmd.Context(), upstream, opts)
 				return result.Manifest, err
 			})
@@ -69,9 +69,10 @@ The rights cover what the config lists and no more, so run this again after chan
 	return cmd
 }
 
-// writePrivately replaces a file with one that only its owner can read. It does not call produce unless the folder can be written to.
-func writePrivately(path string, stdout io.Writer, produce func() ([]byte, error)) error {
-	fill := func(out io.Writer) error {
+// writePrivateFile atomically replaces path with the result of produce, readable only by its owner. The path "-" is
+// stdout. It does not call produce, which changes the cluster, unless the directory is writable.
+func writePrivateFile(path string, stdout io.Writer, produce func() ([]byte, error)) error {
+	write := func(out io.Writer) error {
 		content, err := produce()
 		if err == nil {
 			_, err = out.Write(content)
@@ -79,20 +80,20 @@ func writePrivately(path string, stdout io.Writer, produce func() ([]byte, error
 		return err
 	}
 	if path == "-" {
-		return fill(stdout)
+		return write(stdout)
 	}
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("-o: %s is not a plain file; name one, or - for standard output", path)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".kubeferry-*")
+	temp, err := os.CreateTemp(filepath.Dir(path), ".kubeferry-*")
 	if err != nil {
 		return fmt.Errorf("-o: %s cannot be written: %w", path, errors.Unwrap(err))
 	}
-	defer func() { _ = os.Remove(draft.Name()) }()
-	if err := errors.Join(fill(draft), draft.Close()); err != nil {
+	defer func() { _ = os.Remove(temp.Name()) }()
+	if err := errors.Join(write(temp), temp.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return os.Rename(temp.Name(), path)
 }
 
 func reportRegistration(out io.Writer, result enroll.Result) {
@@ -110,10 +111,10 @@ func reportRegistration(out io.Writer, result enroll.Result) {
 func printEdgeSteps(out io.Writer, opts enroll.Options, file string, idle bool) {
 	fmt.Fprintf(out, "\nThe manifest holds the edge's token, so keep it private. Apply it on the edge:\n  kubectl --context EDGE apply -f %s\n", file)
 	if idle {
-		fmt.Fprintf(out, "Say what to sync, upstream:\n  kubectl edit edgesyncconfig %s\n", opts.Name)
+		fmt.Fprintf(out, "List what to sync, in the upstream cluster:\n  kubectl edit edgesyncconfig %s\n", opts.Name)
 	}
-	fmt.Fprintf(out, "See the edge report in, upstream:\n  kubectl get edgesyncconfig %s --watch\n", opts.Name)
+	fmt.Fprintf(out, "Watch the edge's status, in the upstream cluster:\n  kubectl get edgesyncconfig %s --watch\n", opts.Name)
 	if !opts.WholeMailbox {
-		fmt.Fprintln(out, "Run this command again whenever the config lists more, to grant it. The manifest stays the same.")
+		fmt.Fprintln(out, "Run this command again after adding resources to the config, to grant access to them. The manifest stays the same.")
 	}
 }

@@ -22,8 +22,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 )
 
-// shortestToken is the least that the TokenRequest API grants.
-const shortestToken = 10 * time.Minute
+// minTokenLifetime is the shortest lifetime that the TokenRequest API accepts.
+const minTokenLifetime = 10 * time.Minute
 
 type exportFlags struct {
 	kubectl      *genericclioptions.ConfigFlags
@@ -39,7 +39,8 @@ func newExportCommand() *cobra.Command {
 		Long: `Print a Secret that holds a kubeconfig for a service account, to apply in another cluster.
 
 The token does not expire, and is the same each time: it is kept in the Secret ACCOUNT-token
-beside the account, whose deletion revokes it. With --duration it expires, and nothing is stored.`,
+in the account's namespace. Delete that Secret to revoke it. With --duration the token expires,
+and nothing is stored.`,
 		Example: `  kubeferry export deployer -n ci --context prod --as prod-kubeconfig | kubectl --context hub apply -f -`,
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
@@ -61,8 +62,8 @@ func (f *exportFlags) run(cmd *cobra.Command, accountName string) error {
 			return fmt.Errorf("%q is not the name of an object; use lower-case letters, digits, '-' and '.'", given)
 		}
 	}
-	if f.duration != 0 && f.duration < shortestToken {
-		return fmt.Errorf("--duration is %s, and a token lasts %s at least", f.duration, shortestToken)
+	if f.duration != 0 && f.duration < minTokenLifetime {
+		return fmt.Errorf("--duration is %s, and a token lasts %s at least", f.duration, minTokenLifetime)
 	}
 	ctrllog.SetLogger(logr.Discard())
 	cluster, err := userconfig.From(f.kubectl.ToRawKubeConfigLoader(), *f.kubectl.Context)
@@ -77,7 +78,7 @@ func (f *exportFlags) run(cmd *cobra.Command, accountName string) error {
 		return fmt.Errorf("%w; set --server to an address of the cluster", err)
 	}
 	account := types.NamespacedName{Namespace: cluster.Namespace, Name: accountName}
-	value, terms, err := f.token(ctx, cluster, account)
+	value, notice, err := f.token(ctx, cluster, account)
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("context %q has no ServiceAccount %s; create it, or set --namespace", cluster.Context, account)
 	} else if err != nil {
@@ -97,13 +98,13 @@ func (f *exportFlags) run(cmd *cobra.Command, accountName string) error {
 	for _, warning := range endpoint.Warnings("--server") {
 		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 	}
-	fmt.Fprintln(cmd.ErrOrStderr(), terms)
+	fmt.Fprintln(cmd.ErrOrStderr(), notice)
 	_, err = cmd.OutOrStdout().Write(text)
 	return err
 }
 
-// token returns a token, and how long it lasts and is revoked.
-func (f *exportFlags) token(ctx context.Context, cluster *userconfig.Cluster, account types.NamespacedName) (value, terms string, err error) {
+// token returns a token for the account, and a notice that says when it expires and how to revoke it.
+func (f *exportFlags) token(ctx context.Context, cluster *userconfig.Cluster, account types.NamespacedName) (value, notice string, err error) {
 	if f.duration == 0 {
 		t, err := token.LongLived(ctx, cluster.Client, account)
 		return t.Value, fmt.Sprintf("The token does not expire. To revoke it: kubectl --context %s -n %s delete secret %s",

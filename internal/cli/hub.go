@@ -20,7 +20,7 @@ import (
 
 const defaultRequestTimeout = 30 * time.Second
 
-// hubFlags are kubectl's flags, for a command that reads the hub with the user's rights.
+// hubFlags are kubectl's connection flags, for commands that read the operator's cluster with the user's credentials.
 type hubFlags struct {
 	*genericclioptions.ConfigFlags
 	operatorNamespace string
@@ -34,7 +34,7 @@ func bindHubFlags(cmd *cobra.Command) *hubFlags {
 	return f
 }
 
-// connect makes no request.
+// connect builds a client from the flags. It does not contact the cluster.
 func (f *hubFlags) connect() (explain.Hub, error) {
 	hub := explain.Hub{OperatorNamespace: f.operatorNamespace}
 	if err := checkNamespace(f.operatorNamespace); err != nil {
@@ -48,7 +48,7 @@ func (f *hubFlags) connect() (explain.Hub, error) {
 		return hub, err
 	}
 	loader := f.ToRawKubeConfigLoader()
-	// With nothing to go by, the loader would try localhost:8080.
+	// Without this check, client-go would default to localhost:8080.
 	if raw, _ := loader.RawConfig(); raw.CurrentContext+*f.Context+*f.ClusterName+*f.APIServer == "" && config.Host == clientcmd.ClusterDefaults.Server {
 		return hub, errors.New("no cluster is chosen; set KUBECONFIG, --kubeconfig or --context")
 	}

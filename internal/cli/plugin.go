@@ -12,13 +12,13 @@ func isPlugin(program string) bool {
 	return strings.TrimSuffix(filepath.Base(program), ".exe") == "kubectl-ferry"
 }
 
-// asPlugin makes help and errors name the command as its user types it.
-func asPlugin(root *cobra.Command) {
-	const typed = "kubectl ferry"
-	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: typed}
-	// The scripts would complete a command named kubeferry.
+// configureAsPlugin makes help and error messages call the command "kubectl ferry".
+func configureAsPlugin(root *cobra.Command) {
+	const displayName = "kubectl ferry"
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: displayName}
+	// The completion scripts only work for a command named kubeferry.
 	root.CompletionOptions.DisableDefaultCmd = true
 	for _, cmd := range root.Commands() {
-		cmd.Example = strings.ReplaceAll(cmd.Example, root.Name()+" ", typed+" ")
+		cmd.Example = strings.ReplaceAll(cmd.Example, root.Name()+" ", displayName+" ")
 	}
 }

@@ -18,7 +18,7 @@ import (
 func New() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "kubeferry",
-		Short:         "Turn kubeconfig Secrets into Argo CD clusters, and keep them right",
+		Short:         "Turn kubeconfig Secrets into Argo CD clusters, and keep them up to date",
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -28,18 +28,14 @@ func New() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(),
-		newWebhookCommand(),
-		newEdgeSyncCommand(), newAgentCommand(),
-		newBootstrapCommand(),
-		newExportCommand(),
-		newVersionCommand(),
+		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(), newWebhookCommand(),
+		newEdgeSyncCommand(), newAgentCommand(), newBootstrapCommand(), newExportCommand(), newVersionCommand(),
 	)
 	return root
 }
 
-// Main runs the process's command line and returns its exit code. A first
-// interrupt cancels the command's context, and a second ends the process.
+// Main runs the command line and returns the exit code. The first interrupt cancels the command's context, and a second
+// one ends the process.
 func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -47,7 +43,7 @@ func Main() int {
 
 	root := New()
 	if isPlugin(os.Args[0]) {
-		asPlugin(root)
+		configureAsPlugin(root)
 	}
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", strings.TrimSpace(err.Error()))

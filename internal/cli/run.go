@@ -44,8 +44,8 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "the hub's kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's own account)")
 	flags.StringVar(&opts.Namespace, "namespace", "", "the operator's own namespace (default: the pod's, else "+operator.DefaultNamespace+")")
 	flags.StringVar(&opts.ArgoCDNamespace, "argocd-namespace", operator.DefaultArgoCDNamespace, "where cluster Secrets go by default")
-	flags.StringVar(&opts.TrustedNamespaces, "trusted-namespaces", "", "comma list of patterns: more namespaces whose resources may read and write anywhere")
-	flags.StringVar(&opts.InstanceID, "instance-id", "", "marks this installation's outputs (default: the UID of the hub's kube-system or, with Roles alone, of its own namespace); set it to restore into a new hub")
+	flags.StringVar(&opts.TrustedNamespaces, "trusted-namespaces", "", "comma-separated patterns of additional namespaces whose resources may read and write anywhere")
+	flags.StringVar(&opts.InstanceID, "instance-id", "", "the ID in the labels of the objects that this installation writes (default: the UID of the hub's kube-system or, with Roles alone, of its own namespace); set it to restore into a new hub")
 	flags.StringSliceVar(&opts.WatchNamespaces, "watch-namespaces", nil, "work in these namespaces and the operator's own, for which Roles are enough (default: all)")
 	flags.StringSliceVar(&opts.Annotations, "annotations", nil, "older tools whose annotations are obeyed: any of mittwald, kubed, reflector (default: none)")
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "print what would be created, changed, adopted and deleted, and write nothing")
@@ -54,12 +54,12 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&opts.MetricsAddress, "metrics-bind-address", ":8080", "where /metrics is served; 0 turns it off")
 	flags.StringVar(&opts.HealthAddress, "health-probe-bind-address", ":8081", "where /healthz and /readyz are served; 0 turns them off")
 	flags.StringVar(&opts.ProfilingAddress, "pprof-bind-address", "0", "where /debug/pprof is served, with no authentication; 0 turns it off")
-	bindWatchSilence(flags, &opts.WatchSilence)
+	bindWatchTimeoutFlag(flags, &opts.WatchSilence)
 	logging.bind(flags)
 	return cmd
 }
 
-// loadConfig finds a cluster as kubectl does, and falls back on the pod's own.
+// loadConfig loads a kubeconfig as kubectl does. If there is none, it uses the pod's service account.
 func loadConfig(path string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = path
@@ -70,7 +70,7 @@ func loadConfig(path string) (*rest.Config, error) {
 	return config, err
 }
 
-// logFlags configure the log of a command that runs until it is stopped.
+// logFlags are the logging flags of the long-running commands.
 type logFlags struct {
 	format  string
 	verbose bool
@@ -78,11 +78,11 @@ type logFlags struct {
 
 func (l *logFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&l.format, "log-format", "text", "text or json")
-	flags.BoolVarP(&l.verbose, "verbose", "v", false, "log every write, and the libraries' progress")
+	flags.BoolVarP(&l.verbose, "verbose", "v", false, "log every write, and the info messages of client-go and controller-runtime")
 }
 
-// install makes the logger that the libraries use too. Unless it is verbose, it takes only their
-// errors. There is no level at which they log requests, whose bodies hold secrets.
+// install creates the logger, and gives it to klog and controller-runtime. Their info messages appear only with
+// --verbose. No level logs requests, because request bodies contain secrets.
 func (l *logFlags) install(out io.Writer) (logr.Logger, error) {
 	options := &slog.HandlerOptions{Level: slog.LevelInfo}
 	if l.verbose {

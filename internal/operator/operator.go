@@ -1,4 +1,4 @@
-// Package operator puts the parts of `kubeferry run` together.
+// Package operator wires up and runs the components of `kubeferry run`.
 package operator
 
 import (
@@ -40,7 +40,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/version"
 )
 
-// Run runs the operator until ctx ends, or it loses the lead.
+// Run runs the operator until ctx is cancelled or it loses the leader election lease.
 func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger) error {
 	policy, err := opts.complete()
 	if err != nil {
@@ -91,15 +91,15 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 		return !slices.ContainsFunc(mirrors, func(m *mirror.Mirror) bool { return !m.FirstListEnded() }) && set.Synced()
 	}
 	err = errors.Join(
-		mgr.Add(follow(slices.Concat(mirrors, set.Mirrors()))),
-		mgr.Add(lead(log, firstRead{ready, set.Mirrors()}.await, clusters.MarkVerified, h.Fleet, clusters, copies, tokens, publish(h, opts, log))),
+		mgr.Add(runMirrors(slices.Concat(mirrors, set.Mirrors()))),
+		mgr.Add(runEngines(log, cacheSync{ready, set.Mirrors()}.wait, clusters.MarkVerified, h.Fleet, clusters, copies, tokens, publishSettings(h, opts, log))),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
-			if opts.elects() && !elected(mgr) {
+			if opts.usesLeaderElection() && !isLeader(mgr) {
 				return nil
 			}
 			if !ready() {
-				return errors.New("the first read is not complete")
+				return errors.New("the caches are not synced yet")
 			}
 			return h.Secrets.Complete(opts.Namespace)
 		}),
@@ -118,14 +118,14 @@ func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Man
 		Metrics:                       metricsserver.Options{BindAddress: opts.MetricsAddress},
 		HealthProbeBindAddress:        opts.HealthAddress,
 		PprofBindAddress:              opts.ProfilingAddress,
-		LeaderElection:                opts.elects(),
+		LeaderElection:                opts.usesLeaderElection(),
 		LeaderElectionID:              "kubeferry",
 		LeaderElectionNamespace:       opts.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 	})
 }
 
-func elected(mgr manager.Manager) bool {
+func isLeader(mgr manager.Manager) bool {
 	select {
 	case <-mgr.Elected():
 		return true
@@ -134,9 +134,9 @@ func elected(mgr manager.Manager) bool {
 	}
 }
 
-// follow runs the mirrors, on the leader alone. Mirrors that a replica had kept while it stood by
-// could be minutes behind without its knowing, and it would undo what the last leader had done.
-func follow(mirrors []*mirror.Mirror) manager.RunnableFunc {
+// runMirrors runs the mirrors (watch caches), only on the leader. A standby replica's mirrors could be stale without it
+// knowing, and it would then undo the previous leader's work.
+func runMirrors(mirrors []*mirror.Mirror) manager.RunnableFunc {
 	return func(ctx context.Context) error {
 		var running wait.Group
 		for _, m := range mirrors {
@@ -147,13 +147,13 @@ func follow(mirrors []*mirror.Mirror) manager.RunnableFunc {
 	}
 }
 
-// lead runs the engines on the leader, once it has seen all that there is.
-func lead(log logr.Logger, await func(context.Context) error, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
+// runEngines starts the engines on the leader, once the caches are synced.
+func runEngines(log logr.Logger, waitForSync func(context.Context) error, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
 	return func(ctx context.Context) error {
-		if err := await(ctx); err != nil || ctx.Err() != nil {
+		if err := waitForSync(ctx); err != nil || ctx.Err() != nil {
 			return err
 		}
-		log.Info("Leading, with the first read complete")
+		log.Info("Caches are synced; starting to reconcile")
 		prepare()
 		running, ctx := errgroup.WithContext(ctx)
 		for _, engine := range engines {
@@ -163,8 +163,8 @@ func lead(log logr.Logger, await func(context.Context) error, prepare func(), en
 	}
 }
 
-// publish lets `kubeferry explain` judge as this operator does. Nothing else depends on it.
-func publish(h *hub.Hub, opts Options, log logr.Logger) manager.RunnableFunc {
+// publishSettings stores the operator's flags in a ConfigMap, so that `kubeferry explain` can use the same values.
+func publishSettings(h *hub.Hub, opts Options, log logr.Logger) manager.RunnableFunc {
 	return func(ctx context.Context) error {
 		if opts.DryRun {
 			return nil

@@ -17,7 +17,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-// The defaults of the namespaces.
+// The default namespaces.
 const (
 	DefaultNamespace       = "kubeferry-system"
 	DefaultArgoCDNamespace = "argocd"
@@ -43,11 +43,11 @@ type Options struct {
 
 	// Out is where a dry run prints.
 	Out io.Writer
-	// Clock times grace periods and renewals. Nil is the real one.
+	// Clock is used for grace periods and renewals. Nil means the real clock.
 	Clock clock.WithTicker
 }
 
-// complete fills in the defaults, and returns the trust that the options describe.
+// complete fills in the defaults, validates the options, and returns the access policy that they describe.
 func (o *Options) complete() (access.Policy, error) {
 	if o.Namespace == "" {
 		pod, _ := os.ReadFile(podNamespaceFile)
@@ -56,28 +56,28 @@ func (o *Options) complete() (access.Policy, error) {
 	if o.Clock == nil {
 		o.Clock = clock.RealClock{}
 	}
-	faults := []error{checkNamespace("--namespace", o.Namespace), checkNamespace("--argocd-namespace", o.ArgoCDNamespace)}
+	errs := []error{checkNamespace("--namespace", o.Namespace), checkNamespace("--argocd-namespace", o.ArgoCDNamespace)}
 	if o.WatchNamespaces = selector.Split(strings.Join(o.WatchNamespaces, ",")); len(o.WatchNamespaces) > 0 {
 		for _, namespace := range o.WatchNamespaces {
-			faults = append(faults, checkNamespace("--watch-namespaces", namespace))
+			errs = append(errs, checkNamespace("--watch-namespaces", namespace))
 		}
 		o.WatchNamespaces = including(o.WatchNamespaces, o.Namespace)
 	}
 	if problems := validation.IsValidLabelValue(o.InstanceID); len(problems) > 0 {
-		faults = append(faults, fmt.Errorf("--instance-id %q goes into a label: %s", o.InstanceID, problems[0]))
+		errs = append(errs, fmt.Errorf("--instance-id %q is not a valid label value: %s", o.InstanceID, problems[0]))
 	}
 	if o.ProbeInterval < 0 {
-		faults = append(faults, errors.New("--probe-interval is negative; 0 turns probes off"))
+		errs = append(errs, errors.New("--probe-interval is negative; 0 turns probes off"))
 	}
 	trusted, err := selector.CompileList(o.TrustedNamespaces)
 	if err != nil {
-		faults = append(faults, fmt.Errorf("--trusted-namespaces: %w", err))
+		errs = append(errs, fmt.Errorf("--trusted-namespaces: %w", err))
 	}
-	return access.Policy{Namespace: o.Namespace, ArgoCDNamespace: o.ArgoCDNamespace, Trusted: trusted}, errors.Join(faults...)
+	return access.Policy{Namespace: o.Namespace, ArgoCDNamespace: o.ArgoCDNamespace, Trusted: trusted}, errors.Join(errs...)
 }
 
-// elects is false in a dry run, which must not take the lead from the operator that does the work.
-func (o *Options) elects() bool { return o.LeaderElect && !o.DryRun }
+// usesLeaderElection is false in a dry run, which must not take the lease from the real operator.
+func (o *Options) usesLeaderElection() bool { return o.LeaderElect && !o.DryRun }
 
 func checkNamespace(flag, name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
@@ -86,7 +86,7 @@ func checkNamespace(flag, name string) error {
 	return nil
 }
 
-// including returns a limited list of namespaces with one more. The empty list, which means all, stays empty.
+// including adds namespace to a list of namespaces. The empty list means all namespaces, so it stays empty.
 func including(namespaces []string, namespace string) []string {
 	if len(namespaces) == 0 {
 		return nil

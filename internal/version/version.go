@@ -1,9 +1,9 @@
-// Package version says which kubeferry this is.
+// Package version reports the version of this binary.
 package version
 
 import "runtime/debug"
 
-// Version is for the linker's -X flag to set. Read it through String.
+// Version is set with the linker's -X flag. Use String to read it.
 var Version string
 
 // String returns the version given to the linker, or else the one that Go

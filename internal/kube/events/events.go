@@ -1,4 +1,4 @@
-// Package events tells users what happened, in Events and in the log.
+// Package events records Kubernetes Events, and logs each of them.
 package events
 
 import (
@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/lru"
@@ -15,70 +16,70 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// MaxMessage is the longest message that the Events API takes. A status holds none longer either.
+// MaxMessage is the longest message that the Events API accepts, in bytes. Status messages have the same limit.
 const MaxMessage = 1024
 
-// Event is one thing that happened.
+// Event is an Event to record.
 type Event struct {
-	// To is the resource whose Event it is.
+	// To is the object that the Event is recorded on.
 	To corev1.ObjectReference
-	// About tells apart the Events of one resource, which would otherwise be counted as repeats.
+	// About is the related object. Without it, different Events with the same reason are merged into one series.
 	About   corev1.ObjectReference
 	Warning bool
 	Reason  v1alpha1.Reason
 	Message string
 }
 
-// Recorder records Events. A rule with a thousand targets must not make a thousand
-// Events, so each resource has a budget for each reason. The log has them all.
+// Recorder records Events. They are rate-limited for each object and reason, so that a rule with a thousand targets
+// does not create a thousand Events. The log is not limited.
 type Recorder struct {
 	recorder events.EventRecorder
 	log      logr.Logger
 
-	mu      sync.Mutex
-	budgets *lru.Cache
+	mu       sync.Mutex
+	limiters *lru.Cache
 }
 
 // NewRecorder returns a Recorder. With a nil recorder it only logs.
 func NewRecorder(recorder events.EventRecorder, log logr.Logger) *Recorder {
-	return &Recorder{recorder: recorder, log: log, budgets: lru.New(4096)}
+	return &Recorder{recorder: recorder, log: log, limiters: lru.New(4096)}
 }
 
 // Record records an Event. It does not block.
-func (b *Recorder) Record(n Event) {
-	b.log.Info(n.Message, "reason", n.Reason, "kind", n.To.Kind, "namespace", n.To.Namespace, "name", n.To.Name)
-	if b.recorder == nil || !b.budget(n).Allow() {
+func (r *Recorder) Record(event Event) {
+	r.log.Info(event.Message, "reason", event.Reason, "kind", event.To.Kind, "namespace", event.To.Namespace, "name", event.To.Name)
+	if r.recorder == nil || !r.limiter(event).Allow() {
 		return
 	}
 	eventType := corev1.EventTypeNormal
-	if n.Warning {
+	if event.Warning {
 		eventType = corev1.EventTypeWarning
 	}
-	if n.About.Name == "" {
-		b.recorder.Eventf(&n.To, nil, eventType, string(n.Reason), "Sync", "%s", Clip(n.Message, MaxMessage))
-		return
+	var related runtime.Object
+	if event.About.Name != "" {
+		related = &event.About
 	}
-	b.recorder.Eventf(&n.To, &n.About, eventType, string(n.Reason), "Sync", "%s", Clip(n.Message, MaxMessage))
+	r.recorder.Eventf(&event.To, related, eventType, string(event.Reason), "Sync", "%s", Clip(event.Message, MaxMessage))
 }
 
-func (b *Recorder) budget(n Event) *rate.Limiter {
+func (r *Recorder) limiter(event Event) *rate.Limiter {
 	type key struct {
 		kind, namespace, name string
 		reason                v1alpha1.Reason
 	}
-	k := key{n.To.Kind, n.To.Namespace, n.To.Name, n.Reason}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	held, _ := b.budgets.Get(k)
-	limiter, ok := held.(*rate.Limiter)
+	k := key{event.To.Kind, event.To.Namespace, event.To.Name, event.Reason}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	cached, _ := r.limiters.Get(k)
+	limiter, ok := cached.(*rate.Limiter)
 	if !ok {
 		limiter = rate.NewLimiter(0.2, 25)
-		b.budgets.Add(k, limiter)
+		r.limiters.Add(k, limiter)
 	}
 	return limiter
 }
 
-// Clip shortens a message to at most limit bytes, on a character's boundary.
+// Clip shortens a message to at most limit bytes, without splitting a character.
 func Clip(message string, limit int) string {
 	const ellipsis = "…"
 	if len(message) <= limit {
@@ -101,8 +102,8 @@ func Ref(kind string, obj metav1.Object) corev1.ObjectReference {
 	}
 }
 
-// About returns what tells one Event from another. The Events API ignores the
-// message when it looks for repeats, so detail stands in for it.
+// About returns a value for Event.About. The Events API ignores the message when it merges repeated Events, so pass a
+// different detail for each Event that should stay separate.
 func About(kind string, key types.NamespacedName, detail string) corev1.ObjectReference {
 	return corev1.ObjectReference{Kind: kind, Namespace: key.Namespace, Name: key.Name, FieldPath: detail}
 }

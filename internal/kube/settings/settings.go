@@ -1,7 +1,7 @@
-// Package settings tells the command line which flags the operator runs with.
+// Package settings shares the operator's flags with the command line.
 //
-// The operator publishes them in a ConfigMap and never reads them back, so an
-// edit there changes what `kubeferry explain` says and nothing that is done.
+// The operator writes them to a ConfigMap and never reads them back. Editing the ConfigMap changes what `kubeferry
+// explain` prints, but not what the operator does.
 package settings
 
 import (
@@ -26,7 +26,7 @@ import (
 // Name is the name of the ConfigMap, which is in the operator's namespace.
 const Name = "kubeferry-settings"
 
-// The defaults of the namespaces.
+// The default namespaces.
 const (
 	DefaultNamespace       = "kubeferry-system"
 	DefaultArgoCDNamespace = "argocd"
@@ -42,28 +42,28 @@ const (
 	keyVersion      = "version"
 )
 
-// Settings are the flags of `kubeferry run` that decide what it does with an object, with their defaults filled in.
+// Settings are the flags of `kubeferry run` that affect how objects are handled, with defaults filled in.
 type Settings struct {
 	Installation ownership.Installation
 	// Namespace is the operator's own.
 	Namespace       string
 	ArgoCDNamespace string
-	// TrustedNamespaces is a comma list of patterns.
+	// TrustedNamespaces is a comma-separated list of patterns.
 	TrustedNamespaces string
 	// WatchNamespaces is empty if all are watched.
 	WatchNamespaces []string
-	// Dialects is --annotations.
+	// Dialects is the value of --annotations: the other tools whose annotations are obeyed.
 	Dialects []string
 	Version  string
 }
 
-// Defaults returns the settings of an operator that runs in a namespace with no flags, as far as they are fixed.
+// Defaults returns the settings of an operator that runs in namespace with no flags. Installation is left empty.
 func Defaults(namespace string) Settings {
 	return Settings{Namespace: namespace, ArgoCDNamespace: DefaultArgoCDNamespace}
 }
 
-// Policy returns the trust that the settings describe. A TrustedNamespaces that
-// does not compile, which Read never returns, trusts no further namespace.
+// Policy returns the access policy that the settings describe. An invalid TrustedNamespaces, which Read never returns,
+// trusts no additional namespace.
 func (s Settings) Policy() access.Policy {
 	policy := access.Policy{Namespace: s.Namespace, ArgoCDNamespace: s.ArgoCDNamespace}
 	if trusted, err := selector.CompileList(s.TrustedNamespaces); err == nil {
@@ -82,8 +82,8 @@ func (s Settings) WatchesSecrets(namespace string) bool {
 	return s.Watches(namespace) || namespace == s.ArgoCDNamespace
 }
 
-// Publish writes the ConfigMap, unless it is right already. A missing namespace
-// or right is only logged, to the logger in ctx: the operator works without it.
+// Publish creates or updates the ConfigMap. NotFound and Forbidden are only logged, to the logger in ctx, because the
+// operator works without the ConfigMap.
 func Publish(ctx context.Context, c client.Client, s Settings) error {
 	err := write(ctx, c, s)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {

@@ -1,7 +1,7 @@
-// Package userconfig connects a command to a context of its user's own kubeconfig.
+// Package userconfig connects a CLI command to a cluster through the user's own kubeconfig.
 //
-// Unlike one found in a Secret, that kubeconfig is trusted: its files are read, and its exec
-// and OIDC logins run. None of that is passed on. Others get an Endpoint, and a token of their own.
+// Unlike a kubeconfig in a Secret, this one is trusted: the files that it names are read, and its exec and OIDC plugins
+// run. The user's credentials are never copied elsewhere; other clusters get an [Endpoint] and a separate token.
 package userconfig
 
 import (
@@ -37,16 +37,16 @@ var scheme = func() *runtime.Scheme {
 	return s
 }()
 
-// Cluster is one context of the user's.
+// Cluster is a connection to the cluster of one kubeconfig context.
 type Cluster struct {
 	// Context is the context's name, and Namespace its default namespace.
 	Context, Namespace string
 	Config             *rest.Config
-	// Client has the user's rights. It knows the built-in kinds and kubeferry's.
+	// Client uses the user's credentials. Its scheme has the built-in kinds and kubeferry's.
 	Client client.Client
 }
 
-// Load reads a context from a file. Empty arguments mean what they do to kubectl. It makes no request.
+// Load reads a context from a kubeconfig file. Empty arguments default as in kubectl. It does not contact the cluster.
 func Load(path, contextName string) (*Cluster, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = path
@@ -60,7 +60,7 @@ func From(loader clientcmd.ClientConfig, contextName string) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{Context: cmp.Or(contextName, raw.CurrentContext)}
-	// With nothing to go by, the loader would try localhost:8080.
+	// Without these checks, client-go would default to localhost:8080.
 	switch chosen := raw.Contexts[c.Context]; {
 	case c.Context == "":
 		return nil, errors.New("no context is chosen; name one, and its kubeconfig")
@@ -91,7 +91,7 @@ func (c *Cluster) Identify(ctx context.Context) (types.UID, error) {
 	key := client.ObjectKey{Name: metav1.NamespaceSystem}
 	err := c.Client.Get(ctx, key, &system)
 	if timedOut(err) && c.Config.ExecProvider != nil {
-		// The time may have gone on a login in a browser.
+		// An interactive login in a browser may have used up the timeout, so try once more.
 		err = c.Client.Get(ctx, key, &system)
 	}
 	switch {
@@ -105,7 +105,8 @@ func (c *Cluster) Identify(ctx context.Context) (types.UID, error) {
 	return "", fmt.Errorf("context %q does not work: %w; check it with kubectl", c.Context, err)
 }
 
-// discoveryFailed tells an anonymous user from one who lacks a right.
+// discoveryFailed detects an anonymous user: every authenticated user may use discovery, even one with no other
+// permission.
 func discoveryFailed(c client.Client) bool {
 	_, err := c.IsObjectNamespaced(&corev1.Namespace{})
 	return err != nil

@@ -26,23 +26,23 @@ import (
 
 const handshakeTimeout = 5 * time.Second
 
-// Endpoint is how someone else reaches and trusts a cluster. It names no file.
+// Endpoint is the address and TLS settings that another cluster needs to reach this one. It refers to no local file.
 type Endpoint struct {
 	Server, ServerName string
 	// CA is PEM. If it is empty, the system's roots are trusted.
 	CA       []byte
 	Insecure bool
 
-	// untried is why an address other than the context's does not answer from here.
-	untried error
-	// proxied says that the user goes through a proxy, which is not passed on.
+	// dialErr is set if an overriding address could not be reached from this machine, so its CA was not checked.
+	dialErr error
+	// proxied is true if the user's context has a proxy, which is not part of the Endpoint.
 	proxied bool
 }
 
-// Endpoint returns the context's own endpoint or, if server is given, that address with
-// whichever CA and name verify it. An address that does not answer from here is only one of the Warnings.
+// Endpoint returns the context's endpoint. If server is set, it returns that address instead, with the first CA and
+// server name that verify it. An address that cannot be reached from this machine gives a warning, not an error.
 func (c *Cluster) Endpoint(ctx context.Context, server string) (Endpoint, error) {
-	own, err := c.ownEndpoint()
+	own, err := c.contextEndpoint()
 	if err != nil {
 		return own, err
 	}
@@ -56,24 +56,24 @@ func (c *Cluster) Endpoint(ctx context.Context, server string) (Endpoint, error)
 		return e, nil
 	}
 	e.proxied = false
-	if err = e.greet(ctx); !isUntrusted(err) {
-		e.untried = err
+	if err = e.probe(ctx); !isUntrusted(err) {
+		e.dialErr = err
 		return e, nil
 	}
 	for _, other := range []Endpoint{
 		{Server: e.Server, CA: own.CA},
 		{Server: e.Server, CA: own.CA, ServerName: hostOf(own.Server)},
-		{Server: e.Server, CA: c.innerCA(ctx)},
+		{Server: e.Server, CA: c.inClusterCA(ctx)},
 		{Server: e.Server},
 	} {
-		if other.greet(ctx) == nil {
+		if other.probe(ctx) == nil {
 			return other, nil
 		}
 	}
 	return Endpoint{}, fmt.Errorf("no CA of context %q verifies %s: %w", c.Context, e.Server, err)
 }
 
-func (c *Cluster) ownEndpoint() (e Endpoint, err error) {
+func (c *Cluster) contextEndpoint() (e Endpoint, err error) {
 	e = Endpoint{
 		Server: strings.TrimRight(c.Config.Host, "/"), ServerName: c.Config.ServerName,
 		CA: c.Config.CAData, Insecure: c.Config.Insecure, proxied: c.Config.Proxy != nil,
@@ -86,8 +86,8 @@ func (c *Cluster) ownEndpoint() (e Endpoint, err error) {
 	return e, nil
 }
 
-// innerCA returns the CA that the cluster's pods trust, or nil.
-func (c *Cluster) innerCA(ctx context.Context) []byte {
+// inClusterCA returns the CA that the cluster's pods trust, or nil.
+func (c *Cluster) inClusterCA(ctx context.Context) []byte {
 	var published corev1.ConfigMap
 	if c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "kube-root-ca.crt"}, &published) != nil {
 		return nil
@@ -95,8 +95,8 @@ func (c *Cluster) innerCA(ctx context.Context) []byte {
 	return []byte(published.Data[corev1.ServiceAccountRootCAKey])
 }
 
-// greet makes one request, without a credential.
-func (e Endpoint) greet(ctx context.Context) error {
+// probe sends one request without credentials, to check the TLS handshake.
+func (e Endpoint) probe(ctx context.Context) error {
 	httpClient, err := rest.HTTPClientFor(e.config())
 	if err != nil {
 		return err
@@ -107,11 +107,11 @@ func (e Endpoint) greet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reply, err := httpClient.Do(req)
+	resp, err := httpClient.Do(req)
 	if err != nil {
 		return err
 	}
-	return reply.Body.Close()
+	return resp.Body.Close()
 }
 
 func isUntrusted(err error) bool {
@@ -125,29 +125,31 @@ func (e Endpoint) config() *rest.Config {
 	})
 }
 
-// As returns a client that logs in with a token: at the endpoint if that answers from here, else at the user's own address.
+// As returns a client that authenticates with token. It connects to e if this machine can reach it directly, and
+// otherwise to the context's address.
 func (c *Cluster) As(token string, e Endpoint) (client.Client, error) {
 	config := e.config()
-	if e.untried != nil || e.proxied {
+	if e.dialErr != nil || e.proxied {
 		config = rest.AnonymousClientConfig(c.Config)
 	}
 	config.BearerToken = token
 	return client.New(config, client.Options{Scheme: scheme, Mapper: c.Client.RESTMapper()})
 }
 
-// Warnings says why the endpoint may not serve in another cluster. flag is the one that overrides the address.
+// Warnings lists reasons why the endpoint may not work from another cluster. flag is the flag that overrides the
+// address.
 func (e Endpoint) Warnings(flag string) (warnings []string) {
 	if isLoopback(hostOf(e.Server)) {
-		warnings = append(warnings, fmt.Sprintf("%s is a loopback address, which a pod takes for itself; set %s to an address that pods can reach", e.Server, flag))
+		warnings = append(warnings, fmt.Sprintf("%s is a loopback address, which in a pod is the pod itself; set %s to an address that pods can reach", e.Server, flag))
 	}
 	if kubeconfig.IsInCluster(e.Server) {
-		warnings = append(warnings, fmt.Sprintf("%s leads a pod to its own cluster; set %s to an address that works from outside", e.Server, flag))
+		warnings = append(warnings, fmt.Sprintf("%s is the in-cluster address, which in a pod is the pod's own cluster; set %s to an address that works from outside", e.Server, flag))
 	}
 	if e.proxied {
 		warnings = append(warnings, fmt.Sprintf("the context's proxy-url is not passed on; if pods cannot reach %s without it, set %s", e.Server, flag))
 	}
-	if e.untried != nil {
-		warnings = append(warnings, fmt.Sprintf("%s does not answer from here, so it is not known whether the context's CA verifies it (%v)", e.Server, e.untried))
+	if e.dialErr != nil {
+		warnings = append(warnings, fmt.Sprintf("%s does not answer from here, so it is not known whether the context's CA verifies it (%v)", e.Server, e.dialErr))
 	}
 	if e.Insecure {
 		warnings = append(warnings, "the context sets insecure-skip-tls-verify, so the token can be intercepted; give the context its CA")

@@ -1,7 +1,7 @@
-// Package watchdog ends the requests on which a server has gone silent.
+// Package watchdog ends requests on which the server has stopped sending data.
 //
-// HTTP/2 pings find a dead connection, but not a stream that a proxy keeps open and no longer
-// feeds. The watchdog sits in the transport, so it covers every watch, whoever opens it.
+// HTTP/2 pings detect a dead connection, but not a stream that a proxy keeps open without forwarding data. The watchdog
+// wraps the HTTP transport, so it covers every watch.
 package watchdog
 
 import (
@@ -21,7 +21,7 @@ import (
 // DefaultTimeout is three missed bookmarks: an API server sends one on each watch every minute.
 const DefaultTimeout = 3 * time.Minute
 
-// MinTimeout is the least that is of use. A reflector takes a shorter watch for a failure, and lists again.
+// MinTimeout is the smallest useful timeout. client-go's reflector treats a shorter watch as failed, and lists again.
 const MinTimeout = time.Second
 
 // Configure returns a copy of config whose clients go through Wrap.
@@ -31,11 +31,11 @@ func Configure(config *rest.Config, timeout time.Duration) *rest.Config {
 	return config
 }
 
-// Wrap bounds the silence on every request that has no deadline of its own. Zero means DefaultTimeout.
+// Wrap ends any request without a deadline that receives no data for timeout. Zero means DefaultTimeout.
 //
-// A silent watch ends as if the server had closed it, so its reader resumes from the last version
-// that it saw, with no list and no error. A request that gets no answer at all fails, and its
-// connection is closed, so that the next one does not go the same way.
+// A watch that times out ends as if the server had closed it, so the caller resumes from its last resourceVersion
+// without an error or a new list. A request that gets no response headers fails, and its connection is closed so that
+// the next request does not reuse it.
 func Wrap(next http.RoundTripper, timeout time.Duration) http.RoundTripper {
 	return &transport{next: next, timeout: cmp.Or(timeout, DefaultTimeout)}
 }
@@ -46,62 +46,63 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if _, bounded := req.Context().Deadline(); bounded {
+	if _, hasDeadline := req.Context().Deadline(); hasDeadline {
 		return t.next.RoundTrip(req)
 	}
 	var conn atomic.Pointer[net.Conn]
 	ctx, cancel := context.WithCancel(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) { conn.Store(&info.Conn) },
 	}))
-	alarm := time.AfterFunc(t.timeout, cancel)
-	reply, err := t.next.RoundTrip(req.WithContext(ctx))
-	rang := !alarm.Stop()
-	if err == nil && !rang {
-		reply.Body = &body{ReadCloser: reply.Body, transport: t, alarm: alarm, cancel: cancel, watch: req.URL.Query().Get("watch") == "true"}
-		return reply, nil
+	timer := time.AfterFunc(t.timeout, cancel)
+	resp, err := t.next.RoundTrip(req.WithContext(ctx))
+	timedOut := !timer.Stop()
+	if err == nil && !timedOut {
+		resp.Body = &body{ReadCloser: resp.Body, transport: t, timer: timer, cancel: cancel, watch: req.URL.Query().Get("watch") == "true"}
+		return resp, nil
 	}
 	cancel()
-	if !rang {
+	if !timedOut {
 		return nil, err
 	}
 	if err == nil {
-		_ = reply.Body.Close()
+		_ = resp.Body.Close()
 	}
 	if stuck := conn.Load(); stuck != nil {
 		_ = (*stuck).Close()
 	}
-	return nil, t.silence()
+	return nil, t.timeoutError()
 }
 
 // WrappedRoundTripper lets client-go reach the transport beneath.
 func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
-// silence is no net.Error: client-go would turn a timeout into an empty watch, and so hide it.
-func (t *transport) silence() error {
-	return fmt.Errorf("the server has said nothing for %s; check the network and the proxies in between", t.timeout)
+// timeoutError is deliberately not a net.Error. client-go turns such a timeout into an empty watch, which would hide
+// it.
+func (t *transport) timeoutError() error {
+	return fmt.Errorf("the server has sent no data for %s; check the network and the proxies in between", t.timeout)
 }
 
 type body struct {
 	io.ReadCloser
 	transport *transport
-	alarm     *time.Timer
+	timer     *time.Timer
 	cancel    context.CancelFunc
 	watch     bool
-	silent    bool
+	timedOut  bool
 }
 
-// Read runs the alarm only while it waits, so that a slow reader is not taken for a silent server.
+// Read runs the timer only while it waits for data, so that a slow reader does not cause a timeout.
 func (b *body) Read(p []byte) (int, error) {
-	b.alarm.Reset(b.transport.timeout)
+	b.timer.Reset(b.transport.timeout)
 	n, err := b.ReadCloser.Read(p)
-	b.silent = !b.alarm.Stop() || b.silent
+	b.timedOut = !b.timer.Stop() || b.timedOut
 	switch {
-	case err == nil || !b.silent:
+	case err == nil || !b.timedOut:
 		return n, err
 	case b.watch:
 		return n, io.EOF
 	}
-	return n, b.transport.silence()
+	return n, b.transport.timeoutError()
 }
 
 func (b *body) Close() error {

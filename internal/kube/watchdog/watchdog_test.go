@@ -18,10 +18,10 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 )
 
-// drip is a server that sends one byte after each of its pauses, and then nothing.
-type drip []time.Duration
+// slowServer is a server that sends one byte after each of its pauses, and then nothing.
+type slowServer []time.Duration
 
-func (d drip) RoundTrip(req *http.Request) (*http.Response, error) {
+func (d slowServer) RoundTrip(req *http.Request) (*http.Response, error) {
 	out, in := io.Pipe()
 	context.AfterFunc(req.Context(), func() { in.CloseWithError(req.Context().Err()) })
 	go func() {
@@ -33,36 +33,36 @@ func (d drip) RoundTrip(req *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: out}, nil
 }
 
-// get reads a reply to its end, after dawdling.
-func get(ctx context.Context, through http.RoundTripper, url string, dawdle time.Duration) (string, error) {
+// get sends a request, waits for readDelay, and then reads the whole response.
+func get(ctx context.Context, transport http.RoundTripper, url string, readDelay time.Duration) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
 		return "", err
 	}
-	reply, err := through.RoundTrip(req)
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return "", err
 	}
-	defer reply.Body.Close()
-	time.Sleep(dawdle)
-	content, err := io.ReadAll(reply.Body)
+	defer resp.Body.Close()
+	time.Sleep(readDelay)
+	content, err := io.ReadAll(resp.Body)
 	return string(content), err
 }
 
-func TestSilence(t *testing.T) {
+func TestTimeout(t *testing.T) {
 	const list, watch = "https://127.0.0.1/api/v1/secrets", "https://127.0.0.1/api/v1/secrets?watch=true"
 	for name, c := range map[string]struct {
-		url              string
-		server           drip
-		dawdle, deadline time.Duration
-		lasts            time.Duration
-		fails            string
+		url                 string
+		server              slowServer
+		readDelay, deadline time.Duration
+		wantDuration        time.Duration
+		wantErr             string
 	}{
-		"a silent watch ends without an error": {url: watch, lasts: 3 * time.Minute},
-		"each word starts the wait anew":       {url: watch, server: drip{2 * time.Minute, 2 * time.Minute}, lasts: 7 * time.Minute},
-		"a slow reader is not a silent server": {url: watch, server: drip{0, 0}, dawdle: time.Hour, lasts: 63 * time.Minute},
-		"half a list is an error":              {url: list, server: drip{0}, lasts: 3 * time.Minute, fails: "said nothing for 3m0s"},
-		"a request keeps its own deadline":     {url: list, deadline: time.Hour, lasts: time.Hour, fails: "deadline exceeded"},
+		"a silent watch ends without an error":   {url: watch, wantDuration: 3 * time.Minute},
+		"each byte restarts the timeout":         {url: watch, server: slowServer{2 * time.Minute, 2 * time.Minute}, wantDuration: 7 * time.Minute},
+		"a slow reader does not cause a timeout": {url: watch, server: slowServer{0, 0}, readDelay: time.Hour, wantDuration: 63 * time.Minute},
+		"an incomplete list is an error":         {url: list, server: slowServer{0}, wantDuration: 3 * time.Minute, wantErr: "sent no data for 3m0s"},
+		"a request keeps its own deadline":       {url: list, deadline: time.Hour, wantDuration: time.Hour, wantErr: "deadline exceeded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -72,20 +72,20 @@ func TestSilence(t *testing.T) {
 					defer cancel()
 					ctx = bounded
 				}
-				content, err := get(ctx, watchdog.Wrap(c.server, 0), c.url, c.dawdle)
+				content, err := get(ctx, watchdog.Wrap(c.server, 0), c.url, c.readDelay)
 				assert.Equal(t, strings.Repeat(".", len(c.server)), content)
-				assert.Equal(t, c.lasts, time.Since(start))
-				if c.fails == "" {
+				assert.Equal(t, c.wantDuration, time.Since(start))
+				if c.wantErr == "" {
 					assert.NoError(t, err)
 				} else {
-					assert.ErrorContains(t, err, c.fails)
+					assert.ErrorContains(t, err, c.wantErr)
 				}
 			})
 		})
 	}
 }
 
-func TestAnUnansweredWatchCostsItsConnection(t *testing.T) {
+func TestAWatchWithNoResponseClosesItsConnection(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
 		if req.URL.Query().Has("watch") {
 			<-req.Context().Done()
@@ -104,7 +104,7 @@ func TestAnUnansweredWatchCostsItsConnection(t *testing.T) {
 	require.NoError(t, err)
 
 	_, err = get(t.Context(), watchdog.Wrap(server.Client().Transport, watchdog.MinTimeout), server.URL+"?watch=true", 0)
-	require.ErrorContains(t, err, "said nothing for 1s")
+	require.ErrorContains(t, err, "sent no data for 1s")
 	assert.False(t, utilnet.IsTimeout(err) || utilnet.IsProbableEOF(err), "client-go would hide this error")
 	select {
 	case <-closed:

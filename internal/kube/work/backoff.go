@@ -7,20 +7,21 @@ import (
 	"k8s.io/client-go/util/workqueue"
 )
 
-// NewBackoff returns a rate limiter that makes a key wait for as long as it has been failing, within bounds.
-// Left alone, the pauses double. Unlike with a count of failures, a burst of tries in a short outage makes none longer.
-func NewBackoff[K comparable](least, most time.Duration) workqueue.TypedRateLimiter[K] {
-	return &backoff[K]{least: least, most: most, failing: map[K]streak{}}
+// NewBackoff returns a rate limiter that delays a key by minDelay plus the time since it started failing, up to
+// maxDelay. With scheduled retries alone, the delay doubles each time. Unlike a limiter that counts failures, it does
+// not reach a long delay when many events arrive during a short outage.
+func NewBackoff[K comparable](minDelay, maxDelay time.Duration) workqueue.TypedRateLimiter[K] {
+	return &backoff[K]{minDelay: minDelay, maxDelay: maxDelay, failing: map[K]failures{}}
 }
 
 type backoff[K comparable] struct {
-	least, most time.Duration
+	minDelay, maxDelay time.Duration
 
 	mu      sync.Mutex
-	failing map[K]streak
+	failing map[K]failures
 }
 
-type streak struct {
+type failures struct {
 	since time.Time
 	tries int
 }
@@ -33,7 +34,7 @@ func (b *backoff[K]) When(key K) time.Duration {
 		s.since = time.Now()
 	}
 	b.failing[key] = s
-	return min(b.least+time.Since(s.since), b.most)
+	return min(b.minDelay+time.Since(s.since), b.maxDelay)
 }
 
 func (b *backoff[K]) Forget(key K) {

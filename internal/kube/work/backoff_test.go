@@ -10,13 +10,13 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/work"
 )
 
-func TestPausesDoubleUpToTheLimitAndUntilASuccess(t *testing.T) {
+func TestDelayDoublesUpToTheLimitAndResetsOnSuccess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backoff := work.NewBackoff[string](time.Second, 10*time.Second)
 		for _, seconds := range []int{1, 2, 4, 8, 10, 10} {
-			pause := backoff.When("key")
-			assert.Equal(t, time.Duration(seconds)*time.Second, pause)
-			time.Sleep(pause)
+			delay := backoff.When("key")
+			assert.Equal(t, time.Duration(seconds)*time.Second, delay)
+			time.Sleep(delay)
 		}
 		assert.Equal(t, time.Second, backoff.When("another"))
 		backoff.Forget("key")
@@ -24,7 +24,7 @@ func TestPausesDoubleUpToTheLimitAndUntilASuccess(t *testing.T) {
 	})
 }
 
-func TestABurstOfFailuresMakesNoPauseLonger(t *testing.T) {
+func TestABurstOfFailuresDoesNotIncreaseTheDelay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backoff := work.NewBackoff[string](time.Second, time.Hour)
 		for range 100 {

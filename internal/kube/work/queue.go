@@ -1,4 +1,4 @@
-// Package work runs keyed, level-triggered jobs on a pool of goroutines.
+// Package work is a typed work queue with a pool of workers, built on client-go's workqueue.
 package work
 
 import (
@@ -10,15 +10,15 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// Next says when a key is to be looked at again. The zero value waits for it to be added.
+// Next says when to process a key again, like controller-runtime's Result. The zero value does not requeue it.
 type Next struct {
-	// Retry comes back after a pause as long as the key has been failing.
+	// Retry requeues the key with backoff.
 	Retry bool
-	// At comes back at a deadline.
+	// At requeues the key at this time.
 	At time.Time
 }
 
-// And returns a Next that comes back whenever either would first.
+// And merges two results, so that the key is requeued at the earlier of their times.
 func (n Next) And(other Next) Next {
 	if n.At.IsZero() || !other.At.IsZero() && other.At.Before(n.At) {
 		n.At = other.At
@@ -27,13 +27,14 @@ func (n Next) And(other Next) Next {
 	return n
 }
 
-// Queue holds each key once, and never runs one key twice at a time.
+// Queue deduplicates keys, and never processes the same key in two workers at once.
 type Queue[K comparable] struct {
 	queue workqueue.TypedRateLimitingInterface[K]
 	clock clock.WithTicker
 }
 
-// NewQueue returns a Queue that takes keys at once. Run must be called, to release it in the end.
+// NewQueue returns a Queue. Keys can be added before Run is called. Run must be called, because it shuts the queue
+// down.
 func NewQueue[K comparable](deadlines clock.WithTicker) *Queue[K] {
 	backoff := NewBackoff[K](50*time.Millisecond, time.Minute)
 	return &Queue[K]{
@@ -47,7 +48,7 @@ func (q *Queue[K]) Add(key K) {
 	q.queue.Add(key)
 }
 
-// Schedule queues a key as next says.
+// Schedule requeues a key according to next.
 func (q *Queue[K]) Schedule(key K, next Next) {
 	if next.Retry {
 		q.queue.AddRateLimited(key)
@@ -59,7 +60,7 @@ func (q *Queue[K]) Schedule(key K, next Next) {
 	}
 }
 
-// Run does jobs until ctx ends, and returns once the running ones have.
+// Run calls job for each queued key until ctx is cancelled, and then waits for the running jobs to return.
 func (q *Queue[K]) Run(ctx context.Context, workers int, job func(context.Context, K) Next) {
 	var running sync.WaitGroup
 	for range workers {

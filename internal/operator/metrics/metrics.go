@@ -1,6 +1,6 @@
 // Package metrics serves kubeferry's Prometheus metrics.
 //
-// Gauges are read off the engines at each scrape, so a cluster that has gone leaves no series behind.
+// Gauges are computed at each scrape, so a deleted cluster leaves no stale series.
 package metrics
 
 import (
@@ -27,10 +27,10 @@ var (
 	importExpiration = prometheus.NewDesc("kubeferry_import_expiration_timestamp_seconds",
 		"When the token of a ServiceAccountImport expires.", []string{"import"}, nil)
 	silence = prometheus.NewDesc("kubeferry_watch_silence_seconds",
-		"Time since a watch last heard from its server, which speaks at least once a minute.", []string{"cluster", "kind"}, nil)
+		"Time since a watch last received data. A healthy server sends a bookmark every minute.", []string{"cluster", "kind"}, nil)
 )
 
-// Collector is a prometheus.Collector.
+// Collector is the prometheus.Collector for all of the operator's metrics.
 type Collector struct {
 	hub      *hub.Hub
 	rules    []*mirror.Mirror
@@ -40,7 +40,7 @@ type Collector struct {
 	writes   *prometheus.CounterVec
 }
 
-// New returns a Collector that has yet to be registered.
+// New returns a Collector. The caller registers it.
 func New(h *hub.Hub, rules []*mirror.Mirror, clusters *registrar.Registrar, copies *replicator.Replicator, tokens *importer.Importer) *Collector {
 	return &Collector{hub: h, rules: rules, clusters: clusters, copies: copies, tokens: tokens, writes: prometheus.NewCounterVec(
 		prometheus.CounterOpts{Name: "kubeferry_writes_total", Help: "Writes to outputs."}, []string{"action", "kind"})}
@@ -63,7 +63,8 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	c.writes.Collect(out)
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		// The name in a hand-made cluster Secret may be no valid label, and must not spoil the scrape.
+		// A cluster Secret that someone else wrote may have a name that is not valid UTF-8. Skip it rather than fail the
+		// scrape.
 		if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...); err == nil {
 			out <- metric
 		}
@@ -88,8 +89,8 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	watches[v1alpha1.InCluster] = append(c.hub.Mirrors(), c.rules...)
 	for cluster, mirrors := range watches {
 		for _, m := range mirrors {
-			if heard := m.LastActivity(); !heard.IsZero() {
-				gauge(silence, time.Since(heard).Seconds(), cluster, m.Kind().Kind)
+			if last := m.LastActivity(); !last.IsZero() {
+				gauge(silence, time.Since(last).Seconds(), cluster, m.Kind().Kind)
 			}
 		}
 	}

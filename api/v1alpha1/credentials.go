@@ -8,9 +8,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 type CredentialsMode string
 
 const (
-	// ModeCopy hands on the source's own credential.
+	// ModeCopy copies the kubeconfig's credential into the cluster Secret.
 	ModeCopy CredentialsMode = "Copy"
-	// ModeServiceAccount uses the source's credential to mint the token of an account in the cluster.
+	// ModeServiceAccount uses the kubeconfig's credential to create a ServiceAccount in the cluster, and gives Argo CD its token.
 	ModeServiceAccount CredentialsMode = "ServiceAccount"
 	// ModeAWS has Argo CD log in to EKS with its own AWS identity.
 	ModeAWS CredentialsMode = "AWS"
@@ -20,7 +20,7 @@ const (
 	ModeAzure CredentialsMode = "Azure"
 )
 
-// Credentials says what Argo CD is given to log in with.
+// Credentials configures how Argo CD authenticates to each cluster.
 type Credentials struct {
 	// mode is Copy, the default, ServiceAccount, AWS, GCP or Azure.
 	// +optional
@@ -30,16 +30,16 @@ type Credentials struct {
 	// +optional
 	ServiceAccount ServiceAccountCredentials `json:"serviceAccount,omitzero"`
 
-	// aws is used in mode AWS. What is left out comes from the kubeconfig.
+	// aws is used in mode AWS. Unset fields are taken from the kubeconfig.
 	// +optional
 	AWS AWSCredentials `json:"aws,omitzero"`
 
-	// azure is used in mode Azure. What is left out comes from the kubeconfig.
+	// azure is used in mode Azure. Unset fields are taken from the kubeconfig.
 	// +optional
 	Azure AzureCredentials `json:"azure,omitzero"`
 }
 
-// ServiceAccountCredentials describes the account that is made in each cluster. It is never deleted.
+// ServiceAccountCredentials describes the account that is created in each cluster. It is never deleted.
 type ServiceAccountCredentials struct {
 	// namespace is the account's namespace. The default is kube-system.
 	// +optional
@@ -51,12 +51,12 @@ type ServiceAccountCredentials struct {
 	// +optional
 	Name string `json:"name,omitempty"`
 
-	// clusterRole is bound cluster-wide, or only in argocd.namespaces. The default is cluster-admin.
+	// clusterRole is the ClusterRole to bind to the account: cluster-wide, or only in argocd.namespaces if that is set. The default is cluster-admin.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	ClusterRole string `json:"clusterRole,omitempty"`
 
-	// lifetime is asked for each token, which is renewed at half of the life that it is granted. The default is 720h; 0s gives a token that does not expire.
+	// lifetime is the lifetime to request for each token. A token is renewed halfway through the lifetime that the cluster grants. The default is 720h; 0s gives a token that does not expire.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) == duration('0s') || (duration(self) >= duration('10m') && duration(self) <= duration('876000h'))",message="must be 0s, or a duration from 10m to 876000h"
@@ -71,13 +71,13 @@ type AWSCredentials struct {
 	// +optional
 	ClusterName string `json:"clusterName,omitempty"`
 
-	// region is the region whose STS signs the token.
+	// region is the AWS region of the STS endpoint that the token is signed for.
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^([a-z0-9][-a-z0-9]*)?$`
 	// +optional
 	Region string `json:"region,omitempty"`
 
-	// roleARN is a role to assume first.
+	// roleARN is an IAM role to assume before logging in.
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:Pattern=`^(arn:\S+)?$`
 	// +optional
@@ -91,12 +91,12 @@ type AWSCredentials struct {
 
 // AzureCredentials are the settings of an AKS login through workload identity.
 type AzureCredentials struct {
-	// clientID is the identity's client id.
+	// clientID is the client ID of the workload identity.
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	ClientID string `json:"clientID,omitempty"`
 
-	// tenantID is the identity's tenant.
+	// tenantID is the Microsoft Entra tenant ID of the workload identity.
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	TenantID string `json:"tenantID,omitempty"`

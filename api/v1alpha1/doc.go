@@ -1,5 +1,4 @@
-// Package v1alpha1 holds kubeferry's resources, and names every label,
-// annotation and reason that it uses.
+// Package v1alpha1 defines kubeferry's custom resources, and every label, annotation and reason that it uses.
 //
 // +kubebuilder:object:generate=true
 // +groupName=kubeferry.dev

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// EdgeSyncConfig says what an edge cluster pulls from this server, and what it reports back. It is named after its edge.
+// EdgeSyncConfig says what an edge cluster copies from this cluster (the upstream), and what it copies back. Its name is the edge's name.
 //
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="the name goes into a label, so it has at most 63 characters"
 // +kubebuilder:object:root=true
@@ -38,14 +38,14 @@ type EdgeSyncConfigList struct {
 	Items []EdgeSyncConfig `json:"items"`
 }
 
-// EdgeSyncConfigSpec lists what travels in each direction.
+// EdgeSyncConfigSpec lists what is synced in each direction.
 type EdgeSyncConfigSpec struct {
-	// downSyncedResources go from here to the edge. Their status comes back.
+	// downSyncedResources are copied from the upstream to the edge. Their status is copied back.
 	// +kubebuilder:validation:MaxItems=512
 	// +optional
 	DownSyncedResources []SyncedResource `json:"downSyncedResources,omitempty"`
 
-	// upSyncedResources come from the edge to here.
+	// upSyncedResources are copied from the edge to the upstream.
 	// +kubebuilder:validation:MaxItems=512
 	// +optional
 	UpSyncedResources []SyncedResource `json:"upSyncedResources,omitempty"`
@@ -55,17 +55,17 @@ type EdgeSyncConfigSpec struct {
 	// +optional
 	Conversions []Conversion `json:"conversions,omitempty"`
 
-	// upSyncNamespace is the one namespace that this edge's objects go to, each named <namespace>.<name>. By default they keep their place.
+	// upSyncNamespace is the upstream namespace that receives all of this edge's objects, each named <namespace>.<name>. By default they keep their namespace and name.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$`
 	// +optional
 	UpSyncNamespace string `json:"upSyncNamespace,omitempty"`
 
-	// adopt takes over someone else's object of the same name, in place.
+	// adopt takes over an existing object of the same name, and updates it in place.
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
-	// suspend stops all writes but the heartbeat.
+	// suspend stops all writes except the heartbeat.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }
@@ -102,7 +102,7 @@ type ResourceName struct {
 	Name string `json:"name,omitempty"`
 }
 
-// SyncedResource picks objects to sync. It may give either side's group, kind and name.
+// SyncedResource selects objects to sync. If a conversion applies, it may use the group, kind and name of either side.
 //
 // +kubebuilder:validation:XValidation:rule="(has(self.name) && size(self.name) > 0) || (has(self.matchLabels) && size(self.matchLabels) > 0)",message="give a name, or matchLabels; say name: '*' for everything"
 type SyncedResource struct {
@@ -113,18 +113,18 @@ type SyncedResource struct {
 	// +optional
 	MatchLabels map[string]string `json:"matchLabels,omitempty"`
 
-	// prune says whether an object is deleted once it is no longer wanted. The default is true,
+	// prune says whether an object is deleted once it is no longer selected or its source is deleted. The default is true,
 	// except for a Namespace, CustomResourceDefinition, PersistentVolume or PersistentVolumeClaim.
 	// +optional
 	Prune *bool `json:"prune,omitempty"`
 }
 
-// Conversion pairs the two names of one thing. With no name, it converts every object of that group and kind.
+// Conversion maps an upstream object to its identity on the edge. With no name, it converts every object of that group and kind.
 type Conversion struct {
-	// upstream is what it is called here.
+	// upstream identifies the object in the upstream.
 	Upstream ResourceName `json:"upstream"`
 
-	// downstream is what it is called on the edge.
+	// downstream identifies the object on the edge.
 	Downstream ResourceName `json:"downstream"`
 }
 
@@ -151,11 +151,11 @@ type EdgeSyncConfigStatus struct {
 	// +optional
 	DownSynced int32 `json:"downSynced"`
 
-	// upSynced counts the edge's objects that are up to date here.
+	// upSynced counts the edge's objects that are up to date in the upstream.
 	// +optional
 	UpSynced int32 `json:"upSynced"`
 
-	// problemCount counts the problems, listed or not.
+	// problemCount is the total number of problems, including those that do not fit in the list.
 	// +optional
 	ProblemCount int32 `json:"problemCount"`
 
@@ -164,7 +164,7 @@ type EdgeSyncConfigStatus struct {
 	// +optional
 	Problems []SyncProblem `json:"problems,omitempty"`
 
-	// finishedJobs holds the UIDs of this server's Jobs that have finished on the edge, so that none runs again once it is cleaned up there.
+	// finishedJobs holds the UIDs of the upstream Jobs that have finished on the edge, so that none runs again once it is cleaned up there.
 	// +kubebuilder:validation:MaxItems=5000
 	// +optional
 	FinishedJobs []string `json:"finishedJobs,omitempty"`
@@ -201,13 +201,13 @@ type SyncProblem struct {
 const (
 	// LabelEdge names the edge that an upsynced object comes from.
 	LabelEdge = Prefix + "edge"
-	// AnnotationSyncedKind is the kind that an object was written as. A server may show it as another too, as it does an Event.
+	// AnnotationSyncedKind is the kind that an object was written as. A server may serve one object under two kinds, as it does for Events.
 	AnnotationSyncedKind = Prefix + "synced-kind"
 	// AnnotationJobUID is the UID of the Job that a synced Job was made from.
 	AnnotationJobUID = Prefix + "job-uid"
-	// AnnotationCreatedFor names the edge whose agent made a bare namespace to put objects in.
+	// AnnotationCreatedFor names the edge whose agent created this namespace to hold synced objects.
 	AnnotationCreatedFor = Prefix + "created-for"
-	// AnnotationPullSecrets lists those of a synced ServiceAccount's pull secrets that came with it.
+	// AnnotationPullSecrets lists the image pull secrets of a synced ServiceAccount that were copied from its source.
 	AnnotationPullSecrets = Prefix + "pull-secrets"
 	// AnnotationDownsyncOverwrite, set to "false" upstream, has an object created on the edge and then left alone.
 	AnnotationDownsyncOverwrite = "edge.kubestellar.io/downsync-overwrite"

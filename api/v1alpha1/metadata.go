@@ -1,21 +1,21 @@
 package v1alpha1
 
-// Prefix starts the key of every label and annotation of kubeferry's.
+// Prefix is the prefix of kubeferry's label and annotation keys.
 const Prefix = Group + "/"
 
-// Ownership markers, which every output carries.
+// Ownership markers: the labels and annotations on every output, which is an object that kubeferry writes.
 const (
 	// LabelInstallation holds the --instance-id of the installation that owns the output.
 	LabelInstallation = Prefix + "installation"
 	// LabelOutput says what sort of output this is.
 	LabelOutput = Prefix + "output"
-	// AnnotationOwner names the rule that wants the output, as kind/namespace/name.
+	// AnnotationOwner names the resource that the output was written for, as kind/namespace/name.
 	AnnotationOwner = Prefix + "owner"
 	// AnnotationSource names the object that the output was made from, as namespace/name.
 	AnnotationSource = Prefix + "source"
-	// AnnotationWritten records, as JSON, which fields kubeferry wrote and what becomes of the output once it is unwanted.
+	// AnnotationWritten records, as JSON, which fields kubeferry wrote and the output's deletion policy.
 	AnnotationWritten = Prefix + "written"
-	// AnnotationDeleteAfter holds the end of an unwanted output's grace period, in RFC 3339.
+	// AnnotationDeleteAfter holds the time at which the grace period ends and the output is deleted, in RFC 3339.
 	AnnotationDeleteAfter = Prefix + "delete-after"
 )
 
@@ -36,19 +36,19 @@ const (
 const (
 	// AnnotationIncarnation starts at 1, and goes up by one each time the cluster is recreated.
 	AnnotationIncarnation = Prefix + "incarnation"
-	// AnnotationRegistration records, as JSON, the cluster's first name and what identifies this incarnation.
+	// AnnotationRegistration records, as JSON, the cluster's original name and the data used to detect that it was recreated.
 	AnnotationRegistration = Prefix + "registration"
 )
 
-// Markers on the account and the bindings that mode ServiceAccount makes in a registered cluster.
+// Markers on the account and the bindings that mode ServiceAccount creates in a registered cluster.
 const (
 	// LabelAccount identifies the service account that a binding was made for.
 	LabelAccount = Prefix + "account"
-	// AnnotationGrantedFor records on the account, as JSON, its rights and the registrations that rely on them.
+	// AnnotationGrantedFor records on the account, as JSON, its permissions and the registrations that rely on them.
 	AnnotationGrantedFor = Prefix + "granted-for"
 )
 
-// LabelAggregateToOwners lets the operator read more kinds of owner, when it is "true" on a ClusterRole.
+// LabelAggregateToOwners, set to "true" on a ClusterRole, adds its rules to those that the operator has for reading the owners of sources.
 const LabelAggregateToOwners = Prefix + "aggregate-to-owners"
 
 // Metadata that users set.
@@ -71,10 +71,10 @@ const (
 	PrefixReflector = "reflector.v1.k8s.emberstack.com/"
 )
 
-// Annotations that a ServiceAccountImport leads to.
+// Annotations that are written for a ServiceAccountImport.
 const (
-	// AnnotationImport records on its Secret, as JSON, what the token was minted from and what has yet to be revoked.
+	// AnnotationImport records on the import's Secret, as JSON, how the token was requested and which earlier tokens still have to be revoked.
 	AnnotationImport = Prefix + "import"
-	// AnnotationImportedBy names, on an anchor, the installation and the import whose tokens are bound to it.
+	// AnnotationImportedBy is set on the Secret that an import's tokens are bound to. It names the installation and the import.
 	AnnotationImportedBy = Prefix + "imported-by"
 )

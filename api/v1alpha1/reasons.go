@@ -3,26 +3,26 @@ package v1alpha1
 // ConditionReady is the condition that every kind reports.
 const ConditionReady = "Ready"
 
-// Reason is the one-word cause in a condition, a status entry or an Event.
+// Reason is the CamelCase cause in a condition, a status entry or an Event.
 type Reason string
 
 // Reasons that any kind may report.
 const (
-	// ReasonPending waits for something that is expected to come, such as a source's data.
+	// ReasonPending means that kubeferry is waiting for something, such as a source's data.
 	ReasonPending Reason = "Pending"
-	// ReasonSuspended follows spec.suspend.
+	// ReasonSuspended means that spec.suspend is true.
 	ReasonSuspended Reason = "Suspended"
-	// ReasonInvalidSpec is a fault that the API server cannot see, such as a broken template.
+	// ReasonInvalidSpec is an error in the spec that the API server cannot detect, such as a malformed template.
 	ReasonInvalidSpec Reason = "InvalidSpec"
-	// ReasonNotAllowed is a refusal by the trust rules.
+	// ReasonNotAllowed means that the resource's namespace is not permitted to read the source or write to the target.
 	ReasonNotAllowed Reason = "NotAllowed"
-	// ReasonNotWatched needs something outside --watch-namespaces.
+	// ReasonNotWatched means that the resource refers to a namespace outside --watch-namespaces.
 	ReasonNotWatched Reason = "NotWatched"
-	// ReasonConflict means that someone else's object stands where an output should go.
+	// ReasonConflict means that an object with the output's name exists, and is managed by something else.
 	ReasonConflict Reason = "Conflict"
 	// ReasonNamespaceMissing means that an output's namespace does not exist, or is being deleted.
 	ReasonNamespaceMissing Reason = "NamespaceMissing"
-	// ReasonSourceGone means that an output has outlived its source.
+	// ReasonSourceGone means that an output still exists, and its source does not.
 	ReasonSourceGone Reason = "SourceGone"
 	// ReasonUnreachable means that a cluster does not answer, or refuses the credential.
 	ReasonUnreachable Reason = "Unreachable"
@@ -34,13 +34,13 @@ const (
 const (
 	// ReasonRegistered means that the cluster Secret is up to date.
 	ReasonRegistered Reason = "Registered"
-	// ReasonNoSources means that no Secret holds a kubeconfig where the spec looks. That is no problem.
+	// ReasonNoSources means that no selected Secret holds a kubeconfig. It is not an error.
 	ReasonNoSources Reason = "NoSources"
-	// ReasonInvalidKubeconfig is a kubeconfig that is malformed, cut off or over a limit.
+	// ReasonInvalidKubeconfig is a kubeconfig that is malformed, incomplete or over a limit.
 	ReasonInvalidKubeconfig Reason = "InvalidKubeconfig"
-	// ReasonNoCredentials is a kubeconfig whose user has nothing to log in with.
+	// ReasonNoCredentials is a kubeconfig whose user has no credential.
 	ReasonNoCredentials Reason = "NoCredentials"
-	// ReasonCredentialsExpired means that the copied credential has run out.
+	// ReasonCredentialsExpired means that the copied credential has expired.
 	ReasonCredentialsExpired Reason = "CredentialsExpired"
 	// ReasonOwnerUnreadable means that a template needs the source's owner, which cannot be read.
 	ReasonOwnerUnreadable Reason = "OwnerUnreadable"
@@ -50,7 +50,7 @@ const (
 	ReasonNameConflict Reason = "NameConflict"
 	// ReasonDuplicateServer means that another cluster Secret has the server.
 	ReasonDuplicateServer Reason = "DuplicateServer"
-	// ReasonRenameRefused means that the cluster keeps a name that the spec no longer gives it.
+	// ReasonRenameRefused means that the spec now gives the cluster a different name, and the cluster keeps its original one.
 	ReasonRenameRefused Reason = "RenameRefused"
 	// ReasonInvalidTemplate is a template that fails, or gives an unusable value, for one source.
 	ReasonInvalidTemplate Reason = "InvalidTemplate"
@@ -60,9 +60,9 @@ const (
 const (
 	// ReasonReplicated means that the copy is up to date.
 	ReasonReplicated Reason = "Replicated"
-	// ReasonGranted means that a grant is in force.
+	// ReasonGranted means that a grant is in effect.
 	ReasonGranted Reason = "Granted"
-	// ReasonUnknownCluster means that the fleet has no cluster of a name.
+	// ReasonUnknownCluster means that no registered cluster has the given name.
 	ReasonUnknownCluster Reason = "UnknownCluster"
 	// ReasonKeyMissing means that a target asks for a key that the source lacks.
 	ReasonKeyMissing Reason = "KeyMissing"
@@ -71,16 +71,16 @@ const (
 // ReasonImported means that a ServiceAccountImport has its token.
 const ReasonImported Reason = "Imported"
 
-// ReasonSynced means that an edge has all that its EdgeSyncConfig lists.
+// ReasonSynced means that an edge has every object that its EdgeSyncConfig lists.
 const ReasonSynced Reason = "Synced"
 
 // Reasons that only Events carry.
 const (
-	// ReasonClusterRecreated announces a new incarnation of a registered cluster.
+	// ReasonClusterRecreated says that a registered cluster was deleted and created again.
 	ReasonClusterRecreated Reason = "ClusterRecreated"
-	// ReasonRedeployed says that Argo CD was told to look at a recreated cluster's Applications.
+	// ReasonRedeployed says that Argo CD was asked to refresh or sync a recreated cluster's Applications.
 	ReasonRedeployed Reason = "Redeployed"
-	// ReasonAdopted says that someone else's object was taken over.
+	// ReasonAdopted says that kubeferry took over an existing object.
 	ReasonAdopted Reason = "Adopted"
 	// ReasonRestarted says that a workload was restarted for a changed copy.
 	ReasonRestarted Reason = "Restarted"
@@ -88,7 +88,7 @@ const (
 	ReasonInvalidAnnotation Reason = "InvalidAnnotation"
 	// ReasonLeftover warns of an older tool's copy that no rule wants. It is not deleted.
 	ReasonLeftover Reason = "Leftover"
-	// ReasonNotRevoked warns that an import's token outlives its import or its grant, since its anchor cannot be deleted.
+	// ReasonNotRevoked warns that a token is still valid after its import or grant was removed, because the Secret that it is bound to cannot be deleted.
 	ReasonNotRevoked Reason = "NotRevoked"
 	// ReasonDeleted says that an output was deleted.
 	ReasonDeleted Reason = "Deleted"

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// ReplicationConfig pushes an object of its own namespace to other namespaces and clusters.
+// ReplicationConfig copies an object from its own namespace to other namespaces and clusters.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -44,16 +44,16 @@ type ReplicationConfigSpec struct {
 	// source is the object to copy, in this resource's namespace.
 	Source LocalSource `json:"source"`
 
-	// targets say where the copies go. Where two cover one place, the first counts.
+	// targets say where the copies go. If two targets describe the same copy, the first is used.
 	// +kubebuilder:validation:MaxItems=32
 	Targets []Target `json:"targets"`
 
-	// copyLabels picks the label keys to take from the source. The default is all, and [] is none. The tracking labels of GitOps tools are never copied.
+	// copyLabels selects the label keys to copy from the source. The default is all, and [] is none. The tracking labels of GitOps tools are never copied.
 	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	CopyLabels []Pattern `json:"copyLabels,omitzero"`
 
-	// copyAnnotations picks the annotation keys to take from the source. The default is none.
+	// copyAnnotations selects the annotation keys to copy from the source. The default is none.
 	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	CopyAnnotations []Pattern `json:"copyAnnotations,omitempty"`
@@ -61,17 +61,17 @@ type ReplicationConfigSpec struct {
 	Upkeep `json:",inline"`
 }
 
-// Upkeep says how a rule treats what is already there, and what it leaves behind.
+// Upkeep holds the settings for adoption, deletion and suspension.
 type Upkeep struct {
-	// adopt takes over someone else's object that has a copy's name, in place. It never takes a source.
+	// adopt takes over an existing object that has a copy's name, and updates it in place. A source is never adopted.
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
-	// deletion governs copies that are no longer wanted. The grace period is for a source that is gone; a changed rule prunes at once.
+	// deletion says what happens to copies that are no longer needed. The grace period applies when the source is deleted; after a change to this resource, copies are deleted immediately.
 	// +optional
 	Deletion Deletion `json:"deletion,omitzero"`
 
-	// suspend stops all writes. The copies stay as they are, unless a grant is withdrawn.
+	// suspend stops all writes. Existing copies are left unchanged, unless the permission to copy is revoked.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }
@@ -81,7 +81,7 @@ type Upkeep struct {
 // +kubebuilder:validation:Enum=Secret;ConfigMap;Role;RoleBinding;ServiceAccount
 type SourceKind string
 
-// LocalSource names an object in a namespace that is known.
+// LocalSource names an object without its namespace.
 type LocalSource struct {
 	// kind is Secret, the default, ConfigMap, Role, RoleBinding or ServiceAccount.
 	// +kubebuilder:default=Secret
@@ -98,7 +98,7 @@ type LocalSource struct {
 type ReplicationStatus struct {
 	Observed `json:",inline"`
 
-	// source is unset while the source may not, or cannot, be read.
+	// source is the status of the source. It is unset while reading the source is not allowed or fails.
 	// +optional
 	Source *SourceStatus `json:"source,omitempty"`
 
@@ -107,10 +107,10 @@ type ReplicationStatus struct {
 
 // SourceStatus says whether a source exists.
 type SourceStatus struct {
-	// found says that the source exists.
+	// found is true if the source exists.
 	Found bool `json:"found"`
 
-	// version is its resourceVersion.
+	// version is the source's resourceVersion.
 	// +optional
 	Version string `json:"version,omitempty"`
 }

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// ReplicationSourceConfig lets other namespaces pull objects out of its own. It copies nothing itself.
+// ReplicationSourceConfig allows other namespaces to copy objects from its namespace, with a ReplicationTargetConfig. It copies nothing itself.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -34,38 +34,38 @@ type ReplicationSourceConfigList struct {
 	Items []ReplicationSourceConfig `json:"items"`
 }
 
-// ReplicationSourceConfigSpec is a grant. Taking any of it back removes the copies that it allowed.
+// ReplicationSourceConfigSpec is a grant: it says who may copy which objects. Removing a permission deletes the copies that depended on it.
 type ReplicationSourceConfigSpec struct {
-	// sources are the objects that may be pulled.
+	// sources are the objects that may be copied.
 	// +kubebuilder:validation:MaxItems=100
 	Sources []GrantedSource `json:"sources"`
 
-	// allowedNamespaces are those that may pull.
+	// allowedNamespaces are the namespaces that may copy the sources.
 	// +kubebuilder:validation:MaxItems=256
 	// +optional
 	AllowedNamespaces []AllowedNamespace `json:"allowedNamespaces,omitempty"`
 
-	// suspend lets nothing new through this grant. The copies that it allowed stay as they are.
+	// suspend stops new data from being copied under this grant. Existing copies are left unchanged.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }
 
-// GrantedSource is one object that may be pulled.
+// GrantedSource is one object that may be copied.
 //
 // +kubebuilder:validation:XValidation:rule="self.kind in ['Secret', 'ConfigMap'] || !has(self.keys)",message="keys is only for a Secret or a ConfigMap"
 type GrantedSource struct {
 	LocalSource `json:",inline"`
 
-	// keys are the data keys that may leave. The default is all of them.
+	// keys are the data keys that may be copied. The default is all of them.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
 	// +optional
 	Keys []DataKey `json:"keys,omitempty"`
 }
 
-// AllowedNamespace is one entry of a grant.
+// AllowedNamespace selects namespaces that may copy the sources.
 type AllowedNamespace struct {
-	// name is a pattern.
+	// name is a pattern for namespace names.
 	Name Pattern `json:"name"`
 }
 
@@ -73,7 +73,7 @@ type AllowedNamespace struct {
 type ReplicationSourceConfigStatus struct {
 	Observed `json:",inline"`
 
-	// sources follows spec.sources.
+	// sources has an entry for each entry of spec.sources.
 	// +kubebuilder:validation:MaxItems=100
 	// +optional
 	Sources []GrantedSourceStatus `json:"sources,omitempty"`

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// ReplicationTargetConfig pulls an object into its own namespace. One in another namespace must be granted.
+// ReplicationTargetConfig copies an object into its own namespace. A source in another namespace needs a grant, such as a ReplicationSourceConfig.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status

@@ -42,7 +42,7 @@ type SecretSynchronizerList struct {
 // +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.source.tenants) && self.source.tenants) || !has(self.cluster) || ((!has(self.cluster.copyLabels) || size(self.cluster.copyLabels) == 0) && (!has(self.cluster.copyAnnotations) || size(self.cluster.copyAnnotations) == 0))",message="cluster.copyLabels and cluster.copyAnnotations are refused with source.tenants: a tenant could attract other teams' deployments"
 // +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.source.tenants) && self.source.tenants) || !has(self.credentials) || !has(self.credentials.mode) || self.credentials.mode in ['Copy', 'ServiceAccount']",message="the modes AWS, GCP and Azure are refused with source.tenants: Argo CD would send its own cloud token to a tenant's server"
 type SecretSynchronizerSpec struct {
-	// source picks the kubeconfig Secrets.
+	// source selects the kubeconfig Secrets.
 	// +optional
 	Source KubeconfigSource `json:"source,omitzero"`
 
@@ -50,52 +50,52 @@ type SecretSynchronizerSpec struct {
 	// +optional
 	Cluster ClusterTemplate `json:"cluster,omitzero"`
 
-	// argocd says which Argo CD gets the clusters, and on what terms.
+	// argocd selects the Argo CD instance, and sets Argo CD's own options for each cluster.
 	// +optional
 	ArgoCD ArgoCD `json:"argocd,omitzero"`
 
-	// credentials says what Argo CD is given to log in with.
+	// credentials configures how Argo CD authenticates to each cluster.
 	// +optional
 	Credentials Credentials `json:"credentials,omitzero"`
 
-	// allow lets through kubeconfigs whose connection could be intercepted.
+	// allow lists connection settings to accept although they could let the connection be intercepted. The default is none.
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=3
 	// +optional
 	Allow []Allowance `json:"allow,omitempty"`
 
-	// adopt takes over someone else's cluster Secret for the same server, in place, keeping its names and labels.
+	// adopt takes over an existing cluster Secret for the same server. The Secret is updated in place, and keeps its names and labels.
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
-	// replicateTo copies each cluster Secret. Clusters are given by exact name only.
+	// replicateTo copies each cluster Secret to other namespaces or clusters. Target clusters must be given by exact name.
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:items:XValidation:rule="!has(self.clusters) || (has(self.clusters.names) && !has(self.clusters.matchLabels) && !has(self.clusters.matchExpressions) && self.clusters.names.all(n, n.matches('^[-.:/@_a-zA-Z0-9]+$')))",message="clusters must be given by exact name: whoever registers a cluster could otherwise attract the keys to all the others"
 	// +optional
 	ReplicateTo []Target `json:"replicateTo,omitempty"`
 
-	// deletion governs a source that is gone or no longer selected, and the deletion of this resource.
+	// deletion says what happens to a cluster Secret when its source is deleted or no longer selected, or when this resource is deleted.
 	// +optional
 	Deletion Deletion `json:"deletion,omitzero"`
 
-	// suspend stops all writes. The outputs stay as they are.
+	// suspend stops all writes. Existing cluster Secrets and copies are left unchanged.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }
 
-// KubeconfigSource picks Secrets, and the kubeconfig and contexts in them.
+// KubeconfigSource selects Secrets, and the kubeconfig and contexts in them.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.tenants) || !has(self.namespaces) || (has(self.namespaces.names) && !has(self.namespaces.matchLabels) && !has(self.namespaces.matchExpressions) && self.namespaces.names.all(n, n.matches('^[-a-z0-9]+$')))",message="tenants must be stated when namespaces are picked by pattern or label: true if people you do not trust can write Secrets there"
 type KubeconfigSource struct {
-	// namespaces picks the namespaces to look in. The default is the synchronizer's own.
+	// namespaces selects the namespaces to look in. The default is the synchronizer's own.
 	// +optional
 	Namespaces *Selector `json:"namespaces,omitempty"`
 
-	// tenants says that those who can write the sources are not trusted. A cluster's name then starts with its source's namespace.
+	// tenants marks the users who can write the source Secrets as untrusted. Each cluster's name is then prefixed with its source's namespace.
 	// +optional
 	Tenants *bool `json:"tenants,omitempty"`
 
-	// secrets picks Secrets by name and label. The default is every Secret that holds a kubeconfig.
+	// secrets selects Secrets by name and label. The default is every Secret that holds a kubeconfig.
 	// +optional
 	Secrets *Selector `json:"secrets,omitempty"`
 
@@ -108,7 +108,7 @@ type KubeconfigSource struct {
 	// +optional
 	Key DataKey `json:"key,omitempty"`
 
-	// contexts picks contexts, each of which gives one cluster. The default is the current context.
+	// contexts selects contexts, each of which gives one cluster. The default is the current context.
 	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	Contexts []Pattern `json:"contexts,omitempty"`
@@ -116,7 +116,7 @@ type KubeconfigSource struct {
 
 // ClusterTemplate describes each registered cluster. name, server and the values of labels are Go templates.
 type ClusterTemplate struct {
-	// name is the cluster's name, made DNS-safe. The default is "{{ .Name }}". A registration keeps its first name.
+	// name is the cluster's name, made DNS-safe. The default is "{{ .Name }}". A cluster that is already registered is not renamed.
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Name string `json:"name,omitempty"`
@@ -131,28 +131,28 @@ type ClusterTemplate struct {
 	// +optional
 	TLSServerName string `json:"tlsServerName,omitempty"`
 
-	// labels are set on the cluster Secret. They win over copied labels.
+	// labels are set on the cluster Secret. They override copied labels.
 	// +kubebuilder:validation:MaxProperties=64
 	// +optional
 	Labels map[string]string `json:"labels,omitempty"`
 
-	// annotations are set on the cluster Secret. They win over copied annotations.
+	// annotations are set on the cluster Secret. They override copied annotations.
 	// +kubebuilder:validation:MaxProperties=64
 	// +optional
 	Annotations map[string]string `json:"annotations,omitempty"`
 
-	// copyLabels picks label keys to take from the source's namespace, then its owner, then the source; the last wins. The default is none.
+	// copyLabels selects label keys to copy from the source's namespace, the source's owner and the source itself. Later ones in that list override earlier ones. The default is none.
 	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	CopyLabels []Pattern `json:"copyLabels,omitempty"`
 
-	// copyAnnotations picks annotation keys in the same way. The default is none.
+	// copyAnnotations selects annotation keys in the same way. The default is none.
 	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	CopyAnnotations []Pattern `json:"copyAnnotations,omitempty"`
 }
 
-// ArgoCD holds the settings of a cluster that are Argo CD's own.
+// ArgoCD holds Argo CD's own settings for a cluster.
 type ArgoCD struct {
 	// namespace is where the cluster Secrets go. The default is the operator's --argocd-namespace.
 	// +optional
@@ -169,7 +169,7 @@ type ArgoCD struct {
 	// +optional
 	Namespaces []NamespaceName `json:"namespaces,omitempty"`
 
-	// clusterResources lets Argo CD manage cluster-scoped objects although namespaces is set.
+	// clusterResources lets Argo CD manage cluster-scoped objects even when namespaces is set.
 	// +optional
 	ClusterResources bool `json:"clusterResources,omitempty"`
 
@@ -178,7 +178,7 @@ type ArgoCD struct {
 	// +optional
 	Shard *int64 `json:"shard,omitempty"`
 
-	// onRecreate says what Argo CD is told when a cluster is recreated. The default is Refresh.
+	// onRecreate says what happens to a cluster's Applications when the cluster is recreated. The default is Refresh.
 	// +optional
 	OnRecreate RecreateAction `json:"onRecreate,omitempty"`
 }
@@ -197,17 +197,17 @@ const (
 	RecreateNone RecreateAction = "None"
 )
 
-// Allowance lets through one kind of connection that is refused by default.
+// Allowance permits one kind of connection that is refused by default.
 //
 // +kubebuilder:validation:Enum=InsecureTLS;PlainHTTP;Proxy
 type Allowance string
 
 const (
-	// AllowInsecureTLS lets through insecure-skip-tls-verify.
+	// AllowInsecureTLS permits insecure-skip-tls-verify.
 	AllowInsecureTLS Allowance = "InsecureTLS"
-	// AllowPlainHTTP lets through an http:// server.
+	// AllowPlainHTTP permits an http:// server.
 	AllowPlainHTTP Allowance = "PlainHTTP"
-	// AllowProxy lets through proxy-url.
+	// AllowProxy permits proxy-url.
 	AllowProxy Allowance = "Proxy"
 )
 
@@ -219,7 +219,7 @@ type SecretSynchronizerStatus struct {
 	// +optional
 	Registered int32 `json:"registered"`
 
-	// problems counts the entries that make Ready false.
+	// problems is the number of entries that cause Ready to be False.
 	// +optional
 	Problems int32 `json:"problems"`
 
@@ -228,12 +228,12 @@ type SecretSynchronizerStatus struct {
 	// +optional
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
 
-	// copies is the state of what replicateTo asks for.
+	// copies is the status of the copies that replicateTo requests.
 	// +optional
 	Copies *CopiesStatus `json:"copies,omitempty"`
 }
 
-// ClusterStatus is the state of one cluster, or of a source that gives none.
+// ClusterStatus is the status of one cluster, or of a source from which no cluster could be registered.
 type ClusterStatus struct {
 	// name is the cluster's name in Argo CD.
 	// +optional
@@ -253,15 +253,15 @@ type ClusterStatus struct {
 	// reason is Registered, or says why the cluster is not.
 	Reason Reason `json:"reason"`
 
-	// message gives the cause and the remedy of whatever is amiss.
+	// message gives the cause and the remedy of a problem.
 	// +optional
 	Message string `json:"message,omitempty"`
 
-	// reachable says whether the cluster accepted the registered credential at the last probe. It is unset until the first.
+	// reachable says whether the cluster accepted the registered credential at the last probe. It is unset until the first probe.
 	// +optional
 	Reachable *bool `json:"reachable,omitempty"`
 
-	// credentialsExpirationTime is when the registered credential expires, if it tells.
+	// credentialsExpirationTime is when the registered credential expires, if that is known.
 	// +optional
 	CredentialsExpirationTime *metav1.Time `json:"credentialsExpirationTime,omitempty"`
 }

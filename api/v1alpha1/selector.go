@@ -9,7 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:validation:XValidation:rule="self == '*' || !self.matches('^[*]|[-/][*]')",message="this is a glob, not a pattern: write kube-.* for kube-*"
 type Pattern string
 
-// Selector picks namespaces, clusters or Secrets. The parts given must all hold.
+// Selector selects namespaces, clusters or Secrets. An object must match every field that is set.
 //
 // +kubebuilder:validation:XValidation:rule="(has(self.names) && size(self.names) > 0) || (has(self.exclude) && size(self.exclude) > 0) || (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="an empty selector is refused: say names: ['*'] for everything"
 type Selector struct {

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// ServiceAccountImport keeps a token of a service account of a fleet cluster in the Secret <name>-token.
+// ServiceAccountImport keeps a token for a service account of a registered cluster in the Secret <name>-token.
 //
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="the name goes into a label, so it has at most 63 characters"
 // +kubebuilder:object:root=true
@@ -39,12 +39,12 @@ type ServiceAccountImportList struct {
 
 // ServiceAccountImportSpec names the account, and the token to ask for.
 type ServiceAccountImportSpec struct {
-	// clusterName is the account's cluster, by its name in the fleet.
+	// clusterName is the name of the registered cluster that has the account.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	ClusterName string `json:"clusterName"`
 
-	// namespace is the account's namespace there.
+	// namespace is the account's namespace in that cluster.
 	Namespace NamespaceName `json:"namespace"`
 
 	// name is the account's name.
@@ -52,7 +52,7 @@ type ServiceAccountImportSpec struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
 
-	// lifetime is asked for each token, which is renewed at half of the life that it is granted. The default is 12h.
+	// lifetime is the lifetime to request for each token. A token is renewed halfway through the lifetime that the cluster grants. The default is 12h.
 	// A namespace that is not trusted gets 24h at most.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -60,14 +60,14 @@ type ServiceAccountImportSpec struct {
 	// +optional
 	Lifetime *metav1.Duration `json:"lifetime,omitempty"`
 
-	// audiences are those of the token. The default is the cluster's API server.
+	// audiences are the token's audiences. The default is the cluster's API server.
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=512
 	// +optional
 	Audiences []string `json:"audiences,omitempty"`
 
-	// suspend stops renewing. The token stays until it expires, or its grant is withdrawn.
+	// suspend stops renewing. The token stays until it expires, or the permission to import it is revoked.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }
@@ -76,7 +76,7 @@ type ServiceAccountImportSpec struct {
 type ServiceAccountImportStatus struct {
 	Observed `json:",inline"`
 
-	// secrets names the one Secret, once it holds a token.
+	// secrets has one entry, which names the Secret, once that Secret holds a token.
 	// +kubebuilder:validation:MaxItems=1
 	// +optional
 	Secrets []SecretName `json:"secrets,omitempty"`
@@ -92,7 +92,7 @@ type SecretName struct {
 	Name string `json:"name"`
 }
 
-// What the workloads of multicluster-service-account rely on.
+// Names kept from multicluster-service-account, so that its workloads run unchanged.
 const (
 	// ImportNameKey is the pod annotation that lists the imports to mount, and the label that names an import on its Secret.
 	ImportNameKey = "multicluster.admiralty.io/service-account-import.name"
@@ -117,5 +117,5 @@ func ImportSecretName(importName string) string {
 	return importName + "-token"
 }
 
-// ImportAnchorPrefix starts the name of each empty Secret, beside an imported account, whose deletion revokes an import's tokens.
+// ImportAnchorPrefix is the name prefix of the empty Secret, in the imported account's namespace, that an import's tokens are bound to. Deleting it revokes them.
 const ImportAnchorPrefix = "kubeferry-import-"

@@ -25,15 +25,15 @@ type Target struct {
 	// +optional
 	Namespace NamespaceName `json:"namespace,omitempty"`
 
-	// namespaces picks the namespaces to copy to. Each cluster is judged by its own namespaces.
+	// namespaces selects the namespaces to copy to. It is evaluated against the namespaces of each target cluster.
 	// +optional
 	Namespaces *Selector `json:"namespaces,omitempty"`
 
-	// clusters picks the clusters to copy to. The default is in-cluster.
+	// clusters selects the clusters to copy to. The default is in-cluster.
 	// +optional
 	Clusters *Selector `json:"clusters,omitempty"`
 
-	// createNamespace makes a missing namespace that is given by its exact name. It is never deleted again.
+	// createNamespace creates the namespace if it is missing and is given by its exact name. kubeferry never deletes it.
 	// +optional
 	CreateNamespace bool `json:"createNamespace,omitempty"`
 
@@ -85,7 +85,7 @@ type KeyMapping struct {
 	To DataKey `json:"to,omitempty"`
 }
 
-// DeletionPolicy says whether an unwanted output is deleted.
+// DeletionPolicy says whether a cluster Secret or copy is deleted once it is no longer needed.
 //
 // +kubebuilder:validation:Enum=Delete;Retain
 type DeletionPolicy string
@@ -96,13 +96,13 @@ const (
 	DeletionPolicyRetain DeletionPolicy = "Retain"
 )
 
-// Deletion says what becomes of an output that is no longer wanted.
+// Deletion says what happens to a cluster Secret or copy that is no longer needed.
 type Deletion struct {
 	// policy is Delete, the default, or Retain.
 	// +optional
 	Policy DeletionPolicy `json:"policy,omitempty"`
 
-	// gracePeriod is how long an output outlives its source. The default is 5m for a cluster Secret and 30s for a copy; 0s deletes at once.
+	// gracePeriod is how long to wait before deleting, after the source is gone. The default is 5m for a cluster Secret and 30s for a copy; 0s deletes immediately.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 30s or 5m, and not negative"
@@ -116,7 +116,7 @@ type TargetStatus struct {
 	// +optional
 	Cluster string `json:"cluster,omitempty"`
 
-	// namespace is the copy's namespace. It is empty in an entry that speaks for a whole cluster.
+	// namespace is the copy's namespace. It is empty in an entry that applies to a whole cluster.
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
 
@@ -166,7 +166,7 @@ type Observed struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions holds Ready.
+	// conditions has one condition, Ready.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -29,8 +29,8 @@ var ErrNotMounted = errors.New("not mounted")
 
 // Import is a service account of another cluster.
 type Import struct {
-	// Config logs in as the account. Clients made from it read the token's
-	// file again about once a minute, and so follow its renewals.
+	// Config authenticates as the account. Clients built from it reread the token file about once a minute, so they pick up
+	// renewed tokens.
 	Config *rest.Config
 	// Namespace is the account's namespace in its cluster.
 	Namespace string
@@ -47,7 +47,7 @@ type Dir string
 
 func (d Dir) path() string { return cmp.Or(string(d), DefaultRoot) }
 
-// Names lists the imports in order. A pod with no imports has none, which is no error.
+// Names returns the sorted names of the imports. A pod with no imports gets an empty list and no error.
 func (d Dir) Names() ([]string, error) {
 	entries, err := os.ReadDir(d.path())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -55,7 +55,7 @@ func (d Dir) Names() ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		// Stat follows the links that volumes are made of.
+		// Use Stat, because the entries of a mounted volume are symbolic links.
 		if info, err := os.Stat(filepath.Join(d.path(), entry.Name())); err == nil && info.IsDir() && isName(entry.Name()) {
 			names = append(names, entry.Name())
 		}
@@ -63,7 +63,7 @@ func (d Dir) Names() ([]string, error) {
 	return names, nil
 }
 
-// Load returns the import of this name. It makes no request.
+// Load returns the import of this name. It does not contact the cluster.
 func (d Dir) Load(name string) (Import, error) {
 	if !isName(name) {
 		return Import{}, fmt.Errorf("%q is not the name of a service account import", name)
@@ -89,7 +89,7 @@ func isName(name string) bool {
 	return name != "" && !strings.HasPrefix(name, ".") && !strings.ContainsAny(name, `/\`)
 }
 
-// read takes the cluster from the kubeconfig, and the token from the file beside it, wherever the folder is.
+// read loads the cluster's address from the kubeconfig in folder, and the token from the file next to it.
 func read(folder string) (Import, error) {
 	configPath, tokenPath := filepath.Join(folder, configFile), filepath.Join(folder, tokenFile)
 	data, err := os.ReadFile(configPath)

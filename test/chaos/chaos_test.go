@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	seed   = flag.Uint64("seed", 1, "decides the order of the faults, and the edits; 0 picks one")
-	rounds = flag.Int("rounds", 1, "how often each fault is inflicted")
+	seed   = flag.Uint64("seed", 1, "the seed for the order of the faults and for the edits; 0 picks a random seed")
+	rounds = flag.Int("rounds", 1, "how many times each fault is injected")
 )
 
 // TestChaos injects every fault in random order, edits the inputs during each, and checks that the outputs converge.

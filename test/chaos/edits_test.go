@@ -23,7 +23,8 @@ const (
 	accountCount = 3
 )
 
-// state is all that the users have asked for, at one moment. The inputs and the wanted outputs both follow from it.
+// desiredState is everything that the users have asked for at one moment. Both the inputs and the expected outputs are
+// computed from it.
 type desiredState struct {
 	// revision appears in the data and the labels of the sources.
 	revision int
@@ -40,16 +41,16 @@ type desiredState struct {
 	backup          bool // The cluster Secrets are also copied to west.
 	westIsProd      bool
 	settings        bool // The rule for clusters in prod exists.
-	granted         bool // The tenant may pull the database.
+	granted         bool // The grant allows the namespace tenant to pull the Secret database.
 	imported        bool
 	importedAs      int
-	onEdge          bool // The ConfigMap offer is labelled for the edge.
-	reported        bool // The edge has a second report.
-	pricesLabel     int  // Which of two entries of the EdgeSyncConfig picks the ConfigMap prices.
+	offerOnEdge     bool // The ConfigMap offer is labelled for the edge.
+	weeklyReport    bool // The ConfigMap reports/weekly exists on the edge.
+	pricesEntry     int  // Which of two entries of the EdgeSyncConfig selects the ConfigMap prices.
 }
 
 func initialState() desiredState {
-	s := desiredState{extraKubeconfig: true, backup: true, westIsProd: true, settings: true, granted: true, imported: true, onEdge: true, reported: true}
+	s := desiredState{extraKubeconfig: true, backup: true, westIsProd: true, settings: true, granted: true, imported: true, offerOnEdge: true, weeklyReport: true}
 	for cluster := range s.member {
 		s.member[cluster] = [teams]bool{true, true, false}
 	}
@@ -72,19 +73,19 @@ func randomEdits(random *rand.Rand) []edit {
 	edits := []edit{
 		newEdit("rotate every source", func(s *desiredState) { s.revision++ }),
 		newEdit("relabel the owner", func(s *desiredState) { s.team++ }),
-		newEdit("move team-0 in or out", func(s *desiredState) {
+		newEdit("select or deselect team-0", func(s *desiredState) {
 			for cluster := range s.member {
 				flip(&s.member[cluster][0])
 			}
 		}),
-		// Every copy stays selected throughout this edit. One only looks unselected if one watch lags behind another.
-		newEdit("recolour the namespaces",
+		// Every copy stays selected throughout this edit. A copy can only look unselected if one watch lags behind another.
+		newEdit("widen the selectors, relabel the namespaces, and narrow the selectors",
 			func(s *desiredState) { s.accepted[1]++ }, func(s *desiredState) { s.colour++ }, func(s *desiredState) { s.accepted[0]++ }),
-		newEdit("move prices to the other entry", func(s *desiredState) { s.pricesLabel = 1 - s.pricesLabel }),
+		newEdit("move prices to the other entry", func(s *desiredState) { s.pricesEntry = 1 - s.pricesEntry }),
 	}
 	cluster := random.IntN(clusterCount)
 	edits = append(edits, slices.DeleteFunc([]edit{
-		newEdit(fmt.Sprintf("move team-2 of %s in or out", clusterNames[cluster]), func(s *desiredState) { flip(&s.member[cluster][2]) }),
+		newEdit(fmt.Sprintf("select or deselect team-2 in %s", clusterNames[cluster]), func(s *desiredState) { flip(&s.member[cluster][2]) }),
 		newEdit("relabel the kubeconfigs' namespace", func(s *desiredState) { s.region++ }),
 		newEdit("add or delete a kubeconfig", func(s *desiredState) { flip(&s.extraKubeconfig) }),
 		newEdit("change replicateTo", func(s *desiredState) { flip(&s.backup) }),
@@ -93,8 +94,8 @@ func randomEdits(random *rand.Rand) []edit {
 		newEdit("give or withdraw the grant", func(s *desiredState) { flip(&s.granted) }),
 		newEdit("add or delete the import", func(s *desiredState) { flip(&s.imported) }),
 		newEdit("import another account", func(s *desiredState) { s.importedAs = (s.importedAs + 1) % accountCount }),
-		newEdit("send or recall the offer", func(s *desiredState) { flip(&s.onEdge) }),
-		newEdit("add or delete a report", func(s *desiredState) { flip(&s.reported) }),
+		newEdit("label or unlabel the ConfigMap offer", func(s *desiredState) { flip(&s.offerOnEdge) }),
+		newEdit("add or delete a report", func(s *desiredState) { flip(&s.weeklyReport) }),
 	}, func(edit) bool { return random.IntN(2) == 0 })...)
 	random.Shuffle(len(edits), func(i, j int) { edits[i], edits[j] = edits[j], edits[i] })
 	return edits

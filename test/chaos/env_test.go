@@ -53,7 +53,7 @@ type cluster struct {
 	tokens [accountCount]string
 }
 
-// stored is an input as it was asked for, and as the server last stored it.
+// storedInput pairs an input with the object that the API server returned when the test last wrote it.
 type storedInput struct {
 	input
 	stored client.Object

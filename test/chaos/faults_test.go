@@ -25,7 +25,7 @@ var faults = []fault{
 	{"stall the watches of rules", stall(isRuleResource)},
 	{"stall the watches of namespaces and owners", stall(oneOf("namespaces", "clusters"))},
 	{"stall the watches of sources and outputs", stall(isSourceResource)},
-	{"compact every watch", compact},
+	{"expire every watch", compactWatches},
 	{"answer 409", respondWith(http.StatusConflict)},
 	{"answer 429", respondWith(http.StatusTooManyRequests)},
 	{"answer 500", respondWith(http.StatusInternalServerError)},
@@ -98,10 +98,10 @@ func respondWith(code int) func(env *testEnv, first, second func()) {
 	return withProxyFault(func(p *proxy) { p.refuseWith(code) })
 }
 
-// compact stalls every watch during the edits, and then answers each attempt to resume with 410 Gone.
-func compact(env *testEnv, first, second func()) {
+// compactWatches stalls every watch during the edits, and then answers each attempt to resume with 410 Gone.
+func compactWatches(env *testEnv, first, second func()) {
 	stall(func(string) bool { return true })(env, first, second)
-	env.requireFaultHit(func() { env.eachProxy((*proxy).compact) })
+	env.requireFaultHit(func() { env.eachProxy((*proxy).compactWatches) })
 }
 
 // failOver moves leadership to a replica that sees the latest sources and outputs, but whose other watches are stalled, so

@@ -90,7 +90,7 @@ func (s desiredState) colourSelector() *v1alpha1.Selector {
 var (
 	allClusters      = names("in-cluster", "east", "west")
 	shortGracePeriod = v1alpha1.Deletion{GracePeriod: &metav1.Duration{Duration: time.Second}}
-	unchangingData   = values{"password": secretPrefix + "-steady"}
+	unchangingData   = values{"password": secretPrefix + "-unchanging"}
 )
 
 // inputs returns every object that should exist in a given state. A namespace comes before its contents.
@@ -102,17 +102,17 @@ func (env *testEnv) inputs(s desiredState) []input {
 		}
 		all = append(all,
 			input{cluster: cluster, Object: namespace("taken", nil)},
-			input{cluster: cluster, Object: secret(named("taken", "steady", nil), values{"password": secretPrefix + "-foreign"})},
-			input{cluster: cluster, Object: secret(named(team(0), "bystander", s.labels()), values{"password": secretPrefix + "-foreign"})},
+			input{cluster: cluster, Object: secret(named("taken", "unchanging", nil), values{"password": secretPrefix + "-foreign"})},
+			input{cluster: cluster, Object: secret(named(team(0), "unrelated", s.labels()), values{"password": secretPrefix + "-foreign"})},
 		)
 	}
-	all = append(all, env.registrations(s)...)
-	all = append(all, s.pushes()...)
-	all = append(all, s.pulls()...)
-	return append(all, s.edge()...)
+	all = append(all, env.registrationInputs(s)...)
+	all = append(all, s.pushInputs()...)
+	all = append(all, s.pullInputs()...)
+	return append(all, s.edgeInputs()...)
 }
 
-func (env *testEnv) registrations(s desiredState) []input {
+func (env *testEnv) registrationInputs(s desiredState) []input {
 	owner := &unstructured.Unstructured{}
 	owner.SetAPIVersion("cluster.x-k8s.io/v1beta2")
 	owner.SetKind("Cluster")
@@ -146,7 +146,7 @@ func (env *testEnv) registrations(s desiredState) []input {
 		source("east", values{"env": "prod", "cluster.x-k8s.io/cluster-name": "east"}, e.proxy.url, e.proxy.ca, e.tokens[s.revision%accountCount]),
 		source("west", values{"env": pick(s.westIsProd, "prod", "test")}, ws.proxy.url, ws.proxy.ca, ws.tokens[s.revision%accountCount]),
 		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(operatorNS, "copied", nil), Spec: copied}, ready: v1alpha1.ReasonRegistered},
-		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(operatorNS, "minted", nil), Spec: tokenMode}, ready: v1alpha1.ReasonRegistered},
+		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(operatorNS, "service-account", nil), Spec: tokenMode}, ready: v1alpha1.ReasonRegistered},
 	}
 	if s.extraKubeconfig {
 		all = append(all, source("spare", nil, env.brokenServerURL, e.proxy.ca, s.password("spare")["password"]))
@@ -154,7 +154,7 @@ func (env *testEnv) registrations(s desiredState) []input {
 	return all
 }
 
-func (s desiredState) pushes() []input {
+func (s desiredState) pushInputs() []input {
 	rule := func(name string, source v1alpha1.LocalSource, target v1alpha1.Target, ready v1alpha1.Reason) input {
 		return input{ready: ready, Object: &v1alpha1.ReplicationConfig{
 			ObjectMeta: named(operatorNS, name, nil), Spec: v1alpha1.ReplicationConfigSpec{Source: source, Targets: []v1alpha1.Target{target}},
@@ -166,12 +166,12 @@ func (s desiredState) pushes() []input {
 	all := []input{
 		{Object: licence},
 		{Object: secret(named(operatorNS, "registry", s.labels()), s.password("registry"))},
-		{Object: secret(named(operatorNS, "steady", nil), unchangingData)},
+		{Object: secret(named(operatorNS, "unchanging", nil), unchangingData)},
 		{Object: configMap(named(operatorNS, "settings", s.labels()), s.configData())},
 		rule("registry", v1alpha1.LocalSource{Name: "registry"},
 			v1alpha1.Target{Clusters: allClusters, Namespaces: s.colourSelector()}, v1alpha1.ReasonReplicated),
-		rule("steady", v1alpha1.LocalSource{Name: "steady"}, v1alpha1.Target{Clusters: allClusters, Namespace: "default"}, v1alpha1.ReasonReplicated),
-		rule("contested", v1alpha1.LocalSource{Name: "steady"}, v1alpha1.Target{Clusters: allClusters, Namespace: "taken"}, v1alpha1.ReasonConflict),
+		rule("unchanging", v1alpha1.LocalSource{Name: "unchanging"}, v1alpha1.Target{Clusters: allClusters, Namespace: "default"}, v1alpha1.ReasonReplicated),
+		rule("conflicting", v1alpha1.LocalSource{Name: "unchanging"}, v1alpha1.Target{Clusters: allClusters, Namespace: "taken"}, v1alpha1.ReasonConflict),
 	}
 	if s.settings {
 		all = append(all, rule("settings", v1alpha1.LocalSource{Kind: "ConfigMap", Name: "settings"},
@@ -180,7 +180,7 @@ func (s desiredState) pushes() []input {
 	return all
 }
 
-func (s desiredState) pulls() []input {
+func (s desiredState) pullInputs() []input {
 	database := v1alpha1.LocalSource{Name: "database"}
 	all := []input{
 		{Object: namespace("platform", nil)},
@@ -210,11 +210,12 @@ func (s desiredState) pulls() []input {
 	return all
 }
 
-func (s desiredState) shelfLabels(i int) values {
-	return with(s.labels(), values{"shelf": strconv.Itoa(i)})
+// entryLabels returns labels that match one of the two EdgeSyncConfig entries that select ConfigMaps by the label "entry".
+func (s desiredState) entryLabels(i int) values {
+	return with(s.labels(), values{"entry": strconv.Itoa(i)})
 }
 
-func (s desiredState) edge() []input {
+func (s desiredState) edgeInputs() []input {
 	entry := func(kind, namespace string, labels values) v1alpha1.SyncedResource {
 		return v1alpha1.SyncedResource{ResourceName: v1alpha1.ResourceName{Version: "v1", Kind: kind, Namespace: namespace, Name: "*"}, MatchLabels: labels}
 	}
@@ -223,16 +224,16 @@ func (s desiredState) edge() []input {
 		{Object: namespace("edge-west", nil)},
 		{Object: namespace("shop", nil), cluster: west},
 		{Object: namespace("reports", nil), cluster: west},
-		{Object: secret(named("shop", "till", s.labels()), s.password("till"))},
-		{Object: configMap(named("shop", "prices", s.shelfLabels(s.pricesLabel)), s.configData())},
-		{Object: configMap(named("shop", "offer", pick(s.onEdge, s.shelfLabels(0), nil)), s.configData())},
-		{Object: configMap(named("shop", "local", s.shelfLabels(0)), nil), cluster: west},
+		{Object: secret(named("shop", "checkout", s.labels()), s.password("checkout"))},
+		{Object: configMap(named("shop", "prices", s.entryLabels(s.pricesEntry)), s.configData())},
+		{Object: configMap(named("shop", "offer", pick(s.offerOnEdge, s.entryLabels(0), nil)), s.configData())},
+		{Object: configMap(named("shop", "local", s.entryLabels(0)), nil), cluster: west},
 		{Object: configMap(named("reports", "daily", s.labels()), s.configData()), cluster: west},
 		{ready: v1alpha1.ReasonSynced, Object: &v1alpha1.EdgeSyncConfig{ObjectMeta: named("", edgeName, nil), Spec: v1alpha1.EdgeSyncConfigSpec{
 			DownSyncedResources: []v1alpha1.SyncedResource{
 				entry("Secret", "shop", nil),
-				entry("ConfigMap", "shop", values{"shelf": "0"}),
-				entry("ConfigMap", "shop", values{"shelf": "1"}),
+				entry("ConfigMap", "shop", values{"entry": "0"}),
+				entry("ConfigMap", "shop", values{"entry": "1"}),
 				// This entry matches nothing. It only makes the config's generation change.
 				entry("ConfigMap", "shop", values{"region": strconv.Itoa(s.region)}),
 			},
@@ -240,7 +241,7 @@ func (s desiredState) edge() []input {
 			UpSyncNamespace:   "edge-west",
 		}}},
 	}
-	if s.reported {
+	if s.weeklyReport {
 		all = append(all, input{Object: configMap(named("reports", "weekly", s.labels()), s.configData()), cluster: west})
 	}
 	return all

@@ -83,11 +83,11 @@ func (env *testEnv) expectedOutputs(s desiredState) map[objectKey]fields {
 	want(s.imported, importedToken, values{v1alpha1.ImportNameKey: "reader"},
 		values{"token": account("default", accountName(s.importedAs)), "server": env.clusters[east].proxy.url})
 
-	want(true, objectKey{west, kindSecret, "shop", "till"}, s.labels(), s.password("till"))
-	want(true, objectKey{west, kindConfigMap, "shop", "prices"}, s.shelfLabels(s.pricesLabel), s.configData())
-	want(s.onEdge, objectKey{west, kindConfigMap, "shop", "offer"}, s.shelfLabels(0), s.configData())
+	want(true, objectKey{west, kindSecret, "shop", "checkout"}, s.labels(), s.password("checkout"))
+	want(true, objectKey{west, kindConfigMap, "shop", "prices"}, s.entryLabels(s.pricesEntry), s.configData())
+	want(s.offerOnEdge, objectKey{west, kindConfigMap, "shop", "offer"}, s.entryLabels(0), s.configData())
 	want(true, objectKey{hub, kindConfigMap, "edge-west", "reports.daily"}, s.labels(), s.configData())
-	want(s.reported, objectKey{hub, kindConfigMap, "edge-west", "reports.weekly"}, s.labels(), s.configData())
+	want(s.weeklyReport, objectKey{hub, kindConfigMap, "edge-west", "reports.weekly"}, s.labels(), s.configData())
 	return outputs
 }
 
@@ -96,7 +96,7 @@ var importedToken = objectKey{hub, kindSecret, operatorNS, "reader-token"}
 // unchangingCopy identifies a copy whose source and rule never change. If it is deleted, only a watch event can trigger its
 // repair.
 func unchangingCopy(cluster int) objectKey {
-	return objectKey{cluster, kindSecret, "default", "steady"}
+	return objectKey{cluster, kindSecret, "default", "unchanging"}
 }
 
 func account(namespace, name string) string {

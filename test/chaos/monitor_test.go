@@ -66,7 +66,7 @@ func (m *monitor) observe(id objectKey, obj client.Object, deleted bool) {
 		m.violations = append(m.violations, fmt.Sprintf("%s %s %s", time.Now().Format("15:04:05.000"), id, fmt.Sprintf(format, args...)))
 	}
 	if deleted || obj.GetUID() != inv.uid {
-		report("was deleted while it was wanted")
+		report("was deleted although it was expected to exist")
 		delete(m.invariants, id)
 		return
 	}

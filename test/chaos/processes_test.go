@@ -55,10 +55,10 @@ func (env *testEnv) awaitLeader() (leader, standby replica) {
 // restartExitedReplicas restarts replicas as a kubelet would. It fails the test if the agent has exited, or if a replica has
 // exited for any reason but a lost lease.
 func (env *testEnv) restartExitedReplicas() {
-	require.True(env.t, env.agent.current().Running(), "the agent has ended")
+	require.True(env.t, env.agent.current().Running(), "the agent has exited")
 	for _, r := range env.replicas {
 		if ended := r.Process(); !ended.Running() {
-			require.Contains(env.t, ended.Logs(), "leader election lost", "a replica has ended")
+			require.Contains(env.t, ended.Logs(), "leader election lost", "a replica has exited")
 			env.t.Log("    a replica has lost its lease, and is started again")
 			require.NoError(env.t, r.Restart(env.t.Context()))
 		}
@@ -98,7 +98,7 @@ func (env *testEnv) installAgent() {
 	t.Cleanup(func() {
 		assert.NoError(t, env.agent.current().Stop())
 		if t.Failed() {
-			t.Logf("the agent's log ends:\n%s", tail(env.agent.logs()))
+			t.Logf("last lines of the agent's log:\n%s", tail(env.agent.logs()))
 		}
 	})
 }

@@ -52,8 +52,8 @@ type proxy struct {
 	compacted map[string]bool
 	// errorCode, if not zero, is the HTTP status returned for every second request. requests counts them.
 	errorCode, requests int
-	// published collects the body of every status and Event write, for the leak check.
-	published bytes.Buffer
+	// statusesAndEvents collects the body of every status and Event write, for the leak check.
+	statusesAndEvents bytes.Buffer
 }
 
 func newProxy(t *testing.T, cluster *testbed.Cluster) *proxy {
@@ -119,7 +119,7 @@ func (p *proxy) admit(req *http.Request, body []byte) (code int, applyAnyway boo
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if strings.HasSuffix(req.URL.Path, "/status") || strings.Contains(req.URL.Path, "/events") {
-		p.published.Write(body)
+		p.statusesAndEvents.Write(body)
 	}
 	writes := req.Method != http.MethodGet
 	if p.errorCode == 0 || p.errorCode == http.StatusConflict && !writes {
@@ -140,7 +140,7 @@ func refuse(w http.ResponseWriter, req *http.Request, code int, body []byte) {
 		status.Message += fmt.Sprintf(": %s", body)
 	}
 	if code == http.StatusTooManyRequests && req.Method != http.MethodPut {
-		w.Header().Set("Retry-After", "1") // With it client-go retries, and without it the caller must.
+		w.Header().Set("Retry-After", "1") // client-go retries by itself only if this header is set.
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
@@ -217,8 +217,8 @@ func (p *proxy) stall(matches func(resource string) bool) {
 	}
 }
 
-// compact ends the stall, closes every watch, and makes each attempt to resume one fail with 410 Gone.
-func (p *proxy) compact() {
+// compactWatches ends the stall, closes every watch, and makes each attempt to resume one fail with 410 Gone.
+func (p *proxy) compactWatches() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stalled = nil
@@ -242,10 +242,10 @@ func (p *proxy) clearFaults() {
 	p.stalled, p.errorCode = nil, 0
 }
 
-// takePublished returns the statuses and Events since the last call.
-func (p *proxy) takePublished() string {
+// takeStatusesAndEvents returns the statuses and Events since the last call.
+func (p *proxy) takeStatusesAndEvents() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer p.published.Reset()
-	return p.published.String()
+	defer p.statusesAndEvents.Reset()
+	return p.statusesAndEvents.String()
 }

@@ -113,7 +113,7 @@ func (env *testEnv) compare(outputs map[objectKey]client.Object) error {
 	}
 	for id := range outputs {
 		if expectedOutputs[id] == nil {
-			differences = append(differences, fmt.Errorf("%s is not wanted", id))
+			differences = append(differences, fmt.Errorf("%s exists, but should not", id))
 		}
 	}
 	return errors.Join(differences...)
@@ -170,7 +170,7 @@ func (env *testEnv) assertInputsUntouched() {
 
 func (env *testEnv) assertNothingLeaked() {
 	for _, p := range env.proxies {
-		env.assertNoSecretIn("a status or an Event", p.takePublished())
+		env.assertNoSecretIn("a status or an Event", p.takeStatusesAndEvents())
 	}
 	env.assertNoSecretIn("the agent's log", env.agent.logs())
 	for _, r := range env.replicas {

@@ -29,16 +29,16 @@ var Scheme = func() *runtime.Scheme {
 
 // Options describe a cluster. The zero value gives etcd and an API server with RBAC.
 type Options struct {
-	// Name stands for the cluster in kubeconfigs and logs. The default is "workload", or "hub" for a hub.
+	// Name identifies the cluster in kubeconfigs and logs. The default is "workload", or "hub" for a hub.
 	Name string
-	// Controllers adds kube-controller-manager, for namespace deletion, garbage collection, service
-	// accounts and their token Secrets, aggregated roles, quotas, Deployments and Jobs. No pod ever runs.
+	// Controllers starts kube-controller-manager, for namespace deletion, garbage collection, service accounts and their
+	// token Secrets, aggregated roles, quotas, Deployments and Jobs. There is no kubelet, so no pod ever runs.
 	Controllers bool
 	// APIServerFlags are added after the testbed's own.
 	APIServerFlags []string
 	// Port fixes the API server's port. The default is a free one.
 	Port int
-	// NoAudit turns off the record of requests, which costs a benchmark time.
+	// NoAudit turns off the audit log, which would slow a benchmark down. RequestsBy needs that log.
 	NoAudit bool
 }
 
@@ -81,8 +81,8 @@ const (
 	NewPort Recreation = iota
 	// NewCA keeps the address. The CA and the credentials are new.
 	NewCA
-	// SameCredentials keeps the address, the CA and the credentials, so that old
-	// kubeconfigs work and only the UID of kube-system tells.
+	// SameCredentials keeps the address, the CA and the credentials. Old kubeconfigs still work, and only the UID of
+	// kube-system shows that the cluster is new.
 	SameCredentials
 )
 
@@ -116,7 +116,7 @@ func (c *Cluster) Server() string { return "https://" + process.Address(c.port) 
 // KubeconfigPath returns the path of an administrator's kubeconfig, which Recreate keeps up to date.
 func (c *Cluster) KubeconfigPath() string { return c.path("kubeconfig") }
 
-// start makes up whichever of the port and the credentials is unset, and starts the programs.
+// start picks a port and generates credentials unless they are already set, and starts the control plane.
 func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.port == 0 {
 		if c.port, err = process.FreePort(); err != nil {
@@ -161,7 +161,7 @@ func (c *Cluster) configure(context.Context) (err error) {
 	return err
 }
 
-// kill skips the graceful shutdown, which takes seconds and saves only data that is about to go.
+// kill stops the control plane with SIGKILL. A graceful shutdown takes seconds, and the data is about to be deleted.
 func (c *Cluster) kill() {
 	c.controllerManager.Kill()
 	c.apiServer.Kill()

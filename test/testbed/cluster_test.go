@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	patience = time.Minute
-	tick     = 50 * time.Millisecond
+	waitTimeout  = time.Minute
+	pollInterval = 50 * time.Millisecond
 )
 
 func connect(t *testing.T, kubeconfig []byte) client.Client {
@@ -30,8 +30,8 @@ func connect(t *testing.T, kubeconfig []byte) client.Client {
 	return c
 }
 
-// identify returns the UID of kube-system in the cluster that a kubeconfig leads to.
-func identify(t *testing.T, kubeconfig []byte) (types.UID, error) {
+// clusterUID returns the UID of kube-system in the cluster that a kubeconfig leads to.
+func clusterUID(t *testing.T, kubeconfig []byte) (types.UID, error) {
 	t.Helper()
 	var namespace corev1.Namespace
 	err := connect(t, kubeconfig).Get(t.Context(), client.ObjectKey{Name: metav1.NamespaceSystem}, &namespace)
@@ -57,19 +57,19 @@ func TestCluster(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, request("create", http.StatusCreated), requests.Writes())
 			assert.Equal(t, request("get", http.StatusOK), requests.Reads())
-		}, patience, tick)
+		}, waitTimeout, pollInterval)
 	})
 
 	t.Run("a restarted API server has its data", func(t *testing.T) {
-		before, err := identify(t, cluster.CertKubeconfig())
+		before, err := clusterUID(t, cluster.CertKubeconfig())
 		require.NoError(t, err)
 
 		cluster.StopAPIServer()
-		_, err = identify(t, cluster.CertKubeconfig())
+		_, err = clusterUID(t, cluster.CertKubeconfig())
 		require.Error(t, err)
 
 		require.NoError(t, cluster.StartAPIServer(t.Context()))
-		after, err := identify(t, cluster.CertKubeconfig())
+		after, err := clusterUID(t, cluster.CertKubeconfig())
 		require.NoError(t, err)
 		assert.Equal(t, before, after)
 	})
@@ -78,22 +78,22 @@ func TestCluster(t *testing.T) {
 		how                       testbed.Recreation
 		sameServer, oldLoginWorks bool
 	}{
-		"recreated on a new port, it keeps nothing":             {testbed.NewPort, false, false},
-		"recreated with a new CA, it keeps its address":         {testbed.NewCA, true, false},
-		"recreated with its credentials, only its UID tells so": {testbed.SameCredentials, true, true},
+		"recreated on a new port, it keeps nothing":            {testbed.NewPort, false, false},
+		"recreated with a new CA, it keeps its address":        {testbed.NewCA, true, false},
+		"recreated with its credentials, only its UID changes": {testbed.SameCredentials, true, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, old := cluster.Server(), cluster.TokenKubeconfig()
-			before, err := identify(t, old)
+			before, err := clusterUID(t, old)
 			require.NoError(t, err)
 
 			require.NoError(t, cluster.Recreate(t.Context(), want.how))
 
-			after, err := identify(t, cluster.CertKubeconfig())
+			after, err := clusterUID(t, cluster.CertKubeconfig())
 			require.NoError(t, err)
 			assert.NotEqual(t, before, after)
 			assert.Equal(t, want.sameServer, cluster.Server() == server)
-			_, err = identify(t, old)
+			_, err = clusterUID(t, old)
 			assert.Equal(t, want.oldLoginWorks, err == nil, "the old kubeconfig gave %v", err)
 		})
 	}

@@ -16,7 +16,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-// What a cluster's folder holds.
+// The files in a cluster's directory.
 const (
 	caFile          = "ca.crt"
 	servingCertFile = "serving.crt"
@@ -27,7 +27,7 @@ const (
 	auditPolicyFile = "audit-policy.yaml"
 	auditLogFile    = "audit.log"
 
-	// stateFolder holds what a recreated cluster loses.
+	// stateFolder holds the data that Recreate deletes.
 	stateFolder  = "state"
 	etcdFolder   = stateFolder + "/etcd"
 	kubectlCache = stateFolder + "/kubectl"
@@ -50,7 +50,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 		"--advertise-client-urls="+c.etcdURL,
 		"--listen-peer-urls=http://"+process.Address(0),
 		"--unsafe-no-fsync",
-		"--heartbeat-interval=20", "--election-timeout=100", // a lone member need not wait to elect itself
+		"--heartbeat-interval=20", "--election-timeout=100", // Short timeouts let the only member become leader quickly.
 		"--log-level=warn",
 	)
 	return err
@@ -94,7 +94,7 @@ func (c *Cluster) apiServerFlags() []string {
 		"--service-cluster-ip-range=10.0.0.0/16",
 	}
 	if !c.options.Controllers {
-		// Nothing would make the default account that this plugin demands of every pod.
+		// This plugin requires every pod's ServiceAccount to exist, and no controller would create the default one.
 		flags = append(flags, "--disable-admission-plugins=ServiceAccount")
 	}
 	if !c.options.NoAudit {

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// WaitForCRDs waits until discovery lists the kind of every CustomResourceDefinition,
-// which is a little after they are established, and is what clients go by.
+// WaitForCRDs waits until discovery lists the kind of every CustomResourceDefinition. Clients depend on discovery, which
+// lags slightly behind the Established condition.
 func (c *Cluster) WaitForCRDs(ctx context.Context) error {
 	return c.apiServer.WaitReady(ctx, func(ctx context.Context) error {
 		var crds apiextensionsv1.CustomResourceDefinitionList

@@ -10,7 +10,7 @@ import (
 	"kubeferry.dev/kubeferry/test/pki"
 )
 
-// The users that a cluster knows. All may do anything.
+// The users that every cluster has. All are in the group system:masters.
 const (
 	// CertUser logs in with Cluster.CertKubeconfig.
 	CertUser = "certificate-user"
@@ -22,7 +22,7 @@ const (
 	mastersGroup = "system:masters"
 )
 
-// credentials are a cluster's keys: all that a client can know it by, apart from its address.
+// credentials are a cluster's certificates, keys and static token.
 type credentials struct {
 	ca, serving, admin, user pki.Pair
 	// signer signs service account tokens.
@@ -57,8 +57,8 @@ func (c *Cluster) TokenKubeconfig() []byte {
 	return c.Kubeconfig(&clientcmdapi.AuthInfo{Token: c.credentials.token})
 }
 
-// Kubeconfig returns a self-contained kubeconfig for any login. Its one cluster,
-// user and context all bear the cluster's name.
+// Kubeconfig returns a self-contained kubeconfig with the given credentials. Its one cluster, user and context are all named
+// after the cluster.
 func (c *Cluster) Kubeconfig(login *clientcmdapi.AuthInfo) []byte {
 	name := c.options.Name
 	data, err := clientcmd.Write(clientcmdapi.Config{

@@ -1,15 +1,14 @@
 // Package testbed runs real Kubernetes control planes, and the kubeferry binary,
 // on loopback and with no containers.
 //
-// StartCluster, StartHub and Hub.StartOperator return errors, for programs such
-// as the demo. NewCluster, NewHub and Hub.NewOperator do the same for a test:
-// they fail it, clean up after it, and show the logs if it has failed.
+// StartCluster, StartHub and Hub.StartOperator return errors, for programs such as the demo. NewCluster, NewHub and
+// Hub.NewOperator are for tests: they fail the test on an error, clean up when it ends, and print the logs if it has failed.
 //
 //	hub := testbed.NewHub(t, testbed.Options{})
 //	operator := hub.NewOperator(t, testbed.OperatorOptions{})
 //	workload := testbed.NewCluster(t, testbed.Options{})
 //
-// A context given to a Start function bounds the start, not the life of what is started.
+// The context of a Start function only limits the startup. The processes keep running after it is cancelled.
 //
-// The control plane is not envtest's, whose processes would outlive a killed test.
+// The package does not use envtest, because envtest's processes keep running if the test is killed.
 package testbed

@@ -13,7 +13,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// The operator's identity, as config/default makes it.
+// The namespace and ServiceAccount that config/default creates for the operator.
 const (
 	OperatorNamespace = "kubeferry-system"
 	OperatorAccount   = "kubeferry"
@@ -41,8 +41,8 @@ func StartHub(ctx context.Context, options Options) (*Hub, error) {
 	return hub, nil
 }
 
-// Install applies config/default and waits until its kinds are served.
-// StartHub has done so; it is needed again after Recreate or an uninstall.
+// Install applies config/default and waits until its CRDs are served. StartHub calls it. Call it again after Recreate or
+// after an uninstall.
 func (h *Hub) Install(ctx context.Context) error {
 	if _, err := h.Kubectl(ctx, "apply", "-k", "config/default"); err != nil {
 		return err

@@ -37,7 +37,7 @@ func TestShippedManifests(t *testing.T) {
 			require.NoError(t, hub.Client.List(ctx, &pods, client.InNamespace(namespace.Name)))
 			require.Len(t, pods.Items, 1)
 			assert.Equal(t, "kubeferry:dev", pods.Items[0].Spec.Containers[0].Image)
-		}, patience, tick)
+		}, waitTimeout, pollInterval)
 	})
 
 	t.Run("the operator has the rights it needs and no more", func(t *testing.T) {

@@ -19,7 +19,8 @@ type OperatorOptions struct {
 	Flags []string
 	// Env holds NAME=value entries, added to an environment that inherits nothing.
 	Env []string
-	// Kubeconfig replaces the login as OperatorUser, to give other rights or go through a proxy.
+	// Kubeconfig replaces the default kubeconfig, which logs in as OperatorUser. Use it to test other permissions or to
+	// connect through a proxy.
 	Kubeconfig []byte
 }
 
@@ -32,8 +33,8 @@ type Operator struct {
 	runs []*process.Process
 }
 
-// StartOperator runs the operator under the shipped RBAC and waits for its /readyz, which
-// does not wait for leadership. The caller stops or kills it. A hub can have several.
+// StartOperator runs the operator under the shipped RBAC and waits until /readyz succeeds, which does not mean that it is
+// the leader. The caller must stop or kill it. Several operators can run against one hub.
 func (h *Hub) StartOperator(ctx context.Context, options OperatorOptions) (*Operator, error) {
 	binary, err := programs.Kubeferry(ctx)
 	if err != nil {
@@ -81,7 +82,7 @@ func (o *Operator) Process() *process.Process {
 	return o.runs[len(o.runs)-1]
 }
 
-// Logs returns all that the operator has printed, before restarts too.
+// Logs returns everything that the operator has printed, across restarts.
 func (o *Operator) Logs() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -103,7 +104,7 @@ func (o *Operator) HealthURL() string { return "http://" + o.health }
 // Stop sends SIGTERM, and returns an error unless the operator exits 0.
 func (o *Operator) Stop() error { return o.Process().Stop() }
 
-// Kill sends SIGKILL and waits for the end.
+// Kill sends SIGKILL and waits for the operator to exit.
 func (o *Operator) Kill() { o.Process().Kill() }
 
 // Restart stops the operator if it is running, starts it as before, and waits until it is ready.

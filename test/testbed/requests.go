@@ -25,7 +25,7 @@ rules:
 
 // Request is one request for a resource that the API server has answered.
 type Request struct {
-	// Verb is the verb that RBAC judges, such as list or patch.
+	// Verb is the RBAC verb, such as list or patch.
 	Verb        string
 	Group       string
 	Resource    string
@@ -34,8 +34,8 @@ type Request struct {
 	Name        string
 	// Code is the HTTP status of the answer.
 	Code int
-	// TooLate marks a refusal that is only because the namespace is being deleted.
-	TooLate bool
+	// NamespaceTerminating is true if the request was refused only because its namespace is being deleted.
+	NamespaceTerminating bool
 }
 
 func (r Request) String() string {
@@ -63,18 +63,18 @@ func (rs Requests) Writes() Requests {
 	return rs.withVerb("create", "update", "patch", "delete", "deletecollection")
 }
 
-// Forbidden keeps the requests that RBAC or admission refused, unless they were TooLate.
+// Forbidden keeps the requests that RBAC or admission refused, except those refused for a terminating namespace.
 func (rs Requests) Forbidden() Requests {
-	return rs.Where(func(r Request) bool { return r.Code == http.StatusForbidden && !r.TooLate })
+	return rs.Where(func(r Request) bool { return r.Code == http.StatusForbidden && !r.NamespaceTerminating })
 }
 
 func (rs Requests) withVerb(verbs ...string) Requests {
 	return rs.Where(func(r Request) bool { return slices.Contains(verbs, r.Verb) })
 }
 
-// RequestsBy returns the requests of a user, such as TokenUser, from the audit log.
-// The list only grows, also across Recreate, so later[len(earlier):] is what came
-// in between. A request is listed a moment after its answer; a watch, when it opens.
+// RequestsBy returns the requests of a user, such as TokenUser, from the audit log. The list only grows, even across
+// Recreate, so later[len(earlier):] holds the requests made between two calls. A request appears shortly after its response.
+// A watch appears when it opens.
 func (c *Cluster) RequestsBy(user string) (Requests, error) {
 	log, err := os.ReadFile(c.path(auditLogFile))
 	if err != nil {
@@ -96,14 +96,14 @@ func (c *Cluster) RequestsBy(user string) (Requests, error) {
 		}
 		if object := event.ObjectRef; object != nil && event.User.Username == user {
 			requests = append(requests, Request{
-				Verb:        event.Verb,
-				Group:       object.APIGroup,
-				Resource:    object.Resource,
-				Subresource: object.Subresource,
-				Namespace:   object.Namespace,
-				Name:        object.Name,
-				Code:        int(event.ResponseStatus.Code),
-				TooLate:     apierrors.HasStatusCause(&apierrors.StatusError{ErrStatus: event.ResponseStatus}, corev1.NamespaceTerminatingCause),
+				Verb:                 event.Verb,
+				Group:                object.APIGroup,
+				Resource:             object.Resource,
+				Subresource:          object.Subresource,
+				Namespace:            object.Namespace,
+				Name:                 object.Name,
+				Code:                 int(event.ResponseStatus.Code),
+				NamespaceTerminating: apierrors.HasStatusCause(&apierrors.StatusError{ErrStatus: event.ResponseStatus}, corev1.NamespaceTerminatingCause),
 			})
 		}
 	}

@@ -33,8 +33,8 @@ func NewHub(t testing.TB, options Options) *Hub {
 	return hub
 }
 
-// NewOperator starts an operator that lasts as long as the test. If it is running
-// then, it must stop cleanly, and so give up its lease.
+// NewOperator starts an operator that runs until the test ends. If it is still running then, it must exit cleanly on
+// SIGTERM, which releases its lease.
 func (h *Hub) NewOperator(t testing.TB, options OperatorOptions) *Operator {
 	t.Helper()
 	operator, err := h.StartOperator(t.Context(), options)
@@ -44,7 +44,7 @@ func (h *Hub) NewOperator(t testing.TB, options OperatorOptions) *Operator {
 			assert.NoError(t, operator.Stop())
 		}
 		if t.Failed() {
-			t.Logf("the operator's log ends:\n%s", process.Tail(operator.Logs(), operatorLogLines))
+			t.Logf("last lines of the operator's log:\n%s", process.Tail(operator.Logs(), operatorLogLines))
 		}
 	})
 	return operator
@@ -55,7 +55,7 @@ func (c *Cluster) closeAfter(t testing.TB) {
 	t.Cleanup(func() {
 		for _, p := range []*process.Process{c.etcd, c.apiServer, c.controllerManager} {
 			if t.Failed() && p != nil && !p.Running() {
-				t.Logf("%s of cluster %s is not running; its log ends:\n%s",
+				t.Logf("%s of cluster %s is not running; last lines of its log:\n%s",
 					p.Name(), c.options.Name, process.Tail(p.Logs(), controlPlaneLogLines))
 			}
 		}

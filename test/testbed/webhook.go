@@ -19,15 +19,15 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-// The webhook's identity, as config/webhook makes it.
+// The names that config/webhook gives to the webhook's objects.
 const (
-	// WebhookName names its namespace, and each of its objects.
+	// WebhookName is the name of the webhook's namespace and of each of its objects.
 	WebhookName = "kubeferry-webhook"
 	WebhookUser = "system:serviceaccount:" + WebhookName + ":" + WebhookName
 )
 
-// Webhook is one replica of `kubeferry webhook`. There is no kubelet and no
-// network of Services, so Mount and Route stand in for them.
+// Webhook is one replica of `kubeferry webhook`. The test cluster has no kubelet and no Service network, so the test calls
+// Mount and Route to do their work.
 type Webhook struct {
 	*process.Process
 	// Address is where it serves admission, and HealthURL its probes.
@@ -38,8 +38,8 @@ type Webhook struct {
 	certDir string
 }
 
-// ShippedFlags returns the flags of a Deployment as the kubelet would expand them, without
-// the command, and without the addresses to listen on, which are not on loopback.
+// ShippedFlags returns the arguments of a Deployment's container, with variables expanded as the kubelet would. It leaves
+// out the subcommand, and the bind addresses, which are not on loopback.
 func (c *Cluster) ShippedFlags(ctx context.Context, namespace, name string) ([]string, error) {
 	var deployment appsv1.Deployment
 	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &deployment); err != nil {
@@ -58,8 +58,8 @@ func (c *Cluster) ShippedFlags(ctx context.Context, namespace, name string) ([]s
 	return flags, nil
 }
 
-// NewWebhook starts a replica under the shipped RBAC, in a cluster that has config/webhook.
-// It does not wait for it. If it is running when the test ends, it must stop cleanly.
+// NewWebhook starts a replica under the shipped RBAC, in a cluster where config/webhook is applied. It does not wait until
+// the replica is ready. If it is still running when the test ends, it must exit cleanly.
 func (c *Cluster) NewWebhook(t testing.TB) *Webhook {
 	t.Helper()
 	binary, err := programs.Kubeferry(t.Context())
@@ -76,7 +76,8 @@ func (c *Cluster) NewWebhook(t testing.TB) *Webhook {
 	require.NoError(t, err)
 
 	w := &Webhook{Address: process.Address(port), HealthURL: "http://" + process.Address(health), cluster: c, port: port, certDir: t.TempDir()}
-	// Its home, working and temporary folder shows that it needs no writable root.
+	// scratch is the home, working and temporary directory. It must stay empty, which shows that the webhook can run with a
+	// read-only root filesystem.
 	scratch := t.TempDir()
 	w.Process, err = process.Start(process.Spec{
 		Path: binary, Dir: scratch, Env: []string{"HOME=" + scratch, "TMPDIR=" + scratch},
@@ -94,7 +95,7 @@ func (c *Cluster) NewWebhook(t testing.TB) *Webhook {
 		require.NoError(t, err)
 		assert.Empty(t, written, "the webhook wrote files")
 		if t.Failed() {
-			t.Logf("the webhook's log ends:\n%s", process.Tail(w.Logs(), operatorLogLines))
+			t.Logf("last lines of the webhook's log:\n%s", process.Tail(w.Logs(), operatorLogLines))
 		}
 	})
 	return w
@@ -114,8 +115,8 @@ func (w *Webhook) Mount(ctx context.Context) error {
 	return nil
 }
 
-// Route sends the API server's calls to this replica, on loopback. It must come before any pod that
-// names an import. The API server still checks the certificate against the Service's name.
+// Route sends the API server's admission requests to this replica, on loopback. Call it before creating a pod that refers to
+// a ServiceAccountImport. The API server still verifies the certificate against the Service's name.
 func (w *Webhook) Route(ctx context.Context) error {
 	_, err := w.cluster.Kubectl(ctx, "patch", "service", WebhookName, "-n", WebhookName, "--type=merge",
 		`--patch={"spec": {"type": "ExternalName", "externalName": "127.0.0.1", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}}`)

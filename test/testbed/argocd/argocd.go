@@ -1,7 +1,7 @@
 // Package argocd runs a real Argo CD against a testbed cluster: the repo server, the application
 // controller and the ApplicationSet controller, from the module that test/argocd pins.
 //
-// Its periodic resync is an hour, so whatever it deploys in a test, something has asked it to.
+// The resync period is one hour, so anything that Argo CD deploys during a test was triggered by a change.
 package argocd
 
 import (
@@ -76,7 +76,7 @@ func New(t testing.TB, hub *testbed.Cluster) *ArgoCD {
 		assert.NoError(t, a.Close())
 		if t.Failed() {
 			for _, p := range a.processes {
-				t.Logf("the log of %s ends:\n%s", p.Name(), process.Tail(p.Logs(), logLines))
+				t.Logf("last lines of the log of %s:\n%s", p.Name(), process.Tail(p.Logs(), logLines))
 			}
 		}
 	})

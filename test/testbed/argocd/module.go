@@ -17,7 +17,7 @@ const module = "github.com/argoproj/argo-cd/v2"
 
 // InstallCRDs adds Argo CD's kinds to a cluster, and waits until they are served. It starts no controller.
 func InstallCRDs(ctx context.Context, cluster *testbed.Cluster) error {
-	out, err := goInPinningModule(ctx, "mod", "download", "-json", module)
+	out, err := goInArgoCDModule(ctx, "mod", "download", "-json", module)
 	if err != nil {
 		return err
 	}
@@ -39,11 +39,11 @@ func BuildJudge(ctx context.Context) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(root, "bin", "argocd-judge")
-	_, err = goInPinningModule(ctx, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./judge")
+	_, err = goInArgoCDModule(ctx, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./judge")
 	return path, err
 }
 
-func goInPinningModule(ctx context.Context, args ...string) ([]byte, error) {
+func goInArgoCDModule(ctx context.Context, args ...string) ([]byte, error) {
 	root, err := programs.Root()
 	if err != nil {
 		return nil, err

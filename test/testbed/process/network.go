@@ -21,8 +21,8 @@ const (
 
 const requestTimeout = 10 * time.Second
 
-// reservations holds a UDP socket for each TCP port handed out. That is a lock
-// which other test processes see, and which goes when this one ends.
+// reservations holds a UDP socket for each TCP port that FreePort has returned. The socket acts as a lock: other test
+// processes cannot bind it, and it is released when this process exits.
 var reservations sync.Map
 
 // Address returns the loopback address with the given port.

@@ -23,17 +23,17 @@ const (
 	readyTimeout = 3 * time.Minute
 	stopTimeout  = time.Minute
 
-	pollInterval = 50 * time.Millisecond
-	quotedLines  = 30
+	pollInterval  = 50 * time.Millisecond
+	errorLogLines = 30
 )
 
 // Spec describes a child process.
 type Spec struct {
-	// Name stands for the process in errors. The default is the last element of Path.
+	// Name identifies the process in errors. The default is the last element of Path.
 	Name string
 	Path string
 	Args []string
-	// Env is the whole environment: nothing is inherited but GORACE, so that a race is reported even by a process that is killed.
+	// Env is the whole environment. Only GORACE is inherited, so that a data race is reported even if the process is killed.
 	Env []string
 	Dir string
 	// Output, if set, also gets what the process prints, as it prints it.
@@ -44,7 +44,7 @@ type Spec struct {
 type Process struct {
 	name   string
 	cmd    *exec.Cmd
-	output transcript
+	output syncBuffer
 	done   chan struct{}
 	err    error // readable once done is closed
 }
@@ -94,7 +94,7 @@ func StartReady(ctx context.Context, spec Spec, probe Probe) (*Process, error) {
 	return p, nil
 }
 
-// Name returns what stands for the process in errors.
+// Name returns the name that identifies the process in errors.
 func (p *Process) Name() string { return p.name }
 
 // PID returns the process's id.
@@ -150,7 +150,7 @@ func (p *Process) WaitReady(ctx context.Context, probe Probe) error {
 	}
 }
 
-// Stop sends SIGTERM, and returns an error unless the process exits 0 in good time.
+// Stop sends SIGTERM, and returns an error unless the process exits 0 within stopTimeout.
 func (p *Process) Stop() error {
 	_ = p.cmd.Process.Signal(syscall.SIGTERM) // fails only if the process has ended
 	ctx, cancel := context.WithTimeoutCause(context.Background(), stopTimeout,
@@ -169,7 +169,7 @@ func (p *Process) Kill() {
 }
 
 func (p *Process) failure(cause error) error {
-	return fmt.Errorf("%s: %w; its last output:\n%s", p.name, cause, Tail(p.Logs(), quotedLines))
+	return fmt.Errorf("%s: %w; its last output:\n%s", p.name, cause, Tail(p.Logs(), errorLogLines))
 }
 
 // Tail returns the last n lines of logs.
@@ -178,19 +178,19 @@ func Tail(logs string, n int) string {
 	return strings.Join(lines[max(0, len(lines)-n):], "\n")
 }
 
-// transcript is a buffer that can be read while it is written.
-type transcript struct {
+// syncBuffer is a buffer that can be read while it is written.
+type syncBuffer struct {
 	mu  sync.Mutex
 	buf bytes.Buffer
 }
 
-func (t *transcript) Write(b []byte) (int, error) {
+func (t *syncBuffer) Write(b []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.buf.Write(b)
 }
 
-func (t *transcript) String() string {
+func (t *syncBuffer) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.buf.String()

@@ -37,7 +37,7 @@ func TestProcess(t *testing.T) {
 		assert.Equal(t, "key=\n", p.Logs())
 	})
 
-	t.Run("an early end is reported with the status and the output", func(t *testing.T) {
+	t.Run("an early exit is reported with the status and the output", func(t *testing.T) {
 		never := func(context.Context) error { return errors.New("not yet") }
 		_, err := process.StartReady(t.Context(), shell("echo unknown flag >&2; exit 3"), never)
 		require.ErrorContains(t, err, "exit status 3")

@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// tieToParent has the kernel kill the child when this process dies. A group of
-// its own keeps Ctrl-C from the child, so that the parent can end things in order.
+// tieToParent makes the kernel kill the child when this process dies. The child gets its own process group, so Ctrl-C only
+// reaches the parent, which can then stop its children in order.
 func tieToParent(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 }

@@ -18,7 +18,7 @@ const (
 	lockInterval     = 200 * time.Millisecond
 )
 
-// build is one run of go build. Its output appears whole or not at all.
+// build is one run of go build. The output file is renamed into place, so it is never seen half written.
 type build struct {
 	dir     string
 	pkg     string
@@ -70,7 +70,8 @@ func (b build) locked(ctx context.Context, work func(context.Context) error) err
 	}
 }
 
-// run needs the lock. Its scratch folder has a fixed name, so the next build clears what a killed one left.
+// run builds the program. The caller must hold the lock. The scratch directory has a fixed name, so the next build removes
+// what a killed build left behind.
 func (b build) run(ctx context.Context) error {
 	scratch := b.output + ".partial"
 	if err := os.MkdirAll(scratch, 0o755); err != nil {

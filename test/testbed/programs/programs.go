@@ -92,7 +92,7 @@ func (p Program) Path(ctx context.Context) (string, error) {
 	return b.output, b.ifMissing(ctx)
 }
 
-// kubeferry remembers the binary that this process has built.
+// kubeferry caches the path of the binary that this process has built.
 var kubeferry struct {
 	sync.Mutex
 	path string

@@ -1,4 +1,4 @@
-// Dist writes the files of a release to dist/, in place of what was there. `make dist` runs it.
+// Dist writes the files of a release to dist/, replacing its contents. `make dist` runs it.
 //
 //	dist -version=VERSION -image=IMAGE [-static=false] OS/ARCH...
 package main

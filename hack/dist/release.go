@@ -27,7 +27,7 @@ type release struct {
 	static         bool
 }
 
-// write works in the top folder of the checkout. The checksums come last, so a release that has them is whole.
+// write must run in the repository root. It writes the checksums last, so their presence shows that the release is complete.
 func (r release) write(ctx context.Context) error {
 	if err := os.RemoveAll(folder); err != nil {
 		return err
@@ -78,7 +78,7 @@ func (r release) writeChart(ctx context.Context) error {
 	return err
 }
 
-// chartVersion returns the semantic version that Helm demands. A checkout with no tag has only a commit's name.
+// chartVersion returns the semantic version that Helm requires. Without a tag, the version is only a commit hash.
 func chartVersion(name string) string {
 	if semantic, err := version.ParseSemantic(name); err == nil {
 		return semantic.String()

@@ -15,18 +15,18 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// edge times ConfigMaps going down, from the change of the config that asks for them.
+// edge measures the downsync of ConfigMaps, starting at the change to the EdgeSyncConfig that selects them.
 func edge(ctx context.Context, b *bench) error {
-	if !b.own() {
+	if !b.timesKubeferry() {
 		return nil
 	}
-	return b.onStage(ctx, func(s *stage) (err error) {
+	return b.withNewHub(ctx, func(s *benchEnv) (err error) {
 		cluster, err := testbed.StartCluster(ctx, testbed.Options{NoAudit: true})
 		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, cluster.Close()) }()
-		e := edgeRun{stage: s, edge: cluster, objects: b.scaled(1000)}
+		e := edgeRun{benchEnv: s, edge: cluster, objects: b.scaled(1000)}
 		if e.bareEdge, err = newBare(cluster); err != nil {
 			return err
 		}
@@ -36,13 +36,13 @@ func edge(ctx context.Context, b *bench) error {
 				return err
 			}
 		}
-		b.row(fmt.Sprintf("%d 2 KB ConfigMaps down to an edge", e.objects), e.down.over(e.bareDown), fmt.Sprintf("%s; bare %s", e.down, e.bareDown))
+		b.row(fmt.Sprintf("%d 2 KB ConfigMaps down to an edge", e.objects), e.down.ratioTo(e.bareDown), fmt.Sprintf("%s; bare %s", e.down, e.bareDown))
 		return nil
 	})
 }
 
 type edgeRun struct {
-	*stage
+	*benchEnv
 	edge           *testbed.Cluster
 	bareEdge       bare
 	objects        int
@@ -58,8 +58,8 @@ func (e *edgeRun) fill(ctx context.Context, clients bare, namespace string) erro
 	})
 }
 
-// timeArrival times act until it has filled a new namespace on the edge.
-func (e *edgeRun) timeArrival(ctx context.Context, t *timings, name string, act func() error) error {
+// timeArrival times action until it has filled a new namespace on the edge.
+func (e *edgeRun) timeArrival(ctx context.Context, t *timings, name string, action func() error) error {
 	if err := e.edge.Client.Create(ctx, namespace(name, nil)); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (e *edgeRun) timeArrival(ctx context.Context, t *timings, name string, act 
 		return err
 	}
 	defer o.Stop()
-	return o.time(ctx, t, e.objects, everything, act)
+	return o.time(ctx, t, e.objects, everything, action)
 }
 
 func (e *edgeRun) run(ctx context.Context, run int) error {
@@ -80,7 +80,7 @@ func (e *edgeRun) run(ctx context.Context, run int) error {
 	if err := errors.Join(e.Client.Create(ctx, namespace(name, nil)), e.fill(ctx, e.bare, name), e.Client.Create(ctx, config), e.start()); err != nil {
 		return err
 	}
-	rest(ctx, 4*time.Second)
+	pause(ctx, 4*time.Second)
 
 	before := config.DeepCopy()
 	config.Spec.DownSyncedResources = []v1alpha1.SyncedResource{{ResourceName: v1alpha1.ResourceName{Version: "v1", Kind: "ConfigMap", Namespace: name, Name: "*"}}}

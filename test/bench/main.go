@@ -28,13 +28,13 @@ type options struct {
 	annotations map[string]string
 }
 
-// suite is some rows of the table that share their clusters.
+// suite is a group of measurements that share their clusters.
 type suite struct {
 	name string
 	run  func(context.Context, *bench) error
 }
 
-var suites = []suite{{"copy", copying}, {"register", registering}, {"memory", memory}, {"edge", edge}}
+var suites = []suite{{"copy", benchCopy}, {"register", benchRegister}, {"memory", memory}, {"edge", edge}}
 
 // bench is one invocation.
 type bench struct {
@@ -84,13 +84,13 @@ func (b *bench) run(ctx context.Context) error {
 	return nil
 }
 
-// scaled returns n, at the size that was asked for.
+// scaled returns n scaled by --size.
 func (b *bench) scaled(n int) int {
 	return max(n*b.percent/100, 1)
 }
 
-// own reports whether kubeferry is what is timed.
-func (b *bench) own() bool { return b.command == "" }
+// timesKubeferry reports whether the benchmark measures kubeferry, and not another operator given with --operator.
+func (b *bench) timesKubeferry() bool { return b.command == "" }
 
 // row adds to the table, and shows progress.
 func (b *bench) row(work, result, detail string) {

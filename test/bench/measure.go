@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// deadline ends a measurement that is never going to.
-const deadline = 10 * time.Minute
+// measurementTimeout ends a measurement that is stuck.
+const measurementTimeout = 10 * time.Minute
 
 // timings are the runs of one measurement.
 type timings []time.Duration
@@ -32,11 +32,12 @@ func (t timings) String() string {
 	return t.median().Round(10 * time.Millisecond).String()
 }
 
-func (t timings) over(base timings) string {
+func (t timings) ratioTo(base timings) string {
 	return fmt.Sprintf("%.2fx", float64(t.median())/float64(base.median()))
 }
 
-// observer is a watch that a measurement ends on. The bare client is timed through one too, so both pay for it.
+// observer is the watch that detects the end of a measurement. The bare client is timed through one too, so both have its
+// overhead.
 type observer struct {
 	watch.Interface
 }
@@ -51,12 +52,12 @@ func observe(ctx context.Context, c client.WithWatch, list client.ObjectList, op
 	return observer{w}, err
 }
 
-// time adds to t how long it takes from the start of act until n objects have been seen that pass done.
-func (o observer) time(ctx context.Context, t *timings, n int, done func(client.Object) bool, act func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, deadline)
+// time adds to t how long it takes from the start of action until n objects have been seen that pass done.
+func (o observer) time(ctx context.Context, t *timings, n int, done func(client.Object) bool, action func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, measurementTimeout)
 	defer cancel()
 	start, acted := time.Now(), make(chan error, 1)
-	go func() { acted <- act() }()
+	go func() { acted <- action() }()
 
 	seen := sets.New[client.ObjectKey]()
 	for pending := acted; seen.Len() < n; {
@@ -97,8 +98,8 @@ func peakMiB(pid int) (float64, error) {
 	return kib / 1024, err
 }
 
-// rest lets the aftermath of one measurement pass before the next.
-func rest(ctx context.Context, d time.Duration) {
+// pause waits for d, so that work left over from one measurement does not affect the next.
+func pause(ctx context.Context, d time.Duration) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(d):

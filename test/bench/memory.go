@@ -8,11 +8,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// memory starts the operator among Secrets that are none of its business, and has it register one cluster.
+// memory starts the operator among many unrelated Secrets, and has it register one cluster.
 func memory(ctx context.Context, b *bench) error {
 	secrets, namespaces := b.scaled(10_000), b.scaled(100)
-	return b.onStage(ctx, func(s *stage) error {
-		if _, err := s.produce(ctx, 1, synchronizer("*")); err != nil {
+	return b.withNewHub(ctx, func(s *benchEnv) error {
+		if _, err := s.createSources(ctx, 1, synchronizer("*")); err != nil {
 			return err
 		}
 		if err := s.bare.each(namespaces, func(c client.Client, i int) error { return c.Create(ctx, copyNamespace(i)) }); err != nil {
@@ -26,7 +26,7 @@ func memory(ctx context.Context, b *bench) error {
 		}
 
 		var took timings
-		if s.own() {
+		if s.timesKubeferry() {
 			err = s.timeOutputs(ctx, &took, 1, s.start)
 		} else {
 			err = s.start()
@@ -34,10 +34,10 @@ func memory(ctx context.Context, b *bench) error {
 		if err != nil {
 			return err
 		}
-		rest(ctx, 10*time.Second)
+		pause(ctx, 10*time.Second)
 		peak, err := peakMiB(s.operator.PID())
 		if detail := "every namespace watched"; err == nil {
-			if s.own() {
+			if s.timesKubeferry() {
 				detail += fmt.Sprintf("; first registration after %s", took)
 			}
 			b.row(fmt.Sprintf("peak memory among %d unrelated 20 KB Secrets", secrets), fmt.Sprintf("%.0f MiB", peak), detail)

@@ -26,7 +26,7 @@ const (
 	argoNamespace    = "argocd"
 )
 
-// fleetRun is the result of registering many clusters.
+// fleetRun is the result of benchRegister many clusters.
 type fleetRun struct {
 	clusters                           int
 	register, bare, rotation, oneWrite timings
@@ -35,15 +35,15 @@ type fleetRun struct {
 	statusBytes                        int
 }
 
-func registering(ctx context.Context, b *bench) error {
+func benchRegister(ctx context.Context, b *bench) error {
 	small, err := b.fleet(ctx, b.scaled(500), b.runs)
 	if err != nil {
 		return err
 	}
-	b.row(fmt.Sprintf("%d kubeconfigs registered, from process start", small.clusters), small.register.over(small.bare), fmt.Sprintf("%s; bare %s", small.register, small.bare))
-	b.row("one rotation reaches the output, p50", small.rotation.over(small.oneWrite), fmt.Sprintf("%s; one bare write %s", small.rotation, small.oneWrite))
+	b.row(fmt.Sprintf("%d kubeconfigs registered, from process start", small.clusters), small.register.ratioTo(small.bare), fmt.Sprintf("%s; bare %s", small.register, small.bare))
+	b.row("one rotation reaches the output, p50", small.rotation.ratioTo(small.oneWrite), fmt.Sprintf("%s; one bare write %s", small.rotation, small.oneWrite))
 	b.row("writes to Secrets when idle, and after a restart", fmt.Sprintf("%d and %d", small.idle.writes, small.restart.writes), "5 s each")
-	if !b.own() || !b.tenfold {
+	if !b.timesKubeferry() || !b.tenfold {
 		return nil
 	}
 
@@ -52,9 +52,9 @@ func registering(ctx context.Context, b *bench) error {
 		return err
 	}
 	work := fmt.Sprintf("%d clusters against %d", large.clusters, small.clusters)
-	b.row(work+", time", large.register.over(small.register), fmt.Sprintf("%s; bare %s, or %s", large.register, large.bare, large.bare.over(small.bare)))
+	b.row(work+", time", large.register.ratioTo(small.register), fmt.Sprintf("%s; bare %s, or %s", large.register, large.bare, large.bare.ratioTo(small.bare)))
 	b.row(work+", peak memory", fmt.Sprintf("%.2fx", large.peak/small.peak), fmt.Sprintf("%.0f MiB against %.0f; status %d KiB", large.peak, small.peak, large.statusBytes>>10))
-	b.row(work+", one rotation, p50", large.rotation.over(small.rotation), large.rotation.String())
+	b.row(work+", one rotation, p50", large.rotation.ratioTo(small.rotation), large.rotation.String())
 	return nil
 }
 
@@ -92,8 +92,8 @@ func synchronizer(namespaces v1alpha1.Pattern) *v1alpha1.SecretSynchronizer {
 	}
 }
 
-// produce makes the sources, and the rule and the namespaces that registering them takes.
-func (s *stage) produce(ctx context.Context, clusters int, rule *v1alpha1.SecretSynchronizer) (producer, error) {
+// createSources creates the kubeconfig Secrets, and the rule and the namespaces that are needed to register them.
+func (s *benchEnv) createSources(ctx context.Context, clusters int, rule *v1alpha1.SecretSynchronizer) (producer, error) {
 	p := producer{ca: pki.NewCA("bench")}
 	p.admin = p.ca.Client("admin")
 	if err := errors.Join(s.Client.Create(ctx, namespace(sourcesNamespace, nil)), s.Client.Create(ctx, namespace(argoNamespace, nil)), s.Client.Create(ctx, rule)); err != nil {
@@ -108,8 +108,8 @@ func (s *stage) produce(ctx context.Context, clusters int, rule *v1alpha1.Secret
 	})
 }
 
-// timeOutputs times act until it has led to n Secrets in Argo CD's namespace, from which it first deletes all.
-func (s *stage) timeOutputs(ctx context.Context, t *timings, n int, act func() error) error {
+// timeOutputs deletes all Secrets in Argo CD's namespace, and then measures how long action takes to produce n new ones.
+func (s *benchEnv) timeOutputs(ctx context.Context, t *timings, n int, action func() error) error {
 	s.operator.Kill()
 	if err := s.Client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(argoNamespace)); err != nil {
 		return err
@@ -119,14 +119,14 @@ func (s *stage) timeOutputs(ctx context.Context, t *timings, n int, act func() e
 		return err
 	}
 	defer o.Stop()
-	return o.time(ctx, t, n, everything, act)
+	return o.time(ctx, t, n, everything, action)
 }
 
 func (b *bench) fleet(ctx context.Context, clusters, runs int) (fleetRun, error) {
 	f := fleetRun{clusters: clusters}
-	err := b.onStage(ctx, func(s *stage) error {
+	err := b.withNewHub(ctx, func(s *benchEnv) error {
 		rule := synchronizer(sourcesNamespace)
-		p, err := s.produce(ctx, clusters, rule)
+		p, err := s.createSources(ctx, clusters, rule)
 		if err != nil {
 			return err
 		}
@@ -151,10 +151,10 @@ func (b *bench) fleet(ctx context.Context, clusters, runs int) (fleetRun, error)
 	return f, err
 }
 
-// rotationGap keeps one write's aftermath out of the next one's time.
+// rotationGap keeps the work that follows one write out of the time of the next.
 const rotationGap = 20 * time.Millisecond
 
-func (s *stage) timeOneWrite(ctx context.Context, f *fleetRun) error {
+func (s *benchEnv) timeOneWrite(ctx context.Context, f *fleetRun) error {
 	secret := newSecret(argoNamespace, "bare-0", nil)
 	for range rotations {
 		secret.Data, secret.ManagedFields = payload(copySize), nil
@@ -163,14 +163,14 @@ func (s *stage) timeOneWrite(ctx context.Context, f *fleetRun) error {
 			return err
 		}
 		f.oneWrite = append(f.oneWrite, time.Since(start))
-		rest(ctx, rotationGap)
+		pause(ctx, rotationGap)
 	}
 	return nil
 }
 
-func (s *stage) finishFleet(ctx context.Context, f *fleetRun, p producer, rule *v1alpha1.SecretSynchronizer) (err error) {
-	rest(ctx, 3*time.Second)
-	if f.idle, err = s.during(ctx, func() error { rest(ctx, 5*time.Second); return nil }); err != nil {
+func (s *benchEnv) finishFleet(ctx context.Context, f *fleetRun, p producer, rule *v1alpha1.SecretSynchronizer) (err error) {
+	pause(ctx, 3*time.Second)
+	if f.idle, err = s.trafficDuring(ctx, func() error { pause(ctx, 5*time.Second); return nil }); err != nil {
 		return err
 	}
 	if err := s.timeRotations(ctx, f, p); err != nil {
@@ -187,15 +187,15 @@ func (s *stage) finishFleet(ctx context.Context, f *fleetRun, p producer, rule *
 		return err
 	}
 	s.operator.Kill()
-	f.restart, err = s.during(ctx, func() error {
-		defer rest(ctx, 5*time.Second)
+	f.restart, err = s.trafficDuring(ctx, func() error {
+		defer pause(ctx, 5*time.Second)
 		return s.start()
 	})
 	return err
 }
 
-// timeRotations counts the source's own write in.
-func (s *stage) timeRotations(ctx context.Context, f *fleetRun, p producer) error {
+// timeRotations measures how long a new token takes to reach the output, including the write to the source.
+func (s *benchEnv) timeRotations(ctx context.Context, f *fleetRun, p producer) error {
 	o, err := observe(ctx, s.Client, &corev1.SecretList{}, client.InNamespace(argoNamespace))
 	if err != nil {
 		return err
@@ -214,7 +214,7 @@ func (s *stage) timeRotations(ctx context.Context, f *fleetRun, p producer) erro
 		if err := o.time(ctx, &f.rotation, 1, rotated, func() error { return s.bare[0].Update(ctx, source) }); err != nil {
 			return err
 		}
-		rest(ctx, rotationGap)
+		pause(ctx, rotationGap)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-// asDemo makes the test binary be the demo, which saves linking it again.
+// asDemo makes the test binary run the demo, which avoids building a second binary.
 const asDemo = "KUBEFERRY_TEST_AS_DEMO"
 
 func TestMain(m *testing.M) {

@@ -33,12 +33,12 @@ func run() (err error) {
 	var d demo
 	defer func() { err = errors.Join(err, d.cleanUp()) }()
 
-	for _, act := range []func(context.Context) error{d.start, d.install, d.register, d.fanOut, d.recreate, d.invite} {
-		switch err := act(ctx); {
+	for _, step := range []func(context.Context) error{d.start, d.install, d.register, d.replicate, d.recreate, d.printHowToExplore} {
+		switch err := step(ctx); {
 		case ctx.Err() != nil:
 			return errors.New("interrupted")
 		case err != nil && d.operator != nil:
-			return fmt.Errorf("%w\nthe operator's log ends:\n%s", err, process.Tail(d.operator.Logs(), quotedLogLines))
+			return fmt.Errorf("%w\nlast lines of the operator's log:\n%s", err, process.Tail(d.operator.Logs(), quotedLogLines))
 		case err != nil:
 			return err
 		}

@@ -1,2 +1,3 @@
-// Package docs tests the manual against the product: its manifests apply, its links lead somewhere, and it leaves out no flag or reason.
+// Package docs checks the documentation against the product: its manifests apply, its links resolve, and it covers every
+// flag and reason.
 package docs

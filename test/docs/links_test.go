@@ -24,7 +24,7 @@ func (p page) anchors() (anchors []string) {
 	return anchors
 }
 
-func TestLinksLeadSomewhere(t *testing.T) {
+func TestLinksResolve(t *testing.T) {
 	manual := pages(t)
 	for name, p := range manual {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(p.prose(), ""), -1) {

@@ -16,7 +16,7 @@ var fenced = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
 // page is the text of a Markdown file.
 type page string
 
-// pages returns the manual, by each page's path from the top of the checkout.
+// pages returns every documentation page, keyed by its path from the repository root.
 func pages(t *testing.T) map[string]page {
 	t.Helper()
 	paths, err := filepath.Glob(fromRoot(t, "docs/*.md"))

@@ -17,7 +17,8 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/argocd"
 )
 
-// applicationSet lacks preserveResourcesOnDeletion, so that any slip of the operator's costs the workload.
+// applicationSet does not set preserveResourcesOnDeletion, so the workload is deleted if the operator ever removes the
+// cluster Secret or a selected label by mistake.
 const applicationSet = `{
 	goTemplate: true,
 	generators: [{clusters: {selector: {matchLabels: {env: prod}}}}],
@@ -29,11 +30,12 @@ const applicationSet = `{
 			destination: {name: "{{ .name }}", namespace: default},
 			syncPolicy: {automated: {selfHeal: %[3]t}}}}}`
 
-// Each step builds on the one before. All judge by the workload, since an Application stays Synced over an empty cluster.
+// Each step builds on the one before. The steps check the workload cluster itself, because an Application stays Synced even
+// when its cluster has been replaced by an empty one.
 func TestRealArgoCD(t *testing.T) {
 	t.Parallel()
 
-	// Each ConfigMap has an ApplicationSet, a folder in git and an Application to itself.
+	// Each ConfigMap has its own ApplicationSet, folder in git and Application.
 	const healing, waiting = "with-self-heal", "without-self-heal"
 
 	env := newPrivateEnv(t, testbed.Options{})

@@ -24,7 +24,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// writeKubeconfig writes a kubeconfig whose context is named unlike its cluster and its user.
+// writeKubeconfig writes a kubeconfig whose context has a different name from its cluster and its user.
 func (env *importEnv) writeKubeconfig(context string, k kubeconfig) string {
 	env.t.Helper()
 	data, err := clientcmd.Write(clientcmdapi.Config{
@@ -87,7 +87,7 @@ func TestBootstrapInput(t *testing.T) {
 	runImport(t, "an EKS ARN and an OIDC login", func(t *testing.T, env *importEnv) {
 		context := "arn:aws:eks:eu-west-1:123456789012:cluster/" + env.cluster
 		env.cluster = "arn-aws-eks-eu-west-1-123456789012-cluster-" + env.cluster
-		// An account's token is a JWT that has not expired, which is all that the client asks of an ID token.
+		// A ServiceAccount token can serve as the ID token, because client-go only requires an unexpired JWT.
 		login := createAdministrator(t, env.sourceCluster).newKubeconfig()
 		login.AuthInfo = clientcmdapi.AuthInfo{AuthProvider: &clientcmdapi.AuthProviderConfig{
 			Name: "oidc", Config: map[string]string{"idp-issuer-url": closedPortURL, "client-id": "kubectl", "id-token": login.Token},
@@ -113,7 +113,7 @@ func TestBootstrapInput(t *testing.T) {
 		assertCauseAndRemedy(t, env.fails(env.bootstrapArgs("--source-server", login.Server)...), "no CA")
 	})
 
-	runImport(t, "what blocks it is named, and nothing is changed", func(t *testing.T, env *importEnv) {
+	runImport(t, "the error names what blocks it, and nothing is changed", func(t *testing.T, env *importEnv) {
 		away, stale := parseKubeconfig(t, env.sourceCluster.TokenKubeconfig()), parseKubeconfig(t, env.sourceCluster.TokenKubeconfig()).withNewToken()
 		away.Server = closedPortURL
 		taken := newSecret(testbed.OperatorNamespace, "cluster-"+uniqueName("taken"), nil)
@@ -146,7 +146,7 @@ func TestBootstrapInput(t *testing.T) {
 		assertCauseAndRemedy(t, env.fails(env.bootstrapArgs("--source-kubeconfig", env.writeKubeconfig("silent", silent))...), silent.Server+`, the server of context "silent", does not answer`)
 	})
 
-	run(t, "a source without admission policies is warned of, and one without a token controller is named", func(t *testing.T, base *testEnv) {
+	run(t, "a source without admission policies gives a warning, and one without a token controller gives an error", func(t *testing.T, base *testEnv) {
 		env := newImportEnv(base, testbed.NewCluster(t, testbed.Options{APIServerFlags: []string{
 			"--runtime-config=admissionregistration.k8s.io/v1/validatingadmissionpolicies=false,admissionregistration.k8s.io/v1/validatingadmissionpolicybindings=false",
 			"--disable-admission-plugins=ValidatingAdmissionPolicy",

@@ -16,7 +16,8 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// awaitTokenAccess waits until the link gets tokens of just these of the scene's accounts, and of default/default.
+// awaitTokenAccess waits until the link's ServiceAccount can request tokens for exactly these accounts. It tries the test's
+// accounts and default/default.
 func (env *importEnv) awaitTokenAccess(wanted ...string) {
 	env.t.Helper()
 	link := env.linkClient()
@@ -32,7 +33,7 @@ func (env *importEnv) awaitTokenAccess(wanted ...string) {
 	})
 }
 
-// killBootstrap kills a run once it has reported so many steps in one cluster.
+// killBootstrap runs bootstrap, and kills it once it has reported the given number of steps in one cluster.
 func (env *importEnv) killBootstrap(steps int, side string, flags ...string) {
 	env.t.Helper()
 	cmd := exec.CommandContext(env.t.Context(), env.binary(), env.bootstrapArgs(flags...)...)

@@ -21,7 +21,7 @@ func unsafeCluster() kubeconfig {
 func TestCLIExplain(t *testing.T) {
 	t.Parallel()
 
-	run(t, "it says why a Secret is passed over", func(_ *testing.T, env *testEnv) {
+	run(t, "it says why a Secret is ignored", func(_ *testing.T, env *testEnv) {
 		user := env.adminCLI()
 		sync := env.createSynchronizer(`source: {key: value, secrets: {names: ["prod-.*"]}, contexts: [prod]}`)
 		elsewhere := kubeconfigSecret(env.createNamespace("team"), "prod-a", fakeCluster())

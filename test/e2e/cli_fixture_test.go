@@ -21,19 +21,19 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-// cliUser is a user who runs the built binary against a scene's hub.
+// cliUser runs the built binary against the test's hub.
 type cliUser struct {
 	*testEnv
 	kubeconfig string
 }
 
-// commandResult is what came of one command.
+// commandResult is the result of one command.
 type commandResult struct {
 	stdout, stderr string
 	code           int
 }
 
-// admin returns a terminal with all rights, once the operator has published its settings.
+// adminCLI waits until the operator has published its settings, and returns a user with all permissions.
 func (env *testEnv) adminCLI() cliUser {
 	env.t.Helper()
 	env.eventually(func(c *assert.CollectT) {
@@ -43,7 +43,7 @@ func (env *testEnv) adminCLI() cliUser {
 	return cliUser{env, env.hub.KubeconfigPath()}
 }
 
-// reader returns a terminal that may read the given resources in the scene's home, and nothing else.
+// readerCLI returns a user who may only read the given resources in env.ns.
 func (env *testEnv) readerCLI(resources ...string) cliUser {
 	env.t.Helper()
 	name := uniqueName("reader")
@@ -118,7 +118,7 @@ func (u cliUser) explain(args ...string) (e explain.Explanation) {
 	return e
 }
 
-// answers returns what explain says of an object for one rule.
+// answers returns the answers that explain gives about an object for one rule.
 func (u cliUser) answers(rule, secret client.Object, flags ...string) (answers []explain.Answer) {
 	u.t.Helper()
 	for _, a := range u.explain(append(flags, keyOf(secret))...).Answers {

@@ -20,7 +20,7 @@ import (
 func TestCLIImportsAndEdges(t *testing.T) {
 	t.Parallel()
 
-	run(t, "an import has a row, and its Secret says whose it is", func(t *testing.T, env *testEnv) {
+	run(t, "an import has a row, and explain names the import of its Secret", func(t *testing.T, env *testEnv) {
 		user := env.adminCLI()
 		importOf := func(name, cluster string) *v1alpha1.ServiceAccountImport {
 			return &v1alpha1.ServiceAccountImport{ObjectMeta: named(env.ns, name), Spec: v1alpha1.ServiceAccountImportSpec{

@@ -29,7 +29,7 @@ func (u cliUser) apply(kind, namespace string, reason v1alpha1.Reason, format st
 	return rule
 }
 
-// password creates a Secret with a name that no other scene's rules want.
+// createPasswordSecret creates a Secret with a unique name, so that the rules of other tests do not select it.
 func (u cliUser) createPasswordSecret(namespace string, annotations map[string]string) *corev1.Secret {
 	u.t.Helper()
 	secret := newSecret(namespace, uniqueName("password"), map[string]string{"password": secretValue()})
@@ -38,7 +38,8 @@ func (u cliUser) createPasswordSecret(namespace string, annotations map[string]s
 	return secret
 }
 
-// publishSettings returns the flags to judge by an operator in the scene's home, which has these dialects and has done nothing yet.
+// publishSettings publishes the settings of an operator in env.ns that has these dialects turned on but has not done
+// anything yet. It returns the flags that make the CLI use those settings.
 func (u cliUser) publishSettings(dialects ...string) []string {
 	u.t.Helper()
 	require.NoError(u.t, settings.Publish(u.t.Context(), u.hub.Client, settings.Settings{
@@ -60,7 +61,7 @@ func reasonsByTarget(answers []explain.Answer) map[string]v1alpha1.Reason {
 func TestCLIReplication(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a source is followed to each place, and a copy back to its source", func(t *testing.T, env *testEnv) {
+	run(t, "explain lists the copies of a source, and names the source of a copy", func(t *testing.T, env *testEnv) {
 		user, free, taken := env.adminCLI(), env.createNamespace("copies-a"), env.createNamespace("copies-b")
 		source := &corev1.ConfigMap{ObjectMeta: named(env.ns, uniqueName("proxy")), Data: map[string]string{"a": "b"}}
 		env.create(source, &corev1.ConfigMap{ObjectMeta: named(taken, source.Name)})
@@ -80,7 +81,7 @@ func TestCLIReplication(t *testing.T) {
 			assert.Equal(c, want, rows)
 		})
 		assert.Equal(t, want, reasonsByTarget(user.answers(rule, source, "--kind=ConfigMap")))
-		assert.Equal(t, want, reasonsByTarget(env.readerCLI("replicationconfigs").answers(rule, source, "--kind=ConfigMap")), "the status tells a user with few rights")
+		assert.Equal(t, want, reasonsByTarget(env.readerCLI("replicationconfigs").answers(rule, source, "--kind=ConfigMap")), "a user with few permissions gets the answer from the status")
 
 		e := user.explain("--kind=ConfigMap", free+"/"+source.Name)
 		require.NotNil(t, e.Origin)
@@ -102,7 +103,7 @@ func TestCLIReplication(t *testing.T) {
 		assert.Equal(t, v1alpha1.ReasonReplicated, user.answers(pull, source)[0].Reason)
 	})
 
-	run(t, "a push that is not accepted, or is suspended, says so at both ends", func(_ *testing.T, env *testEnv) {
+	run(t, "a push that is not accepted, or is suspended, is reported for both the source and the target", func(_ *testing.T, env *testEnv) {
 		user, team, other := env.adminCLI(), env.createNamespace("team"), env.createNamespace("other")
 		source := user.createPasswordSecret(team, nil)
 		wanted := newSecret(other, source.Name, nil)
@@ -114,7 +115,7 @@ func TestCLIReplication(t *testing.T) {
 		user.assertAnswer(rule, wanted, v1alpha1.ReasonSuspended, "spec.suspend")
 	})
 
-	run(t, "the later of two rules for one place is told of the other", func(_ *testing.T, env *testEnv) {
+	run(t, "the later of two rules with the same target reports the other", func(_ *testing.T, env *testEnv) {
 		user, name := env.adminCLI(), uniqueName("contested")
 		const spec = `{source: {name: %s}, targets: [{name: %s}]}`
 		first := user.apply(v1alpha1.KindReplicationConfig, env.ns, v1alpha1.ReasonReplicated, spec, user.createPasswordSecret(env.ns, nil).Name, name)

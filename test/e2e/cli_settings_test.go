@@ -37,7 +37,7 @@ func TestCLISettings(t *testing.T) {
 		assert.NoError(t, settings.Publish(t.Context(), env.hub.Client, settings.Defaults("missing")))
 	})
 
-	run(t, "explain judges by those in --operator-namespace", func(t *testing.T, env *testEnv) {
+	run(t, "explain uses the settings in --operator-namespace", func(t *testing.T, env *testEnv) {
 		unwatched := kubeconfigSecret(env.createNamespace("unwatched"), "demo", fakeCluster())
 		env.create(unwatched)
 		sync := env.createSynchronizer(`{suspend: true, source: {namespaces: {names: [%s]}}}`, unwatched.Namespace)

@@ -9,7 +9,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 )
 
-// The judge only says what Argo CD would run. Without -dial it runs nothing.
+// The decoder only prints the command that Argo CD would run. Without -dial it runs nothing.
 func TestArgoCDDecodesCloudLogins(t *testing.T) {
 	t.Parallel()
 

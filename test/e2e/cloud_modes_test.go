@@ -14,7 +14,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// No operator that probes ever runs on this hub, and the judge does not dial, so nothing asks a cloud for a token.
+// No operator that probes ever runs on this hub, and the decoder does not connect, so nothing asks a cloud for a token.
 func TestCloudModes(t *testing.T) {
 	t.Parallel()
 	hub := testbed.NewHub(t, testbed.Options{})

@@ -14,7 +14,7 @@ import (
 func TestConflictsWithUnmanagedSecrets(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a hand-made cluster keeps its name until it is deleted", func(t *testing.T, env *testEnv) {
+	run(t, "a manually added cluster keeps its name until it is deleted", func(t *testing.T, env *testEnv) {
 		theirs := manualClusterSecret(env.argocdNS, "by-hand", "demo", fakeCluster().Server)
 		env.create(theirs)
 		source := env.createKubeconfigSecret("demo", fakeCluster())
@@ -30,7 +30,7 @@ func TestConflictsWithUnmanagedSecrets(t *testing.T) {
 		env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
 	})
 
-	run(t, "a hand-made cluster keeps its server, however spelt, and that is no problem", func(t *testing.T, env *testEnv) {
+	run(t, "a manually added cluster keeps its server, however spelt, and that is no problem", func(t *testing.T, env *testEnv) {
 		cluster := fakeCluster()
 		theirs := manualClusterSecret(env.argocdNS, "by-hand", "legacy", cluster.Server+"/")
 		env.create(theirs)
@@ -59,7 +59,7 @@ func TestConflictsWithUnmanagedSecrets(t *testing.T) {
 		env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)
 	})
 
-	run(t, "a cluster of another Argo CD is no rival", func(_ *testing.T, env *testEnv) {
+	run(t, "a cluster of another Argo CD is not a conflict", func(_ *testing.T, env *testEnv) {
 		cluster := fakeCluster()
 		env.create(manualClusterSecret(env.createNamespace("argocd"), "cluster-demo", "demo", cluster.Server))
 
@@ -75,7 +75,7 @@ func TestConflictsWithUnmanagedSecrets(t *testing.T) {
 func TestConflictsBetweenSources(t *testing.T) {
 	t.Parallel()
 
-	run(t, "another namespace gets the name only when the incumbent's output has gone", func(t *testing.T, env *testEnv) {
+	run(t, "another namespace gets the name only when the current owner's output is deleted", func(t *testing.T, env *testEnv) {
 		other, challengerCluster := env.createNamespace("other"), fakeCluster()
 		r := env.register(`source: {namespaces: {names: [%s, %s]}}`, env.ns, other)
 		challenger := kubeconfigSecret(other, "demo", challengerCluster)
@@ -86,13 +86,13 @@ func TestConflictsBetweenSources(t *testing.T) {
 		env.delete(r.source)
 		env.awaitClusterStatus(r.sync, r.source, v1alpha1.ReasonSourceGone)
 		env.awaitRegistrationSync()
-		assert.Equal(t, r.output.Data, env.awaitClusterSecret("demo").Data, "the grace period holds the name")
+		assert.Equal(t, r.output.Data, env.awaitClusterSecret("demo").Data, "the name stays reserved during the grace period")
 
 		env.delete(r.output)
 		env.awaitToken("demo", challengerCluster.Token)
 	})
 
-	run(t, "another synchronizer gets the name when the incumbent has gone", func(_ *testing.T, env *testEnv) {
+	run(t, "another synchronizer gets the name when the current owner is deleted", func(_ *testing.T, env *testEnv) {
 		r := env.register(`deletion: {gracePeriod: 0s}`)
 		other, challengerCluster := env.withNewNamespace(), fakeCluster()
 		challengerSync := other.createSynchronizer(`adopt: true`)
@@ -104,7 +104,7 @@ func TestConflictsBetweenSources(t *testing.T) {
 		env.awaitReady(challengerSync)
 	})
 
-	run(t, "two synchronizers of one source do not fight", func(_ *testing.T, env *testEnv) {
+	run(t, "two synchronizers of one source do not overwrite each other", func(_ *testing.T, env *testEnv) {
 		r := env.register(``)
 
 		env.awaitClusterStatus(env.createSynchronizer(`{adopt: true, cluster: {labels: {by: second}}}`), r.source, v1alpha1.ReasonDuplicateServer)
@@ -122,7 +122,7 @@ func TestConflictsBetweenSources(t *testing.T) {
 		env.assertUnchanged(r.output, holder)
 	})
 
-	run(t, "the incumbent wins over an older source", func(t *testing.T, env *testEnv) {
+	run(t, "the current owner wins over an older source", func(t *testing.T, env *testEnv) {
 		older := newSecret(env.ns, "a-kubeconfig", map[string]string{"kubeconfig": ""})
 		env.create(older)
 		env.awaitNextSecondAfter(older)
@@ -137,7 +137,7 @@ func TestConflictsBetweenSources(t *testing.T) {
 		assert.Len(t, env.outputNames(), 1)
 	})
 
-	run(t, "with no incumbent the older source wins", func(t *testing.T, env *testEnv) {
+	run(t, "with no current owner the older source wins", func(t *testing.T, env *testEnv) {
 		cluster := fakeCluster()
 		env.awaitNextSecondAfter(env.createKubeconfigSecret("z-older", cluster))
 		younger := env.createKubeconfigSecret("a-younger", cluster)
@@ -146,7 +146,7 @@ func TestConflictsBetweenSources(t *testing.T) {
 		assert.Equal(t, []string{"cluster-z-older"}, env.outputNames())
 	})
 
-	run(t, "of two as old, the first by name wins", func(t *testing.T, env *testEnv) {
+	run(t, "of two sources of the same age, the first by name wins", func(t *testing.T, env *testEnv) {
 		cluster := fakeCluster()
 		b, a := env.createKubeconfigSecret("b", cluster), env.createKubeconfigSecret("a", cluster)
 		for !a.CreationTimestamp.Equal(&b.CreationTimestamp) {
@@ -216,7 +216,7 @@ func manualClusterSecret(namespace, secretName, clusterName, server string) *cor
 	return secret
 }
 
-// awaitNextSecondAfter returns once a new object would be younger than secret. Creation times count whole seconds.
+// awaitNextSecondAfter returns once a new object would have a later creationTimestamp than secret. Timestamps have whole seconds.
 func (env *testEnv) awaitNextSecondAfter(secret *corev1.Secret) {
 	env.t.Helper()
 	env.eventually(func(c *assert.CollectT) {

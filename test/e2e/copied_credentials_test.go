@@ -89,14 +89,14 @@ func TestCopiedCredentials(t *testing.T) {
 	})
 }
 
-// eksLoginUntil returns a token in the form of EKS's, which are good for 15 minutes from their date.
+// eksLoginUntil returns a token in the format of EKS. Such tokens are valid for 15 minutes from the date in them.
 func eksLoginUntil(end time.Time) clientcmdapi.AuthInfo {
 	request := closedPortURL + "/?Action=GetCallerIdentity&X-Amz-Date=" + end.Add(-15*time.Minute).UTC().Format("20060102T150405Z") +
 		"&X-Amz-Security-Token=" + secretValue() + "&X-Amz-SignedHeaders=host%3Bx-k8s-aws-id&X-Amz-Signature=" + strings.Repeat("0", 64)
 	return clientcmdapi.AuthInfo{Token: "k8s-aws-v1." + base64.RawURLEncoding.EncodeToString([]byte(request))}
 }
 
-// jwtLoginUntil returns a token that was issued for 15 minutes, and that nobody signed.
+// jwtLoginUntil returns an unsigned JWT with a lifetime of 15 minutes.
 func jwtLoginUntil(end time.Time) clientcmdapi.AuthInfo {
 	encode := base64.RawURLEncoding.EncodeToString
 	claims := fmt.Appendf(nil, `{"sub":%q,"iat":%d,"exp":%d}`, secretValue(), end.Add(-15*time.Minute).Unix(), end.Unix())

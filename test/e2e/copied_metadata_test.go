@@ -60,7 +60,7 @@ func TestCopiedMetadata(t *testing.T) {
 		}
 	})
 
-	run(t, "a label that vanishes and returns within the grace period is never off", func(t *testing.T, env *testEnv) {
+	run(t, "a label that is removed and restored within the grace period never leaves the output", func(t *testing.T, env *testEnv) {
 		source := env.createKubeconfigSecret("demo", fakeCluster())
 		env.patch(source, `metadata: {labels: {team: a}}`)
 		sync := env.createSynchronizer(`cluster: {copyLabels: [team]}`)
@@ -73,7 +73,7 @@ func TestCopiedMetadata(t *testing.T) {
 		}
 	})
 
-	run(t, "a label that stays away goes after the grace period", func(t *testing.T, env *testEnv) {
+	run(t, "a label that is not restored is removed after the grace period", func(t *testing.T, env *testEnv) {
 		source := env.createKubeconfigSecret("demo", fakeCluster())
 		env.patch(source, `metadata: {labels: {team: a}}`)
 		sync := env.createSynchronizer(`{cluster: {copyLabels: [team]}, deletion: {gracePeriod: %s}}`, shortGracePeriod)

@@ -31,7 +31,7 @@ func TestCopyFields(t *testing.T) {
 		env.assertUnchanged(source)
 	})
 
-	run(t, "keys, type, labels and annotations shape a copy, and are taken back", func(t *testing.T, env *testEnv) {
+	run(t, "keys, type, labels and annotations are applied to a copy, and undone when they leave the spec", func(t *testing.T, env *testEnv) {
 		source := env.createTLSSecret()
 		const targets = `[{name: %s, keys: [{from: tls.crt, to: ca.pem}], type: example.com/ca, labels: {a: b}, annotations: {c: d}}]`
 		for name, rule := range map[string]replicationRule{
@@ -95,7 +95,7 @@ func TestCopyFields(t *testing.T) {
 		env.awaitRuleReason(rule, v1alpha1.ReasonReplicated)
 	})
 
-	run(t, "adopt takes a namesake in place, but never a source", func(t *testing.T, env *testEnv) {
+	run(t, "adopt takes over an existing object in place, but never a source", func(t *testing.T, env *testEnv) {
 		source, theirs, otherSource := env.createSecret("db"), env.createSecret("theirs"), env.createSecret("other")
 		env.awaitRuleCounts(env.createPushRule(`{source: {name: other}, targets: [{name: other-copy}]}`), 1, 1)
 		rule := env.createPushRule(`{source: {name: db}, targets: [{name: theirs}, {name: other}], adopt: true}`)
@@ -106,7 +106,7 @@ func TestCopyFields(t *testing.T) {
 		env.assertUnchanged(otherSource)
 	})
 
-	run(t, "suspend holds the copies until it is unset", func(_ *testing.T, env *testEnv) {
+	run(t, "suspend leaves the copies unchanged until it is unset", func(_ *testing.T, env *testEnv) {
 		source := env.createSecret("db")
 		rule := env.createPushRule(`{source: {name: db}, targets: [{name: old}]}`)
 		old := env.awaitCopy(source, env.ns, "old")

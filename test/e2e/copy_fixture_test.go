@@ -17,10 +17,10 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// replicationRule is a resource of one of the three kinds of replication.
+// replicationRule is a ReplicationConfig, a ReplicationSourceConfig or a ReplicationTargetConfig.
 type replicationRule = *unstructured.Unstructured
 
-// newTenant returns a scene whose home is not trusted.
+// newTenant returns a testEnv whose namespace is not trusted.
 func (env *testEnv) newTenant() *testEnv {
 	env.t.Helper()
 	tenant := *env
@@ -41,7 +41,7 @@ func (env *testEnv) createRule(kind, spec string, args ...any) replicationRule {
 	return rule
 }
 
-// createPushRule creates a ReplicationConfig in the scene's home. The spec is a format that gives YAML.
+// createPushRule creates a ReplicationConfig in env.ns. The spec is a format string for YAML.
 func (env *testEnv) createPushRule(spec string, args ...any) replicationRule {
 	env.t.Helper()
 	return env.createRule(v1alpha1.KindReplicationConfig, spec, args...)
@@ -103,7 +103,7 @@ func (env *testEnv) awaitRuleCounts(rule replicationRule, wanted, replicated int
 	})
 }
 
-// awaitRuleVersion waits until all of a rule's copies match this very version of its source.
+// awaitRuleVersion waits until all of a rule's copies match exactly this version of its source.
 func (env *testEnv) awaitRuleVersion(rule replicationRule, source client.Object) v1alpha1.ReplicationStatus {
 	env.t.Helper()
 	return env.awaitRuleStatus(rule, func(c *assert.CollectT, status v1alpha1.ReplicationStatus) {
@@ -114,7 +114,7 @@ func (env *testEnv) awaitRuleVersion(rule replicationRule, source client.Object)
 	})
 }
 
-// createSecret creates a Secret with one made-up value in the scene's home.
+// createSecret creates a Secret with one made-up value in env.ns.
 func (env *testEnv) createSecret(name string) *corev1.Secret {
 	env.t.Helper()
 	secret := newSecret(env.ns, name, map[string]string{"token": secretValue()})
@@ -122,7 +122,7 @@ func (env *testEnv) createSecret(name string) *corev1.Secret {
 	return secret
 }
 
-// createTLSSecret creates the TLS Secret "tls" in the scene's home.
+// createTLSSecret creates the TLS Secret "tls" in env.ns.
 func (env *testEnv) createTLSSecret() *corev1.Secret {
 	env.t.Helper()
 	secret := newSecret(env.ns, "tls", map[string]string{corev1.TLSCertKey: "certificate", corev1.TLSPrivateKeyKey: secretValue()})
@@ -146,7 +146,7 @@ func (env *testEnv) awaitCopy(source *corev1.Secret, namespace, name string) *co
 	})
 }
 
-// awaitObject reads an object, of which the name is enough, until check passes.
+// awaitObject reads an object until check passes. Only the object's namespace and name need to be set.
 func awaitObject[T any, P interface {
 	*T
 	client.Object
@@ -183,7 +183,7 @@ func (env *testEnv) createTeamNamespace() *corev1.Namespace {
 	return namespace
 }
 
-// teamsTarget returns a target for the namespaces that this scene's createTeamNamespace makes.
+// teamsTarget returns a target for the namespaces that this test has made with createTeamNamespace.
 func (env *testEnv) teamsTarget() string {
 	return `{namespaces: {matchLabels: {team-of: ` + env.ns + `}}}`
 }
@@ -194,12 +194,13 @@ func (env *testEnv) setAcceptFrom(namespace, patterns string) {
 	env.patch(newNamespace(namespace, nil), `metadata: {annotations: {%s: %q}}`, v1alpha1.AnnotationAcceptFrom, patterns)
 }
 
-// awaitReplicationSync is awaitRegistrationSync for replication: an unrelated copy is made, changed and pruned, away from the scene's home.
+// awaitReplicationSync returns once replication has processed everything that happened before the call. It has an unrelated
+// copy created, updated and pruned outside env.ns. See awaitRegistrationSync.
 func (env *testEnv) awaitReplicationSync() {
 	env.t.Helper()
 	sentinel := *env
 	sentinel.ns = env.argocdNS
-	source := sentinel.createSecret(uniqueName("witness"))
+	source := sentinel.createSecret(uniqueName("sentinel"))
 	rule := sentinel.createPushRule(`{source: {name: %s}, targets: [{name: %[1]s-copy}]}`, source.Name)
 	sentinel.awaitCopy(source, sentinel.ns, source.Name+"-copy")
 	sentinel.rotateSecret(source)

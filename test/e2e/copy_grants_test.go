@@ -29,7 +29,7 @@ func (env *testEnv) createGrantedPull() grantedPull {
 	return p
 }
 
-// retainingStates are the states in which a rule with Retain would leave its copy alone, were no permission withdrawn.
+// retainingStates are the states in which a rule with Retain keeps its copy, as long as no permission is withdrawn.
 var retainingStates = map[string]func(*testEnv, replicationRule){
 	"retains": func(*testEnv, replicationRule) {},
 	"is suspended": func(env *testEnv, rule replicationRule) {
@@ -53,7 +53,7 @@ func TestCopyGrants(t *testing.T) {
 		grant := owner.createGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: tenant}]}`)
 		rule := reader.createPullRule(`source: {namespace: %s, name: tls}`, owner.ns)
 		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), "ReplicationSourceConfig")
-		assert.Nil(t, env.awaitRuleCounts(rule, 1, 0).Source, "whether the source exists is not the reader's to know")
+		assert.Nil(t, env.awaitRuleCounts(rule, 1, 0).Source, "the status must not reveal whether the source exists")
 		env.assertSecretAbsent(reader.ns, "tls")
 
 		env.patch(grant, `spec: {allowedNamespaces: [{name: "tenant-.*"}]}`)
@@ -122,7 +122,7 @@ func TestCopyGrants(t *testing.T) {
 		})
 	}
 
-	run(t, "a suspended grant holds its copies, and still takes back what is struck from it", func(_ *testing.T, env *testEnv) {
+	run(t, "a suspended grant keeps its copies, but removes those that it no longer allows", func(_ *testing.T, env *testEnv) {
 		p := env.createGrantedPull()
 		env.patch(p.grant, `spec: {suspend: true}`)
 		env.awaitRuleReason(p.rule, v1alpha1.ReasonSuspended)
@@ -148,7 +148,7 @@ func TestCopyGrants(t *testing.T) {
 		env.assertUnchanged(p.replica)
 	})
 
-	run(t, "a grant with a broken pattern holds its copies, and an empty one removes them", func(_ *testing.T, env *testEnv) {
+	run(t, "a grant with an invalid pattern keeps its copies, and an empty one removes them", func(_ *testing.T, env *testEnv) {
 		p := env.createGrantedPull()
 		env.patch(p.grant, `spec: {allowedNamespaces: [{name: "tenant-("}]}`)
 		env.awaitRuleProblem(p.grant, v1alpha1.ReasonInvalidSpec)

@@ -17,7 +17,8 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// The subtests take turns on one hub, since they stop its operator, earn refusals and change what is installed.
+// The subtests run one at a time on their own hub, because they stop its operator, cause forbidden requests and change what
+// is installed.
 func TestCopyInstallation(t *testing.T) {
 	t.Parallel()
 	hub := testbed.NewHub(t, testbed.Options{})
@@ -28,7 +29,7 @@ func TestCopyInstallation(t *testing.T) {
 
 	subtest("a quota stops one copy, until it is lifted", testCopyUnderQuota)
 	subtest("a restart writes nothing", testCopyAcrossRestart)
-	subtest("what happened while the operator was down is made good", testCopyAfterDowntime)
+	subtest("what happened while the operator was down is caught up with", testCopyAfterDowntime)
 	subtest("Roles and RoleBindings are copied once the component is installed", testCopyRBAC)
 	subtest("deleting the CRDs deletes no copy", testCopyWithoutCRDs)
 }
@@ -38,7 +39,7 @@ func testCopyUnderQuota(t *testing.T, env *testEnv) {
 	none := corev1.ResourceList{corev1.ResourceSecrets: resource.MustParse("0")}
 	quota := &corev1.ResourceQuota{ObjectMeta: named(full.Name, "no-secrets"), Spec: corev1.ResourceQuotaSpec{Hard: none}}
 	env.create(quota)
-	quota.Status = corev1.ResourceQuotaStatus{Hard: none, Used: none} // This hub has no controller to count.
+	quota.Status = corev1.ResourceQuotaStatus{Hard: none, Used: none} // This hub has no quota controller to fill in the status.
 	require.NoError(t, env.hub.Client.Status().Update(t.Context(), quota))
 	env.eventually(func(c *assert.CollectT) {
 		assert.ErrorContains(c, env.hub.Client.Create(t.Context(), newSecret(full.Name, "probe", nil), client.DryRunAll), "quota")
@@ -162,7 +163,7 @@ func testCopyWithoutCRDs(t *testing.T, env *testEnv) {
 		env.awaitGone(crd)
 	}
 	env.awaitRegistrationSync()
-	// With the kinds gone, no copy can show that replication has caught up.
+	// The CRDs are gone, so the test cannot create a rule to find out when replication has caught up.
 	assert.Never(t, func() bool {
 		return slices.ContainsFunc(copies, func(replica *corev1.Secret) bool {
 			current, err := env.current(replica)

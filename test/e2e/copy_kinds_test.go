@@ -48,7 +48,7 @@ func TestCopyKinds(t *testing.T) {
 		assert.Equal(t, token.Data, env.awaitSecret(env.ns, "copy").Data)
 	})
 
-	run(t, "a ConfigMap keeps its binaryData, also when a key changes sides", func(_ *testing.T, env *testEnv) {
+	run(t, "a ConfigMap keeps its binaryData, also when a key moves between data and binaryData", func(_ *testing.T, env *testEnv) {
 		source := &corev1.ConfigMap{ObjectMeta: named(env.ns, "files"), Data: map[string]string{"a": "text"}, BinaryData: map[string][]byte{"b": {0xff, 0}}}
 		env.create(source)
 		env.createPushRule(`{source: {kind: ConfigMap, name: files}, targets: [{name: whole}, {name: part, keys: [{from: b, to: c}]}]}`)

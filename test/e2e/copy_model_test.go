@@ -22,7 +22,7 @@ import (
 type copyEdit struct {
 	kind, source, tier string
 	rule, namespace    int
-	// settle has the result checked before the next edit, which otherwise races the operator.
+	// settle makes the test check the result before the next edit. Otherwise that edit races with the operator.
 	settle bool
 }
 
@@ -62,7 +62,7 @@ func TestCopiesEqualTheModel(t *testing.T) {
 	}
 }
 
-// copyModel is what the user has asked for: each rule copies a source to the namespaces of a tier.
+// copyModel is the desired state: each rule copies a source to the namespaces with one value of the label tier.
 type copyModel struct {
 	*testEnv
 	sources map[string]*corev1.Secret

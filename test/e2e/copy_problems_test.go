@@ -12,7 +12,7 @@ import (
 func TestCopyProblems(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a foreign namesake is never written or deleted, and gives way when it goes", func(t *testing.T, env *testEnv) {
+	run(t, "an unmanaged object of the same name is never changed, and the copy is made once it is deleted", func(t *testing.T, env *testEnv) {
 		source, stays, goes := env.createSecret("db"), env.createSecret("stays"), env.createSecret("goes")
 		rule := env.createPushRule(`{source: {name: db}, targets: [{name: free}, {name: goes}, {name: stays}]}`)
 		status := env.awaitRuleCounts(rule, 3, 1)
@@ -28,7 +28,7 @@ func TestCopyProblems(t *testing.T) {
 		env.assertUnchanged(stays)
 	})
 
-	run(t, "of two rules for one place the incumbent wins, and the other follows it", func(t *testing.T, env *testEnv) {
+	run(t, "of two rules with the same target the current owner wins, and the other takes over after it", func(t *testing.T, env *testEnv) {
 		older := env.createPushRule(`{source: {name: late}, targets: [{name: copy}], adopt: true}`)
 		early := env.createSecret("early")
 		holder := env.createPushRule(`{source: {name: early}, targets: [{name: copy}]}`)

@@ -77,7 +77,7 @@ func TestCopySync(t *testing.T) {
 		env.assertSecretKept(b)
 	})
 
-	run(t, "a copy outlives its source by the grace period", func(t *testing.T, env *testEnv) {
+	run(t, "a copy is deleted one grace period after its source", func(t *testing.T, env *testEnv) {
 		source := env.createSecret("db")
 		rule := env.createPullRule(`{source: {name: db}, targets: [{name: copy}], deletion: {gracePeriod: %s}}`, shortGracePeriod)
 		replica := env.awaitCopy(source, env.ns, "copy")

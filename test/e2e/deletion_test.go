@@ -11,7 +11,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// shortGracePeriod is a grace period that a test can sit out.
+// shortGracePeriod is short enough for a test to wait until it ends.
 const shortGracePeriod = 3 * time.Second
 
 func TestDeletion(t *testing.T) {

@@ -57,7 +57,8 @@ func assertIsCopy(c *assert.CollectT, secret *corev1.Secret) {
 	assert.Equal(c, v1alpha1.OutputCopy, secret.Labels[v1alpha1.LabelOutput])
 }
 
-// dialectEnv is a scene with three more namespaces. All have the label scene=home, and a has the label first=home too.
+// dialectEnv is a testEnv with three more namespaces, a, b and c. All have the label test=<env.ns>, and a also has
+// first=<env.ns>.
 type dialectEnv struct {
 	*testEnv
 	a, b, c string
@@ -69,8 +70,8 @@ func newDialectEnv(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) d
 	prefix := uniqueName("team")
 	env.a, env.b, env.c = prefix+"-a", prefix+"-b", prefix+"-c"
 	env.create(
-		newNamespace(env.a, map[string]string{"scene": env.ns, "first": env.ns}),
-		newNamespace(env.b, map[string]string{"scene": env.ns}), newNamespace(env.c, map[string]string{"scene": env.ns}),
+		newNamespace(env.a, map[string]string{"test": env.ns, "first": env.ns}),
+		newNamespace(env.b, map[string]string{"test": env.ns}), newNamespace(env.c, map[string]string{"test": env.ns}),
 	)
 	return env
 }
@@ -82,7 +83,7 @@ func (env dialectEnv) annotate(secret *corev1.Secret, annotations map[string]str
 	require.NoError(env.t, env.hub.Client.Update(env.t.Context(), secret))
 }
 
-// placeholder creates an empty Secret that asks to be filled from a source.
+// createPlaceholder creates an empty Secret that asks to be filled from a source.
 func (env dialectEnv) createPlaceholder(tool, namespace string, source *corev1.Secret) *corev1.Secret {
 	env.t.Helper()
 	target := newSecret(namespace, uniqueName("placeholder"), nil)
@@ -91,7 +92,7 @@ func (env dialectEnv) createPlaceholder(tool, namespace string, source *corev1.S
 	return target
 }
 
-// awaitCopies waits until exactly these of the scene's three namespaces have a source's data.
+// awaitCopies waits until exactly these of the test's three namespaces have a source's data.
 func (env dialectEnv) awaitCopies(source *corev1.Secret, namespaces ...string) {
 	env.t.Helper()
 	env.eventually(func(c *assert.CollectT) {
@@ -118,7 +119,7 @@ func (env dialectEnv) awaitSentinelCopy() {
 	env.awaitCopies(sentinel)
 }
 
-// dialectRun plays a scene as a parallel subtest.
+// dialectRun runs a test as a parallel subtest.
 type dialectRun func(name string, test func(*testing.T, dialectEnv))
 
 func TestDialects(t *testing.T) {

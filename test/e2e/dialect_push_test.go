@@ -166,7 +166,7 @@ func testDialectInvalidAnnotations(run dialectRun) {
 		})
 	}
 
-	run("an unknown key is warned of", func(t *testing.T, env dialectEnv) {
+	run("an unknown key gives a warning", func(t *testing.T, env dialectEnv) {
 		for tool := range dialectPrefixes {
 			source := env.createSource(env.ns, toolAnnotations(tool, "copy-to", env.a))
 			assert.Contains(t, env.awaitEvent(source, v1alpha1.ReasonInvalidAnnotation).Note, "copy-to")
@@ -176,7 +176,7 @@ func testDialectInvalidAnnotations(run dialectRun) {
 
 func testDialectAdoption(run dialectRun) {
 	for tool := range dialectPrefixes {
-		run(tool+"'s copy is adopted, its leftover reported, and a namesake left alone", func(t *testing.T, env dialectEnv) {
+		run(tool+"'s copy is adopted, its leftover reported, and an unmanaged object of the same name left alone", func(t *testing.T, env dialectEnv) {
 			source := env.createSource(env.ns, nil)
 			old, leftover := copyMadeByTool(tool, source, env.a), copyMadeByTool(tool, source, env.b)
 			foreign := newSecret(env.c, source.Name, map[string]string{"v": "theirs"})
@@ -191,7 +191,7 @@ func testDialectAdoption(run dialectRun) {
 			assert.Contains(t, env.awaitEvent(source, v1alpha1.ReasonLeftover).Note, keyOf(leftover))
 
 			env.setData(source, map[string]string{"v": "2"})
-			assert.Equal(t, source.Data, env.awaitValue(env.a, source.Name, "2").Data, "a key that the source has lost goes")
+			assert.Equal(t, source.Data, env.awaitValue(env.a, source.Name, "2").Data, "a key that the source no longer has is removed")
 			env.annotate(source, nil)
 			env.awaitGone(adopted)
 			env.assertUnchanged(source, leftover, foreign)

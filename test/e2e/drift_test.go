@@ -13,13 +13,13 @@ func TestDrift(t *testing.T) {
 	t.Parallel()
 
 	for name, drift := range map[string]string{
-		"a changed server":                `stringData: {server: "` + closedPortURL + `/drifted"}`,
-		"a changed name":                  `stringData: {name: drifted}`,
-		"a changed token":                 `stringData: {config: '{"bearerToken":"drifted","tlsClientConfig":{}}'}`,
-		"a malformed config":              `stringData: {config: "{"}`,
-		"a removed key":                   `data: {project: null}`,
-		"a removed label":                 `metadata: {labels: {env: null}}`,
-		"the label that cluster rm takes": `metadata: {labels: {` + secretTypeLabel + `: null}}`,
+		"a changed server":                         `stringData: {server: "` + closedPortURL + `/drifted"}`,
+		"a changed name":                           `stringData: {name: drifted}`,
+		"a changed token":                          `stringData: {config: '{"bearerToken":"drifted","tlsClientConfig":{}}'}`,
+		"a malformed config":                       `stringData: {config: "{"}`,
+		"a removed key":                            `data: {project: null}`,
+		"a removed label":                          `metadata: {labels: {env: null}}`,
+		"the label that argocd cluster rm removes": `metadata: {labels: {` + secretTypeLabel + `: null}}`,
 	} {
 		run(t, name+" is repaired in place, and is no recreation", func(t *testing.T, env *testEnv) {
 			r := env.register(`{cluster: {labels: {env: prod}}, argocd: {project: team}}`)
@@ -41,7 +41,7 @@ func TestDrift(t *testing.T) {
 		assert.Equal(t, r.output.Data, env.awaitClusterSecret("demo").Data)
 	})
 
-	run(t, "what others add causes no write, and outlives one", func(t *testing.T, env *testEnv) {
+	run(t, "what others add causes no write, and is kept by an update", func(t *testing.T, env *testEnv) {
 		r := env.register(``)
 
 		env.patch(r.output, `{stringData: {shard: "2"}, metadata: {

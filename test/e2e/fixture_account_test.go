@@ -18,7 +18,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// remoteAccount is a service account in a workload cluster's kube-system, with a name that no other has.
+// remoteAccount is a service account in a workload cluster's kube-system, with a unique name.
 type remoteAccount struct {
 	*corev1.ServiceAccount
 	t       *testing.T
@@ -38,7 +38,7 @@ func createAccount(t *testing.T, cluster *testbed.Cluster) remoteAccount {
 	return a
 }
 
-// createAdministrator returns an account that may do anything, and whose requests are the test's alone.
+// createAdministrator returns a cluster-admin account that no other test uses, so that its requests can be counted.
 func createAdministrator(t *testing.T, cluster *testbed.Cluster) remoteAccount {
 	t.Helper()
 	a := createAccount(t, cluster)
@@ -58,7 +58,7 @@ func (a remoteAccount) remove() {
 
 func (a remoteAccount) user() string { return "system:serviceaccount:" + a.Namespace + ":" + a.Name }
 
-// login returns a kubeconfig with a new token.
+// newKubeconfig returns a kubeconfig with a new token.
 func (a remoteAccount) newKubeconfig() kubeconfig {
 	a.t.Helper()
 	data, err := a.cluster.AccountKubeconfig(a.t.Context(), a.Namespace, a.Name)
@@ -72,7 +72,7 @@ func (a remoteAccount) requests(t require.TestingT) testbed.Requests {
 	return requests
 }
 
-// tokenRequests returns the tokens that the account has asked for.
+// tokenRequests returns the TokenRequests that the account has made.
 func (a remoteAccount) tokenRequests(t require.TestingT) testbed.Requests {
 	return a.requests(t).Where(func(r testbed.Request) bool { return r.Subresource == "token" })
 }
@@ -115,7 +115,7 @@ func bearerToken(t require.TestingT, output *corev1.Secret) string {
 	return config.BearerToken
 }
 
-// tokenLifetime returns how long an output's token was granted for, and when it ends. Both are zero if it never does.
+// tokenLifetime returns the lifetime and the expiry of an output's token. Both are zero if the token does not expire.
 func tokenLifetime(t *testing.T, output *corev1.Secret) (life time.Duration, end time.Time) {
 	t.Helper()
 	segments := strings.Split(bearerToken(t, output), ".")

@@ -12,9 +12,9 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/argocd"
 )
 
-var sharedArgoCDDecoder = share(argocd.BuildJudge, nil)
+var sharedArgoCDDecoder = share(argocd.BuildDecoder, nil)
 
-// decodedCluster is a cluster Secret as Argo CD understands it. See test/argocd/judge.
+// decodedCluster is a cluster Secret as Argo CD understands it. See test/argocd/decoder.
 type decodedCluster struct {
 	Cluster struct {
 		Name, Server, Project string

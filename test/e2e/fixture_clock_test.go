@@ -19,7 +19,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// offsetClock keeps pace with real time, since the operator's retries go by it too, and can be put forward.
+// offsetClock is a clock that a test can advance. It also follows real time, because the operator's retries use it too.
 type offsetClock struct {
 	clock.WithTicker
 	offset atomic.Int64
@@ -34,8 +34,8 @@ func newOffsetClock(t *testing.T) *offsetClock {
 
 func (c *offsetClock) advance(by time.Duration) { c.offset.Add(int64(by)) }
 
-// newEnvWithClock sets a scene on the spare hub. Its operator runs in the test's process, under the shipped
-// RBAC, so the scene has no logs or metrics, and nothing to restart.
+// newEnvWithClock returns a testEnv on exclusiveHub. Its operator runs inside the test process, under the shipped RBAC, so
+// it has no logs or metrics and cannot be restarted.
 func newEnvWithClock(t *testing.T, c clock.WithTicker) *testEnv {
 	t.Helper()
 	hub := lockExclusiveHub(t)

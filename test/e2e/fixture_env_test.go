@@ -21,21 +21,21 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/process"
 )
 
-// failureLogLines is how much of the operator's log about its namespace a failed scene shows.
+// failureLogLines is how many of the operator's log lines about its namespaces a failed test prints.
 const failureLogLines = 20
 
-// testEnv is one test's share of a hub. Its methods fail the test on any error.
+// testEnv is a hub, its operator, and the namespaces of one test. Its methods fail the test on any error.
 type testEnv struct {
 	t        *testing.T
 	hub      *testbed.Hub
 	operator *testbed.Operator
-	// ns is a trusted namespace, for the scene's rules and sources.
+	// ns is a trusted namespace, for the test's rules and sources.
 	ns string
-	// argocdNS is the namespace that the scene's cluster Secrets go to.
+	// argocdNS is the namespace that the test's cluster Secrets go to.
 	argocdNS string
 }
 
-// run plays a scene on the shared hub, as a parallel subtest.
+// run runs a parallel subtest with a new testEnv on the shared hub.
 func run(t *testing.T, name string, test func(*testing.T, *testEnv)) {
 	t.Helper()
 	t.Run(name, func(t *testing.T) {
@@ -44,13 +44,13 @@ func run(t *testing.T, name string, test func(*testing.T, *testEnv)) {
 	})
 }
 
-// newEnv sets a scene on the shared hub.
+// newEnv returns a testEnv on the shared hub.
 func newEnv(t *testing.T) *testEnv {
 	t.Helper()
 	return newEnvOn(t, sharedHub.get(t), sharedOperator.get(t))
 }
 
-// newEnvOn sets a scene on a hub whose operator has operatorFlags. At its end it looks for leaked secrets.
+// newEnvOn returns a testEnv on a hub whose operator has operatorFlags. When the test ends, it checks for leaked secrets.
 func newEnvOn(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) *testEnv {
 	t.Helper()
 	env := &testEnv{t: t, hub: hub, operator: operator}
@@ -59,14 +59,14 @@ func newEnvOn(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) *testE
 	return env
 }
 
-// newPrivateEnv sets a scene on a hub and an operator of its own, which the test may disturb.
+// newPrivateEnv returns a testEnv with its own hub and operator, which the test may stop or change.
 func newPrivateEnv(t *testing.T, options testbed.Options, flags ...string) *testEnv {
 	t.Helper()
 	hub := testbed.NewHub(t, options)
 	return newEnvOn(t, hub, hub.NewOperator(t, testbed.OperatorOptions{Flags: append(flags, operatorFlags...)}))
 }
 
-// withNewNamespace returns a scene with another home and the same Argo CD namespace.
+// withNewNamespace returns a testEnv with a new env.ns and the same Argo CD namespace.
 func (env *testEnv) withNewNamespace() *testEnv {
 	env.t.Helper()
 	other := *env
@@ -75,7 +75,8 @@ func (env *testEnv) withNewNamespace() *testEnv {
 	return &other
 }
 
-// cleanUp takes the scene's work off the operator. The namespaces stay, since deleting one costs some hundred requests.
+// cleanUp checks for leaks, and deletes the test's rules and cluster Secrets so that the operator stops working on them. It
+// keeps the namespaces, because deleting one takes about a hundred requests.
 func (env *testEnv) cleanUp() {
 	ctx := context.WithoutCancel(env.t.Context())
 	env.assertNothingLeaked(ctx)
@@ -86,18 +87,18 @@ func (env *testEnv) cleanUp() {
 				about.WriteString(line)
 			}
 		}
-		env.t.Logf("what the operator logged about this scene ends:\n%s", process.Tail(about.String(), failureLogLines))
+		env.t.Logf("last lines of the operator's log about this test:\n%s", process.Tail(about.String(), failureLogLines))
 	}
 	for _, rule := range env.rules(ctx) {
 		require.NoError(env.t, client.IgnoreNotFound(env.hub.Client.Delete(ctx, rule)))
 	}
-	// A busy server gives up on a large collection half way.
+	// Retry, because a busy API server can time out partway through a large collection.
 	env.eventually(func(c *assert.CollectT) {
 		assert.NoError(c, env.hub.Client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(env.argocdNS)))
 	})
 }
 
-// rules returns the resources in the scene's home, of whichever of kubeferry's kinds the hub serves.
+// rules returns all kubeferry resources in env.ns. It skips the kinds that the hub does not serve.
 func (env *testEnv) rules(ctx context.Context) []*unstructured.Unstructured {
 	var rules []*unstructured.Unstructured
 	for kind := range testbed.Scheme.KnownTypes(v1alpha1.GroupVersion) {
@@ -116,7 +117,7 @@ func (env *testEnv) rules(ctx context.Context) []*unstructured.Unstructured {
 	return rules
 }
 
-// namespace creates a namespace whose name starts with prefix.
+// createNamespace creates a namespace whose name starts with prefix.
 func (env *testEnv) createNamespace(prefix string) string {
 	env.t.Helper()
 	namespace := newNamespace(uniqueName(prefix), nil)
@@ -181,7 +182,7 @@ func (env *testEnv) secretNames(namespace string) []string {
 
 var serial atomic.Int32
 
-// uniqueName returns prefix with a suffix of fixed length that no other call gets.
+// uniqueName returns prefix with a unique suffix of fixed length.
 func uniqueName(prefix string) string { return fmt.Sprintf("%s-%05d", prefix, serial.Add(1)) }
 
 func named(namespace, name string) metav1.ObjectMeta {

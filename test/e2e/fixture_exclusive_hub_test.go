@@ -18,10 +18,10 @@ var (
 	exclusiveHubLock sync.Mutex
 )
 
-// maxTokenLifetime is the lowest limit that an API server takes.
+// maxTokenLifetime is the lowest value that the API server accepts for that flag.
 const maxTokenLifetime = time.Hour
 
-// lockExclusiveHub waits for its turn on the spare hub, and keeps it until the test ends.
+// lockExclusiveHub waits until no other test uses exclusiveHub, and reserves it until the test ends.
 func lockExclusiveHub(t *testing.T) *testbed.Hub {
 	t.Helper()
 	hub := exclusiveHub.get(t)
@@ -30,7 +30,8 @@ func lockExclusiveHub(t *testing.T) *testbed.Hub {
 	return hub
 }
 
-// runWithOwnOperator is run for a scene whose operator serves no other, and may be restarted or refused a right.
+// runWithOwnOperator is like run, but starts an operator for this test alone. The test may restart it or remove its
+// permissions.
 func runWithOwnOperator(t *testing.T, name string, test func(*testing.T, *testEnv)) {
 	t.Helper()
 	t.Run(name, func(t *testing.T) {

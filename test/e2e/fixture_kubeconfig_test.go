@@ -22,7 +22,7 @@ type kubeconfig struct {
 	clientcmdapi.AuthInfo `json:"user"`
 }
 
-// fakeCluster returns a valid kubeconfig for a server that no other has, and that does not answer.
+// fakeCluster returns a valid kubeconfig with a unique server URL that refuses connections.
 func fakeCluster() kubeconfig {
 	var k kubeconfig
 	k.Server, k.CertificateAuthorityData = closedPortURL+"/"+uniqueName("cluster"), fakeCA

@@ -35,7 +35,7 @@ func (env *testEnv) assertNothingLeaked(ctx context.Context) {
 	assertNoSecretIn(env.t, "the operator's log", env.operator.Logs())
 }
 
-// assertNoSecretIn looks for the canary and for private keys, plain and in base64.
+// assertNoSecretIn looks for secretPrefix and for private keys, plain and in base64.
 func assertNoSecretIn(t *testing.T, place, text string) {
 	t.Helper()
 	for _, secret := range []string{secretPrefix, "PRIVATE KEY"} {
@@ -47,8 +47,8 @@ func assertNoSecretIn(t *testing.T, place, text string) {
 	}
 }
 
-// encodings returns secret, and what base64 makes of it at each of the three offsets, less the
-// characters that depend on its neighbours.
+// encodings returns secret and its base64 encoding at each of the three byte alignments, without the characters that depend
+// on the surrounding bytes.
 func encodings(secret string) []string {
 	all := []string{secret}
 	for offset := range 3 {

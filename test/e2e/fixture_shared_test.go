@@ -18,13 +18,13 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/argocd"
 )
 
-// parallelism is the default of -parallel. Scenes mostly wait, so it need not follow the number of cores.
+// parallelism is the default of -parallel. The tests mostly wait, so it can exceed the number of cores.
 const parallelism = "12"
 
-// operatorFlags are what an operator needs for scenes to be played on its hub.
+// operatorFlags are the flags that a testEnv needs its operator to have.
 var operatorFlags = []string{"--trusted-namespaces=trusted-.*", "--probe-interval=1s"}
 
-// What tests share. Each is started by the first test that asks for it, and none may be stopped or recreated.
+// These are shared by all tests. Each is started by the first test that asks for it, and none may be stopped or recreated.
 var (
 	sharedHub = share(func(ctx context.Context) (*testbed.Hub, error) {
 		return testbed.StartHub(ctx, testbed.Options{Controllers: true})
@@ -56,7 +56,7 @@ var (
 
 func TestMain(m *testing.M) {
 	ctrllog.SetLogger(logr.Discard())
-	err := flag.Set("test.parallel", parallelism) // before the command line is parsed, which therefore wins
+	err := flag.Set("test.parallel", parallelism) // The command line is parsed later, so it can override this.
 	code := m.Run()
 	for _, stop := range slices.Backward(started.stops) {
 		err = errors.Join(err, stop())
@@ -68,7 +68,7 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// started holds how to stop what has been shared, in the order of starting.
+// started holds the stop function of each shared value, in the order in which they were started.
 var started struct {
 	sync.Mutex
 	stops []func() error

@@ -41,7 +41,7 @@ func (env *testEnv) registerCluster(cluster kubeconfig, spec string, args ...any
 	return r
 }
 
-// synchronizer creates a SecretSynchronizer in the scene's home. The spec is a format that gives YAML.
+// createSynchronizer creates a SecretSynchronizer in env.ns. The spec is a format string for YAML.
 func (env *testEnv) createSynchronizer(spec string, args ...any) *v1alpha1.SecretSynchronizer {
 	env.t.Helper()
 	manifest := env.synchronizerManifest(fmt.Sprintf(spec, args...))
@@ -51,7 +51,7 @@ func (env *testEnv) createSynchronizer(spec string, args ...any) *v1alpha1.Secre
 	return sync
 }
 
-// synchronizerManifest sends the outputs to the scene's Argo CD namespace, unless spec names one.
+// synchronizerManifest sends the outputs to the test's Argo CD namespace, unless spec names one.
 func (env *testEnv) synchronizerManifest(spec string) *unstructured.Unstructured {
 	env.t.Helper()
 	key := client.ObjectKey{Namespace: env.ns, Name: uniqueName("clusters")}
@@ -62,7 +62,7 @@ func (env *testEnv) synchronizerManifest(spec string) *unstructured.Unstructured
 	return manifest
 }
 
-// source creates a kubeconfig Secret in the scene's home.
+// createKubeconfigSecret creates a kubeconfig Secret in env.ns.
 func (env *testEnv) createKubeconfigSecret(name string, cluster kubeconfig) *corev1.Secret {
 	env.t.Helper()
 	secret := kubeconfigSecret(env.ns, name, cluster)
@@ -76,7 +76,7 @@ func (env *testEnv) setKubeconfig(source *corev1.Secret, kubeconfig string) {
 	env.setData(source, map[string]string{"kubeconfig": kubeconfig})
 }
 
-// output waits for the cluster Secret of a cluster.
+// awaitClusterSecret waits for the cluster Secret of a cluster.
 func (env *testEnv) awaitClusterSecret(cluster string) *corev1.Secret {
 	env.t.Helper()
 	return env.awaitSecret(env.argocdNS, "cluster-"+cluster)
@@ -94,7 +94,7 @@ func (env *testEnv) awaitToken(cluster, token string) *corev1.Secret {
 	})
 }
 
-// outputNames lists the Secrets in the scene's Argo CD namespace, in order.
+// outputNames lists the Secrets in the test's Argo CD namespace, in order.
 func (env *testEnv) outputNames() []string {
 	env.t.Helper()
 	return env.secretNames(env.argocdNS)
@@ -113,7 +113,7 @@ func (env *testEnv) awaitStatus(sync *v1alpha1.SecretSynchronizer, check func(*a
 	*sync = current
 }
 
-// awaitClusterStatus waits until the status gives a reason for this very version of a source.
+// awaitClusterStatus waits until the status gives a reason for exactly this version of a source.
 func (env *testEnv) awaitClusterStatus(sync *v1alpha1.SecretSynchronizer, source *corev1.Secret, reason v1alpha1.Reason) (entry v1alpha1.ClusterStatus) {
 	env.t.Helper()
 	env.awaitStatus(sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {

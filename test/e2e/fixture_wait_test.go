@@ -19,7 +19,7 @@ const (
 	pollInterval = 200 * time.Millisecond
 )
 
-// eventually ends the test unless all the assertions of check come to hold at once.
+// eventually retries check until all its assertions pass, and fails the test on timeout.
 func (env *testEnv) eventually(check func(*assert.CollectT)) {
 	env.t.Helper()
 	require.EventuallyWithT(env.t, check, waitTimeout, pollInterval)
@@ -89,9 +89,9 @@ func (env *testEnv) events(about client.Object) (map[v1alpha1.Reason]eventsv1.Ev
 	return events, err
 }
 
-// awaitRegistrationSync returns when the operator has seen all that happened before the call, and has had its chance
-// to act. It is how a test shows that something does not happen: the operator's watches are ordered,
-// so it registers an unrelated cluster, changes it, and waits until both are reported.
+// awaitRegistrationSync returns once the operator has processed everything that happened before the call. Use it before
+// asserting that something did not happen. It registers an unrelated cluster, changes it, and waits until both steps are
+// reported, which is enough because watch events arrive in order.
 func (env *testEnv) awaitRegistrationSync() {
 	env.t.Helper()
 	sentinel := newEnvOn(env.t, env.hub, env.operator)

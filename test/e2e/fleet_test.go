@@ -16,7 +16,8 @@ import (
 
 const (
 	unresponsiveClusters = 50
-	// goroutineSlack allows for idle connections to the hub. One goroutine left by each cluster of either sort is more.
+	// goroutineSlack allows for idle connections to the hub. It is low enough to detect one leaked goroutine per cluster,
+	// even if only half of the clusters leak one.
 	goroutineSlack = unresponsiveClusters / 4
 )
 
@@ -52,7 +53,7 @@ func TestFleet(t *testing.T) {
 		env.eventually(func(c *assert.CollectT) { assert.Zero(c, counter.connections().open) })
 	})
 
-	runWithOwnOperator(t, "clusters that never answer hold up no other, show the cause, and leave nothing behind", func(t *testing.T, env *testEnv) {
+	runWithOwnOperator(t, "clusters that never answer delay no other, show the cause, and leave nothing behind", func(t *testing.T, env *testEnv) {
 		workload := sharedWorkload.get(t)
 		env.awaitRegistrationSync()
 		baseline := env.metric(t, "go_goroutines", nil)
@@ -69,7 +70,7 @@ func TestFleet(t *testing.T) {
 			group.sync = group.createSynchronizer(`{credentials: {mode: %s}, deletion: {gracePeriod: 0s}}`, mode)
 		}
 
-		// Were they given to a few workers in turn, a healthy cluster would queue behind them.
+		// All must be dialled at once. With a small pool of workers, a healthy cluster would have to wait behind them.
 		env.eventually(func(c *assert.CollectT) {
 			for mode, group := range groups {
 				assert.GreaterOrEqual(c, group.counter.connections().peak, unresponsiveClusters, "connections at once in mode %s", mode)
@@ -108,7 +109,8 @@ func TestFleet(t *testing.T) {
 	})
 }
 
-// silentSources creates the sources of clusters that accept connections. Half never say a word, and half fall silent after the TLS handshake.
+// createUnresponsiveSources creates kubeconfig Secrets for servers that accept connections. Half of the servers never
+// respond, and the other half stop responding after the TLS handshake.
 func (env *testEnv) createUnresponsiveSources(counter *connectionCounter) {
 	env.t.Helper()
 	ca := pki.NewCA("silent")

@@ -22,7 +22,7 @@ func TestExportAccount(t *testing.T) {
 		return secret, parseKubeconfig(t, secret.Data["config"])
 	}
 
-	runImport(t, "convert and the operator accept the Secret, and its token is revoked as told", func(t *testing.T, env *importEnv) {
+	runImport(t, "convert and the operator accept the Secret, and its token can be revoked as the message says", func(t *testing.T, env *importEnv) {
 		exported := env.succeeds(command(env, "pod-lister", "--as", "demo-kubeconfig")...)
 		assert.Contains(t, exported.stderr, "does not expire")
 		assert.Contains(t, exported.stderr, "-n "+env.remoteNS+" delete secret pod-lister-token")

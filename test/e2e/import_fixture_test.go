@@ -22,12 +22,12 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// sharedSourceCluster has the token controller that a link needs, and no kubeferry.
+// sharedSourceCluster runs the token controller, which bootstrap needs. kubeferry is not installed there.
 var sharedSourceCluster = share(func(ctx context.Context) (*testbed.Cluster, error) {
 	return testbed.StartCluster(ctx, testbed.Options{Name: "source", Controllers: true})
 }, (*testbed.Cluster).Close)
 
-// importEnv is a scene whose hub is to import from a namespace of the source.
+// importEnv is a testEnv whose hub imports ServiceAccounts from one namespace of sharedSourceCluster.
 type importEnv struct {
 	cliUser
 	sourceCluster *testbed.Cluster
@@ -65,7 +65,7 @@ func newImportEnv(base *testEnv, sourceCluster *testbed.Cluster) *importEnv {
 	return env
 }
 
-// command is a bootstrap of the scene's two clusters. Later flags win.
+// bootstrapArgs returns the arguments that run bootstrap for the test's two clusters. Later flags override earlier ones.
 func (env *importEnv) bootstrapArgs(flags ...string) []string {
 	return append([]string{"bootstrap", "--source-kubeconfig", env.sourceCluster.KubeconfigPath(), "--source-name", env.cluster, "--target-name", env.cluster}, flags...)
 }
@@ -75,7 +75,7 @@ func (env *importEnv) bootstrap(flags ...string) commandResult {
 	return env.succeeds(env.bootstrapArgs(flags...)...)
 }
 
-// allow is the flag that grants the team an account of the remote namespace.
+// allowFlag returns the flag that lets env.team import an account of env.remoteNS.
 func (env *importEnv) allowFlag(account string) string {
 	return fmt.Sprintf("--allow=%s=%s/%s", env.team, env.remoteNS, account)
 }
@@ -140,7 +140,7 @@ func (env *importEnv) awaitRenewed(earlier *corev1.Secret) *corev1.Secret {
 	})
 }
 
-// userOf returns whom the source takes a Secret's token for, or "".
+// userOf returns the username that a Secret's token authenticates as in the source cluster, or "".
 func (env *importEnv) userOf(t require.TestingT, secret *corev1.Secret, audiences ...string) string {
 	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: string(secret.Data["token"]), Audiences: audiences}}
 	require.NoError(t, env.sourceCluster.Client.Create(env.t.Context(), review))
@@ -151,7 +151,7 @@ func (env *importEnv) user(account string) string {
 	return "system:serviceaccount:" + env.remoteNS + ":" + account
 }
 
-// awaitRevoked may take the ten seconds for which a server remembers a good token.
+// awaitRevoked can take ten seconds, because the API server caches successful authentications for that long.
 func (env *importEnv) awaitRevoked(secret *corev1.Secret) {
 	env.t.Helper()
 	env.eventually(func(c *assert.CollectT) { assert.Empty(c, env.userOf(c, secret)) })
@@ -177,7 +177,7 @@ func (env *importEnv) mount(secret *corev1.Secret, folder string) {
 	}
 }
 
-// tcpProxy is a way to the source that can be cut.
+// tcpProxy is a proxy to the source cluster that a test can disconnect.
 type tcpProxy struct {
 	server string
 	mu     sync.Mutex

@@ -77,7 +77,7 @@ func TestImportRevocation(t *testing.T) {
 		env.awaitRevoked(secondSecret)
 	})
 
-	runImport(t, "an edit to the Secret's record does not save its token", func(_ *testing.T, env *importEnv) {
+	runImport(t, "an edit to the Secret's record does not prevent revocation", func(_ *testing.T, env *importEnv) {
 		imp, secret := env.bootstrapAndImport(env.allowFlag("other"))
 		env.patch(imp, `spec: {suspend: true}`)
 		env.awaitReason(imp, v1alpha1.ReasonSuspended)
@@ -87,7 +87,7 @@ func TestImportRevocation(t *testing.T) {
 		env.awaitRevoked(secret)
 	})
 
-	runImport(t, "a tenant gets a day at most, and cannot shake off the record by suspending", func(t *testing.T, env *importEnv) {
+	runImport(t, "a tenant gets a day at most, and cannot avoid revocation by suspending", func(t *testing.T, env *importEnv) {
 		env.bootstrap(env.allowFlag("pod-lister"))
 		imp := env.createImport(env.team, "pod-lister", func(spec *v1alpha1.ServiceAccountImportSpec) {
 			spec.Lifetime = &metav1.Duration{Duration: 1000 * time.Hour}
@@ -101,7 +101,7 @@ func TestImportRevocation(t *testing.T) {
 		env.awaitRevoked(secret)
 	})
 
-	runImport(t, "an import deleted while its cluster is away goes at once, and is revoked later", func(t *testing.T, env *importEnv) {
+	runImport(t, "an import deleted while its cluster is unreachable loses its token at once, and is revoked later", func(t *testing.T, env *importEnv) {
 		proxy := env.startProxy()
 		imp, secret := env.bootstrapAndImport("--source-server", proxy.server)
 		proxy.cut()

@@ -160,7 +160,7 @@ spec:
 		assert.Equal(t, env.user("pod-lister"), env.userOf(t, env.awaitImported(imp)))
 	})
 
-	runImport(t, "an edited or deleted Secret is made right again", func(t *testing.T, env *importEnv) {
+	runImport(t, "an edited or deleted Secret is repaired", func(t *testing.T, env *importEnv) {
 		_, secret := env.bootstrapAndImport()
 		env.patch(secret, `stringData: {token: spoilt, server: spoilt}`)
 		secret = env.awaitRenewed(secret)

@@ -11,12 +11,12 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// Every scene ends with a search of the log, Events, status and outputs' metadata. These
-// scenes put secrets where a message is most likely to quote them.
+// Every test ends by searching the log, Events, statuses and the outputs' metadata for secrets. These subtests put secrets
+// where a message is most likely to quote them.
 func TestNoSecretLeaks(t *testing.T) {
 	t.Parallel()
 
-	run(t, "from a parser or a refusal, into the metrics either", func(t *testing.T, env *testEnv) {
+	run(t, "from a parser error or a refusal, not even into the metrics", func(t *testing.T, env *testEnv) {
 		withProxy, withBadKey := fakeCluster(), fakeCluster()
 		withProxy.ProxyURL = "http://user:" + secretValue() + "@127.0.0.1:1"
 		withBadKey.ClientCertificateData, withBadKey.ClientKeyData = fakeCA, []byte(secretValue())

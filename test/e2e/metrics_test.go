@@ -35,7 +35,7 @@ func TestMetrics(t *testing.T) {
 		env.awaitNoSeriesNaming(r.sync.Name, env.argocdNS)
 	})
 
-	run(t, "reachability and the credential's end follow the cluster Secret", func(t *testing.T, env *testEnv) {
+	run(t, "reachability and the credential's expiry follow the cluster Secret", func(t *testing.T, env *testEnv) {
 		r := env.registerCluster(createAdministrator(t, sharedWorkload.get(t)).newKubeconfig(), ``)
 		demo := map[string]string{"cluster": "demo", "secret": keyOf(r.output)}
 		_, end := tokenLifetime(t, r.output)
@@ -44,14 +44,14 @@ func TestMetrics(t *testing.T) {
 
 		env.setKubeconfig(r.source, r.cluster.withNewToken().String())
 		env.awaitMetric("kubeferry_cluster_reachable", demo, 0)
-		assert.Empty(t, env.series(t, "kubeferry_credentials_expiration_timestamp_seconds", demo), "an opaque token tells no end")
+		assert.Empty(t, env.series(t, "kubeferry_credentials_expiration_timestamp_seconds", demo), "an opaque token has no known expiry")
 
 		text, err := env.operator.Metrics(t.Context())
 		require.NoError(t, err)
 		assertNoSecretIn(t, "the metrics", text)
 	})
 
-	run(t, "a hand-made cluster Secret is probed too", func(_ *testing.T, env *testEnv) {
+	run(t, "a manually added cluster Secret is probed too", func(_ *testing.T, env *testEnv) {
 		name := uniqueName("hand-made")
 		secret := manualClusterSecret(testbed.OperatorNamespace, name, name, closedPortURL+"/"+name)
 		env.create(secret)
@@ -61,7 +61,7 @@ func TestMetrics(t *testing.T) {
 		env.awaitNoSeriesNaming(name)
 	})
 
-	runWithOwnOperator(t, "writes are counted, and a watch's silence starts again with each event", func(t *testing.T, env *testEnv) {
+	runWithOwnOperator(t, "writes are counted, and each event resets a watch's silence metric", func(t *testing.T, env *testEnv) {
 		writes := func(action string) map[string]string { return map[string]string{"action": action, "kind": "Secret"} }
 		r := env.register(`deletion: {gracePeriod: 0s}`)
 		env.awaitMetric("kubeferry_writes_total", writes("create"), 1)

@@ -24,14 +24,14 @@ func TestNamespaced(t *testing.T) {
 
 	t.Run("with Roles alone", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *testEnv){
-			"clusters are registered, and go with their synchronizer": testNamespacedRegistration,
-			"copies follow their source, and go with their rule":      testNamespacedReplication,
-			"an import gets a token that dies with it":                testNamespacedImport,
-			"a fleet cluster gives tokens and takes copies":           testNamespacedFleet,
-			"its owner can link a source":                             testNamespacedBootstrap,
-			"a watched namespace without the Role is named at start":  testNamespacedUngranted,
-			"a label selector is reported, and prunes nothing":        testNamespacedSelector,
-			"a namespace that is not granted is reported":             testNamespacedOutside,
+			"clusters are registered, and go with their synchronizer":   testNamespacedRegistration,
+			"copies follow their source, and go with their rule":        testNamespacedReplication,
+			"an import gets a token that is revoked when it is deleted": testNamespacedImport,
+			"a fleet cluster gives tokens and takes copies":             testNamespacedFleet,
+			"its owner can link a source":                               testNamespacedBootstrap,
+			"a watched namespace without the Role is named at start":    testNamespacedUngranted,
+			"a label selector is reported, and prunes nothing":          testNamespacedSelector,
+			"a namespace that is not granted is reported":               testNamespacedOutside,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -42,7 +42,7 @@ func TestNamespaced(t *testing.T) {
 		}
 	})
 
-	t.Run("all that it was refused is single namespaces and CRDs, which it can do without", func(t *testing.T) {
+	t.Run("its only forbidden requests are for single namespaces and CRDs, which it does not need", func(t *testing.T) {
 		requests, err := hub.RequestsBy("system:serviceaccount:" + ownNamespace + ":kubeferry")
 		require.NoError(t, err)
 		assert.NotEmpty(t, requests.Writes().For("leases"))
@@ -111,12 +111,13 @@ func testNamespacedReplication(t *testing.T, env *testEnv) {
 	near, far := env.awaitCopy(source, env.ns, "db-copy"), env.awaitCopy(source, grantedNamespace, "db")
 	var own corev1.Namespace
 	require.NoError(t, env.hub.Client.Get(t.Context(), client.ObjectKey{Name: env.ns}, &own))
-	assert.EqualValues(t, own.UID, near.Labels[v1alpha1.LabelInstallation], "a namesake in another hub must not share the id")
+	assert.EqualValues(t, own.UID, near.Labels[v1alpha1.LabelInstallation], "a namespace of the same name in another hub must not give the same id")
 	env.delete(rule)
 	env.awaitGone(near, far)
 }
 
-// importAndLogIn imports a new account of a cluster, and checks that the cluster takes the token for it. whoami tries it again.
+// importAndLogIn imports a new account of a cluster, and checks that the token authenticates as that account. The returned
+// function whoami logs in with the token again.
 func importAndLogIn(env *testEnv, fleetName string, cluster *testbed.Cluster, namespace string) (resource client.Object, whoami func() error) {
 	env.t.Helper()
 	name := uniqueName("lister")
@@ -167,7 +168,7 @@ func testNamespacedBootstrap(t *testing.T, env *testEnv) {
 }
 
 func testNamespacedUngranted(t *testing.T, env *testEnv) {
-	// An account of its own, so that its refusals are not taken for the operator's.
+	// Use a separate account, so that its forbidden requests are not counted as the operator's.
 	user := cliUser{testEnv: env}.readerCLI("secrets")
 	result := user.execute(user.binary(), nil, "run", "--dry-run", "--namespace", env.ns, "--watch-namespaces", foreignNamespace,
 		"--probe-interval=0", "--metrics-bind-address=0", "--health-probe-bind-address=0")

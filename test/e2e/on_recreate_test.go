@@ -71,7 +71,7 @@ func TestOnRecreate(t *testing.T) {
 	})
 }
 
-// application creates an Application in the scene's Argo CD namespace, on the shared hub.
+// createApplication creates an Application in the test's Argo CD namespace, on the shared hub.
 func (env *testEnv) createApplication(destination, syncPolicy string) *unstructured.Unstructured {
 	env.t.Helper()
 	sharedArgoCDKinds.get(env.t)

@@ -72,7 +72,7 @@ func TestOwners(t *testing.T) {
 		env.awaitOutput(owner.GetName(), func(c *assert.CollectT, output *corev1.Secret) { assert.Equal(c, "large", output.Labels["capacity"]) })
 	})
 
-	// The spare hub has no garbage collector, which would delete a Secret whose controller is gone.
+	// exclusiveHub has no garbage collector, which would delete a Secret whose controller is gone.
 	runWithOwnOperator(t, "an object with the controller's name and another UID is not the owner", func(t *testing.T, env *testEnv) {
 		env.grantRightToRead(managedResource)
 		gone := env.createOwner(managedResource, uniqueName("managed"))
@@ -103,7 +103,7 @@ func TestOwners(t *testing.T) {
 		env.awaitRegistrationSync()
 		before := env.awaitLabel("team", "a")
 
-		// A watch that is open outlives the right to it.
+		// Stop the operator, because an open watch keeps working after its permission is removed.
 		require.NoError(t, env.operator.Stop())
 		env.delete(&rbacv1.ClusterRoleBinding{ObjectMeta: named("", "kubeferry-owners-cluster-api")})
 		t.Cleanup(func() { assert.NoError(t, env.hub.Install(context.WithoutCancel(t.Context()))) })
@@ -168,7 +168,7 @@ func (env *testEnv) awaitRightToRead(k ownerKind, allowed bool) {
 	})
 }
 
-// owner creates an object of a kind that the hub serves, in the scene's home if the kind is namespaced.
+// createOwner creates an object of a kind that the hub serves, in env.ns if the kind is namespaced.
 func (env *testEnv) createOwner(k ownerKind, name string) *unstructured.Unstructured {
 	env.t.Helper()
 	key := client.ObjectKey{Name: name}
@@ -180,7 +180,7 @@ func (env *testEnv) createOwner(k ownerKind, name string) *unstructured.Unstruct
 	return owner
 }
 
-// controlledSource creates a connection Secret as Crossplane does.
+// createOwnedSource creates a connection Secret as Crossplane does.
 func (env *testEnv) createOwnedSource(name string, cluster kubeconfig, owner client.Object) *corev1.Secret {
 	env.t.Helper()
 	source := kubeconfigSecret(env.ns, name, cluster)

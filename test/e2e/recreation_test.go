@@ -22,12 +22,12 @@ func TestRecreation(t *testing.T) {
 		change      func(*kubeconfig)
 		incarnation int
 	}{
-		"a new server is one":        {func(k *kubeconfig) { k.Server += "-2" }, 2},
-		"a new CA is one":            {func(k *kubeconfig) { k.CertificateAuthorityData = otherCA }, 2},
-		"both at once are one":       {func(k *kubeconfig) { k.Server, k.CertificateAuthorityData = k.Server+"-2", otherCA }, 2},
-		"a new token is none":        {func(*kubeconfig) {}, 1},
-		"a trailing slash is none":   {func(k *kubeconfig) { k.Server += "/" }, 1},
-		"a certificate more is none": {func(k *kubeconfig) { k.CertificateAuthorityData = slices.Concat(otherCA, fakeCA) }, 1},
+		"a new server is a recreation":      {func(k *kubeconfig) { k.Server += "-2" }, 2},
+		"a new CA is a recreation":          {func(k *kubeconfig) { k.CertificateAuthorityData = otherCA }, 2},
+		"both at once are one recreation":   {func(k *kubeconfig) { k.Server, k.CertificateAuthorityData = k.Server+"-2", otherCA }, 2},
+		"a new token is no recreation":      {func(*kubeconfig) {}, 1},
+		"a trailing slash is no recreation": {func(k *kubeconfig) { k.Server += "/" }, 1},
+		"an added CA is no recreation":      {func(k *kubeconfig) { k.CertificateAuthorityData = slices.Concat(otherCA, fakeCA) }, 1},
 	} {
 		run(t, name, func(t *testing.T, env *testEnv) {
 			r := env.register(``)
@@ -57,7 +57,7 @@ func TestRecreation(t *testing.T) {
 		assert.Contains(t, env.awaitEvent(r.sync, v1alpha1.ReasonClusterRecreated).Note, "restart")
 	})
 
-	run(t, "a new kube-system behind the same kubeconfig is one, and an outage is none", func(t *testing.T, env *testEnv) {
+	run(t, "a new kube-system behind the same kubeconfig is a recreation, and an outage is not", func(t *testing.T, env *testEnv) {
 		workload := testbed.NewCluster(t, testbed.Options{})
 		r := env.registerCluster(parseKubeconfig(t, workload.TokenKubeconfig()), ``)
 		env.awaitIncarnation(r.sync, workload, 1)

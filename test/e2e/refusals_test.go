@@ -61,7 +61,7 @@ func TestBadSourceKeepsTheLastGoodOutput(t *testing.T) {
 				return strings.Replace(k.String(), "contexts:\n", "contexts:\n"+more.String(), 1)
 			}, v1alpha1.ReasonInvalidKubeconfig, `1,?000`,
 		},
-		"aliases that blow up": {
+		"YAML aliases that expand exponentially": {
 			func(k kubeconfig) string {
 				var aliases strings.Builder
 				for i := 1; i < 10; i++ {
@@ -161,7 +161,7 @@ func TestRefusedSourceIsRegisteredOnceFixed(t *testing.T) {
 		v1alpha1.AllowPlainHTTP:   func(k *kubeconfig) { k.Server = strings.Replace(k.Server, "https", "http", 1) },
 		v1alpha1.AllowProxy:       func(k *kubeconfig) { k.ProxyURL = closedPortURL },
 	} {
-		run(t, "the refusal names "+string(allowance)+", which lifts it", func(t *testing.T, env *testEnv) {
+		run(t, "the refusal names "+string(allowance)+", which allows it", func(t *testing.T, env *testEnv) {
 			cluster := fakeCluster()
 			change(&cluster)
 			source := env.createKubeconfigSecret("demo", cluster)

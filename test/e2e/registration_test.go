@@ -69,7 +69,7 @@ func TestRegistration(t *testing.T) {
 		assert.NotContains(t, output.Labels, "region", "no label is copied unless asked for")
 	})
 
-	run(t, "what leaves the spec leaves the output", func(t *testing.T, env *testEnv) {
+	run(t, "a field removed from the spec is removed from the output", func(t *testing.T, env *testEnv) {
 		r := env.register(`{cluster: {labels: {env: prod}, annotations: {note: x}}, argocd: {project: team, shard: 1, namespaces: [apps]}}`)
 
 		env.patch(r.sync, `spec: {cluster: null, argocd: {project: null, shard: null, namespaces: null}}`)

@@ -65,7 +65,7 @@ func newTestFleet(t *testing.T) *testFleet {
 	return f
 }
 
-// fleetEnv is a scene on the hub of a fleet.
+// fleetEnv is a testEnv on the hub of a fleet.
 type fleetEnv struct {
 	*testEnv
 	clusters map[string]*testbed.Cluster
@@ -76,14 +76,14 @@ func (f *testFleet) newEnv(t *testing.T) fleetEnv {
 	return fleetEnv{newEnvOn(t, f.hub, f.operator), f.clusters}
 }
 
-// runSerial plays a scene that has the fleet to itself, and must leave it in working order.
+// runSerial runs a subtest while no other uses the fleet. The subtest must leave the fleet working.
 func (f *testFleet) runSerial(t *testing.T, name string, test func(*testing.T, fleetEnv)) {
 	t.Helper()
 	t.Run(name, func(t *testing.T) { test(t, f.newEnv(t)) })
 	require.True(t, f.operator.Process().Running(), "the operator is down")
 }
 
-// run plays a scene as a parallel subtest.
+// run runs a parallel subtest.
 func (f *testFleet) run(t *testing.T, name string, test func(*testing.T, fleetEnv)) {
 	t.Helper()
 	t.Run(name, func(t *testing.T) {
@@ -92,14 +92,14 @@ func (f *testFleet) run(t *testing.T, name string, test func(*testing.T, fleetEn
 	})
 }
 
-// in returns a scene whose methods work on a cluster of the fleet.
+// in returns a testEnv whose methods work on a cluster of the fleet.
 func (env fleetEnv) in(cluster string) *testEnv { return env.on(env.clusters[cluster]) }
 
 func (env fleetEnv) on(cluster *testbed.Cluster) *testEnv {
 	return &testEnv{t: env.t, hub: &testbed.Hub{Cluster: cluster}}
 }
 
-// createSource creates a Secret whose name no other has. Its key v is "1".
+// createSource creates a Secret with a unique name. Its key v is "1".
 func (env *testEnv) createSource(namespace string, annotations map[string]string) *corev1.Secret {
 	env.t.Helper()
 	source := newSecret(namespace, uniqueName("source"), map[string]string{"v": "1", "password": secretValue()})
@@ -108,7 +108,7 @@ func (env *testEnv) createSource(namespace string, annotations map[string]string
 	return source
 }
 
-// createRuleFor creates a ReplicationConfig beside a source. The targets are a format that gives YAML.
+// createRuleFor creates a ReplicationConfig beside a source. The targets are a format string for YAML.
 func (env *testEnv) createRuleFor(source *corev1.Secret, targets string, args ...any) *v1alpha1.ReplicationConfig {
 	env.t.Helper()
 	manifest := env.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindReplicationConfig, client.ObjectKeyFromObject(source),
@@ -144,14 +144,14 @@ func (env *testEnv) awaitValue(namespace, name, value string) *corev1.Secret {
 	})
 }
 
-// secretsNamedLike returns the cluster's Secrets that have a source's name, less the source.
+// secretsNamedLike returns the cluster's Secrets that have a source's name, except the source itself.
 func (env *testEnv) secretsNamedLike(t require.TestingT, source *corev1.Secret) []corev1.Secret {
 	var list corev1.SecretList
 	require.NoError(t, env.hub.Client.List(env.t.Context(), &list, client.MatchingFields{"metadata.name": source.Name}))
 	return slices.DeleteFunc(list.Items, func(secret corev1.Secret) bool { return secret.UID == source.UID })
 }
 
-// awaitCopies waits until a source's data is in these places, each a cluster/namespace, and its name in no other.
+// awaitCopies waits until a source is copied to exactly these places, each written as cluster/namespace.
 func (env fleetEnv) awaitCopies(source *corev1.Secret, places ...string) {
 	env.t.Helper()
 	env.eventually(func(c *assert.CollectT) {
@@ -166,7 +166,8 @@ func (env fleetEnv) awaitCopies(source *corev1.Secret, places ...string) {
 	})
 }
 
-// awaitReplicationSyncIn is awaitRegistrationSync for copies: it has an unrelated Secret copied to these clusters, changed and pruned.
+// awaitReplicationSyncIn returns once replication to these clusters has processed everything that happened before the call.
+// It has an unrelated Secret copied to them, updated and pruned.
 func (env fleetEnv) awaitReplicationSyncIn(clusters ...string) {
 	env.t.Helper()
 	sentinel := env.createSource(env.ns, nil)
@@ -183,7 +184,7 @@ func (env fleetEnv) awaitReplicationSyncIn(clusters ...string) {
 	}
 }
 
-// requests returns all that the operator has asked of the fleet, under either of its logins.
+// requests returns the operator's requests to all clusters of the fleet, with either of its credentials.
 func (env fleetEnv) requests(t require.TestingT) (all testbed.Requests) {
 	for _, name := range slices.Sorted(maps.Keys(env.clusters)) {
 		for _, user := range []string{testbed.OperatorUser, testbed.TokenUser} {
@@ -223,7 +224,7 @@ func TestRemote(t *testing.T) {
 		testRemoteTrust(t, f)
 		testRemoteMembership(t, f)
 	})
-	f.runSerial(t, "a second name that leaves the fleet keeps its copies, until their rule goes", testRemoteAliasRemoved)
+	f.runSerial(t, "a cluster alias that leaves the fleet keeps its copies until their rule is deleted", testRemoteAliasRemoved)
 	f.runSerial(t, "what changed while the operator was down is shown by a dry run, and then done", testRemoteOperatorDowntime)
 	f.runSerial(t, "an unreachable cluster delays no other and loses nothing", testRemoteOutage)
 	f.runSerial(t, "a recreated cluster gets its copies again", testRemoteRecreation)

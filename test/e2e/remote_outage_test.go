@@ -84,7 +84,8 @@ func testRemoteOperatorDowntime(t *testing.T, env fleetEnv) {
 	env.in("dev").awaitSecret("default", inherited.Name, assertIsCopy)
 }
 
-// awaitDryRun runs `kubeferry run --dry-run` until it has printed all that it would do for the owners of these lines, which must be just these.
+// awaitDryRun runs `kubeferry run --dry-run` until it has printed these lines, and checks that it prints no other line about
+// the same rules.
 func (env fleetEnv) awaitDryRun(lines ...string) {
 	t := env.t
 	t.Helper()
@@ -104,9 +105,9 @@ func (env fleetEnv) awaitDryRun(lines ...string) {
 	cmd.Env, cmd.Stdout = []string{"AWS_EC2_METADATA_DISABLED=true"}, stdout
 	require.NoError(t, cmd.Start())
 	env.eventually(func(c *assert.CollectT) {
-		commandResult, err := os.ReadFile(stdout.Name())
+		printed, err := os.ReadFile(stdout.Name())
 		require.NoError(c, err)
-		assert.ElementsMatch(c, lines, slices.DeleteFunc(strings.Split(string(commandResult), "\n"), func(line string) bool {
+		assert.ElementsMatch(c, lines, slices.DeleteFunc(strings.Split(string(printed), "\n"), func(line string) bool {
 			_, owner, _ := strings.Cut(line, ", for ")
 			return !slices.ContainsFunc(lines, func(wanted string) bool { return strings.HasSuffix(wanted, ", for "+owner) })
 		}))

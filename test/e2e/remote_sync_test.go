@@ -107,7 +107,7 @@ func testRemoteSync(t *testing.T, f *testFleet) {
 		env.awaitCopies(source, "dev/test")
 	})
 
-	f.run(t, "each cluster is judged by its own namespaces, as they come and are relabelled", func(_ *testing.T, env fleetEnv) {
+	f.run(t, "the selector is matched against each cluster's namespaces as they are created and relabelled", func(_ *testing.T, env fleetEnv) {
 		team := uniqueName("team")
 		source := env.createSource(env.ns, nil)
 		env.createRuleFor(source, `{namespaces: {matchLabels: {team: %s}}, clusters: {names: [dev, stg]}}`, team)
@@ -141,7 +141,7 @@ func testRemoteSync(t *testing.T, f *testFleet) {
 		env.awaitCopies(source)
 	})
 
-	f.run(t, "a foreign namesake is left alone, and the copy is made once it has gone", func(_ *testing.T, env fleetEnv) {
+	f.run(t, "an unmanaged object of the same name is left alone, and the copy is made once it has gone", func(_ *testing.T, env fleetEnv) {
 		source := env.createSource(env.ns, nil)
 		foreign := newSecret("test", source.Name, map[string]string{"v": "theirs"})
 		env.in("dev").create(foreign)

@@ -13,7 +13,7 @@ import (
 func TestReplicateTo(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a copy has the cluster Secret's name, labels and data, and follows it to the end", func(t *testing.T, env *testEnv) {
+	run(t, "a copy has the cluster Secret's name, labels and data, and is updated and deleted with it", func(t *testing.T, env *testEnv) {
 		team := env.createNamespace("team")
 		r := env.register(`{cluster: {labels: {env: prod}}, replicateTo: [{namespace: %s}], deletion: {gracePeriod: 0s}}`, team)
 
@@ -56,7 +56,7 @@ func TestReplicateTo(t *testing.T) {
 		env.awaitGone(inA)
 	})
 
-	run(t, "a selector that takes in the Argo CD namespace leaves the cluster Secret alone", func(t *testing.T, env *testEnv) {
+	run(t, "a selector that matches the Argo CD namespace leaves the cluster Secret alone", func(t *testing.T, env *testEnv) {
 		team := env.createNamespace("team")
 		r := env.register(`replicateTo: [{namespaces: {names: [%s, %s]}}]`, env.argocdNS, team)
 
@@ -96,7 +96,7 @@ func TestReplicateTo(t *testing.T) {
 		env.awaitCopyOf(r.output, team)
 	})
 
-	run(t, "someone else's namesake is a conflict that holds up nothing else", func(t *testing.T, env *testEnv) {
+	run(t, "an unmanaged object of the same name is a conflict that blocks nothing else", func(t *testing.T, env *testEnv) {
 		free, taken := env.createNamespace("a-free"), env.createNamespace("z-taken")
 		theirs := newSecret(taken, "cluster-demo", map[string]string{"password": secretValue()})
 		env.create(theirs)

@@ -50,7 +50,7 @@ func TestRestart(t *testing.T) {
 		env.awaitClusterStatus(r.sync, gone, v1alpha1.ReasonSourceGone)
 	})
 
-	t.Run("a grace period runs on across a crash", func(t *testing.T) {
+	t.Run("a grace period continues after a crash", func(t *testing.T) {
 		env := newEnvOn(t, hub, operator)
 		r := env.register(`deletion: {gracePeriod: %s}`, 2*shortGracePeriod)
 		env.delete(r.sync)
@@ -59,10 +59,10 @@ func TestRestart(t *testing.T) {
 		operator.Kill()
 		require.NoError(t, operator.Restart(t.Context()))
 		env.awaitGone(r.output)
-		assert.False(t, time.Now().Before(deadline), "the output went before %s", deadline)
+		assert.False(t, time.Now().Before(deadline), "the output was deleted before %s", deadline)
 	})
 
-	t.Run("what happened while it was down is made good, with no Argo CD installed", func(t *testing.T) {
+	t.Run("what happened while it was down is caught up with, with no Argo CD installed", func(t *testing.T) {
 		recreated, orphaned, retained := newEnvOn(t, hub, operator), newEnvOn(t, hub, operator), newEnvOn(t, hub, operator)
 		r := recreated.register(`argocd: {onRecreate: Sync}`)
 		orphan := orphaned.register(`deletion: {gracePeriod: 0s}`)

@@ -92,7 +92,7 @@ func TestServiceAccountMode(t *testing.T) {
 		assert.Empty(t, env.outputNames())
 	})
 
-	run(t, "the remote account outlives its registration", func(t *testing.T, env *testEnv) {
+	run(t, "the remote account is kept when the cluster is unregistered", func(t *testing.T, env *testEnv) {
 		workload := sharedWorkload.get(t)
 		admin, account := createAdministrator(t, workload), uncreatedAccount(t, workload)
 		r := env.registerCluster(admin.newKubeconfig(), `{%s, deletion: {gracePeriod: 0s}}`, account.credentials())
@@ -104,7 +104,7 @@ func TestServiceAccountMode(t *testing.T) {
 		assert.Empty(t, admin.requests(t).For("serviceaccounts").Where(func(r testbed.Request) bool { return r.Verb == "delete" }))
 	})
 
-	runWithOwnOperator(t, "a restart mints nothing and writes nothing", func(t *testing.T, env *testEnv) {
+	runWithOwnOperator(t, "a restart requests no token and writes nothing", func(t *testing.T, env *testEnv) {
 		workload := sharedWorkload.get(t)
 		admin, account := createAdministrator(t, workload), uncreatedAccount(t, workload)
 		r := env.registerAndAwaitProbe(admin.newKubeconfig(), `%s`, account.credentials())

@@ -31,7 +31,7 @@ func TestStatus(t *testing.T) {
 		assert.Len(t, env.outputNames(), clusters)
 	})
 
-	run(t, "a cluster that answers is reachable, and its certificate's end is shown", func(t *testing.T, env *testEnv) {
+	run(t, "a cluster that answers is reachable, and its certificate's expiry is shown", func(t *testing.T, env *testEnv) {
 		r := env.registerCluster(parseKubeconfig(t, sharedWorkload.get(t).CertKubeconfig()), ``)
 
 		env.awaitReachable(r.sync, true)

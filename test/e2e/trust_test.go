@@ -32,7 +32,7 @@ func TestTrust(t *testing.T) {
 		assert.Equal(t, []string{"cluster-" + a + "-demo", "cluster-" + b + "-demo"}, env.outputNames())
 	})
 
-	run(t, "neither a label nor a template frees a tenant of the prefix", func(t *testing.T, env *testEnv) {
+	run(t, "neither a label nor a template lets a tenant drop the prefix", func(t *testing.T, env *testEnv) {
 		tenant := env.createNamespace("tenant")
 		source := kubeconfigSecret(tenant, "demo", fakeCluster())
 		source.Labels = map[string]string{"cluster.x-k8s.io/cluster-name": "production"}

@@ -40,13 +40,13 @@ func TestUninstallKeepsOutputsAndCompletes(t *testing.T) {
 	env.delete(namespace)
 	env.awaitGone(inside.sync, inside.source)
 	env.awaitRegistrationSync()
-	assert.True(t, allKept(), "an output went with the operator's namespace")
+	assert.True(t, allKept(), "an output was deleted with the operator's namespace")
 
 	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named("", "secretsynchronizers.kubeferry.dev")}
 	env.delete(crd)
 	env.awaitGone(crd)
-	// With no kind left, there is no work by which to tell that the operator has caught up.
-	assert.Never(t, func() bool { return !allKept() }, 3*time.Second, pollInterval, "an output went with the CRD")
+	// The CRDs are gone, so the test cannot create a rule to find out when the operator has caught up.
+	assert.Never(t, func() bool { return !allKept() }, 3*time.Second, pollInterval, "an output was deleted with the CRD")
 
 	env.patch(account, `metadata: {finalizers: null}`)
 	env.awaitGone(namespace)

@@ -20,7 +20,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// The subtests take turns on one hub, from the webhook's first start to its last replica's end.
+// The subtests run in order on one hub, from the webhook's first start until its last replica has stopped.
 func TestWebhook(t *testing.T) {
 	t.Parallel()
 	hub := testbed.NewHub(t, testbed.Options{})
@@ -155,7 +155,8 @@ func testWebhookDown(t *testing.T, env webhookEnv) {
 	otherwise.Annotations = map[string]string{"team": "a"}
 	env.create(plain, otherwise)
 
-	// Its namespace enforces the restricted level, and even the label and the annotation do not hold its pods up.
+	// The webhook's own pods must meet the restricted level of its namespace, and must be admitted even with the label and
+	// the annotation.
 	var deployment appsv1.Deployment
 	require.NoError(t, env.hub.Client.Get(t.Context(), client.ObjectKey{Namespace: testbed.WebhookName, Name: testbed.WebhookName}, &deployment))
 	own := &corev1.Pod{ObjectMeta: env.pod("lister").ObjectMeta, Spec: deployment.Spec.Template.Spec}

@@ -23,7 +23,7 @@ import (
 
 const webhookServerName = testbed.WebhookName + "." + testbed.WebhookName + ".svc"
 
-// webhookEnv is a scene whose home sends its pods through the webhook.
+// webhookEnv is a testEnv whose namespace has the label that turns the webhook on.
 type webhookEnv struct {
 	*testEnv
 	replicas []*testbed.Webhook
@@ -42,7 +42,7 @@ func (env webhookEnv) enable(namespace string) {
 	env.create(&corev1.ServiceAccount{ObjectMeta: named(namespace, "default")}) // This hub has no controller to make it.
 }
 
-// importFrom creates an import of the home's default account, and waits for a reason.
+// importFrom creates an import of the default ServiceAccount of env.ns, and waits for a reason.
 func (env webhookEnv) importFrom(cluster, name string, reason v1alpha1.Reason) {
 	env.t.Helper()
 	resource := env.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindServiceAccountImport, client.ObjectKey{Namespace: env.ns, Name: name},
@@ -133,7 +133,7 @@ func (env webhookEnv) awaitCertificate(replica *testbed.Webhook, secret *corev1.
 	})
 }
 
-// age gives the Secret a certificate of the same CA that has a day left.
+// makeCertificateExpireSoon replaces the certificate in the Secret with one from the same CA that expires in a day.
 func (env webhookEnv) makeCertificateExpireSoon(secret *corev1.Secret) {
 	env.t.Helper()
 	ca, err := tls.X509KeyPair(secret.Data["ca.crt"], secret.Data["ca.key"])
@@ -145,7 +145,7 @@ func (env webhookEnv) makeCertificateExpireSoon(secret *corev1.Secret) {
 	require.NoError(env.t, env.hub.Client.Update(env.t.Context(), secret))
 }
 
-// webhookWarnings collects what the API server warns of.
+// webhookWarnings collects the warnings that the API server returns.
 type webhookWarnings []string
 
 func (w *webhookWarnings) HandleWarningHeader(_ int, _, text string) { *w = append(*w, text) }

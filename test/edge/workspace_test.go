@@ -40,7 +40,7 @@ func TestUpstreamWithWorkspacePath(t *testing.T) {
 			}
 			return false
 		})
-		env.setSpec(`adopt: true`) // A new spec starts a new search for leftovers.
+		env.setSpec(`adopt: true`) // Changing the spec makes the agent look for objects to prune again.
 		eventually(t, func(c *assert.CollectT) { assert.True(c, found.Load()) })
 		env.awaitHeartbeats(3)
 		upstream, _ := env.writes()

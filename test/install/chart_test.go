@@ -20,22 +20,22 @@ import (
 
 func template(t *testing.T, namespace, values string) *exec.Cmd {
 	t.Helper()
-	cmd := offline(t, programs.Helm, "template", "kubeferry", chart, "--namespace", namespace, "--values", "-")
+	cmd := offlineCommand(t, programs.Helm, "template", "kubeferry", chart, "--namespace", namespace, "--values", "-")
 	cmd.Stdin = strings.NewReader(values)
 	return cmd
 }
 
-// kustomize builds a kustomization that lies beside config/default.
+// kustomize builds a kustomization that is placed in a copy of config/.
 func kustomize(t *testing.T, kustomization string) string {
 	t.Helper()
 	config := t.TempDir()
 	require.NoError(t, os.CopyFS(config, os.DirFS(root+"/config")))
 	write(t, filepath.Join(config, "kustomization.yaml"), kustomization)
-	return must(t, offline(t, programs.Kubectl, "kustomize", config))
+	return mustRun(t, offlineCommand(t, programs.Kubectl, "kustomize", config))
 }
 
-// essence returns a manifest's objects by name, without what says who installed them.
-func essence(t *testing.T, manifest string) map[string]string {
+// normalizedObjects returns a manifest's objects by name, without the labels and annotations that only Helm adds.
+func normalizedObjects(t *testing.T, manifest string) map[string]string {
 	t.Helper()
 	objects := map[string]string{}
 	for _, obj := range objectsIn(t, manifest) {
@@ -63,10 +63,10 @@ func TestTheChartHasTheObjectsOfTheKustomizeBases(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			want := essence(t, kustomize(t, c.kustomization))
-			// A release does not own its namespace, which would go with it, and take resources and outputs along.
+			want := normalizedObjects(t, kustomize(t, c.kustomization))
+			// The chart has no Namespace: uninstalling would delete it, together with the resources and outputs in it.
 			delete(want, "Namespace "+testbed.OperatorNamespace)
-			got := essence(t, must(t, template(t, testbed.OperatorNamespace, c.values)))
+			got := normalizedObjects(t, mustRun(t, template(t, testbed.OperatorNamespace, c.values)))
 
 			require.ElementsMatch(t, slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(got)))
 			for name := range want {
@@ -78,13 +78,13 @@ func TestTheChartHasTheObjectsOfTheKustomizeBases(t *testing.T) {
 
 func TestTheChartPassesHelmsLint(t *testing.T) {
 	t.Parallel()
-	must(t, offline(t, programs.Helm, "lint", "--strict", chart, "--values", "testdata/values.yaml"))
+	mustRun(t, offlineCommand(t, programs.Helm, "lint", "--strict", chart, "--values", "testdata/values.yaml"))
 }
 
 func TestTheChartKeepsToTheNamespacesThatItIsGiven(t *testing.T) {
 	t.Parallel()
-	// Names that YAML would take for a number and a boolean.
-	manifest := must(t, template(t, "123", `{webhook: {enabled: true, namespace: "no"}, serviceMonitor: {enabled: true}, alerts: {enabled: true}}`))
+	// Names that YAML would parse as a number and a boolean.
+	manifest := mustRun(t, template(t, "123", `{webhook: {enabled: true, namespace: "no"}, serviceMonitor: {enabled: true}, alerts: {enabled: true}}`))
 	assert.NotContains(t, manifest, testbed.OperatorNamespace)
 	assert.NotRegexp(t, `namespace: "?(kubeferry|123\b[^"]|no\b[^"])`, manifest)
 	assert.Contains(t, manifest, `operator: NotIn, values: ["no"]`)

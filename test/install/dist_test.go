@@ -26,13 +26,13 @@ const (
 
 func TestRelease(t *testing.T) {
 	t.Parallel()
-	clone, away := taggedCopy(t), t.TempDir()
-	// Go's default flags, since any others would compile every dependency again.
-	must(t, in(t, clone, "make", "dist", "STATIC=false", "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "IMAGE="+releaseImage))
-	install := in(t, clone, "go", "install", "-buildvcs=true", "./cmd/kubeferry")
-	install.Env = append(install.Env, "GOBIN="+away)
-	must(t, install)
-	dist := filepath.Join(away, "dist")
+	clone, installDir := taggedCopy(t), t.TempDir()
+	// STATIC=false keeps Go's default build flags. Any others would compile every dependency again.
+	mustRun(t, commandIn(t, clone, "make", "dist", "STATIC=false", "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "IMAGE="+releaseImage))
+	install := commandIn(t, clone, "go", "install", "-buildvcs=true", "./cmd/kubeferry")
+	install.Env = append(install.Env, "GOBIN="+installDir)
+	mustRun(t, install)
+	dist := filepath.Join(installDir, "dist")
 	require.NoError(t, os.Rename(filepath.Join(clone, "dist"), dist))
 	require.NoError(t, os.RemoveAll(clone))
 
@@ -46,12 +46,12 @@ func TestRelease(t *testing.T) {
 	})
 
 	t.Run("the packaged chart installs what install.yaml does, with the image and the version", func(t *testing.T) {
-		rendered := must(t, offline(t, programs.Helm, "template", "kubeferry", filepath.Join(dist, packaged), "--namespace", testbed.OperatorNamespace))
+		rendered := mustRun(t, offlineCommand(t, programs.Helm, "template", "kubeferry", filepath.Join(dist, packaged), "--namespace", testbed.OperatorNamespace))
 		assert.Contains(t, rendered, `app.kubernetes.io/version: "`+releaseTag+`"`)
-		want := essence(t, read(t, filepath.Join(dist, "install.yaml")))
+		want := normalizedObjects(t, read(t, filepath.Join(dist, "install.yaml")))
 		assert.Contains(t, want["Deployment kubeferry-system/kubeferry"], "image: "+releaseImage+"\n")
 		delete(want, "Namespace "+testbed.OperatorNamespace)
-		assert.Equal(t, want, essence(t, rendered))
+		assert.Equal(t, want, normalizedObjects(t, rendered))
 	})
 
 	hub := &testbed.Hub{Cluster: testbed.NewCluster(t, testbed.Options{Name: "hub"})}
@@ -61,18 +61,19 @@ func TestRelease(t *testing.T) {
 
 	for _, c := range []struct{ name, path, host string }{
 		{"dist", filepath.Join(dist, binary), "127.0.0.1"},
-		{"go-install", filepath.Join(away, "kubeferry"), "localhost"},
+		{"go-install", filepath.Join(installDir, "kubeferry"), "localhost"},
 	} {
 		t.Run("the binary from "+c.name+" knows its version, and registers a cluster", func(t *testing.T) {
-			assert.Contains(t, must(t, in(t, away, c.path, "version")), "kubeferry "+releaseTag+" (")
-			runAway(t, hub, c.path)
+			assert.Contains(t, mustRun(t, commandIn(t, installDir, c.path, "version")), "kubeferry "+releaseTag+" (")
+			runInEmptyDir(t, hub, c.path)
 			register(t, hub, testbed.OperatorNamespace, c.name, c.host)
 		})
 	}
 }
 
-// in returns a command that runs in a folder, and takes no orders from a make or a git that runs the tests.
-func in(t *testing.T, folder, program string, args ...string) *exec.Cmd {
+// commandIn returns a command that runs in a folder. It drops the environment variables that a parent make or git may have
+// set.
+func commandIn(t *testing.T, folder, program string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Dir = folder
@@ -84,7 +85,7 @@ func in(t *testing.T, folder, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// taggedCopy returns a repository with the checkout's present files in one commit, which has releaseTag.
+// taggedCopy copies the working tree into a new git repository, commits it, and tags the commit as releaseTag.
 func taggedCopy(t *testing.T) string {
 	t.Helper()
 	clone := t.TempDir()
@@ -101,15 +102,15 @@ func taggedCopy(t *testing.T) string {
 		}
 	}
 	for _, args := range []string{"init", "add .", "-c user.name=test -c user.email=test@localhost commit -m release", "tag " + releaseTag} {
-		git := in(t, clone, "git", strings.Fields(args)...)
+		git := commandIn(t, clone, "git", strings.Fields(args)...)
 		git.Env = append(git.Env, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
-		must(t, git)
+		mustRun(t, git)
 	}
 	return clone
 }
 
-// runAway runs a binary in an empty folder until the test ends, with the flags and the account of the hub's Deployment.
-func runAway(t *testing.T, hub *testbed.Hub, binary string) {
+// runInEmptyDir runs a binary in an empty folder until the test ends, with the flags and the account of the hub's Deployment.
+func runInEmptyDir(t *testing.T, hub *testbed.Hub, binary string) {
 	t.Helper()
 	flags, err := hub.ShippedFlags(t.Context(), testbed.OperatorNamespace, "kubeferry")
 	require.NoError(t, err)

@@ -23,11 +23,11 @@ import (
 
 const (
 	scenario = "testdata/scenario.yaml"
-	// briskProbes lets awaitProbes end soon.
-	briskProbes = "--probe-interval=500ms"
+	// fastProbesFlag keeps awaitProbes short.
+	fastProbesFlag = "--probe-interval=500ms"
 )
 
-// scenarioOutputs are what the operator makes of the scenario.
+// scenarioOutputs are the outputs that the operator creates for the scenario.
 var scenarioOutputs = []string{
 	"ConfigMap remote/proxy", "ConfigMap team/proxy", "Secret argocd/cluster-demo", "Secret argocd/cluster-minted",
 	"Secret team/cluster-demo", "Secret team/database", "Secret team/licence", "Secret team/pushed", "Secret team/reader-token",
@@ -38,7 +38,7 @@ var resourceKinds = []string{
 	v1alpha1.KindReplicationTargetConfig, v1alpha1.KindServiceAccountImport,
 }
 
-// scenarioObjects lists the scenario's namespaces and what is in them, less what Kubernetes puts in each.
+// scenarioObjects lists the scenario's namespaces and their contents, except the objects that Kubernetes creates in every namespace.
 func scenarioObjects(t require.TestingT, hub *testbed.Hub, kinds ...string) (objects []*unstructured.Unstructured) {
 	ctx := context.Background()
 	var namespaces corev1.NamespaceList
@@ -74,8 +74,8 @@ func outputs(t require.TestingT, hub *testbed.Hub) map[string]*unstructured.Unst
 	return found
 }
 
-// versions returns the resourceVersion of each of the scenario's outputs.
-func versions(t require.TestingT, hub *testbed.Hub) map[string]string {
+// outputVersions returns the resourceVersion of each of the scenario's outputs.
+func outputVersions(t require.TestingT, hub *testbed.Hub) map[string]string {
 	found := map[string]string{}
 	for name, obj := range outputs(t, hub) {
 		found[name] = obj.GetResourceVersion()
@@ -83,15 +83,15 @@ func versions(t require.TestingT, hub *testbed.Hub) map[string]string {
 	return found
 }
 
-// play loads the scenario, and waits until a running operator has done all that it asks for.
-func play(t *testing.T, hub *testbed.Hub) {
+// applyScenario loads the scenario, and waits until a running operator has done all that it asks for.
+func applyScenario(t *testing.T, hub *testbed.Hub) {
 	t.Helper()
 	load(t, hub, scenario)
 	awaitReady(t, hub)
 	eventually(t, func(c *assert.CollectT) {
 		made := outputs(c, hub)
 		require.ElementsMatch(c, scenarioOutputs, slices.Collect(maps.Keys(made)))
-		// The last write of all, which follows the first probe.
+		// This is the operator's last write. It follows the first probe.
 		assert.Contains(c, made["Secret argocd/cluster-demo"].GetAnnotations()[v1alpha1.AnnotationRegistration], `"uid"`)
 	})
 	awaitProbes(t, hub)
@@ -122,8 +122,8 @@ func awaitProbes(t *testing.T, hub *testbed.Hub) {
 	eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, probes(c), before+4) })
 }
 
-// writes returns the operator's attempts, under each of its logins, to change anything or to mint a token.
-// What it says about itself does not count.
+// writes returns the operator's write requests, including TokenRequests, with any of its credentials. It leaves out
+// statuses, Events, leases and the settings ConfigMap.
 func writes(t *testing.T, hub *testbed.Hub) (all testbed.Requests) {
 	t.Helper()
 	for _, user := range []string{testbed.OperatorUser, testbed.CertUser, testbed.TokenUser} {
@@ -136,7 +136,8 @@ func writes(t *testing.T, hub *testbed.Hub) (all testbed.Requests) {
 	return all
 }
 
-// assertRepairs empties every output, and waits until each is filled again in place. So the operator counts them as its own.
+// assertRepairs empties every output, and waits until each is filled again in place. That proves that the operator manages
+// them.
 func assertRepairs(t *testing.T, hub *testbed.Hub) {
 	t.Helper()
 	keys := func(obj *unstructured.Unstructured) []string {

@@ -27,13 +27,13 @@ const (
 	root  = "../.."
 	chart = root + "/config/chart"
 
-	patience = 2 * time.Minute
-	tick     = 250 * time.Millisecond
+	waitTimeout  = 2 * time.Minute
+	pollInterval = 250 * time.Millisecond
 )
 
 func TestMain(m *testing.M) {
 	ctrllog.SetLogger(logr.Discard())
-	// These tests mostly wait. The command line is parsed later, and so wins.
+	// These tests mostly wait. The command line is parsed later, so it can override this default.
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 
 func eventually(t *testing.T, holds func(*assert.CollectT)) {
 	t.Helper()
-	require.EventuallyWithT(t, holds, patience, tick)
+	require.EventuallyWithT(t, holds, waitTimeout, pollInterval)
 }
 
 // output returns a command's standard output. An error quotes the standard error.
@@ -56,8 +56,8 @@ func output(cmd *exec.Cmd) (string, error) {
 	return string(out), err
 }
 
-// offline returns a command of a pinned program that knows of no cluster and has a home of its own.
-func offline(t *testing.T, program programs.Program, args ...string) *exec.Cmd {
+// offlineCommand returns a command that runs a pinned program with an empty home directory, and so with no kubeconfig.
+func offlineCommand(t *testing.T, program programs.Program, args ...string) *exec.Cmd {
 	t.Helper()
 	path, err := program.Path(t.Context())
 	require.NoError(t, err)
@@ -66,7 +66,7 @@ func offline(t *testing.T, program programs.Program, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func must(t *testing.T, cmd *exec.Cmd) string {
+func mustRun(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
 	out, err := output(cmd)
 	require.NoError(t, err)
@@ -109,7 +109,7 @@ func objectsIn(t *testing.T, manifest string) (objects []*unstructured.Unstructu
 	}
 }
 
-// nameOf returns such as "Secret team/database" or "Namespace team".
+// nameOf returns a string such as "Secret team/database" or "Namespace team".
 func nameOf(obj *unstructured.Unstructured) string {
 	return obj.GetKind() + " " + strings.TrimPrefix(obj.GetNamespace()+"/"+obj.GetName(), "/")
 }

@@ -71,10 +71,10 @@ func checkPods(t *testing.T, hub *testbed.Hub) {
 		Selector  metav1.LabelSelector
 		Endpoints []struct{ Port string }
 	}](t, hub, "servicemonitors")
-	home := client.InNamespace(testbed.OperatorNamespace)
+	inOperatorNS := client.InNamespace(testbed.OperatorNamespace)
 
 	var services corev1.ServiceList
-	require.NoError(t, hub.Client.List(t.Context(), &services, home, client.MatchingLabels(monitor.Selector.MatchLabels)))
+	require.NoError(t, hub.Client.List(t.Context(), &services, inOperatorNS, client.MatchingLabels(monitor.Selector.MatchLabels)))
 	require.Len(t, services.Items, 1)
 	service := services.Items[0]
 	assert.Equal(t, metricsService, service.Name)
@@ -82,7 +82,7 @@ func checkPods(t *testing.T, hub *testbed.Hub) {
 
 	var pods corev1.PodList
 	eventually(t, func(c *assert.CollectT) {
-		require.NoError(c, hub.Client.List(t.Context(), &pods, home, client.MatchingLabels(service.Spec.Selector)))
+		require.NoError(c, hub.Client.List(t.Context(), &pods, inOperatorNS, client.MatchingLabels(service.Spec.Selector)))
 		require.Len(c, pods.Items, 2)
 	})
 	pod, container := pods.Items[0], pods.Items[0].Spec.Containers[0]

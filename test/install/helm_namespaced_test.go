@@ -15,7 +15,7 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-func TestHelmSplitsAHubBetweenReleasesWithRolesAlone(t *testing.T) {
+func TestNamespacedHelmReleasesShareAHub(t *testing.T) {
 	t.Parallel()
 	hub := &testbed.Hub{Cluster: testbed.NewCluster(t, testbed.Options{Name: "hub"})}
 	kubectl(t, hub.Cluster, "apply", "-k", "config/crd")
@@ -28,7 +28,7 @@ func TestHelmSplitsAHubBetweenReleasesWithRolesAlone(t *testing.T) {
 			kubectl(t, hub.Cluster, "create", "rolebinding", team, "-n", namespace, "--clusterrole=cluster-admin", "--user="+team)
 		}
 		r := release{hub, team}
-		must(t, r.helm(t, "install", chart, "--kube-as-user", team, "--set", "rbac.namespaced=true,crds.install=false",
+		mustRun(t, r.helm(t, "install", chart, "--kube-as-user", team, "--set", "rbac.namespaced=true,crds.install=false",
 			"--set", "argocdNamespace=argocd,watchNamespaces={"+team+"-clusters}"))
 		r.newReplica(t)
 	}
@@ -42,12 +42,12 @@ func TestHelmSplitsAHubBetweenReleasesWithRolesAlone(t *testing.T) {
 		requests, err := hub.RequestsBy("system:serviceaccount:" + team + ":kubeferry")
 		require.NoError(t, err)
 		assert.Empty(t, requests.Where(func(r testbed.Request) bool {
-			return r.Code == http.StatusForbidden && r.Resource != "namespaces" // It asks, to learn that it has Roles alone.
+			return r.Code == http.StatusForbidden && r.Resource != "namespaces" // The operator tries namespaces to find out whether it has only Roles.
 		}))
 	}
 
 	east := release{hub, "east"}
-	must(t, east.helm(t, "upgrade", chart, "--kube-as-user", "east", "--reset-then-reuse-values", "--set", "replicas=2"))
+	mustRun(t, east.helm(t, "upgrade", chart, "--kube-as-user", "east", "--reset-then-reuse-values", "--set", "replicas=2"))
 	_, err := output(east.helm(t, "upgrade", chart, "--dry-run=server", "--set", "crds.install=false"))
 	assert.ErrorContains(t, err, "set instanceID="+uidOf("east"), "cluster-wide rights change the default id")
 }
@@ -59,8 +59,9 @@ func createNamespaces(t *testing.T, hub *testbed.Hub, names ...string) {
 	}
 }
 
-// register has an operator in home register the hub itself from a Secret in sources, which also names the cluster. It returns the cluster Secret.
-func register(t *testing.T, hub *testbed.Hub, home, sources, host string) *corev1.Secret {
+// register makes the operator in operatorNS register the hub itself, from a Secret in the namespace sources. The cluster is
+// named after that namespace. It returns the cluster Secret.
+func register(t *testing.T, hub *testbed.Hub, operatorNS, sources, host string) *corev1.Secret {
 	t.Helper()
 	server := "https://" + host + ":" + variablesOf(t, hub).value(t, "PORT")
 	require.NoError(t, hub.Client.Create(t.Context(), &corev1.Secret{
@@ -68,11 +69,11 @@ func register(t *testing.T, hub *testbed.Hub, home, sources, host string) *corev
 		Data:       map[string][]byte{"kubeconfig": hub.CertKubeconfig()},
 	}))
 	require.NoError(t, hub.Apply(t.Context(), fmt.Sprintf(`{apiVersion: kubeferry.dev/v1alpha1, kind: SecretSynchronizer,
-  metadata: {namespace: %s, name: %s}, spec: {source: {namespaces: {names: [%[2]s]}}, cluster: {server: %q}}}`, home, sources, server)))
+  metadata: {namespace: %s, name: %s}, spec: {source: {namespaces: {names: [%[2]s]}}, cluster: {server: %q}}}`, operatorNS, sources, server)))
 
 	eventually(t, func(c *assert.CollectT) {
 		var synchronizer v1alpha1.SecretSynchronizer
-		require.NoError(c, hub.Client.Get(t.Context(), client.ObjectKey{Namespace: home, Name: sources}, &synchronizer))
+		require.NoError(c, hub.Client.Get(t.Context(), client.ObjectKey{Namespace: operatorNS, Name: sources}, &synchronizer))
 		require.Len(c, synchronizer.Status.Clusters, 1)
 		assert.Equal(c, new(true), synchronizer.Status.Clusters[0].Reachable, synchronizer.Status.Clusters[0].Message)
 	})

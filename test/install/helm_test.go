@@ -28,10 +28,10 @@ type release struct {
 
 func (r release) helm(t *testing.T, verb string, args ...string) *exec.Cmd {
 	t.Helper()
-	return offline(t, programs.Helm, append([]string{verb, "kubeferry", "--namespace", r.namespace, "--kubeconfig", r.hub.KubeconfigPath()}, args...)...)
+	return offlineCommand(t, programs.Helm, append([]string{verb, "kubeferry", "--namespace", r.namespace, "--kubeconfig", r.hub.KubeconfigPath()}, args...)...)
 }
 
-// newReplica does the kubelet's part: it runs the operator with the Deployment's flags and account.
+// newReplica stands in for the kubelet: it runs the operator with the Deployment's flags and account.
 func (r release) newReplica(t *testing.T) *testbed.Operator {
 	t.Helper()
 	flags, err := r.hub.ShippedFlags(t.Context(), r.namespace, "kubeferry")
@@ -48,36 +48,36 @@ func TestHelm(t *testing.T) {
 	kubectl(t, hub.Cluster, "apply", "-f", "test/install/testdata/monitoring-crds.yaml")
 	require.NoError(t, hub.WaitForCRDs(t.Context()))
 
-	must(t, r.helm(t, "install", olderChart(t), "--create-namespace", "--values", "testdata/values.yaml"))
+	mustRun(t, r.helm(t, "install", olderChart(t), "--create-namespace", "--values", "testdata/values.yaml"))
 	require.NoError(t, hub.WaitForCRDs(t.Context()))
 	require.Equal(t, []string{"older"}, categories(t, hub))
 	older, webhook := r.newReplica(t), hub.NewWebhook(t)
-	play(t, hub)
+	applyScenario(t, hub)
 	eventually(t, func(c *assert.CollectT) {
 		require.NoError(c, webhook.Mount(t.Context()))
 		_, err := process.Get(t.Context(), http.DefaultClient, webhook.HealthURL+"/readyz")
 		require.NoError(c, err)
 	})
-	// It would otherwise put back what an upgrade took away.
+	// Stop the webhook, which would otherwise restore anything that an upgrade removed.
 	require.NoError(t, webhook.Stop())
-	before, written, certificate := versions(t, hub), writes(t, hub), certificateIn(t, hub)
+	before, written, certificate := outputVersions(t, hub), writes(t, hub), certificateIn(t, hub)
 
 	t.Run("the alerts name series that the operator has", func(t *testing.T) { checkAlerts(t, hub, older) })
 	t.Run("the ServiceMonitor finds two replicas, which have their cloud identity", func(t *testing.T) { checkPods(t, hub) })
 
-	must(t, r.helm(t, "upgrade", chart, "--reset-then-reuse-values", "--set", "image=localhost:5000/kubeferry:v2"))
+	mustRun(t, r.helm(t, "upgrade", chart, "--reset-then-reuse-values", "--set", "image=localhost:5000/kubeferry:v2"))
 	newer := r.newReplica(t)
 	require.NoError(t, older.Stop())
 	awaitProbes(t, hub)
 
 	t.Run("an upgrade brings the new CRDs, and writes to no output", func(t *testing.T) {
 		assert.Equal(t, []string{"kubeferry"}, categories(t, hub))
-		assert.Equal(t, before, versions(t, hub))
+		assert.Equal(t, before, outputVersions(t, hub))
 		assert.ElementsMatch(t, written, writes(t, hub))
 	})
 	t.Run("an upgrade keeps the webhook's certificate, however Helm applies it", func(t *testing.T) {
 		assert.Equal(t, certificate, certificateIn(t, hub))
-		must(t, r.helm(t, "upgrade", chart, "--reuse-values", "--server-side=false"))
+		mustRun(t, r.helm(t, "upgrade", chart, "--reuse-values", "--server-side=false"))
 		assert.Equal(t, certificate, certificateIn(t, hub))
 	})
 	t.Run("an upgrade that would change the instance id is refused, with the value that keeps it", func(t *testing.T) {
@@ -85,16 +85,17 @@ func TestHelm(t *testing.T) {
 		narrow := []string{chart, "--dry-run=server", "--set", "rbac.namespaced=true"}
 		_, err := output(r.helm(t, "upgrade", narrow...))
 		require.ErrorContains(t, err, "set "+keep)
-		assert.Contains(t, must(t, r.helm(t, "upgrade", append(narrow, "--set", keep)...)), strings.Replace(keep, "instanceID", "--instance-id", 1))
+		assert.Contains(t, mustRun(t, r.helm(t, "upgrade", append(narrow, "--set", keep)...)), strings.Replace(keep, "instanceID", "--instance-id", 1))
 	})
 	t.Run("the operator was refused nothing", func(t *testing.T) {
 		requests, err := hub.Requests()
 		require.NoError(t, err)
 		assert.Empty(t, requests.Forbidden())
 	})
-	t.Run("uninstalling ends, and keeps the CRDs, the resources and the outputs", func(t *testing.T) {
-		must(t, r.helm(t, "uninstall", "--wait", "--timeout", patience.String()))
-		// It has lost the right to its lease, so it cannot give that up, and the next replica would have to wait.
+	t.Run("uninstalling finishes, and keeps the CRDs, the resources and the outputs", func(t *testing.T) {
+		mustRun(t, r.helm(t, "uninstall", "--wait", "--timeout", waitTimeout.String()))
+		// The operator has lost the permission to release its lease, so the next replica would have to wait for the lease to
+		// expire.
 		newer.Kill()
 		kubectl(t, hub.Cluster, "delete", "lease", "kubeferry", "-n", r.namespace)
 		assert.Empty(t, kubectl(t, hub.Cluster, "get", "-A", "-o", "name", "-l", "app.kubernetes.io/instance=kubeferry",
@@ -102,18 +103,18 @@ func TestHelm(t *testing.T) {
 		for _, kind := range resourceKinds {
 			assert.NotEmpty(t, scenarioObjects(t, hub, kind), kind)
 		}
-		assert.Equal(t, before, versions(t, hub))
+		assert.Equal(t, before, outputVersions(t, hub))
 	})
 
-	must(t, r.helm(t, "install", chart, "--values", "testdata/values.yaml", "--set", "webhook.enabled=false"))
+	mustRun(t, r.helm(t, "install", chart, "--values", "testdata/values.yaml", "--set", "webhook.enabled=false"))
 	r.newReplica(t)
-	t.Run("a new release goes on where that one ended", func(t *testing.T) {
+	t.Run("a new release takes over from the uninstalled one", func(t *testing.T) {
 		assertRepairs(t, hub)
 		awaitProbes(t, hub)
 	})
 }
 
-// olderChart returns the chart as it might have been, with one CRD that differs.
+// olderChart returns a stand-in for an earlier version of the chart, in which one CRD differs.
 func olderChart(t *testing.T) string {
 	t.Helper()
 	folder := t.TempDir()

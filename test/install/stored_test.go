@@ -20,7 +20,7 @@ const (
 	flagsFile   = "flags"
 )
 
-var record = flag.String("record", "", "have TestRecording keep what it records, under this name in "+storedSets)
+var record = flag.String("record", "", "make TestRecording save its recording under this name in "+storedSets)
 
 func TestStoredSetsAreTakenOverWithoutAWrite(t *testing.T) {
 	t.Parallel()
@@ -33,28 +33,28 @@ func TestStoredSetsAreTakenOverWithoutAWrite(t *testing.T) {
 			t.Parallel()
 			hub := testbed.NewHub(t, testbed.Options{})
 			load(t, hub, filepath.Join(storedSets, set.Name(), objectsFile))
-			stored := versions(t, hub)
+			stored := outputVersions(t, hub)
 			require.NotEmpty(t, stored)
 
 			flags := strings.Fields(read(t, filepath.Join(storedSets, set.Name(), flagsFile)))
-			hub.NewOperator(t, testbed.OperatorOptions{Flags: append(flags, briskProbes)})
+			hub.NewOperator(t, testbed.OperatorOptions{Flags: append(flags, fastProbesFlag)})
 			awaitReady(t, hub)
 			awaitProbes(t, hub)
 			assert.Empty(t, writes(t, hub))
-			assert.Equal(t, stored, versions(t, hub))
+			assert.Equal(t, stored, outputVersions(t, hub))
 
 			assertRepairs(t, hub)
 		})
 	}
 }
 
-// TestRecording plays the scenario, and then spends its hub on an uninstall.
+// TestRecording applies the scenario and records the result. It then reuses the hub to test uninstalling.
 func TestRecording(t *testing.T) {
 	t.Parallel()
 	hub := testbed.NewHub(t, testbed.Options{Controllers: true})
 	flags := []string{"--instance-id=stored", "--trusted-namespaces=platform", "--annotations=mittwald,reflector"}
-	operator := hub.NewOperator(t, testbed.OperatorOptions{Kubeconfig: hub.TokenKubeconfig(), Flags: append([]string{briskProbes}, flags...)})
-	play(t, hub)
+	operator := hub.NewOperator(t, testbed.OperatorOptions{Kubeconfig: hub.TokenKubeconfig(), Flags: append([]string{fastProbesFlag}, flags...)})
+	applyScenario(t, hub)
 
 	objects := dump(t, hub)
 	require.NotRegexp(t, `BEGIN |[[:alnum:]+]{60}|[A-Z2-7]{26}`, objects, "a key, a certificate or a token has no variable")
@@ -71,5 +71,5 @@ func TestRecording(t *testing.T) {
 		write(t, filepath.Join(folder, flagsFile), strings.Join(flags, "\n")+"\n")
 	}
 
-	t.Run("uninstalling by kustomize ends, and keeps outputs of every kind", func(t *testing.T) { checkUninstall(t, hub, operator) })
+	t.Run("uninstalling with kustomize finishes, and keeps outputs of every kind", func(t *testing.T) { checkUninstall(t, hub, operator) })
 }

@@ -10,14 +10,14 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// checkUninstall takes the worst case: an operator that sees all of its uninstalling, and whose login outlasts it.
+// checkUninstall tests the worst case: the operator keeps running, with a valid credential, while it is uninstalled.
 func checkUninstall(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) {
-	before, written := versions(t, hub), writes(t, hub)
+	before, written := outputVersions(t, hub), writes(t, hub)
 
-	kubectl(t, hub.Cluster, "delete", "-k", "config/default", "--timeout="+patience.String())
-	// With no kind left, there is no work by which to tell that the operator has caught up.
-	require.Never(t, func() bool { return !operator.Process().Running() }, 2*time.Second, tick)
+	kubectl(t, hub.Cluster, "delete", "-k", "config/default", "--timeout="+waitTimeout.String())
+	// The CRDs are gone, so the test cannot create a rule to find out when the operator has caught up.
+	require.Never(t, func() bool { return !operator.Process().Running() }, 2*time.Second, pollInterval)
 	require.NoError(t, operator.Stop())
-	assert.Equal(t, before, versions(t, hub))
+	assert.Equal(t, before, outputVersions(t, hub))
 	assert.ElementsMatch(t, written, writes(t, hub))
 }

@@ -1,5 +1,5 @@
 # One of each thing that the operator does. The hub stands in for the other clusters, under two addresses.
-# fixture_set_test.go explains the variables.
+# fixture_variables_test.go explains the variables.
 apiVersion: v1
 kind: Namespace
 metadata: {name: argocd, labels: {scenario: "true"}}

@@ -32,14 +32,14 @@ func InstallCRDs(ctx context.Context, cluster *testbed.Cluster) error {
 	return cluster.WaitForCRDs(ctx)
 }
 
-// BuildJudge brings bin/argocd-judge up to date with test/argocd/judge, and returns its path.
-func BuildJudge(ctx context.Context) (string, error) {
+// BuildDecoder brings bin/argocd-decoder up to date with test/argocd/decoder, and returns its path.
+func BuildDecoder(ctx context.Context) (string, error) {
 	root, err := programs.Root()
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(root, "bin", "argocd-judge")
-	_, err = goInArgoCDModule(ctx, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./judge")
+	path := filepath.Join(root, "bin", "argocd-decoder")
+	_, err = goInArgoCDModule(ctx, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./decoder")
 	return path, err
 }
 

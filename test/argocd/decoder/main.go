@@ -1,6 +1,6 @@
-// Judge shows a cluster Secret as Argo CD understands it.
+// Decoder shows a cluster Secret as Argo CD understands it.
 //
-// It reads the Secret as JSON on standard input, decodes it with Argo CD's own code, and prints a verdict as JSON.
+// It reads the Secret as JSON on standard input, decodes it with Argo CD's own code, and prints the result as JSON.
 // It is a program, not a package, because Argo CD needs older k8s.io modules than kubeferry does.
 package main
 
@@ -24,12 +24,12 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-type verdict struct {
+type decodedSecret struct {
 	// Cluster is marshalled by Argo CD's types, so its config is byte for byte what Argo CD would write back.
 	Cluster *v1alpha1.Cluster `json:"cluster"`
 	// Exec is the command line that Argo CD would run to get a token.
 	Exec []string `json:"exec,omitempty"`
-	// User is who the API server takes Argo CD for. It is set only with -dial.
+	// User is the username that the API server authenticates Argo CD as. It is set only with -dial.
 	User string `json:"user,omitempty"`
 }
 
@@ -37,13 +37,13 @@ func main() {
 	dial := flag.Bool("dial", false, "connect as Argo CD would, and ask the API server who it sees")
 	flag.Parse()
 
-	if err := judge(os.Stdin, os.Stdout, *dial); err != nil {
+	if err := run(os.Stdin, os.Stdout, *dial); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func judge(in io.Reader, out io.Writer, dial bool) error {
+func run(in io.Reader, out io.Writer, dial bool) error {
 	cluster, err := decode(in)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func judge(in io.Reader, out io.Writer, dial bool) error {
 		return fmt.Errorf("making Argo CD's client: %w", err)
 	}
 
-	result := verdict{Cluster: cluster, Exec: commandLine(config)}
+	result := decodedSecret{Cluster: cluster, Exec: commandLine(config)}
 	if dial {
 		if result.User, err = whoAmI(client); err != nil {
 			return fmt.Errorf("asking %s: %w", cluster.Server, err)
@@ -75,7 +75,7 @@ func decode(in io.Reader) (*v1alpha1.Cluster, error) {
 	if secret.Labels[common.LabelKeySecretType] != common.LabelValueSecretTypeCluster {
 		return nil, fmt.Errorf("the Secret lacks the label %s=%s", common.LabelKeySecretType, common.LabelValueSecretTypeCluster)
 	}
-	// As the API server would, so that a manifest can be judged before it is applied.
+	// Merge stringData into data as the API server would, so that a manifest can be decoded before it is applied.
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}

@@ -30,12 +30,13 @@ var (
 	timePattern = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
 )
 
-// variables let a set of objects hold no credential, fit any hub, and never grow old. Beside the
-// facts of the hub, ${JWT namespace name} is a token of that account, and ${NOW -1h} is a time.
+// variables keep a stored set free of credentials, addresses and fixed times, so that it can be loaded into any hub at any
+// time. Besides the names in variablesOf, ${JWT namespace name} is a token of that ServiceAccount, and ${NOW -1h} is a time
+// relative to now.
 type variables struct {
-	hub   *testbed.Hub
-	now   time.Time
-	facts map[string]string
+	hub    *testbed.Hub
+	now    time.Time
+	values map[string]string
 }
 
 func variablesOf(t *testing.T, hub *testbed.Hub) variables {
@@ -48,7 +49,7 @@ func variablesOf(t *testing.T, hub *testbed.Hub) variables {
 	fingerprint := sha256.Sum256(ca.Bytes)
 	user := loginIn(t, hub.CertKubeconfig())
 
-	return variables{hub: hub, now: time.Now().UTC().Truncate(time.Second), facts: map[string]string{
+	return variables{hub: hub, now: time.Now().UTC().Truncate(time.Second), values: map[string]string{
 		"PORT":           server.Port(),
 		"UID":            string(system.UID),
 		"CA":             string(hub.CA()),
@@ -70,24 +71,24 @@ func loginIn(t *testing.T, kubeconfig []byte) *clientcmdapi.AuthInfo {
 // value returns what a variable stands for. An account must exist before its token is asked for.
 func (v variables) value(t *testing.T, name string) string {
 	t.Helper()
-	if v.facts[name] == "" {
+	if v.values[name] == "" {
 		switch words := strings.Fields(name); words[0] {
 		case "NOW":
 			offset, err := time.ParseDuration(words[1])
 			require.NoError(t, err)
-			v.facts[name] = v.now.Add(offset).Format(time.RFC3339)
+			v.values[name] = v.now.Add(offset).Format(time.RFC3339)
 		case "JWT":
 			kubeconfig, err := v.hub.AccountKubeconfig(t.Context(), words[1], words[2])
 			require.NoError(t, err)
-			v.facts[name] = loginIn(t, kubeconfig).Token
+			v.values[name] = loginIn(t, kubeconfig).Token
 		}
 	}
-	require.NotEmpty(t, v.facts[name], "there is no variable %s", name)
-	return v.facts[name]
+	require.NotEmpty(t, v.values[name], "there is no variable %s", name)
+	return v.values[name]
 }
 
-// hide is the reverse of value.
-func (v variables) hide(text string) string {
+// insertVariables replaces credentials, addresses and times in text with their variables. It is the reverse of value.
+func (v variables) insertVariables(text string) string {
 	text = jwtPattern.ReplaceAllStringFunc(text, func(jwt string) string {
 		account := satoken.AccountOf(jwt)
 		return "${JWT " + account.Namespace + " " + account.Name + "}"
@@ -96,7 +97,7 @@ func (v variables) hide(text string) string {
 		at, _ := time.Parse(time.RFC3339, stamp)
 		return "${NOW " + at.Sub(v.now).String() + "}"
 	})
-	for name, value := range v.facts {
+	for name, value := range v.values {
 		if name == "PORT" { // Its digits alone could be part of anything.
 			text = strings.ReplaceAll(text, ":"+value, ":${PORT}")
 		} else {
@@ -153,7 +154,7 @@ func dump(t *testing.T, hub *testbed.Hub) string {
 				return string(decoded)
 			})
 		}
-		document, err := yaml.Marshal(rewrite(obj.Object, v.hide))
+		document, err := yaml.Marshal(rewrite(obj.Object, v.insertVariables))
 		require.NoError(t, err)
 		documents = append(documents, string(document))
 	}

@@ -28,7 +28,7 @@ const (
 	// secondNamespace is the one that samples/replicate-to.yaml names.
 	secondNamespace = "argocd-apps"
 
-	patience     = time.Minute
+	waitTimeout  = time.Minute
 	pollInterval = 10 * time.Millisecond
 )
 
@@ -87,7 +87,7 @@ func (d *demo) register(ctx context.Context) error {
 	return d.kubectl(ctx, "get secretsynchronizers -A")
 }
 
-func (d *demo) fanOut(ctx context.Context) error {
+func (d *demo) replicate(ctx context.Context) error {
 	heading("replicateTo copies it to a second namespace")
 	if err := d.kubectl(ctx, "apply -f samples/replicate-to.yaml"); err != nil {
 		return err
@@ -118,7 +118,7 @@ func (d *demo) recreate(ctx context.Context) error {
 	return d.kubectl(ctx, "get events -n "+testbed.OperatorNamespace+" -o custom-columns=REASON:.reason,MESSAGE:.message")
 }
 
-func (d *demo) invite(ctx context.Context) error {
+func (d *demo) printHowToExplore(ctx context.Context) error {
 	kubectl, err := programs.Kubectl.Path(ctx)
 	if err != nil {
 		return err
@@ -161,7 +161,7 @@ func (d *demo) kubectl(ctx context.Context, commands ...string) error {
 	return nil
 }
 
-// writeSource plays Crossplane's part.
+// writeSource creates or updates the kubeconfig Secret, as Crossplane would.
 func (d *demo) writeSource(ctx context.Context) error {
 	source := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: sourceName}}
 	result, err := controllerutil.CreateOrUpdate(ctx, d.hub.Client, source, func() error {
@@ -207,7 +207,7 @@ func (d *demo) awaitEvent(ctx context.Context, reason v1alpha1.Reason) error {
 }
 
 func await(ctx context.Context, what string, done wait.ConditionWithContextFunc) error {
-	if err := wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, done); err != nil {
+	if err := wait.PollUntilContextTimeout(ctx, pollInterval, waitTimeout, true, done); err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, err)
 	}
 	return nil

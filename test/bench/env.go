@@ -23,10 +23,11 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-// connections is where the bare client stops getting faster.
+// connections is the number of connections beyond which the bare client gets no faster.
 const connections = 8
 
-// bare is the yardstick: clients with a connection each, protobuf and no throttle.
+// bare is the baseline that the operator is compared with: plain clients with one connection each, protobuf and no rate
+// limit.
 type bare []client.Client
 
 func newBare(cluster *testbed.Cluster) (bare, error) {
@@ -61,8 +62,8 @@ func (b bare) each(n int, request func(c client.Client, i int) error) error {
 	return running.Wait()
 }
 
-// stage is a hub, and the operator that is timed on it.
-type stage struct {
+// benchEnv is a hub, and the operator that is timed on it.
+type benchEnv struct {
 	*bench
 	*testbed.Hub
 	bare     bare
@@ -71,9 +72,9 @@ type stage struct {
 	operator *process.Process
 }
 
-// onStage runs play on a new hub.
-func (b *bench) onStage(ctx context.Context, play func(*stage) error) (err error) {
-	s := &stage{bench: b}
+// withNewHub runs measure on a new hub.
+func (b *bench) withNewHub(ctx context.Context, measure func(*benchEnv) error) (err error) {
+	s := &benchEnv{bench: b}
 	if s.Hub, err = testbed.StartHub(ctx, testbed.Options{NoAudit: true}); err != nil {
 		return err
 	}
@@ -90,16 +91,16 @@ func (b *bench) onStage(ctx context.Context, play func(*stage) error) (err error
 	if err := s.prepare(ctx); err != nil {
 		return err
 	}
-	if err = play(s); err != nil && s.operator != nil {
-		return errors.Join(err, errors.New("the operator's log ends:\n"+process.Tail(s.operator.Logs(), 10)))
+	if err = measure(s); err != nil && s.operator != nil {
+		return errors.Join(err, errors.New("last lines of the operator's log:\n"+process.Tail(s.operator.Logs(), 10)))
 	}
 	return err
 }
 
-// prepare does all that is no part of the operator's start.
-func (s *stage) prepare(ctx context.Context) error {
+// prepare builds the operator's command and kubeconfig in advance, so that this work is not timed.
+func (s *benchEnv) prepare(ctx context.Context) error {
 	s.spec = process.Spec{Dir: s.dir, Env: []string{"HOME=" + s.dir, "PATH=" + os.Getenv("PATH"), "AWS_EC2_METADATA_DISABLED=true"}}
-	if !s.own() {
+	if !s.timesKubeferry() {
 		s.spec.Path, s.spec.Args = "/bin/sh", []string{"-c", "exec " + s.command}
 		s.spec.Env = append(s.spec.Env, "KUBECONFIG="+s.KubeconfigPath())
 		return nil
@@ -118,7 +119,7 @@ func (s *stage) prepare(ctx context.Context) error {
 	return os.WriteFile(path, kubeconfig, 0o600)
 }
 
-func (s *stage) start() (err error) {
+func (s *benchEnv) start() (err error) {
 	s.operator, err = process.Start(s.spec)
 	return err
 }
@@ -128,7 +129,7 @@ var requestCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource=
 // traffic is how many requests for Secrets the API server has answered, from anyone.
 type traffic struct{ reads, writes int }
 
-func (s *stage) traffic(ctx context.Context) (t traffic, err error) {
+func (s *benchEnv) traffic(ctx context.Context) (t traffic, err error) {
 	httpClient, err := restclient.HTTPClientFor(s.Config)
 	if err != nil {
 		return t, err
@@ -147,11 +148,11 @@ func (s *stage) traffic(ctx context.Context) (t traffic, err error) {
 	return t, err
 }
 
-// during returns the traffic that happens while act runs.
-func (s *stage) during(ctx context.Context, act func() error) (traffic, error) {
+// trafficDuring returns the requests that are made while action runs.
+func (s *benchEnv) trafficDuring(ctx context.Context, action func() error) (traffic, error) {
 	before, err := s.traffic(ctx)
 	if err == nil {
-		err = act()
+		err = action()
 	}
 	if err != nil {
 		return traffic{}, err

@@ -26,12 +26,12 @@ type synchronizerHandler struct {
 
 func (h synchronizerHandler) set(s *v1alpha1.SecretSynchronizer) {
 	h.clusters.Set(s)
-	h.copies.Set(replication.ForSynchronizer(registration.Compile(s, h.policy)))
+	h.copies.Set(replication.ForSynchronizer(registration.Compile(s, h.policy).SecretSet()))
 }
 
 func (h synchronizerHandler) remove(s *v1alpha1.SecretSynchronizer) {
 	h.clusters.Remove(s)
-	h.copies.Remove(replication.ForSynchronizer(registration.Compile(s, h.policy)))
+	h.copies.Remove(replication.ForSynchronizer(registration.Compile(s, h.policy).SecretSet()))
 }
 
 func (h synchronizerHandler) fillStatus(s *v1alpha1.SecretSynchronizer) readiness {

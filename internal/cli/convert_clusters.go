@@ -13,6 +13,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/format/manifest"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
@@ -112,7 +113,7 @@ func (c *conversion) secrets() []corev1.Secret {
 	for i := range c.candidates {
 		next := &c.candidates[i]
 		c.override(next)
-		server := argocd.CanonicalServer(next.entry.Server)
+		server := cluster.CanonicalServer(next.entry.Server)
 		if byServer[server] != nil {
 			continue
 		}
@@ -124,7 +125,7 @@ func (c *conversion) secrets() []corev1.Secret {
 	}
 	for i := range c.candidates {
 		next := &c.candidates[i]
-		switch keeper := byServer[argocd.CanonicalServer(next.entry.Server)]; {
+		switch keeper := byServer[cluster.CanonicalServer(next.entry.Server)]; {
 		case keeper == nil:
 			c.refusals = append(c.refusals, faults[i])
 		case keeper != next:
@@ -143,7 +144,7 @@ func (c *conversion) checkFlags() error {
 		}
 	}
 	differs := func(other candidate) bool {
-		return argocd.CanonicalServer(other.entry.Server) != argocd.CanonicalServer(c.candidates[0].entry.Server)
+		return cluster.CanonicalServer(other.entry.Server) != cluster.CanonicalServer(c.candidates[0].entry.Server)
 	}
 	if c.server != "" && slices.ContainsFunc(c.candidates, differs) {
 		return refusal.New(v1alpha1.ReasonInvalidSpec, "--server would give several clusters one address; convert them one at a time")
@@ -170,19 +171,15 @@ func (c *conversion) secret(next candidate, namesake *candidate) (corev1.Secret,
 		return corev1.Secret{}, refusal.New(v1alpha1.ReasonNameConflict,
 			"%s: the name %q is taken by another server, from %s; convert them one at a time, each with its own --name", next, next.name, namesake)
 	}
-	data, err := argocd.Encode(argocd.Cluster{Name: next.name, Server: next.entry.Server, Config: argocd.ConfigFor(next.entry)})
-	secret := corev1.Secret{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-		ObjectMeta: metav1.ObjectMeta{
-			Name:      argocd.SecretName(next.name),
-			Namespace: c.namespace,
-			Labels:    map[string]string{argocd.LabelSecretType: argocd.SecretTypeCluster},
-		},
-		Type: corev1.SecretTypeOpaque,
-		Data: data,
-	}
+	want := cluster.Cluster{Name: next.name}
+	want.Endpoint, want.Credential = argocd.FromKubeconfig(next.entry)
 	if next.source != "" {
-		secret.Annotations = map[string]string{v1alpha1.AnnotationSource: next.source}
+		want.Annotations = map[string]string{v1alpha1.AnnotationSource: next.source}
 	}
-	return secret, err
+	secret, err := argocd.Encode(want, c.namespace)
+	if err != nil {
+		return corev1.Secret{}, err
+	}
+	secret.APIVersion, secret.Kind, secret.Type = "v1", "Secret", corev1.SecretTypeOpaque
+	return *secret, nil
 }

@@ -19,6 +19,7 @@ import (
 
 	"kubeferry.dev/kubeferry/internal/cli"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/test/pki"
 )
 
@@ -70,7 +71,7 @@ func convert(t *testing.T, stdin string, args ...string) (stdout, stderr string,
 	return execute(t, stdin, append([]string{"convert", "-f", "-"}, args...)...)
 }
 
-func decodeOne(t *testing.T, output string) (corev1.Secret, argocd.Cluster) {
+func decodeOne(t *testing.T, output string) (corev1.Secret, cluster.Cluster) {
 	var secret corev1.Secret
 	require.NotContains(t, output, "---")
 	require.NoError(t, yaml.UnmarshalStrict([]byte(output), &secret))
@@ -84,13 +85,14 @@ func TestConvertOutput(t *testing.T) {
 		out, notes, err := convert(t, secretWith("kubeconfig-demo", kubeconfigFor("a")))
 		require.NoError(t, err)
 		assert.Empty(t, notes)
-		secret, cluster := decodeOne(t, out)
+		secret, got := decodeOne(t, out)
 		assert.Equal(t, "argocd/cluster-demo", secret.Namespace+"/"+secret.Name)
 		assert.Equal(t, map[string]string{"argocd.argoproj.io/secret-type": "cluster"}, secret.Labels)
 		assert.Equal(t, map[string]string{"kubeferry.dev/source": "infra/kubeconfig-demo"}, secret.Annotations)
-		assert.Equal(t, argocd.Cluster{Name: "demo", Server: "https://a.example", Config: argocd.Config{
-			BearerToken: "s3cret", TLSClientConfig: argocd.TLSClientConfig{CAData: convertCA.Cert},
-		}}, cluster)
+		assert.Equal(t, cluster.Cluster{
+			Name: "demo", Labels: secret.Labels, Annotations: secret.Annotations,
+			Endpoint: cluster.Endpoint{Server: "https://a.example", CA: convertCA.Cert}, Credential: cluster.Credential{Token: "s3cret"},
+		}, got)
 	})
 	t.Run("a kubeconfig is named after its context", func(t *testing.T) {
 		out, _, err := convert(t, kubeconfigFor("a"), "-o", "json")
@@ -241,10 +243,9 @@ func TestConvertInlinesFilesOnlyForTheUsersOwnKubeconfig(t *testing.T) {
 	t.Run("paths are relative to the kubeconfig", func(t *testing.T) {
 		out, _, err := execute(t, "", "convert", "-f", write("config", config))
 		require.NoError(t, err)
-		_, cluster := decodeOne(t, out)
-		assert.Equal(t, argocd.Config{
-			BearerToken: "s3cret", TLSClientConfig: argocd.TLSClientConfig{CAData: convertCA.Cert, CertData: pair.Cert, KeyData: pair.Key},
-		}, cluster.Config)
+		_, got := decodeOne(t, out)
+		assert.Equal(t, cluster.Endpoint{Server: "https://a.example", CA: convertCA.Cert}, got.Endpoint)
+		assert.Equal(t, cluster.Credential{Token: "s3cret", Cert: pair.Cert, Key: pair.Key}, got.Credential)
 	})
 	t.Run("a path that fails is not quoted", func(t *testing.T) {
 		_, _, err := execute(t, "", "convert", "-f", write("wrong", strings.Replace(config, "tokenFile: token", "tokenFile: s3cret", 1)))

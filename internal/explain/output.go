@@ -78,7 +78,7 @@ func reported(entry v1alpha1.ClusterStatus, output *registration.Existing) Regis
 func recorded(output *registration.Existing) Registration {
 	r := Registration{Name: output.Name, Server: output.Server, Secret: new(secretRef(output.Key())), Incarnation: output.Incarnation()}
 	if cluster, err := argocd.Decode(output.Secret); err == nil {
-		credential := kubeconfig.Credential{Token: cluster.Config.BearerToken, Cert: cluster.Config.TLSClientConfig.CertData}
+		credential := kubeconfig.Credential{Token: cluster.Credential.Token, Cert: cluster.Credential.Cert}
 		if expiry := credential.Expiry(); !expiry.IsZero() {
 			r.CredentialsExpirationTime = new(metav1.NewTime(expiry))
 		}

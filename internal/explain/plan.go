@@ -129,7 +129,7 @@ func (q *inquiry) fromDecision(ctx context.Context, s synchronizer, d registrati
 
 func (s synchronizer) judgeWritten(d registration.Decision, cluster Registration) Verdict {
 	facts := registration.Facts{Now: time.Now(), Token: d.Held()}
-	if terms := s.Terms(); terms != nil && (facts.Token == nil || !facts.Token.Equal(*terms)) {
+	if terms := s.TokenSpec(); terms != nil && (facts.Token == nil || !facts.Token.Equal(*terms)) {
 		return s.unseen(s.clusterOverflow(), fmt.Sprintf("cluster Secret %s is due to get a new token", d.Existing.Key()))
 	}
 	want, err := registration.Render(d, facts)

@@ -33,7 +33,7 @@ func (q *inquiry) listFleet(ctx context.Context) error {
 		_, copied := q.markOf(secret)
 		_, taken := q.fleet.clusters[standing.Name]
 		own := secret.Namespace == q.settings.Namespace
-		if copied || standing.Name == v1alpha1.InCluster || !own && (taken || !standing.Ours && len(secret.Data[argocd.KeyProject]) > 0) {
+		if copied || standing.Name == v1alpha1.InCluster || !own && (taken || !standing.Ours && argocd.HasProject(secret)) {
 			continue
 		}
 		cluster := replication.Cluster{Name: standing.Name, Labels: secret.Labels, Annotations: secret.Annotations}

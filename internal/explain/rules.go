@@ -44,7 +44,7 @@ type rulebook struct {
 // listRules fills the rulebook with the resources. The synchronizers have been listed.
 func (q *inquiry) listRules(ctx context.Context, where scope) error {
 	for _, s := range q.rules.all {
-		q.book.copiers[s.Owner] = &copier{Rule: replication.ForSynchronizer(s.Synchronizer), ready: readyOf(s.Resource, s.Resource.Observed()), reported: s.targets()}
+		q.book.copiers[s.Owner] = &copier{Rule: replication.ForSynchronizer(s.SecretSet()), ready: readyOf(s.Resource, s.Resource.Observed()), reported: s.targets()}
 	}
 	q.book.read[v1alpha1.KindSecretSynchronizer] = q.rules.read
 

@@ -1,8 +1,7 @@
-// Package fleet is the one owner of connections to registered clusters.
+// Package fleet owns the connections to all registered clusters.
 //
-// It follows the cluster Secrets, probes each cluster on its own goroutine, and
-// tells who it is and whether it answers. Callers never wait for a cluster: they
-// get a connection or the reason why there is none, and hear of every change.
+// It watches the cluster Secrets, and probes each cluster on its own goroutine for its identity and health. Callers never
+// wait for a cluster: they get a connection or the reason why there is none, and are notified of every change.
 package fleet
 
 import (
@@ -19,33 +18,40 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
-	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 // Options configure a Fleet.
 type Options struct {
-	Installation ownership.Installation
-	// Namespace and ArgoCDNamespace hold the fleet's cluster Secrets. The first wins on equal names.
-	Namespace, ArgoCDNamespace string
-	// ProbeInterval is the time between probes. With zero, a cluster is dialled only when Demand asks.
+	Membership
+	// ProbeInterval is the time between probes. With zero, the fleet connects to a cluster only after Demand.
 	ProbeInterval time.Duration
-	// WatchSilence is how long a watch may say nothing before it is replaced. Zero is the default.
+	// WatchSilence is how long a watch may stay silent before it is restarted. Zero means the default.
 	WatchSilence time.Duration
-	// Hub is the connection to the local cluster, and HubUID its identity, if known.
+	// Hub is the connection to the local cluster, and HubUID its kube-system UID, if known.
 	Hub    *Connection
 	HubUID types.UID
 }
 
-// Cluster is what is known of one cluster at one moment.
+// Cluster is a snapshot of one cluster of the fleet. Callers must not change its maps or slices.
 type Cluster struct {
-	Name string
-	// Secret is the cluster Secret. It is nil for an in-cluster that has none.
+	cluster.Cluster
+	// Record is zero unless the Secret has this installation's markers.
+	Record cluster.Record
+	// Secret is the cluster Secret. Only the cluster in-cluster may have none.
 	Secret *corev1.Secret
-	Server string
 	// Connection is nil unless the cluster has accepted the credential. It is
 	// replaced when the cluster's address, CA or identity changes.
 	Connection *Connection
 	Health
+}
+
+// Identity returns the identity of the cluster that answered the last probe. It is zero if there is no connection.
+func (c Cluster) Identity() cluster.Identity {
+	if c.Connection == nil {
+		return cluster.Identity{}
+	}
+	return cluster.IdentityOf(c.Connection.Server, c.Connection.CA, c.UID)
 }
 
 // Fleet is safe for concurrent use.
@@ -58,16 +64,17 @@ type Fleet struct {
 	mu      sync.RWMutex
 	members map[types.NamespacedName]*member
 	byName  map[string][]*member
-	vouched map[types.NamespacedName]types.UID
-	// launch starts a member's prober. It is nil unless Run is running.
-	launch func(*member)
+	// verified holds the Secrets that were passed to MarkVerified.
+	verified map[types.NamespacedName]types.UID
+	// startProber starts a member's goroutine. It is nil unless Start is running.
+	startProber func(*member)
 }
 
 // New returns the Fleet of the cluster Secrets in secrets, which must not be running yet.
 func New(secrets *mirror.Mirror, opts Options) *Fleet {
 	f := &Fleet{
 		opts: opts, secrets: secrets,
-		members: map[types.NamespacedName]*member{}, byName: map[string][]*member{}, vouched: map[types.NamespacedName]types.UID{},
+		members: map[types.NamespacedName]*member{}, byName: map[string][]*member{}, verified: map[types.NamespacedName]types.UID{},
 	}
 	secrets.OnChange(func(before, after client.Object) {
 		if before != nil && argocd.IsCluster(before) || after != nil && argocd.IsCluster(after) {
@@ -77,7 +84,7 @@ func New(secrets *mirror.Mirror, opts Options) *Fleet {
 	return f
 }
 
-// OnChange calls notify when a cluster comes, goes or changes. It must be set before anything runs.
+// OnChange calls notify when a cluster is added, removed or changed. Call it before the mirror and the fleet start.
 func (f *Fleet) OnChange(notify func(secret types.NamespacedName, name string)) {
 	f.onChange = append(f.onChange, notify)
 }
@@ -85,35 +92,34 @@ func (f *Fleet) OnChange(notify func(secret types.NamespacedName, name string)) 
 // Start probes the clusters until ctx ends, and then closes every connection.
 func (f *Fleet) Start(ctx context.Context) error {
 	f.mu.Lock()
-	f.launch = func(m *member) {
+	f.startProber = func(m *member) {
 		ctx, cancel := context.WithCancel(ctx)
 		m.stop = cancel
 		f.running.Go(func() { m.run(ctx) })
 	}
 	for _, m := range f.members {
-		f.launch(m)
+		f.startProber(m)
 	}
 	f.mu.Unlock()
 
 	<-ctx.Done()
 	f.mu.Lock()
-	f.launch = nil
+	f.startProber = nil
 	f.mu.Unlock()
 	f.running.Wait()
 	return nil
 }
 
-// MarkVerified says that a cluster Secret really is this installation's registration.
-// Its markers alone cannot say so where others may write Secrets: outside the
-// fleet's namespaces, and in an Argo CD project.
+// MarkVerified declares that this installation really wrote a cluster Secret. Its markers do not prove that
+// where others can write Secrets: outside the fleet's namespaces, and in an Argo CD project.
 func (f *Fleet) MarkVerified(secret client.Object) {
 	key := client.ObjectKeyFromObject(secret)
 	f.mu.Lock()
-	known := f.vouched[key] == secret.GetUID()
-	f.vouched[key] = secret.GetUID()
-	_, followed := f.members[key]
+	known := f.verified[key] == secret.GetUID()
+	f.verified[key] = secret.GetUID()
+	_, included := f.members[key]
 	f.mu.Unlock()
-	if !known && !followed {
+	if !known && !included {
 		f.refresh(key)
 	}
 }
@@ -122,13 +128,14 @@ func (f *Fleet) MarkVerified(secret client.Object) {
 func (f *Fleet) Get(name string) (Cluster, bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	m := f.named(name)
+	m := f.memberNamed(name)
 	switch {
 	case name == v1alpha1.InCluster:
-		hub := Cluster{Name: name, Server: f.opts.Hub.Server, Connection: f.opts.Hub, Health: Health{Probed: true, UID: f.opts.HubUID}}
+		var hub Cluster
 		if m != nil && m.local {
-			hub.Secret = m.snapshot().Secret
+			hub = m.snapshot()
 		}
+		hub.Name, hub.Server, hub.Connection, hub.Health = name, f.opts.Hub.Server, f.opts.Hub, Health{Probed: true, UID: f.opts.HubUID}
 		return hub, true
 	case m == nil:
 		return Cluster{}, false
@@ -136,7 +143,7 @@ func (f *Fleet) Get(name string) (Cluster, bool) {
 	return m.snapshot(), true
 }
 
-// Names returns the names of all clusters, in-cluster among them, sorted.
+// Names returns the names of all clusters, including in-cluster, sorted.
 func (f *Fleet) Names() []string {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
@@ -145,7 +152,7 @@ func (f *Fleet) Names() []string {
 	return slices.Compact(names)
 }
 
-// BySecret returns the cluster of a cluster Secret. It also knows registrations outside the fleet's namespaces.
+// BySecret returns the cluster of a cluster Secret. It also finds verified Secrets outside the fleet's namespaces.
 func (f *Fleet) BySecret(key types.NamespacedName) (Cluster, bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
@@ -156,49 +163,49 @@ func (f *Fleet) BySecret(key types.NamespacedName) (Cluster, bool) {
 	return m.snapshot(), true
 }
 
-// Demand has a cluster dialled although probes are off.
+// Demand makes the fleet connect to a cluster even if periodic probes are off.
 func (f *Fleet) Demand(name string) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	if m := f.named(name); m != nil && !m.demanded.Swap(true) && f.opts.ProbeInterval == 0 {
-		m.poke()
+	if m := f.memberNamed(name); m != nil && !m.demanded.Swap(true) && f.opts.ProbeInterval == 0 {
+		m.probeSoon()
 	}
 }
 
-// Recheck has a cluster probed soon, because a caller saw it fail.
+// Recheck probes a healthy cluster again soon. Call it after a request to the cluster has failed.
 func (f *Fleet) Recheck(name string) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	if m := f.named(name); m != nil && m.snapshot().Err == nil {
-		m.poke()
+	if m := f.memberNamed(name); m != nil && m.snapshot().Err == nil {
+		m.probeSoon()
 	}
 }
 
-// named returns the member that has a name. The caller holds the lock.
-func (f *Fleet) named(name string) *member {
-	claims := f.byName[name]
-	if len(claims) == 0 {
+// memberNamed returns the member that wins a name, or nil. The caller holds the lock.
+func (f *Fleet) memberNamed(name string) *member {
+	members := f.byName[name]
+	if len(members) == 0 {
 		return nil
 	}
-	return slices.MinFunc(claims, func(a, b *member) int { return f.opts.precedence(a.snapshot().Secret, b.snapshot().Secret) })
+	return slices.MinFunc(members, func(a, b *member) int { return f.opts.precedence(a.snapshot().Secret, b.snapshot().Secret) })
 }
 
-// refresh brings the member for one Secret in line with the mirror.
+// refresh adds, updates or removes the member for one Secret, to match the mirror.
 func (f *Fleet) refresh(key types.NamespacedName) {
 	f.mu.Lock()
 	secret, _ := f.secrets.Get(key).(*corev1.Secret)
 	if secret == nil {
-		delete(f.vouched, key)
+		delete(f.verified, key)
 	}
 	var names []string
 	m := f.members[key]
-	followed := secret != nil && f.opts.Follows(secret, f.vouched[key] == secret.UID)
-	if m != nil && (!followed || !m.update(secret)) {
+	included := secret != nil && f.opts.includes(secret, f.verified[key] == secret.UID)
+	if m != nil && (!included || !m.update(secret)) {
 		f.remove(m)
 		names = append(names, m.name)
 		m = nil
 	}
-	if followed {
+	if included {
 		if m == nil {
 			m = f.add(secret)
 		}
@@ -207,18 +214,18 @@ func (f *Fleet) refresh(key types.NamespacedName) {
 	f.mu.Unlock()
 
 	for _, name := range slices.Compact(names) {
-		f.announce(key, name)
+		f.notifyChange(key, name)
 	}
 }
 
 func (f *Fleet) add(secret *corev1.Secret) *member {
 	m := newMember(f, secret)
 	f.members[m.key] = m
-	if f.opts.holds(secret.Namespace) {
+	if f.opts.isFleetNamespace(secret.Namespace) {
 		f.byName[m.name] = append(f.byName[m.name], m)
 	}
-	if f.launch != nil {
-		f.launch(m)
+	if f.startProber != nil {
+		f.startProber(m)
 	}
 	return m
 }
@@ -234,25 +241,25 @@ func (f *Fleet) remove(m *member) {
 	}
 }
 
-func (f *Fleet) announce(key types.NamespacedName, name string) {
+func (f *Fleet) notifyChange(key types.NamespacedName, name string) {
 	for _, notify := range f.onChange {
 		notify(key, name)
 	}
 }
 
-// ProbeInterval is zero if clusters are dialled only when asked for.
+// ProbeInterval is zero if periodic probes are off.
 func (f *Fleet) ProbeInterval() time.Duration {
 	return f.opts.ProbeInterval
 }
 
-// Verified reports whether MarkVerified was called for this very Secret.
+// Verified reports whether MarkVerified was called for the Secret with this UID.
 func (f *Fleet) Verified(secret client.Object) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return f.vouched[client.ObjectKeyFromObject(secret)] == secret.GetUID()
+	return f.verified[client.ObjectKeyFromObject(secret)] == secret.GetUID()
 }
 
-// Reprobe forgets that a cluster Secret's credential was rejected, and has it probed soon.
+// Reprobe forgets that a cluster Secret's credential was rejected, and probes it again soon.
 func (f *Fleet) Reprobe(key types.NamespacedName) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
@@ -260,11 +267,11 @@ func (f *Fleet) Reprobe(key types.NamespacedName) {
 		m.mu.Lock()
 		m.state.Rejected = false
 		m.mu.Unlock()
-		m.poke()
+		m.probeSoon()
 	}
 }
 
-// All returns the cluster of every cluster Secret that is followed, in no order.
+// All returns the cluster of every cluster Secret in the fleet, unordered.
 func (f *Fleet) All() []Cluster {
 	f.mu.RLock()
 	defer f.mu.RUnlock()

@@ -13,23 +13,23 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 const (
-	// minProbeGap keeps callers that see failures from turning probes into a flood.
+	// minProbeGap rate-limits the probes that callers trigger.
 	minProbeGap = 500 * time.Millisecond
 	// maxBackoff is the longest wait between probes of a failing cluster.
 	maxBackoff = time.Minute
 )
 
-// member is one cluster Secret with one name and one endpoint. A change to either makes a new member.
+// member probes the cluster of one Secret. If the name or the endpoint changes, the fleet replaces the member.
 type member struct {
 	fleet *Fleet
 	key   types.NamespacedName
 	name  string
-	// local marks Argo CD's address for its own cluster, which is the hub.
+	// local is true if the server is the in-cluster address, which means the hub.
 	local bool
 	// invalid is why the Secret cannot be used at all.
 	invalid error
@@ -38,19 +38,18 @@ type member struct {
 	wake     chan struct{}
 	demanded atomic.Bool
 
-	mu      sync.Mutex
-	decoded argocd.Cluster
-	state   Cluster
-	dialled *Connection
+	mu    sync.Mutex
+	state Cluster
+	// conn is the connection that probes use. Callers get it, through state, only after a successful login.
+	conn *Connection
 }
 
 func newMember(f *Fleet, secret *corev1.Secret) *member {
-	decoded, err := argocd.Decode(secret)
+	decoded, err := f.opts.decode(secret)
 	m := &member{
-		fleet: f, key: client.ObjectKeyFromObject(secret), name: nameOf(decoded, secret), local: kubeconfig.IsInCluster(decoded.Server),
-		invalid: err, wake: make(chan struct{}, 1), decoded: decoded,
+		fleet: f, key: client.ObjectKeyFromObject(secret), name: decoded.Name, local: kubeconfig.IsInCluster(decoded.Server),
+		invalid: err, wake: make(chan struct{}, 1), state: decoded,
 	}
-	m.state = Cluster{Name: m.name, Secret: secret, Server: decoded.Server}
 	switch {
 	case m.local:
 		m.state.Connection, m.state.Health = f.opts.Hub, Health{Probed: true, UID: f.opts.HubUID}
@@ -60,30 +59,26 @@ func newMember(f *Fleet, secret *corev1.Secret) *member {
 	return m
 }
 
-func nameOf(decoded argocd.Cluster, secret *corev1.Secret) string {
-	return cmp.Or(decoded.Name, secret.Name)
-}
-
-// update takes in a new version of the Secret. It returns false if that takes a new member.
+// update applies a new version of the Secret. It returns false if the member must be replaced instead.
 func (m *member) update(secret *corev1.Secret) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if secret == m.state.Secret {
 		return true
 	}
-	decoded, err := argocd.Decode(secret)
-	if err != nil || m.invalid != nil || nameOf(decoded, secret) != m.name || !sameEndpoint(decoded, m.decoded) {
+	decoded, err := m.fleet.opts.decode(secret)
+	if err != nil || m.invalid != nil || decoded.Name != m.name || !sameTransport(decoded.Cluster, m.state.Cluster) {
 		return false
 	}
-	if !sameLogin(decoded.Config, m.decoded.Config) {
-		if m.dialled != nil {
-			m.dialled.SetLogin(decoded.Config)
+	if !sameHeaderCredential(decoded.Credential, m.state.Credential) {
+		if m.conn != nil {
+			m.conn.setCredential(decoded.Credential)
 		}
-		// A refusal of the old credential says nothing about the new one.
+		// The server rejected the old credential, not this one.
 		m.state.Rejected = false
-		m.poke()
+		m.probeSoon()
 	}
-	m.decoded, m.state.Secret = decoded, secret
+	m.state.Cluster, m.state.Record, m.state.Secret = decoded.Cluster, decoded.Record, secret
 	return true
 }
 
@@ -93,7 +88,7 @@ func (m *member) snapshot() Cluster {
 	return m.state
 }
 
-func (m *member) poke() {
+func (m *member) probeSoon() {
 	select {
 	case m.wake <- struct{}{}:
 	default:
@@ -104,14 +99,14 @@ func (m *member) run(ctx context.Context) {
 	if m.local || m.invalid != nil {
 		return
 	}
-	defer m.hangUp()
+	defer m.closeConnection()
 	interval := m.fleet.opts.ProbeInterval
 	backoff := minProbeGap
 	for ctx.Err() == nil {
 		var due <-chan time.Time
 		if interval > 0 || m.demanded.Load() {
 			switch {
-			case !m.check(ctx):
+			case !m.probe(ctx):
 				backoff = min(2*backoff, cmp.Or(interval, maxBackoff), maxBackoff)
 				due = time.After(wait.Jitter(backoff, 0.1))
 			case interval > 0:
@@ -131,12 +126,12 @@ func (m *member) run(ctx context.Context) {
 	}
 }
 
-// check probes the cluster, publishes the result, and reports whether all is well.
-func (m *member) check(ctx context.Context) bool {
+// probe probes the cluster once, publishes the result, and reports whether the cluster is healthy.
+func (m *member) probe(ctx context.Context) bool {
 	health := Health{Probed: true}
-	conn, asked, err := m.connection()
+	conn, probed, err := m.connection()
 	if health.Err = err; err == nil {
-		health = conn.Probe(ctx, asked.Namespaces)
+		health = conn.Probe(ctx, probed.Namespaces)
 	}
 	if ctx.Err() != nil {
 		return false
@@ -144,18 +139,18 @@ func (m *member) check(ctx context.Context) bool {
 
 	m.mu.Lock()
 	before := m.state
-	if !sameLogin(asked.Config, m.decoded.Config) {
-		// The verdict is on a credential that has been replaced meanwhile.
+	if !sameHeaderCredential(probed.Credential, m.state.Credential) {
+		// The credential was replaced during the probe, so the result is out of date.
 		m.mu.Unlock()
 		return false
 	}
 	if health.UID != "" && before.UID != "" && health.UID != before.UID {
-		// Whatever was learnt through the old connection is about another cluster.
+		// The cluster was recreated. Close the connection, so that its users drop what they have cached.
 		conn.Close()
-		m.dialled, m.state.Connection, m.state.Health = nil, nil, Health{UID: health.UID}
+		m.conn, m.state.Connection, m.state.Health = nil, nil, Health{UID: health.UID}
 		m.mu.Unlock()
-		m.fleet.announce(m.key, m.name)
-		m.poke()
+		m.fleet.notifyChange(m.key, m.name)
+		m.probeSoon()
 		return false
 	}
 	health.UID = cmp.Or(health.UID, before.UID)
@@ -167,25 +162,25 @@ func (m *member) check(ctx context.Context) bool {
 	m.mu.Unlock()
 
 	if changed {
-		m.fleet.announce(m.key, m.name)
+		m.fleet.notifyChange(m.key, m.name)
 	}
 	return health.Err == nil
 }
 
-func (m *member) connection() (*Connection, argocd.Cluster, error) {
+func (m *member) connection() (*Connection, cluster.Cluster, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var err error
-	if m.dialled == nil {
-		m.dialled, err = dial(m.decoded, m.fleet.opts.WatchSilence)
+	if m.conn == nil {
+		m.conn, err = dial(m.state.Cluster, m.fleet.opts.WatchSilence)
 	}
-	return m.dialled, m.decoded, err
+	return m.conn, m.state.Cluster, err
 }
 
-func (m *member) hangUp() {
+func (m *member) closeConnection() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.dialled != nil {
-		m.dialled.Close()
+	if m.conn != nil {
+		m.conn.Close()
 	}
 }

@@ -2,34 +2,71 @@ package fleet
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// Follows reports whether a Secret's cluster is dialled. vouched says that the Secret is a registration of this installation.
-func (o Options) Follows(secret *corev1.Secret, vouched bool) bool {
-	if _, copied := o.Installation.Owns(secret, v1alpha1.OutputCopy); copied || !argocd.IsCluster(secret) {
+// Membership decides which cluster Secrets make up the fleet. Its methods do no I/O.
+type Membership struct {
+	Installation ownership.Installation
+	// Namespace is the operator's own. It wins over ArgoCDNamespace if both have a cluster of the same name.
+	Namespace, ArgoCDNamespace string
+}
+
+// Clusters returns, by name, the clusters that a Fleet would have with these Secrets. They have no connection and no health.
+// verified stands in for Fleet.MarkVerified. The cluster in-cluster always exists, but is returned only if it has a Secret.
+func (m Membership) Clusters(secrets []*corev1.Secret, verified func(*corev1.Secret) bool) map[string]Cluster {
+	clusters := map[string]Cluster{}
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), m.precedence) {
+		c, _ := m.decode(secret) // A malformed Secret still takes its name.
+		if _, taken := clusters[c.Name]; !taken && m.isFleetNamespace(secret.Namespace) && m.includes(secret, verified(secret)) {
+			clusters[c.Name] = c
+		}
+	}
+	if !kubeconfig.IsInCluster(clusters[v1alpha1.InCluster].Server) {
+		delete(clusters, v1alpha1.InCluster) // Another server cannot take the hub's name.
+	}
+	return clusters
+}
+
+// includes reports whether the fleet connects to a Secret's cluster. verified means that this installation registered it.
+func (m Membership) includes(secret *corev1.Secret, verified bool) bool {
+	if _, copied := m.Installation.Owns(secret, v1alpha1.OutputCopy); copied || !argocd.IsCluster(secret) {
 		return false
 	}
-	// A project's users can create and label cluster Secrets through Argo CD's API.
-	byProjectUser := secret.Namespace == o.ArgoCDNamespace && len(secret.Data[argocd.KeyProject]) > 0
-	return vouched || o.holds(secret.Namespace) && !byProjectUser
+	// The users of an Argo CD project can create such a Secret with any labels, and would then receive copies.
+	mayBeForged := secret.Namespace == m.ArgoCDNamespace && argocd.HasProject(secret)
+	return verified || m.isFleetNamespace(secret.Namespace) && !mayBeForged
 }
 
-func (o Options) holds(namespace string) bool {
-	return namespace == o.Namespace || namespace == o.ArgoCDNamespace
+func (m Membership) isFleetNamespace(namespace string) bool {
+	return namespace == m.Namespace || namespace == m.ArgoCDNamespace
 }
 
-// precedence orders the Secrets that claim one name: the operator's own namespace, then the older, then by name.
-func (o Options) precedence(a, b *corev1.Secret) int {
-	if a.Namespace != b.Namespace {
-		if a.Namespace == o.Namespace {
-			return -1
-		}
+// precedence orders Secrets with the same cluster name: the operator's own namespace first, then the older, then by name.
+func (m Membership) precedence(a, b *corev1.Secret) int {
+	switch aIsOwn, bIsOwn := a.Namespace == m.Namespace, b.Namespace == m.Namespace; {
+	case aIsOwn && !bIsOwn:
+		return -1
+	case bIsOwn && !aIsOwn:
 		return 1
 	}
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}
+
+func (m Membership) decode(secret *corev1.Secret) (Cluster, error) {
+	decoded, err := argocd.Decode(secret)
+	c := Cluster{Cluster: decoded, Secret: secret}
+	c.Name = cmp.Or(c.Name, secret.Name)
+	if _, ours := m.Installation.Owns(secret, v1alpha1.OutputCluster); ours {
+		c.Record = cluster.RecordOf(secret)
+	}
+	return c, err
 }

@@ -21,7 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 const (
@@ -32,21 +32,21 @@ const (
 	maxProbedNamespaces = 16
 )
 
-// plausibleUID keeps a server's own words out of the annotations that record its identity.
-var plausibleUID = regexp.MustCompile(`^[-0-9a-zA-Z]{1,64}$`)
+// validUID stops an untrusted server from putting arbitrary text in the annotation that records its UID.
+var validUID = regexp.MustCompile(`^[-0-9a-zA-Z]{1,64}$`)
 
-// ErrUnrecognised is the Err of a probe that was answered with a 401.
-var ErrUnrecognised = errors.New("the server does not accept the credential (401); it has expired, or is for another cluster")
+// ErrUnauthorized is the Err of a probe that was answered with a 401.
+var ErrUnauthorized = errors.New("the server does not accept the credential (401); it has expired, or is for another cluster")
 
 // Health is the result of the last probe.
 type Health struct {
 	// Probed is false until the first probe has ended.
 	Probed bool
-	// Err is nil if the cluster answers and the credential has rights there. It quotes nothing that the server said.
+	// Err is nil if the cluster answers and the credential has rights there. It never quotes the server's response.
 	Err error
-	// Rejected says that the server is up, and that the credential is unknown or has no rights there.
+	// Rejected is true if the server is up, but the credential is unknown or has no rights there.
 	Rejected bool
-	// UID is that of the cluster's kube-system namespace, when it was last readable.
+	// UID is the last known UID of the cluster's kube-system namespace.
 	UID types.UID
 
 	authenticated bool
@@ -56,18 +56,18 @@ func (h Health) equal(other Health) bool {
 	return h.Probed == other.Probed && h.Rejected == other.Rejected && h.UID == other.UID && fmt.Sprint(h.Err) == fmt.Sprint(other.Err)
 }
 
-// Probe asks who the cluster is, and whether the credential is good for
-// anything. namespaces are those that the credential is meant for, if it is limited.
+// Probe reads the cluster's kube-system UID, and checks that the credential has some rights.
+// If the credential is limited to certain namespaces, pass them.
 func (c *Connection) Probe(ctx context.Context, namespaces []string) Health {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 
 	var system metav1.PartialObjectMetadata
-	code, err := c.ask(ctx, http.MethodGet, "/api/v1/namespaces/"+metav1.NamespaceSystem, nil, func(d *json.Decoder) error { return d.Decode(&system) })
+	code, err := c.request(ctx, http.MethodGet, "/api/v1/namespaces/"+metav1.NamespaceSystem, nil, func(d *json.Decoder) error { return d.Decode(&system) })
 	switch {
 	case err != nil:
 		return Health{Probed: true, Err: err}
-	case code == http.StatusOK && plausibleUID.MatchString(string(system.UID)):
+	case code == http.StatusOK && validUID.MatchString(string(system.UID)):
 		return Health{Probed: true, UID: system.UID, authenticated: true}
 	case code == http.StatusForbidden, code == http.StatusNotFound:
 		health := c.probeRights(ctx, cmp.Or(append(slices.Clone(namespaces), metav1.NamespaceDefault)...))
@@ -76,43 +76,43 @@ func (c *Connection) Probe(ctx context.Context, namespaces []string) Health {
 		}
 		return health
 	}
-	return healthOf(code)
+	return healthFromStatus(code)
 }
 
-// probeRights judges a credential that cannot read kube-system.
+// probeRights checks a credential that cannot read kube-system, with a SelfSubjectRulesReview.
 func (c *Connection) probeRights(ctx context.Context, namespace string) Health {
 	review := authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}
 	body, err := json.Marshal(review)
 	if err != nil {
 		return Health{Probed: true, Err: err}
 	}
-	code, err := c.ask(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", body,
+	code, err := c.request(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", body,
 		func(d *json.Decoder) error { return d.Decode(&review) })
 	switch {
 	case err != nil:
 		return Health{Probed: true, Err: err}
 	case code != http.StatusCreated:
-		return healthOf(code)
-	case review.Status.Incomplete || slices.ContainsFunc(review.Status.ResourceRules, beyondEveryones):
+		return healthFromStatus(code)
+	case review.Status.Incomplete || slices.ContainsFunc(review.Status.ResourceRules, grantsMoreThanDefault):
 		return Health{Probed: true, authenticated: true}
 	}
-	// It may still have rights in a namespace that nobody named, so the connection is handed out.
+	// The credential may have rights in a namespace that was not checked, so callers still get the connection.
 	return Health{Probed: true, authenticated: true, Rejected: true, Err: fmt.Errorf(
 		"the credential is recognised, but has no rights in namespace %s or cluster-wide; bind a role to it, or list its namespaces in the registration", namespace)}
 }
 
-// beyondEveryones reports whether a rule gives more than any user who has logged in gets.
-func beyondEveryones(rule authorizationv1.ResourceRule) bool {
+// grantsMoreThanDefault reports whether a rule allows more than every authenticated user may do.
+func grantsMoreThanDefault(rule authorizationv1.ResourceRule) bool {
 	return slices.ContainsFunc(rule.Resources, func(resource string) bool {
 		return !strings.HasPrefix(resource, "selfsubject") && resource != "clustertrustbundles"
 	})
 }
 
-func healthOf(code int) Health {
+func healthFromStatus(code int) Health {
 	health := Health{Probed: true, Rejected: code == http.StatusUnauthorized}
 	switch code {
 	case http.StatusUnauthorized:
-		health.Err = ErrUnrecognised
+		health.Err = ErrUnauthorized
 	case http.StatusForbidden:
 		health.Err = errors.New("the server treats the credential as anonymous (403); register one that it recognises")
 	default:
@@ -121,8 +121,8 @@ func healthOf(code int) Health {
 	return health
 }
 
-// ask makes one request, and hands a successful reply to decode.
-func (c *Connection) ask(ctx context.Context, method, path string, body []byte, decode func(*json.Decoder) error) (int, error) {
+// request makes one request, passes a successful response to decode, and returns the status code.
+func (c *Connection) request(ctx context.Context, method, path string, body []byte, decode func(*json.Decoder) error) (int, error) {
 	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, bytes.NewReader(body))
 	if err != nil {
 		return 0, errors.New("the server's address is not a URL")
@@ -131,7 +131,7 @@ func (c *Connection) ask(ctx context.Context, method, path string, body []byte, 
 	req.Header.Set("Content-Type", "application/json")
 	reply, err := c.http.Do(req)
 	if err != nil {
-		return 0, cause(err)
+		return 0, stableError(err)
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode/100 == 2 && decode(json.NewDecoder(io.LimitReader(reply.Body, maxReply))) != nil {
@@ -140,8 +140,8 @@ func (c *Connection) ask(ctx context.Context, method, path string, body []byte, 
 	return reply.StatusCode, nil
 }
 
-// cause words a transport error so that it stays the same from one probe to the next: no local ports, no clock times.
-func cause(err error) error {
+// stableError rewords a transport error without local ports or clock times, so that the status does not change with each probe.
+func stableError(err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
@@ -161,17 +161,14 @@ func cause(err error) error {
 	return err
 }
 
-// Refuses reports whether the cluster answers another credential, a bearer token, with a 401.
+// Refuses reports whether the cluster answers a bearer token with a 401.
 func (c *Connection) Refuses(ctx context.Context, token string) bool {
-	// A connection of its own, since this one's client certificate would log in for it.
-	other, err := Dial(argocd.Cluster{Server: c.Server, Config: argocd.Config{
-		BearerToken: token, ProxyURL: c.proxy,
-		TLSClientConfig: argocd.TLSClientConfig{CAData: c.CA, ServerName: c.ServerName, Insecure: c.Insecure},
-	}})
+	// Use a new connection: this one may have a client certificate, which the server would accept instead.
+	other, err := Dial(cluster.Cluster{Endpoint: c.Endpoint, Credential: cluster.Credential{Token: token}})
 	if err != nil {
 		return false
 	}
 	defer other.Close()
-	code, _ := other.ask(ctx, http.MethodGet, "/api", nil, func(*json.Decoder) error { return nil })
+	code, _ := other.request(ctx, http.MethodGet, "/api", nil, func(*json.Decoder) error { return nil })
 	return code == http.StatusUnauthorized
 }

@@ -74,8 +74,8 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		h.Namespaces = mirror.New(c, kube.Namespace, mirror.Options{})
 	}
 	h.Fleet = fleet.New(h.Secrets, fleet.Options{
-		Installation: h.Installation, Namespace: opts.Namespace, ArgoCDNamespace: opts.ArgoCDNamespace, ProbeInterval: opts.ProbeInterval,
-		Hub: fleet.Local(mgr.GetConfig(), mgr.GetHTTPClient(), c), HubUID: uid, WatchSilence: opts.WatchSilence,
+		Membership:    fleet.Membership{Installation: h.Installation, Namespace: opts.Namespace, ArgoCDNamespace: opts.ArgoCDNamespace},
+		ProbeInterval: opts.ProbeInterval, Hub: fleet.Local(mgr.GetConfig(), mgr.GetHTTPClient(), c), HubUID: uid, WatchSilence: opts.WatchSilence,
 	})
 
 	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, Guard: h.Guard, DryRun: opts.DryRun, Observe: logChange(log.V(1))}

@@ -17,6 +17,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
@@ -41,7 +42,7 @@ type Candidate struct {
 	Err error
 
 	Entry   kubeconfig.Entry
-	Cluster argocd.Cluster
+	Cluster cluster.Cluster
 
 	created, expires time.Time
 	// whole marks a fault of the source itself, which speaks for all its contexts.
@@ -121,7 +122,7 @@ func (c *Candidate) fill(source Source) error {
 		return c.badTemplate(err)
 	}
 	c.Entry.TLSServerName = cmp.Or(spec.Cluster.TLSServerName, c.Entry.TLSServerName)
-	c.Cluster.Server = c.Entry.Server
+	c.Cluster.Endpoint, c.Cluster.Credential = argocd.FromKubeconfig(c.Entry)
 	c.Cluster.Namespaces, c.Cluster.ClusterResources, c.Cluster.Shard = s.limitedTo(), spec.ArgoCD.ClusterResources, spec.ArgoCD.Shard
 	if err := c.Entry.VetEndpoint(spec.Allow); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 // Claim is something that only one cluster can have in an Argo CD namespace, or
@@ -18,7 +19,7 @@ func nameClaim(namespace, name string) Claim {
 }
 
 func serverClaim(namespace, server string) Claim {
-	return Claim("server " + namespace + "/" + argocd.CanonicalServer(server))
+	return Claim("server " + namespace + "/" + cluster.CanonicalServer(server))
 }
 
 // SecretClaim is the claim to the name of a Secret.

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
@@ -25,41 +25,14 @@ const (
 // shortLife is the remaining life under which a copied credential is worth a remark.
 const shortLife = 24 * time.Hour
 
-// Terms say which token mode ServiceAccount gives Argo CD.
-type Terms struct {
-	Namespace   string          `json:"namespace"`
-	Name        string          `json:"name"`
-	ClusterRole string          `json:"clusterRole"`
-	Namespaces  []string        `json:"namespaces,omitempty"`
-	Lifetime    metav1.Duration `json:"lifetime"`
-}
-
-// Account returns the remote service account.
-func (t Terms) Account() types.NamespacedName {
-	return types.NamespacedName{Namespace: t.Namespace, Name: t.Name}
-}
-
-// Equal reports whether a token on one set of terms meets the other.
-func (t Terms) Equal(other Terms) bool {
-	return t.Account() == other.Account() && t.ClusterRole == other.ClusterRole && t.Lifetime == other.Lifetime && slices.Equal(t.Namespaces, other.Namespaces)
-}
-
-// Minted is a token, and the terms that it was minted on. Its value is never recorded.
-type Minted struct {
-	Terms
-	satoken.Token
-	// ClusterUID is what the source's credential saw when it minted. The token itself may not be allowed to see it.
-	ClusterUID types.UID `json:"-"`
-}
-
-// Terms returns nil unless the mode is ServiceAccount.
-func (s *Synchronizer) Terms() *Terms {
+// TokenSpec returns nil unless the mode is ServiceAccount.
+func (s *Synchronizer) TokenSpec() *cluster.TokenSpec {
 	spec := s.Resource.Spec
 	if spec.Credentials.Mode != v1alpha1.ModeServiceAccount {
 		return nil
 	}
 	account := spec.Credentials.ServiceAccount
-	return &Terms{
+	return &cluster.TokenSpec{
 		Namespace: cmp.Or(string(account.Namespace), metav1.NamespaceSystem), Name: cmp.Or(account.Name, defaultAccount),
 		ClusterRole: cmp.Or(account.ClusterRole, defaultClusterRole), Namespaces: slices.Sorted(slices.Values(s.limitedTo())),
 		Lifetime: *cmp.Or(account.Lifetime, &metav1.Duration{Duration: defaultLifetime}),
@@ -81,7 +54,7 @@ func (s *Synchronizer) mode() v1alpha1.CredentialsMode {
 func (c *Candidate) login(v values) (err error) {
 	s := c.Synchronizer
 	if mode := s.mode(); mode == v1alpha1.ModeCopy || mode == v1alpha1.ModeServiceAccount {
-		c.Cluster.Config, c.expires = argocd.ConfigFor(c.Entry), c.Entry.Credential.Expiry()
+		c.expires = c.Entry.Credential.Expiry()
 		return c.Entry.VetCredential()
 	}
 
@@ -98,35 +71,28 @@ func (c *Candidate) login(v values) (err error) {
 	}
 	login.Region, login.RoleARN, login.Profile = cmp.Or(spec.AWS.Region, login.Region), cmp.Or(spec.AWS.RoleARN, login.RoleARN), cmp.Or(spec.AWS.Profile, login.Profile)
 	login.ClientID, login.TenantID = cmp.Or(spec.Azure.ClientID, login.ClientID), cmp.Or(spec.Azure.TenantID, login.TenantID)
-	c.Cluster.Config = argocd.CloudConfig(c.Entry, login)
+	c.Cluster.Credential = argocd.CloudCredential(login)
 	return nil
 }
 
 // Held returns the minted token in the existing output, or nil if there is none that could be for the candidate's cluster.
-func (d Decision) Held() *Minted {
+func (d Decision) Held() *cluster.Token {
 	if d.Existing == nil || d.Existing.Record.Token == nil ||
-		!d.Existing.Record.continuedBy(IdentityOf(d.Candidate.Cluster.Server, d.Candidate.Entry.CA, "")) {
+		!d.Existing.Record.SameEndpoint(cluster.IdentityOf(d.Candidate.Cluster.Server, d.Candidate.Entry.CA, "")) {
 		return nil
 	}
 	held := *d.Existing.Record.Token
 	written, _ := argocd.Decode(d.Existing.Secret) // A damaged config holds no token.
-	if held.Value = written.Config.BearerToken; !satoken.IsFor(held.Value, held.Account()) {
+	if held.Value = written.Credential.Token; !satoken.IsFor(held.Value, held.Account()) {
 		return nil
 	}
 	return &held
 }
 
-// WithToken returns a config that logs in with a token alone.
-func WithToken(config argocd.Config, value string) argocd.Config {
-	config.Username, config.Password, config.BearerToken = "", "", value
-	config.TLSClientConfig.CertData, config.TLSClientConfig.KeyData = nil, nil
-	return config
-}
-
 // setCredential puts the credential that Argo CD gets into config, and says what is wrong with its life.
-func (r *Rendering) setCredential(c *Candidate, config *argocd.Config, facts Facts) {
+func (r *Rendering) setCredential(c *Candidate, credential *cluster.Credential, facts Facts) {
 	if c.Synchronizer.mode() == v1alpha1.ModeServiceAccount {
-		*config, r.Record.Token, r.CredentialExpires = WithToken(*config, facts.Token.Value), facts.Token, facts.Token.Expires
+		*credential, r.Record.Token, r.CredentialExpires = cluster.Credential{Token: facts.Token.Value}, facts.Token, facts.Token.Expires
 		if facts.Token.RenewAt.After(facts.Now) {
 			r.expire(facts.Token.RenewAt)
 		}

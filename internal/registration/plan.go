@@ -142,7 +142,7 @@ func (p *planner) pair(candidates []*Candidate, among func(*Candidate) Claim, ma
 // Secret with any markers, though not under a name of their choice. A credential
 // written into one whose project stayed would be theirs.
 func (c *Candidate) trusts(s *Existing) bool {
-	projectStays := len(s.Secret.Data[argocd.KeyProject]) > 0 && c.Cluster.Project == "" && !slices.Contains(s.Mark.Keys, argocd.KeyProject)
+	projectStays := c.Cluster.Project == "" && argocd.HasProject(s.Secret, s.Mark.Keys...)
 	return c.Err != nil || !projectStays || s.Key() == c.Output() || c.Synchronizer.Resource.Spec.Adopt
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
@@ -23,17 +24,17 @@ const redeployWindow = time.Hour
 type Facts struct {
 	Now time.Time
 	// Probed is who answered the last probe of the existing registration.
-	Probed Identity
+	Probed cluster.Identity
 	// Redeployed is the last incarnation that Argo CD has been told of.
 	Redeployed int
 	// Token is the one to write. It must be set in mode ServiceAccount.
-	Token *Minted
+	Token *cluster.Token
 }
 
 // Rendering is a registration as it should be.
 type Rendering struct {
 	Secret      *corev1.Secret
-	Record      Record
+	Record      cluster.Record
 	Incarnation int
 	// Recreation says what shows that the cluster is a new one. It is empty if it is the same.
 	Recreation string
@@ -49,15 +50,15 @@ type Rendering struct {
 // Render makes the cluster Secret for a decision to register.
 func Render(d Decision, facts Facts) (Rendering, error) {
 	c := d.Candidate
-	cluster := c.Cluster
-	r := Rendering{Secret: c.newSecret(), Incarnation: 1, Record: Record{
-		Name: cluster.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace, Tenant: c.Synchronizer.tenants(),
-		Identity: IdentityOf(cluster.Server, c.Entry.CA, ""),
+	want := c.Cluster
+	r := Rendering{Secret: c.newSecret(), Incarnation: 1, Record: cluster.Record{
+		Name: want.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace, Tenant: c.Synchronizer.tenants(),
+		Identity: cluster.IdentityOf(want.Server, c.Entry.CA, ""),
 	}}
 	r.Secret.Labels, r.Secret.Annotations = maps.Clone(c.labels), maps.Clone(c.annotations)
-	r.Record.Derived = make(map[string]*time.Time, len(c.derived))
+	r.Record.DerivedLabels = make(map[string]*time.Time, len(c.derived))
 	for _, key := range c.derived {
-		r.Record.Derived[key] = nil
+		r.Record.DerivedLabels[key] = nil
 	}
 	if facts.Token != nil {
 		r.Record.UID = facts.Token.ClusterUID
@@ -69,21 +70,21 @@ func Render(d Decision, facts Facts) (Rendering, error) {
 		r.followIdentity(c, d.Existing, facts)
 	}
 
-	r.setCredential(c, &cluster.Config, facts)
+	r.setCredential(c, &want.Credential, facts)
 	if c.ReadFrom.Owner.Unreadable != "" {
 		r.Remark = c.ownerTrouble()
 	}
 
-	cluster.Name, cluster.Server = r.Record.Name, r.Record.Server
-	data, err := argocd.Encode(cluster)
+	want.Name, want.Server = r.Record.Name, r.Record.Server
+	encoded, err := argocd.Encode(want, r.Secret.Namespace)
 	if err != nil {
 		return r, refusal.New(v1alpha1.ReasonInvalidKubeconfig, "Secret %s: Argo CD could not use the result: %v", c.Source, err)
 	}
-	if d.Existing != nil && argocd.SameConfig(d.Existing.Secret.Data[argocd.KeyConfig], data[argocd.KeyConfig]) {
-		data[argocd.KeyConfig] = d.Existing.Secret.Data[argocd.KeyConfig]
+	if d.Existing != nil {
+		argocd.KeepEquivalentConfig(encoded.Data, d.Existing.Secret.Data)
 	}
 	record, err := json.Marshal(r.Record)
-	r.Secret.Data = data
+	r.Secret.Data = encoded.Data
 	r.Secret.Annotations[v1alpha1.AnnotationRegistration] = string(record)
 	r.Secret.Annotations[v1alpha1.AnnotationIncarnation] = strconv.Itoa(r.Incarnation)
 	return r, err
@@ -98,7 +99,7 @@ func (c *Candidate) newSecret() *corev1.Secret {
 func (r *Rendering) keepNames(c *Candidate, existing *Existing) {
 	r.Secret.Name = existing.Secret.Name
 	// Argo CD matches an Application's destination letter by letter.
-	if !(Identity{Server: existing.Server}).moved(r.Record.Identity) {
+	if cluster.SameServer(existing.Server, r.Record.Server) {
 		r.Record.Server = strings.TrimRight(existing.Server, "/")
 	}
 	r.Record.Name = cmp.Or(existing.Name, c.Cluster.Name)
@@ -120,11 +121,11 @@ func (r *Rendering) keepOwnersMetadata(c *Candidate, existing *Existing) {
 		return
 	}
 	spec, source := c.Synchronizer.Resource.Spec.Cluster, c.ReadFrom.Secret
-	for key, until := range existing.Record.Derived {
+	for key, until := range existing.Record.DerivedLabels {
 		text, inSpec := spec.Labels[key]
 		_, inSource := source.Labels[key]
 		if value, present := existing.Secret.Labels[key]; present && (usesOwner(text) || !inSpec && !inSource && c.Synchronizer.copyLabels.Matches(key)) {
-			r.Secret.Labels[key], r.Record.Derived[key] = value, until
+			r.Secret.Labels[key], r.Record.DerivedLabels[key] = value, until
 		}
 	}
 	for _, key := range existing.Mark.Annotations {
@@ -146,7 +147,7 @@ func (r *Rendering) keepVanishedLabels(c *Candidate, existing *Existing, now tim
 			derived[key] = nil
 		}
 	}
-	maps.Copy(derived, existing.Record.Derived)
+	maps.Copy(derived, existing.Record.DerivedLabels)
 	for key, until := range derived {
 		value, present := existing.Secret.Labels[key]
 		if _, wanted := r.Secret.Labels[key]; wanted || !present {
@@ -156,7 +157,7 @@ func (r *Rendering) keepVanishedLabels(c *Candidate, existing *Existing, now tim
 			until = new(now.Add(c.Synchronizer.Deletion.Grace.Duration).UTC().Truncate(time.Millisecond))
 		}
 		if until.After(now) {
-			r.Secret.Labels[key], r.Record.Derived[key] = value, until
+			r.Secret.Labels[key], r.Record.DerivedLabels[key] = value, until
 			r.expire(*until)
 		}
 	}
@@ -170,9 +171,9 @@ func (r *Rendering) expire(at time.Time) {
 
 func (r *Rendering) followIdentity(c *Candidate, existing *Existing, facts Facts) {
 	before, now := existing.Record.Identity, &r.Record.Identity
-	if before.continuedBy(*now) {
+	if before.SameEndpoint(*now) {
 		now.UID = before.UID
-		if facts.Probed.UID != "" && facts.Probed.continuedBy(*now) {
+		if facts.Probed.UID != "" && facts.Probed.SameEndpoint(*now) {
 			now.UID = facts.Probed.UID
 		}
 	}
@@ -183,7 +184,7 @@ func (r *Rendering) followIdentity(c *Candidate, existing *Existing, facts Facts
 		r.Incarnation = existing.Incarnation()
 	}
 	redeployBy := existing.Record.RedeployBy
-	if r.Recreation = before.recreation(*now); r.Recreation != "" {
+	if r.Recreation = before.Difference(*now); r.Recreation != "" {
 		r.Incarnation++
 		redeployBy = facts.Now.Add(redeployWindow).UTC().Truncate(time.Second)
 	}

@@ -1,7 +1,6 @@
 package registration_test
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
@@ -22,7 +22,7 @@ func TestOneRecreationCountsOnce(t *testing.T) {
 	var output *registration.Existing
 	step := func(port int, probedServer string, uid types.UID) int {
 		output, _ = write(t, registration.Decision{Candidate: read(t, s, source("a", "demo", port, 0)), Existing: output},
-			registration.Facts{Probed: registration.IdentityOf(probedServer, nil, uid)})
+			registration.Facts{Probed: cluster.IdentityOf(probedServer, nil, uid)})
 		return output.Incarnation()
 	}
 	assert.Equal(t, 1, step(1, "", ""))

@@ -16,6 +16,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/model/selector"
@@ -157,7 +158,8 @@ func (e notSelectedError) Error() string {
 	return fmt.Sprintf("spec.source.secrets (%s) leaves the Secret out; widen it", e.by.secrets)
 }
 
-// Annotations matches the annotation keys that the spec puts on a cluster Secret.
-func (s *Synchronizer) Annotations() selector.Patterns {
-	return s.copyAnnotations.Or(slices.Collect(maps.Keys(s.Resource.Spec.Cluster.Annotations))...)
+// SecretSet describes the synchronizer's cluster Secrets.
+func (s *Synchronizer) SecretSet() cluster.SecretSet {
+	annotations := s.copyAnnotations.Or(slices.Collect(maps.Keys(s.Resource.Spec.Cluster.Annotations))...)
+	return cluster.SecretSet{Resource: s.Resource, Namespace: s.Namespace, Annotations: annotations, Deletion: s.Deletion, Fault: s.Fault}
 }

@@ -12,14 +12,14 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/model/selector"
-	"kubeferry.dev/kubeferry/internal/registration"
 )
 
 // ForSynchronizer returns the rule of spec.replicateTo.
-func ForSynchronizer(s *registration.Synchronizer) *Rule {
+func ForSynchronizer(s cluster.SecretSet) *Rule {
 	rule := newRule(v1alpha1.KindSecretSynchronizer, s.Resource)
 	rule.Source = Ref{Kind: kube.Secret.Kind, NamespacedName: types.NamespacedName{Namespace: s.Namespace}}
 	rule.Fault, rule.Deletion = s.Fault, s.Deletion
@@ -33,7 +33,7 @@ func ForSynchronizer(s *registration.Synchronizer) *Rule {
 			return rule.invalid("spec.replicateTo[%d]: %v", i, err)
 		}
 		target.CopyLabels = selector.Everything()
-		target.CopyAnnotations = s.Annotations()
+		target.CopyAnnotations = s.Annotations
 		rule.Targets = append(rule.Targets, target)
 	}
 	return rule

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 // The decoder only prints the command that Argo CD would run. Without -dial it runs nothing.
@@ -14,17 +15,17 @@ func TestArgoCDDecodesCloudLogins(t *testing.T) {
 	t.Parallel()
 
 	for name, tc := range map[string]struct {
-		config  argocd.Config
-		decoded string
-		command []string
+		credential cluster.Credential
+		decoded    string
+		command    []string
 	}{
 		"awsAuthConfig": {
-			argocd.Config{AWSAuthConfig: &argocd.AWSAuthConfig{ClusterName: "eks", RoleARN: "arn:role", Profile: "prod"}},
+			cluster.Credential{AWS: &cluster.AWSAuth{ClusterName: "eks", RoleARN: "arn:role", Profile: "prod"}},
 			`{"tlsClientConfig": {"insecure": false}, "awsAuthConfig": {"clusterName": "eks", "roleARN": "arn:role", "profile": "prod"}}`,
 			[]string{"argocd-k8s-auth", "aws", "--cluster-name", "eks", "--role-arn", "arn:role", "--profile", "prod"},
 		},
 		"execProviderConfig": {
-			argocd.Config{ExecProviderConfig: &argocd.ExecProviderConfig{
+			cluster.Credential{Exec: &cluster.ExecPlugin{
 				Command: "argocd-k8s-auth", Args: []string{"azure"}, Env: map[string]string{"AZURE_CLIENT_ID": "id"},
 				APIVersion: "client.authentication.k8s.io/v1beta1",
 			}},
@@ -34,10 +35,8 @@ func TestArgoCDDecodesCloudLogins(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			data, err := argocd.Encode(argocd.Cluster{Name: "demo", Server: closedPortURL, Config: tc.config})
+			secret, err := argocd.Encode(cluster.Cluster{Name: "demo", Endpoint: cluster.Endpoint{Server: closedPortURL}, Credential: tc.credential}, "argocd")
 			require.NoError(t, err)
-			secret := newSecret("argocd", "cluster-demo", nil)
-			secret.Labels, secret.Data = map[string]string{secretTypeLabel: "cluster"}, data
 
 			v := decodeWithArgoCD(t, secret)
 			assert.JSONEq(t, tc.decoded, string(v.Cluster.Config))

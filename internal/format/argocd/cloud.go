@@ -11,9 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
-// What argocd-k8s-auth, the program in Argo CD's image that fetches cloud tokens, is run with.
+// argocd-k8s-auth is the program in Argo CD's image that fetches cloud tokens. These are its flags and environment variables.
 const (
 	authCommand    = "argocd-k8s-auth"
 	authAPIVersion = "client.authentication.k8s.io/v1beta1"
@@ -30,13 +31,10 @@ const (
 	workloadIdentity = "workloadidentity"
 )
 
-// CloudConfig makes Argo CD reach e's server with a token of its own from login's
-// cloud. Nothing of e's credential is kept. Encode refuses a login that is not valid.
-func CloudConfig(e kubeconfig.Entry, login kubeconfig.CloudLogin) Config {
-	e.Credential = kubeconfig.Credential{}
-	config := ConfigFor(e)
-	// awsAuthConfig is not used, since it has no place for the region.
-	exec := &ExecProviderConfig{Command: authCommand, APIVersion: authAPIVersion}
+// CloudCredential makes Argo CD log in with its own cloud identity. It holds no secret. Encode refuses an invalid login.
+func CloudCredential(login kubeconfig.CloudLogin) cluster.Credential {
+	// awsAuthConfig is not used, since it has no field for the region.
+	exec := &cluster.ExecPlugin{Command: authCommand, APIVersion: authAPIVersion}
 	switch login.Provider {
 	case kubeconfig.ProviderAWS:
 		exec.Args = []string{"aws"}
@@ -57,21 +55,19 @@ func CloudConfig(e kubeconfig.Entry, login kubeconfig.CloudLogin) Config {
 	if len(exec.Env) == 0 {
 		exec.Env = nil
 	}
-	config.ExecProviderConfig = exec
-	return config
+	return cluster.Credential{Exec: exec}
 }
 
-// LoginOf returns the valid cloud login that c asks of Argo CD, or nil if c holds
-// a plain credential. Of the environment it takes only what says who logs in:
-// never an endpoint, a file, a key or a token's audience.
-func LoginOf(c Config) (*kubeconfig.CloudLogin, error) {
+// CloudLoginOf returns the validated cloud login in c, or nil if c is a token, password or certificate. From the plugin's
+// environment it reads only the identity, never an endpoint, a file, a key or a token audience.
+func CloudLoginOf(c cluster.Credential) (*kubeconfig.CloudLogin, error) {
 	var login kubeconfig.CloudLogin
 	var err error
-	switch aws, exec := c.AWSAuthConfig, c.ExecProviderConfig; {
+	switch aws, exec := c.AWS, c.Exec; {
 	case aws != nil: // Argo CD prefers it too
 		login = kubeconfig.CloudLogin{Provider: kubeconfig.ProviderAWS, ClusterName: aws.ClusterName, RoleARN: aws.RoleARN, Profile: aws.Profile}
 	case exec != nil:
-		login, err = exec.login()
+		login, err = parseExecPlugin(exec)
 	default:
 		return nil, nil
 	}
@@ -81,16 +77,14 @@ func LoginOf(c Config) (*kubeconfig.CloudLogin, error) {
 	return &login, nil
 }
 
-func (c Config) runsCloudAuth() bool {
-	return c.AWSAuthConfig != nil || c.ExecProviderConfig != nil && c.ExecProviderConfig.program() == authCommand
+func usesCloudLogin(c cluster.Credential) bool {
+	return c.AWS != nil || c.Exec != nil && path.Base(c.Exec.Command) == authCommand
 }
 
-func (e *ExecProviderConfig) program() string { return path.Base(e.Command) }
-
-// login parses the arguments with the library that argocd-k8s-auth uses. Its errors quote none, as they may be secret.
-func (e *ExecProviderConfig) login() (kubeconfig.CloudLogin, error) {
+// parseExecPlugin uses the same flag library as argocd-k8s-auth. Its errors quote no argument, because one may be secret.
+func parseExecPlugin(e *cluster.ExecPlugin) (kubeconfig.CloudLogin, error) {
 	var login kubeconfig.CloudLogin
-	if e.program() != authCommand {
+	if path.Base(e.Command) != authCommand {
 		return login, fmt.Errorf("its cluster Secret logs in through a program other than %s, and kubeferry runs none; "+
 			"use %[1]s, a token or a certificate", authCommand)
 	}

@@ -1,20 +1,23 @@
 package argocd_test
 
 import (
-	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 type login = kubeconfig.CloudLogin
 
-func TestCloudConfig(t *testing.T) {
-	entry := kubeconfig.Entry{CA: []byte("ca"), Credential: kubeconfig.Credential{Token: "t", Cert: []byte("c"), Key: []byte("k")}}
+func TestCloudCredential(t *testing.T) {
+	encode := func(server string, l login) (*corev1.Secret, error) {
+		return argocd.Encode(cluster.Cluster{Name: "c", Endpoint: cluster.Endpoint{Server: server, CA: []byte("ca")}, Credential: argocd.CloudCredential(l)}, "argocd")
+	}
 	for want, exec := range map[login]string{
 		{Provider: "AWS", ClusterName: "c"}: `"args":["aws","--cluster-name=c"]`,
 		{Provider: "AWS", ClusterName: "c", Region: "eu-west-1", RoleARN: "arn:r", Profile: "p"}: `"args":["aws","--cluster-name=c","--role-arn=arn:r","--profile=p"],"env":{"AWS_REGION":"eu-west-1"}`,
@@ -22,13 +25,14 @@ func TestCloudConfig(t *testing.T) {
 		{Provider: "Azure"}: `"args":["azure"],"env":{"AAD_LOGIN_METHOD":"workloadidentity"}`,
 		{Provider: "Azure", ClientID: "c", TenantID: "t"}: `"args":["azure"],"env":{"AAD_LOGIN_METHOD":"workloadidentity","AZURE_CLIENT_ID":"c","AZURE_TENANT_ID":"t"}`,
 	} {
-		t.Run(want.Provider+" keeps no credential, and reads back", func(t *testing.T) {
-			config := argocd.CloudConfig(entry, want)
-			data, err := argocd.Encode(argocd.Cluster{Name: "c", Server: "https://c.example", Config: config})
+		t.Run(want.Provider+" stores no secret, and can be read back", func(t *testing.T) {
+			secret, err := encode("https://c.example", want)
 			require.NoError(t, err)
 			assert.JSONEq(t, `{"tlsClientConfig":{"insecure":false,"caData":"Y2E="},"execProviderConfig":`+
-				`{"command":"argocd-k8s-auth","apiVersion":"client.authentication.k8s.io/v1beta1",`+exec+`}}`, string(data[argocd.KeyConfig]))
-			got, err := argocd.LoginOf(config)
+				`{"command":"argocd-k8s-auth","apiVersion":"client.authentication.k8s.io/v1beta1",`+exec+`}}`, string(secret.Data["config"]))
+			decoded, err := argocd.Decode(secret)
+			require.NoError(t, err)
+			got, err := argocd.CloudLoginOf(decoded.Credential)
 			require.NoError(t, err)
 			assert.Equal(t, &want, got)
 		})
@@ -42,17 +46,17 @@ func TestCloudConfig(t *testing.T) {
 		{Provider: "Azure", TenantID: "../t"}:                     "azure.tenantID",
 	} {
 		t.Run("a bad "+field+" is refused", func(t *testing.T) {
-			_, err := argocd.Encode(argocd.Cluster{Name: "c", Server: "https://c.example", Config: argocd.CloudConfig(entry, bad)})
+			_, err := encode("https://c.example", bad)
 			assert.ErrorContains(t, err, "spec.credentials."+field)
 		})
 	}
 	t.Run("plain http is refused", func(t *testing.T) {
-		_, err := argocd.Encode(argocd.Cluster{Name: "c", Server: "http://c.example", Config: argocd.CloudConfig(entry, login{Provider: "GCP"})})
+		_, err := encode("http://c.example", login{Provider: "GCP"})
 		assert.ErrorContains(t, err, "never sent")
 	})
 }
 
-func TestLoginOfHandMadeSecrets(t *testing.T) {
+func TestCloudLoginOfHandMadeSecrets(t *testing.T) {
 	for name, tc := range map[string]struct {
 		config string
 		want   *login
@@ -77,9 +81,9 @@ func TestLoginOfHandMadeSecrets(t *testing.T) {
 		"no arguments are refused":   {config: `{"execProviderConfig":{"command":"argocd-k8s-auth"}}`, says: "not understood"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var config argocd.Config
-			require.NoError(t, json.Unmarshal([]byte(tc.config), &config))
-			got, err := argocd.LoginOf(config)
+			decoded, err := argocd.Decode(&corev1.Secret{Data: map[string][]byte{"config": []byte(tc.config)}})
+			require.NoError(t, err)
+			got, err := argocd.CloudLoginOf(decoded.Credential)
 			assert.Equal(t, tc.want, got)
 			if tc.says == "" {
 				require.NoError(t, err)

@@ -4,23 +4,22 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
-// Config is the JSON under a cluster Secret's key "config".
-type Config struct {
-	Username           string              `json:"username,omitempty"`
-	Password           string              `json:"password,omitempty"`
-	BearerToken        string              `json:"bearerToken,omitempty"`
-	TLSClientConfig    TLSClientConfig     `json:"tlsClientConfig"`
-	AWSAuthConfig      *AWSAuthConfig      `json:"awsAuthConfig,omitempty"`
-	ExecProviderConfig *ExecProviderConfig `json:"execProviderConfig,omitempty"`
-	DisableCompression bool                `json:"disableCompression,omitempty"`
-	ProxyURL           string              `json:"proxyUrl,omitempty"`
+// config is the JSON under a cluster Secret's key "config".
+type config struct {
+	Username           string      `json:"username,omitempty"`
+	Password           string      `json:"password,omitempty"`
+	BearerToken        string      `json:"bearerToken,omitempty"`
+	TLS                tlsConfig   `json:"tlsClientConfig"`
+	AWS                *awsConfig  `json:"awsAuthConfig,omitempty"`
+	Exec               *execConfig `json:"execProviderConfig,omitempty"`
+	DisableCompression bool        `json:"disableCompression,omitempty"`
+	ProxyURL           string      `json:"proxyUrl,omitempty"`
 }
 
-// TLSClientConfig says whom to trust, and holds the client certificate. The data are PEM.
-type TLSClientConfig struct {
+type tlsConfig struct {
 	Insecure   bool   `json:"insecure"`
 	ServerName string `json:"serverName,omitempty"`
 	CertData   []byte `json:"certData,omitempty"`
@@ -28,15 +27,13 @@ type TLSClientConfig struct {
 	CAData     []byte `json:"caData,omitempty"`
 }
 
-// AWSAuthConfig makes Argo CD log in to EKS with its own AWS identity.
-type AWSAuthConfig struct {
+type awsConfig struct {
 	ClusterName string `json:"clusterName,omitempty"`
 	RoleARN     string `json:"roleARN,omitempty"`
 	Profile     string `json:"profile,omitempty"`
 }
 
-// ExecProviderConfig is a program that Argo CD runs for a token.
-type ExecProviderConfig struct {
+type execConfig struct {
 	Command     string            `json:"command,omitempty"`
 	Args        []string          `json:"args,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
@@ -44,67 +41,32 @@ type ExecProviderConfig struct {
 	InstallHint string            `json:"installHint,omitempty"`
 }
 
-// ConfigFor copies a vetted Entry. Of the pairs that client-go refuses, it
-// keeps insecure over a CA, and a token over a password.
-func ConfigFor(e kubeconfig.Entry) Config {
-	config := Config{
-		BearerToken: e.Credential.Token,
-		ProxyURL:    e.ProxyURL,
-		TLSClientConfig: TLSClientConfig{
-			Insecure:   e.Insecure,
-			ServerName: e.TLSServerName,
-			CertData:   e.Credential.Cert,
-			KeyData:    e.Credential.Key,
-		},
-	}
-	if !e.Insecure {
-		config.TLSClientConfig.CAData = e.CA
-	}
-	if e.Credential.Token == "" && e.Credential.Username != "" && e.Credential.Password != "" {
-		config.Username, config.Password = e.Credential.Username, e.Credential.Password
-	}
-	return config
+func encodeConfig(e cluster.Endpoint, c cluster.Credential) []byte {
+	data, _ := json.Marshal(config{ //nolint:errchkjson // Strings, bytes and booleans always marshal.
+		Username: c.Username, Password: c.Password, BearerToken: c.Token, AWS: (*awsConfig)(c.AWS), Exec: (*execConfig)(c.Exec),
+		TLS:                tlsConfig{Insecure: e.Insecure, ServerName: e.ServerName, CertData: c.Cert, KeyData: c.Key, CAData: e.CA},
+		DisableCompression: e.DisableCompression, ProxyURL: e.ProxyURL,
+	})
+	return data
 }
 
-// SameConfig reports whether two configs mean the same to Argo CD, which writes
-// one back in other bytes. A malformed config is the same as no other.
-func SameConfig(a, b []byte) bool {
-	first, ok := canonicalConfig(a)
-	second, alsoOK := canonicalConfig(b)
-	return ok && alsoOK && bytes.Equal(first, second)
-}
-
-func canonicalConfig(data []byte) ([]byte, bool) {
-	config, ok := decodeConfig(data)
-	canonical, err := json.Marshal(config)
-	return canonical, ok && err == nil
-}
-
-// decodeConfig drops the parser's error, which may quote a secret.
-func decodeConfig(data []byte) (Config, bool) {
-	var config Config
-	if len(data) > 0 && json.Unmarshal(data, &config) != nil {
-		return Config{}, false
+// decodeConfig does not return the parser's error, which may quote a secret.
+func decodeConfig(data []byte) (e cluster.Endpoint, credential cluster.Credential, ok bool) {
+	var c config
+	if len(data) > 0 && json.Unmarshal(data, &c) != nil {
+		return e, credential, false
 	}
-	return config, true
+	e = cluster.Endpoint{CA: c.TLS.CAData, ServerName: c.TLS.ServerName, Insecure: c.TLS.Insecure, ProxyURL: c.ProxyURL, DisableCompression: c.DisableCompression}
+	return e, cluster.Credential{
+		Token: c.BearerToken, Username: c.Username, Password: c.Password, Cert: c.TLS.CertData, Key: c.TLS.KeyData,
+		AWS: (*cluster.AWSAuth)(c.AWS), Exec: (*cluster.ExecPlugin)(c.Exec),
+	}, true
 }
 
-func (c Config) fault() string {
-	switch tls := c.TLSClientConfig; {
-	case tls.Insecure && len(tls.CAData) > 0:
-		return "it has a certificate authority and also skips verification; keep one"
-	case c.BearerToken != "" && (c.Username != "" || c.Password != ""):
-		return "it has both a token and a password; keep one"
-	case (len(tls.CertData) == 0) != (len(tls.KeyData) == 0):
-		return "it has only one of a client certificate and its key; give both"
-	case c.AWSAuthConfig != nil && c.ExecProviderConfig != nil:
-		return "it has both awsAuthConfig and execProviderConfig; keep one"
-	case c.ExecProviderConfig != nil && (c.ExecProviderConfig.Command == "" || c.ExecProviderConfig.APIVersion == ""):
-		return "its execProviderConfig lacks a command or an apiVersion; give both"
-	case c.runsCloudAuth():
-		if _, err := LoginOf(c); err != nil {
-			return err.Error()
-		}
+// KeepEquivalentConfig gives data, a result of Encode, the bytes of the existing config if both mean the same.
+// Argo CD writes a config back in its own formatting, and that must not cause another update.
+func KeepEquivalentConfig(data, existing map[string][]byte) {
+	if e, c, ok := decodeConfig(existing[keyConfig]); ok && bytes.Equal(encodeConfig(e, c), data[keyConfig]) {
+		data[keyConfig] = existing[keyConfig]
 	}
-	return ""
 }

@@ -1,14 +1,14 @@
 package kubeconfig
 
 import (
-	"net"
 	"net/netip"
 	"net/url"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 const (
@@ -31,7 +31,7 @@ type serverError struct {
 // WithServer returns a copy of e with the given address, normalized. If it is invalid, VetEndpoint returns the error.
 func (e Entry) WithServer(server string) Entry {
 	e.Server, e.serverErr = "", serverError{}
-	u, ok := parseServer(withScheme(server))
+	u, ok := parseServer(cluster.WithScheme(server))
 	switch {
 	case strings.TrimSpace(server) == bareScheme:
 		e.serverErr.err = e.origin.pending()
@@ -75,20 +75,9 @@ func (e Entry) userinfoError() error {
 	return e.origin.unsafe("the server of context %s has a user or password in its URL, where Argo CD would show it; move it to the kubeconfig's user", quote(e.Context))
 }
 
-func withScheme(server string) string {
-	server = strings.TrimSpace(server)
-	if addr, err := netip.ParseAddr(server); err == nil && addr.Is6() {
-		server = "[" + server + "]"
-	}
-	if !strings.Contains(server, "://") {
-		return bareScheme + server
-	}
-	return server
-}
-
 func parseServer(server string) (*url.URL, bool) {
 	u, err := url.Parse(server)
-	if err != nil || len(server) > maxServerLength || defaultPort(u.Scheme) == "" || !validHost(u) {
+	if err != nil || len(server) > maxServerLength || cluster.DefaultPort(u.Scheme) == "" || !validHost(u) {
 		return nil, false
 	}
 	// If a password contains /, ? or #, the rest of it is parsed as the path, query or fragment, and would be printed.
@@ -111,48 +100,14 @@ func validProxy(proxy string) bool {
 	return err == nil && slices.Contains([]string{"http", "https", "socks5"}, u.Scheme) && validHost(u)
 }
 
-func defaultPort(scheme string) string {
-	switch scheme {
-	case "https":
-		return "443"
-	case "http":
-		return "80"
-	}
-	return ""
-}
-
 // inCluster reports whether a pod would resolve host to its own cluster's API server.
 func inCluster(host string) bool {
 	host = strings.TrimSuffix(strings.ToLower(host), ".") + "."
 	return host == "kubernetes." || host == "kubernetes.default." || strings.HasPrefix(host, "kubernetes.default.svc.")
 }
 
-// CanonicalServer returns a form of server that is equal for all spellings of
-// one address. It folds the host's case, a default port, userinfo, the query and
-// a trailing slash, but keeps the path, by which Rancher tells clusters apart.
-func CanonicalServer(server string) string {
-	u, err := url.Parse(withScheme(server))
-	if err != nil || u.Host == "" {
-		return strings.TrimRight(strings.TrimSpace(server), "/")
-	}
-	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
-	if addr, err := netip.ParseAddr(host); err == nil {
-		host = addr.Unmap().String()
-	}
-	port := strings.TrimLeft(u.Port(), "0")
-	if port == defaultPort(u.Scheme) {
-		port = ""
-	}
-	canonical := url.URL{
-		Scheme: u.Scheme,
-		Host:   strings.TrimSuffix(net.JoinHostPort(host, port), ":"),
-		Path:   strings.TrimSuffix(path.Clean("/"+u.Path), "/"),
-	}
-	return canonical.String()
-}
-
 // IsInCluster reports whether server is the address by which a pod reaches its own cluster.
 func IsInCluster(server string) bool {
-	u, err := url.Parse(withScheme(server))
+	u, err := url.Parse(cluster.WithScheme(server))
 	return err == nil && inCluster(u.Hostname())
 }

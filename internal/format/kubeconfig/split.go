@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kubeferry.dev/kubeferry/internal/format/manifest"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 // Crossplane can write a cluster's address, CA and credential under separate keys ("split keys") instead of as a
@@ -60,9 +61,9 @@ func splitCredential(secret *corev1.Secret) Credential {
 
 // withPort adds port to an endpoint that has none.
 func withPort(endpoint, port string) string {
-	endpoint = withScheme(endpoint)
+	endpoint = cluster.WithScheme(endpoint)
 	u, err := url.Parse(endpoint)
-	if err != nil || port == "" || u.Port() != "" || port == defaultPort(u.Scheme) {
+	if err != nil || port == "" || u.Port() != "" || port == cluster.DefaultPort(u.Scheme) {
 		return endpoint
 	}
 	u.Host = net.JoinHostPort(u.Hostname(), strings.TrimPrefix(port, ":"))

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
@@ -29,5 +28,5 @@ func (p Policy) Trusts(namespace string) bool {
 
 // Privileged reports whether a label or annotation key gives orders to kubeferry or to Argo CD.
 func Privileged(key string) bool {
-	return strings.HasPrefix(key, v1alpha1.Prefix) || strings.HasPrefix(key, argocd.Prefix)
+	return strings.HasPrefix(key, v1alpha1.Prefix) || strings.HasPrefix(key, "argocd.argoproj.io/")
 }

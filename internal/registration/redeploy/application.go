@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
 // application is the part of Argo CD's Application that matters here.
@@ -53,7 +53,7 @@ func (a application) deploysTo(req Request) bool {
 		return false
 	}
 	to := a.Spec.Destination
-	return to.Name == req.Name || to.Server != "" && argocd.CanonicalServer(to.Server) == argocd.CanonicalServer(req.Server)
+	return to.Name == req.Name || to.Server != "" && cluster.SameServer(to.Server, req.Server)
 }
 
 // waitsForSync reports whether the Application would go OutOfSync and stay so, although it is automated.

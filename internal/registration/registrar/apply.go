@@ -133,7 +133,7 @@ func (r *Registrar) register(ctx context.Context, d registration.Decision, e *en
 	s := d.Candidate.Synchronizer
 	facts := r.factsFor(d.Existing)
 	var unminted error
-	if terms := s.Terms(); terms != nil {
+	if terms := s.TokenSpec(); terms != nil {
 		if facts.Token, unminted = r.tokenFor(ctx, d, *terms); facts.Token == nil {
 			d.Err = unminted
 			return work.Next{}, r.refuse(ctx, d)
@@ -182,8 +182,8 @@ func (r *Registrar) factsFor(existing *registration.Existing) registration.Facts
 	if existing == nil {
 		return facts
 	}
-	if cluster, ok := r.hub.Fleet.BySecret(existing.Key()); ok && cluster.Connection != nil {
-		facts.Probed = registration.IdentityOf(cluster.Connection.Server, cluster.Connection.CA, cluster.UID)
+	if member, ok := r.hub.Fleet.BySecret(existing.Key()); ok && member.Connection != nil {
+		facts.Probed = member.Identity()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -13,8 +13,8 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
-	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/model/satoken"
 	"kubeferry.dev/kubeferry/internal/registration"
@@ -30,8 +30,8 @@ const (
 
 // order is all that a token is minted from.
 type order struct {
-	cluster argocd.Cluster
-	terms   registration.Terms
+	cluster cluster.Cluster
+	terms   cluster.TokenSpec
 	holder  string
 	// replaces is the token that is not good enough, if any.
 	replaces string
@@ -44,7 +44,7 @@ type mint struct {
 	// wanted is set by each plan that asks for it. The first that does not cancels it.
 	wanted bool
 
-	token *registration.Minted
+	token *cluster.Token
 	err   error
 }
 
@@ -57,13 +57,13 @@ type minter struct {
 
 // tokenFor returns the token to write in mode ServiceAccount, and never waits for
 // a cluster. It may return a token that is good for now along with the reason why there is no better.
-func (r *Registrar) tokenFor(ctx context.Context, d registration.Decision, terms registration.Terms) (*registration.Minted, error) {
+func (r *Registrar) tokenFor(ctx context.Context, d registration.Decision, terms cluster.TokenSpec) (*cluster.Token, error) {
 	c, held := d.Candidate, d.Held()
 	if held != nil && held.Equal(terms) && !held.Due(r.hub.Clock.Now()) && !r.rejected(d.Existing, held.Value) {
 		return held, nil
 	}
 	if r.hub.Writer.DryRun {
-		return &registration.Minted{Terms: terms, Token: satoken.Token{Value: "not-minted-in-a-dry-run"}}, nil
+		return &cluster.Token{TokenSpec: terms, Token: satoken.Token{Value: "not-minted-in-a-dry-run"}}, nil
 	}
 	o := order{cluster: c.Cluster, terms: terms, holder: fmt.Sprintf("%s/%s/%s", r.hub.Installation, c.Synchronizer.Namespace, c.Cluster.Name)}
 	if held != nil {
@@ -99,19 +99,15 @@ func (r *Registrar) tokenFor(ctx context.Context, d registration.Decision, terms
 func (m *mint) serves(o order) bool {
 	mine := m.order
 	if m.token != nil {
-		mine.cluster.Config, o.cluster.Config = registration.WithToken(mine.cluster.Config, ""), registration.WithToken(o.cluster.Config, "")
+		mine.cluster.Credential = o.cluster.Credential
 	}
 	return reflect.DeepEqual(mine, o)
 }
 
 // rejected reports whether the last probe found this very token unknown, or without rights.
 func (r *Registrar) rejected(output *registration.Existing, value string) bool {
-	cluster, ok := r.hub.Fleet.BySecret(output.Key())
-	if !ok || !cluster.Rejected {
-		return false
-	}
-	probed, _ := argocd.Decode(cluster.Secret)
-	return probed.Config.BearerToken == value
+	member, ok := r.hub.Fleet.BySecret(output.Key())
+	return ok && member.Rejected && member.Credential.Token == value
 }
 
 // startMint replaces last, whose failure stands until there is a new result. The caller holds the minter's lock.
@@ -150,7 +146,7 @@ func (r *Registrar) startMint(ctx context.Context, c *registration.Candidate, o 
 }
 
 // mint makes the account with the source's credential, and returns a token that has been seen to work.
-func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, error) {
+func (r *Registrar) mint(ctx context.Context, o order) (*cluster.Token, error) {
 	ctx, cancel := context.WithTimeout(ctx, mintTimeout)
 	defer cancel()
 	conn, err := fleet.Dial(o.cluster)
@@ -172,7 +168,7 @@ func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, er
 	if err := grant.Ensure(ctx, remote); err != nil {
 		return nil, err
 	}
-	minted := &registration.Minted{Terms: o.terms, ClusterUID: health.UID}
+	minted := &cluster.Token{TokenSpec: o.terms, ClusterUID: health.UID}
 	if o.terms.Lifetime.Duration == 0 {
 		minted.Token, err = token.LongLived(ctx, remote, grant.Account)
 	} else {
@@ -181,7 +177,7 @@ func (r *Registrar) mint(ctx context.Context, o order) (*registration.Minted, er
 	if err == nil {
 		err = try(ctx, o, minted.Value)
 	}
-	if errors.Is(err, fleet.ErrUnrecognised) && o.terms.Lifetime.Duration == 0 {
+	if errors.Is(err, fleet.ErrUnauthorized) && o.terms.Lifetime.Duration == 0 {
 		// The cluster's signing key has changed. The next attempt gets a new token.
 		err = errors.Join(err, token.DeleteLongLived(ctx, remote, grant.Account))
 	}
@@ -196,7 +192,7 @@ func try(ctx context.Context, o order, value string) error {
 	if !satoken.IsFor(value, o.terms.Account()) {
 		return fmt.Errorf("the server's token is not one of ServiceAccount %s; use mode Copy for this cluster", o.terms.Account())
 	}
-	o.cluster.Config = registration.WithToken(o.cluster.Config, value)
+	o.cluster.Credential = cluster.Credential{Token: value}
 	conn, err := fleet.Dial(o.cluster)
 	if err != nil {
 		return err

@@ -1,27 +1,26 @@
 package replicator
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
-	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/registration"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
@@ -49,30 +48,21 @@ type member struct {
 	leftovers sets.Set[string]
 }
 
-func (r *Replicator) describe(cluster fleet.Cluster) *member {
-	m := &member{Cluster: replication.Cluster{Name: cluster.Name}, conn: cluster.Connection}
-	uid := cluster.UID
-	if secret := cluster.Secret; secret != nil {
-		m.Labels = secret.Labels
-		m.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: secret.Annotations[v1alpha1.AnnotationAcceptFrom]}
-		decoded, _ := argocd.Decode(secret) // A damaged Secret has no connection.
-		m.namespaces = decoded.Namespaces
-		record := registration.ParseExisting(secret, r.hub.Installation).Record
-		if !record.Tenant {
-			m.Context, m.ContextNamespace = record.Context, record.Namespace
-		}
-		if uid == "" {
-			uid = record.UID
-		}
+func (r *Replicator) describe(c fleet.Cluster) *member {
+	m := &member{Cluster: replication.Cluster{Name: c.Name, Labels: c.Labels}, namespaces: c.Namespaces, conn: c.Connection}
+	m.Context, m.ContextNamespace = c.Record.TrustedContext()
+	if c.Secret != nil {
+		m.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: c.Annotations[v1alpha1.AnnotationAcceptFrom]}
 	}
-	m.identities, m.identified = identities(string(uid), cluster.Server), uid != ""
+	uid := cmp.Or(c.UID, c.Record.UID)
+	m.identities, m.identified = identities(string(uid), c.Server), uid != ""
 	home, _ := r.hub.Fleet.Get(v1alpha1.InCluster)
-	m.Hub = cluster.Connection == home.Connection || sets.New(m.identities...).HasAny(identities(string(home.UID), home.Server)...)
+	m.Hub = c.Connection == home.Connection || sets.New(m.identities...).HasAny(identities(string(home.UID), home.Server)...)
 
 	switch {
 	case m.conn != nil:
-	case cluster.Probed:
-		m.err = refusal.New(v1alpha1.ReasonUnreachable, "cluster %s is not reachable: %v; its copies stay as they are", m.Name, cluster.Err)
+	case c.Probed:
+		m.err = refusal.New(v1alpha1.ReasonUnreachable, "cluster %s is not reachable: %v; its copies stay as they are", m.Name, c.Err)
 	default:
 		m.err = refusal.New(v1alpha1.ReasonPending, "cluster %s is being connected to", m.Name)
 	}
@@ -81,9 +71,9 @@ func (r *Replicator) describe(cluster fleet.Cluster) *member {
 
 func identities(uid, server string) []string {
 	if uid == "" {
-		return []string{argocd.CanonicalServer(server)}
+		return []string{cluster.CanonicalServer(server)}
 	}
-	return []string{argocd.CanonicalServer(server), uid}
+	return []string{cluster.CanonicalServer(server), uid}
 }
 
 // tend gives a cluster a lane while it has a connection and there is work in it. It runs on one goroutine, and never waits for a cluster.

@@ -124,7 +124,7 @@ func (r *Replicator) sourcesOf(rule *replication.Rule, only types.NamespacedName
 // genuine is false for a cluster Secret that the users of an Argo CD project could have forged.
 func (r *Replicator) genuine(obj client.Object) bool {
 	secret, ok := obj.(*corev1.Secret)
-	return ok && (len(secret.Data[argocd.KeyProject]) == 0 || r.hub.Fleet.Verified(secret))
+	return ok && (!argocd.HasProject(secret) || r.hub.Fleet.Verified(secret))
 }
 
 // feed reads one source. It returns last if nothing has changed.

@@ -25,6 +25,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/saimport/importer"
 )
@@ -174,20 +175,15 @@ func (p *plan) secretKey() types.NamespacedName {
 
 // clusterSecret has no ownership markers: the operator would prune a Secret of its own that no rule wants.
 func (p *plan) clusterSecret(bearerToken string) (*corev1.Secret, error) {
-	data, err := argocd.Encode(argocd.Cluster{Name: p.SourceName, Server: p.endpoint.Server, Config: argocd.Config{
-		BearerToken:     bearerToken,
-		TLSClientConfig: argocd.TLSClientConfig{CAData: p.endpoint.CA, ServerName: p.endpoint.ServerName, Insecure: p.endpoint.Insecure},
-	}})
 	var entries []string
 	for _, grant := range p.Grants {
 		entries = append(entries, grant.String())
 	}
-	labels := token.MadeByKubeferry()
-	labels[argocd.LabelSecretType] = argocd.SecretTypeCluster
-	return &corev1.Secret{Data: data, ObjectMeta: metav1.ObjectMeta{
-		Namespace: p.secretKey().Namespace, Name: p.secretKey().Name,
-		Labels: labels, Annotations: map[string]string{v1alpha1.AnnotationAllowImports: strings.Join(entries, ", ")},
-	}}, err
+	return argocd.Encode(cluster.Cluster{
+		Name: p.SourceName, Labels: token.MadeByKubeferry(), Annotations: map[string]string{v1alpha1.AnnotationAllowImports: strings.Join(entries, ", ")},
+		Endpoint:   cluster.Endpoint{Server: p.endpoint.Server, CA: p.endpoint.CA, ServerName: p.endpoint.ServerName, Insecure: p.endpoint.Insecure},
+		Credential: cluster.Credential{Token: bearerToken},
+	}, p.OperatorNamespace)
 }
 
 // narrow takes the surplus rights away. Without them the operator could not revoke

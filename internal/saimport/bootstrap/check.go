@@ -21,6 +21,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
@@ -46,7 +47,7 @@ func (p *plan) check(ctx context.Context) error {
 	if err := errors.Join(in("source", sourceErr), in("target", targetErr)); err != nil {
 		return err
 	}
-	p.holder = holder{Server: argocd.CanonicalServer(p.Target.Config.Host), UID: targetUID, Secret: p.secretKey().String()}
+	p.holder = holder{Server: cluster.CanonicalServer(p.Target.Config.Host), UID: targetUID, Secret: p.secretKey().String()}
 	if err := in("source", p.chooseEndpoint(ctx)); err != nil {
 		return err
 	}
@@ -124,15 +125,15 @@ func (p *plan) checkNamesake(ctx context.Context, secret *corev1.Secret) error {
 	if !inPlace && earlier.Name != p.SourceName {
 		return nil
 	}
-	account := satoken.AccountOf(earlier.Config.BearerToken)
+	account := satoken.AccountOf(earlier.Credential.Token)
 	if !inPlace || !madeByKubeferry(secret) || !strings.HasPrefix(account.Name, linkPrefix) {
 		return fmt.Errorf("%s, which bootstrap did not make, has the name %s; set --source-name, or give that Secret the annotation %s to import through it",
 			describe(secret), p.SourceName, v1alpha1.AnnotationAllowImports)
 	}
-	if argocd.CanonicalServer(earlier.Server) != argocd.CanonicalServer(p.endpoint.Server) {
+	if cluster.CanonicalServer(earlier.Server) != cluster.CanonicalServer(p.endpoint.Server) {
 		var lasting corev1.Secret
 		err := p.Source.Client.Get(ctx, token.LongLivedSecret(account), &lasting)
-		if err != nil || string(lasting.Data[corev1.ServiceAccountTokenKey]) != earlier.Config.BearerToken {
+		if err != nil || string(lasting.Data[corev1.ServiceAccountTokenKey]) != earlier.Credential.Token {
 			return fmt.Errorf("the name %s is that of another source, at %s; set --source-name or, if that cluster is gone, delete %s", p.SourceName, earlier.Server, describe(secret))
 		}
 	}

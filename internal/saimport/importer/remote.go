@@ -14,8 +14,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
-	"kubeferry.dev/kubeferry/internal/registration"
 )
 
 // errBusy means that a cluster has its share of the workers already.
@@ -114,6 +114,6 @@ func (i *Importer) revoke(ctx context.Context, key types.NamespacedName, d debt)
 	})
 }
 
-func identityOf(cluster fleet.Cluster) registration.Identity {
-	return registration.IdentityOf(cluster.Connection.Server, cluster.Connection.CA, cluster.UID)
+func identityOf(c fleet.Cluster) cluster.Identity {
+	return c.Identity()
 }

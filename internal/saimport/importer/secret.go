@@ -20,9 +20,9 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/satoken"
-	"kubeferry.dev/kubeferry/internal/registration"
 )
 
 const (
@@ -89,7 +89,7 @@ func (t terms) equal(other terms) bool {
 type issued struct {
 	terms
 	satoken.Token
-	Identity registration.Identity `json:"identity"`
+	Identity cluster.Identity `json:"identity"`
 	// Earlier is when the earlier tokens of the same anchor have expired. They may have been given longer lives.
 	Earlier time.Time `json:"earlier,omitzero"`
 }

@@ -31,6 +31,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
@@ -44,21 +45,20 @@ const (
 
 func TestCloudLogins(t *testing.T) {
 	clouds := newLoopbackClouds(t)
-	cluster := testbed.NewCluster(t, testbed.Options{APIServerFlags: []string{
+	apiServer := testbed.NewCluster(t, testbed.Options{APIServerFlags: []string{
 		"--authentication-token-webhook-config-file=" + clouds.webhookConfig(t),
 		"--authentication-token-webhook-version=v1", "--authentication-token-webhook-cache-ttl=0s",
 	}})
-	clouds.becomeAmbient(t)
+	clouds.useAsEnvironment(t)
 
-	endpoint := kubeconfig.Entry{CA: cluster.CA()}
-	dial := func(t *testing.T, server string, config argocd.Config) *fleet.Connection {
-		conn, err := fleet.Dial(argocd.Cluster{Server: server, Config: config})
+	dial := func(t *testing.T, server string, credential cluster.Credential) *fleet.Connection {
+		conn, err := fleet.Dial(cluster.Cluster{Endpoint: cluster.Endpoint{Server: server, CA: apiServer.CA()}, Credential: credential})
 		require.NoError(t, err)
 		t.Cleanup(conn.Close)
 		return conn
 	}
 	logIn := func(t *testing.T, login kubeconfig.CloudLogin) *fleet.Connection {
-		return dial(t, cluster.Server(), argocd.CloudConfig(endpoint, login))
+		return dial(t, apiServer.Server(), argocd.CloudCredential(login))
 	}
 	whoAmI := func(t *testing.T, conn *fleet.Connection) string {
 		require.NoError(t, conn.Probe(t.Context(), nil).Err)
@@ -94,20 +94,20 @@ func TestCloudLogins(t *testing.T) {
 		require.ErrorContains(t, logIn(t, eks(eksCluster, "", "")).Probe(t.Context(), nil).Err, "(401)")
 	})
 	t.Run("a hand-made Secret sets no endpoint, file or audience", func(t *testing.T) {
-		config := argocd.CloudConfig(endpoint, aks(entraClient, ""))
-		env := config.ExecProviderConfig.Env
+		credential := argocd.CloudCredential(aks(entraClient, ""))
+		env := credential.Exec.Env
 		env["AZURE_AUTHORITY_HOST"] = clouds.URL + "/elsewhere"
 		env["AZURE_FEDERATED_TOKEN_FILE"] = clouds.file(t, "other-token", "other")
 		env["AAD_SERVER_APPLICATION_ID"] = "other"
-		assert.Equal(t, "entra", whoAmI(t, dial(t, cluster.Server(), config)))
+		assert.Equal(t, "entra", whoAmI(t, dial(t, apiServer.Server(), credential)))
 	})
 
 	for _, login := range []kubeconfig.CloudLogin{gke, aks(entraClient, "")} {
-		t.Run("a token from "+login.Provider+" is fetched at first use, dropped if refused, and else kept", func(t *testing.T) {
+		t.Run("a token from "+login.Provider+" is fetched at first use, dropped after a 401, and otherwise reused", func(t *testing.T) {
 			before := clouds.issued.Load()
 			conn := logIn(t, login)
 			assert.Equal(t, before, clouds.issued.Load())
-			clouds.voidNext.Store(true)
+			clouds.rejectNextToken.Store(true)
 			require.ErrorContains(t, conn.Probe(t.Context(), nil).Err, "(401)")
 			whoAmI(t, conn)
 			whoAmI(t, conn)
@@ -137,7 +137,7 @@ func TestCloudLogins(t *testing.T) {
 		})
 	}
 
-	t.Run("a silent cloud holds up no other cluster", func(t *testing.T) {
+	t.Run("a token service that hangs does not delay other clusters", func(t *testing.T) {
 		stalled, done := logIn(t, aks("stalled", "")), make(chan struct{})
 		go func() {
 			defer close(done)
@@ -161,28 +161,28 @@ func TestCloudLogins(t *testing.T) {
 		plain := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { assert.Fail(t, "a request was sent") }))
 		defer plain.Close()
 		before := clouds.issued.Load()
-		require.ErrorContains(t, dial(t, plain.URL, argocd.CloudConfig(kubeconfig.Entry{}, gke)).Probe(t.Context(), nil).Err, "http://")
+		require.ErrorContains(t, dial(t, plain.URL, argocd.CloudCredential(gke)).Probe(t.Context(), nil).Err, "http://")
 		assert.Equal(t, before, clouds.issued.Load())
 	})
 	t.Run("another program is not run", func(t *testing.T) {
 		mark := filepath.Join(t.TempDir(), "ran")
-		config := argocd.Config{ExecProviderConfig: &argocd.ExecProviderConfig{Command: "touch", Args: []string{mark}}}
-		require.ErrorContains(t, dial(t, cluster.Server(), config).Probe(t.Context(), nil).Err, "runs none")
+		credential := cluster.Credential{Exec: &cluster.ExecPlugin{Command: "touch", Args: []string{mark}}}
+		require.ErrorContains(t, dial(t, apiServer.Server(), credential).Probe(t.Context(), nil).Err, "runs none")
 		assert.NoFileExists(t, mark)
 	})
 }
 
-// loopbackClouds is the token services of three clouds, and the API server's webhook that checks their tokens.
+// loopbackClouds serves, on loopback, the token services of three clouds and the authentication webhook that checks their tokens.
 type loopbackClouds struct {
 	*httptest.Server
 	dir string
-	// users maps the OAuth tokens in force to their owners.
+	// users maps the OAuth tokens that are valid to their users.
 	users    sync.Map
 	issued   atomic.Int64
 	lastUser atomic.Pointer[string]
-	// voidNext makes the next OAuth token one that the webhook refuses. Revoking would not do: the API server caches its successes.
-	voidNext atomic.Bool
-	// stall is sent to when the client "stalled" asks for a token, and then waited on.
+	// rejectNextToken makes the next OAuth token one that the webhook refuses. Revoking would not do: the API server caches its successes.
+	rejectNextToken atomic.Bool
+	// stall receives a value when the client "stalled" asks for a token. That request then hangs until the test sends one back.
 	stall chan struct{}
 }
 
@@ -221,8 +221,8 @@ func (c *loopbackClouds) webhookConfig(t *testing.T) string {
 	return c.file(t, "webhook", string(config))
 }
 
-// becomeAmbient replaces whatever cloud identity the machine has by explicit credentials and endpoints on loopback.
-func (c *loopbackClouds) becomeAmbient(t *testing.T) {
+// useAsEnvironment replaces whatever cloud identity the machine has by explicit credentials and endpoints on loopback.
+func (c *loopbackClouds) useAsEnvironment(t *testing.T) {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
 		if prefix, _, _ := strings.Cut(name, "_"); prefix == "AWS" || prefix == "AZURE" || prefix == "MSAL" {
@@ -276,8 +276,8 @@ func (c *loopbackClouds) review(w http.ResponseWriter, req *http.Request) {
 
 func awsSecretOf(keyID string) string { return "secret-of-" + keyID }
 
-// eksUser returns the access key that signed token for eksCluster, or nothing. It works
-// Signature Version 4 out by hand, so that the SDK is not the judge of its own work.
+// eksUser returns the access key that signed token for eksCluster, or nothing. It computes
+// Signature Version 4 itself, so that the check does not depend on the SDK that it tests.
 func eksUser(token string) string {
 	encoded, isEKS := strings.CutPrefix(token, "k8s-aws-v1.")
 	decoded, decodeErr := base64.RawURLEncoding.DecodeString(encoded)
@@ -325,7 +325,7 @@ func (c *loopbackClouds) googleToken(w http.ResponseWriter, req *http.Request) {
 	payload, _, _ := strings.Cut(rest, ".")
 	var claims struct{ Iss, Scope string }
 	err := json.NewDecoder(base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(payload))).Decode(&claims)
-	c.grant(w, "google", err == nil && claims.Iss == "operator" && strings.Contains(claims.Scope, "/cloud-platform") && strings.Contains(claims.Scope, "/userinfo.email"))
+	c.issueToken(w, "google", err == nil && claims.Iss == "operator" && strings.Contains(claims.Scope, "/cloud-platform") && strings.Contains(claims.Scope, "/userinfo.email"))
 }
 
 func (c *loopbackClouds) entraToken(w http.ResponseWriter, req *http.Request) {
@@ -337,11 +337,11 @@ func (c *loopbackClouds) entraToken(w http.ResponseWriter, req *http.Request) {
 		case <-req.Context().Done():
 		}
 	}
-	c.grant(w, "entra", client == entraClient && cmp.Or(req.FormValue("client_assertion"), req.FormValue("client_secret")) == federatedToken &&
+	c.issueToken(w, "entra", client == entraClient && cmp.Or(req.FormValue("client_assertion"), req.FormValue("client_secret")) == federatedToken &&
 		strings.Contains(req.FormValue("scope"), "6dae42f8-4368-4678-94ff-3960e28e3630/.default"))
 }
 
-func (c *loopbackClouds) grant(w http.ResponseWriter, user string, allowed bool) {
+func (c *loopbackClouds) issueToken(w http.ResponseWriter, user string, allowed bool) {
 	w.Header().Set("Content-Type", "application/json")
 	if !allowed {
 		w.WriteHeader(http.StatusBadRequest)
@@ -349,7 +349,7 @@ func (c *loopbackClouds) grant(w http.ResponseWriter, user string, allowed bool)
 		return
 	}
 	token := rand.Text()
-	if !c.voidNext.Swap(false) {
+	if !c.rejectNextToken.Swap(false) {
 		c.users.Store(token, user)
 	}
 	c.issued.Add(1)

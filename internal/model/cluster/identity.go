@@ -1,4 +1,4 @@
-package registration
+package cluster
 
 import (
 	"crypto/sha256"
@@ -9,16 +9,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"kubeferry.dev/kubeferry/internal/format/argocd"
 )
 
-// Identity tells one incarnation of a cluster from the next. All of it is public.
+// Identity is what changes when a cluster is deleted and created again under the same name. None of it is secret.
 type Identity struct {
 	Server string `json:"server"`
 	// CA holds a short SHA-256 fingerprint of each certificate in the bundle, sorted.
 	CA []string `json:"ca,omitempty"`
-	// UID is that of kube-system, once a probe has read it.
+	// UID is the UID of the kube-system namespace. It is empty until a probe has read it.
 	UID types.UID `json:"uid,omitempty"`
 }
 
@@ -33,23 +31,19 @@ func IdentityOf(server string, ca []byte, uid types.UID) Identity {
 	return id
 }
 
-// continuedBy reports whether next is at the same address, with at most more certificates to trust.
-func (id Identity) continuedBy(next Identity) bool {
-	return !id.moved(next) && sets.New(next.CA...).HasAll(id.CA...)
+// SameEndpoint reports whether next has the same address and still has every CA certificate. A CA rotation may add more.
+func (id Identity) SameEndpoint(next Identity) bool {
+	return SameServer(id.Server, next.Server) && sets.New(next.CA...).HasAll(id.CA...)
 }
 
-func (id Identity) moved(next Identity) bool {
-	return id.Server != next.Server && argocd.CanonicalServer(id.Server) != argocd.CanonicalServer(next.Server)
-}
-
-// recreation says what shows that next is another cluster than id. It is empty if nothing does.
-func (id Identity) recreation(next Identity) string {
+// Difference describes what shows that next is a different cluster. It is empty if nothing does.
+func (id Identity) Difference(next Identity) string {
 	switch {
 	case id.Server == "":
 		return ""
-	case id.moved(next):
+	case !SameServer(id.Server, next.Server):
 		return fmt.Sprintf("its server changed from %s to %s; Argo CD keeps dialling the old address as well, until its application controller restarts", id.Server, next.Server)
-	case !id.continuedBy(next):
+	case !id.SameEndpoint(next):
 		return "its certificate authority changed"
 	case id.UID != "" && next.UID != "" && id.UID != next.UID:
 		return "the UID of its kube-system namespace changed"
@@ -57,7 +51,7 @@ func (id Identity) recreation(next Identity) string {
 	return ""
 }
 
-// SameCluster reports whether nothing shows that next is another cluster than id.
+// SameCluster reports whether nothing shows that next is a different cluster.
 func (id Identity) SameCluster(next Identity) bool {
-	return id.recreation(next) == ""
+	return id.Difference(next) == ""
 }

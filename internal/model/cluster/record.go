@@ -1,0 +1,86 @@
+package cluster
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/satoken"
+)
+
+// Record is what kubeferry remembers about a registered cluster, in the annotation v1alpha1.AnnotationRegistration.
+// It repeats the name and server, so that a manual edit of the Secret's data is repaired, not taken for a rename or a new cluster.
+type Record struct {
+	// Name is the name that the cluster was first registered under.
+	Name string `json:"name"`
+	// AdoptedAs is the name that the spec asks for, if the cluster was adopted with a different one.
+	AdoptedAs string `json:"adoptedAs,omitempty"`
+	// Context and Namespace are the name and default namespace of the kubeconfig context.
+	Context   string `json:"context,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	// Tenant is true if the kubeconfig came from an untrusted namespace.
+	Tenant bool `json:"tenant,omitempty"`
+
+	Identity
+
+	// Token is set in credentials mode ServiceAccount.
+	Token *Token `json:"token,omitempty"`
+	// DerivedLabels lists the labels that were copied or templated from another object.
+	// The value is nil while that object has the label, and then the end of the label's grace period.
+	DerivedLabels map[string]*time.Time `json:"derived,omitempty"`
+	// RedeployBy is set while the Applications of a recreated cluster still need a refresh. It is when to give up.
+	RedeployBy time.Time `json:"redeployBy,omitzero"`
+}
+
+// RecordOf returns the record on a cluster Secret, or the zero value if it is missing or malformed.
+func RecordOf(secret metav1.Object) Record {
+	var record Record
+	if err := json.Unmarshal([]byte(secret.GetAnnotations()[v1alpha1.AnnotationRegistration]), &record); err != nil {
+		return Record{}
+	}
+	return record
+}
+
+// TrustedContext returns Context and Namespace, unless a tenant chose them: rules select targets by these values.
+func (r Record) TrustedContext() (name, namespace string) {
+	if r.Tenant {
+		return "", ""
+	}
+	return r.Context, r.Namespace
+}
+
+// RedeployDue reports whether the Applications of a recreated cluster still need a refresh.
+func (r Record) RedeployDue() bool {
+	return !r.RedeployBy.IsZero()
+}
+
+// Token is a service account token that kubeferry requested for Argo CD. Its value is never recorded.
+type Token struct {
+	TokenSpec
+	satoken.Token
+	// ClusterUID is the kube-system UID, read with the source's credential: the token itself may lack that right.
+	ClusterUID types.UID `json:"-"`
+}
+
+// TokenSpec is the service account, role and lifetime of a token.
+type TokenSpec struct {
+	Namespace   string          `json:"namespace"`
+	Name        string          `json:"name"`
+	ClusterRole string          `json:"clusterRole"`
+	Namespaces  []string        `json:"namespaces,omitempty"`
+	Lifetime    metav1.Duration `json:"lifetime"`
+}
+
+// Account returns the service account in the registered cluster.
+func (s TokenSpec) Account() types.NamespacedName {
+	return types.NamespacedName{Namespace: s.Namespace, Name: s.Name}
+}
+
+// Equal reports whether all fields are equal.
+func (s TokenSpec) Equal(other TokenSpec) bool {
+	return s.Account() == other.Account() && s.ClusterRole == other.ClusterRole && s.Lifetime == other.Lifetime && slices.Equal(s.Namespaces, other.Namespaces)
+}

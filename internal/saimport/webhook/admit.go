@@ -18,13 +18,13 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// admitter answers the API server.
-type admitter struct {
-	// imports has no cache, since an import and its pod are often made in one go.
+// podHandler is the admission handler. It mounts the imports that a new pod's annotation lists.
+type podHandler struct {
+	// imports reads without a cache, because an import and its pod are often created together.
 	imports client.Reader
 }
 
-func (a admitter) Handle(ctx context.Context, request admission.Request) admission.Response {
+func (h podHandler) Handle(ctx context.Context, request admission.Request) admission.Response {
 	if request.Operation != admissionv1.Create || request.Kind.Kind != "Pod" {
 		return admission.Allowed("")
 	}
@@ -32,7 +32,7 @@ func (a admitter) Handle(ctx context.Context, request admission.Request) admissi
 	if err := json.Unmarshal(request.Object.Raw, &pod); err != nil {
 		return admission.Errored(http.StatusBadRequest, fmt.Errorf("reading the pod: %w", err))
 	}
-	response, err := a.admit(ctx, request.Namespace, &pod)
+	response, err := h.admit(ctx, request.Namespace, &pod)
 	switch {
 	case refusal.Is(err, v1alpha1.ReasonFailed):
 		return admission.Errored(http.StatusInternalServerError, err)
@@ -42,18 +42,18 @@ func (a admitter) Handle(ctx context.Context, request admission.Request) admissi
 	return response
 }
 
-func (a admitter) admit(ctx context.Context, namespace string, pod *corev1.Pod) (response admission.Response, err error) {
+func (h podHandler) admit(ctx context.Context, namespace string, pod *corev1.Pod) (response admission.Response, err error) {
 	names, err := importNames(pod)
 	if err != nil {
 		return response, err
 	}
 	var warnings []string
 	for _, name := range names {
-		resource, err := a.get(ctx, types.NamespacedName{Namespace: namespace, Name: name})
+		resource, err := h.getImport(ctx, types.NamespacedName{Namespace: namespace, Name: name})
 		if err != nil {
 			return response, err
 		}
-		warning, err := judge(resource)
+		warning, err := checkImport(resource)
 		if err != nil {
 			return response, err
 		} else if warning != "" {
@@ -64,9 +64,9 @@ func (a admitter) admit(ctx context.Context, namespace string, pod *corev1.Pod) 
 	return admission.Patched("", patch...).WithWarnings(warnings...), err
 }
 
-func (a admitter) get(ctx context.Context, key types.NamespacedName) (*v1alpha1.ServiceAccountImport, error) {
+func (h podHandler) getImport(ctx context.Context, key types.NamespacedName) (*v1alpha1.ServiceAccountImport, error) {
 	var resource v1alpha1.ServiceAccountImport
-	switch err := a.imports.Get(ctx, key, &resource); {
+	switch err := h.imports.Get(ctx, key, &resource); {
 	case meta.IsNoMatchError(err):
 		return nil, refusal.New(v1alpha1.ReasonSourceGone,
 			"ServiceAccountImport %s does not exist, nor does its kind; install kubeferry's CRDs and operator, and create it", key)
@@ -79,9 +79,9 @@ func (a admitter) get(ctx context.Context, key types.NamespacedName) (*v1alpha1.
 	return &resource, nil
 }
 
-// judge lets a pod wait for an import's first token, as the kubelet does not start it before its
-// volumes are there. If someone else's Secret has the name, though, the pod would start with that.
-func judge(resource *v1alpha1.ServiceAccountImport) (warning string, err error) {
+// checkImport only warns if an import has no token yet, because the kubelet waits for the Secret before it
+// starts the pod. It refuses the pod if someone else's Secret has that name, since the pod would mount that one.
+func checkImport(resource *v1alpha1.ServiceAccountImport) (warning string, err error) {
 	if len(resource.Status.Secrets) > 0 {
 		return "", nil
 	}

@@ -20,37 +20,37 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// The CA outlasts the installation. A renewal therefore leaves the caBundle as it is,
-	// and replicas with the old certificate and with the new are both trusted.
-	caLife          = 100 * 365 * day
-	certificateLife = 365 * day
-	renewBefore     = 90 * day
+	// The CA is valid for so long that renewing the certificate never changes the caBundle.
+	// During a renewal, replicas with the old certificate and with the new are both trusted.
+	caValidity          = 100 * 365 * day
+	certificateValidity = 365 * day
+	renewBefore         = 90 * day
 
 	probeTimeout = 3 * time.Second
 )
 
-// newRotator keeps a CA and a certificate in the webhook's Secret, and the CA in its configuration. Every replica runs one.
+// newRotator maintains a CA and a certificate in the webhook's Secret, and the caBundle of its configuration. Every replica runs one.
 func newRotator(opts Options) *rotator.CertRotator {
 	return &rotator.CertRotator{
 		SecretKey: types.NamespacedName{Namespace: opts.Namespace, Name: opts.Name},
 		Webhooks:  []rotator.WebhookInfo{{Name: opts.Name, Type: rotator.Mutating}},
 		CertDir:   opts.CertDir, DNSName: opts.serverName(),
 		CAName: opts.Name + "-ca", CAOrganization: "kubeferry", FieldOwner: "kubeferry",
-		CaCertDuration: caLife, ServerCertDuration: certificateLife, LookaheadInterval: renewBefore,
+		CaCertDuration: caValidity, ServerCertDuration: certificateValidity, LookaheadInterval: renewBefore,
 		IsReady: make(chan struct{}),
 	}
 }
 
-// awaitFiles reports whether the kubelet has brought a certificate from the Secret before ctx ends.
-func awaitFiles(ctx context.Context, dir string) bool {
+// waitForCertificate waits until the mounted Secret has a certificate. It returns false if ctx ends first.
+func waitForCertificate(ctx context.Context, dir string) bool {
 	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(context.Context) (bool, error) {
 		_, err := tls.LoadX509KeyPair(filepath.Join(dir, corev1.TLSCertKey), filepath.Join(dir, corev1.TLSPrivateKeyKey))
 		return err == nil, nil
 	}) == nil
 }
 
-// trusted shakes hands with this process as the API server would, by the configuration's caBundle.
-func trusted(configurations client.Reader, address string, opts Options) healthz.Checker {
+// certificateCheck is the readiness check. Like the API server, it connects to this process and verifies its certificate with the caBundle.
+func certificateCheck(configurations client.Reader, address string, opts Options) healthz.Checker {
 	return func(request *http.Request) error {
 		ctx, cancel := context.WithTimeout(request.Context(), probeTimeout)
 		defer cancel()

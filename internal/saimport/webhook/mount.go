@@ -15,8 +15,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// readableLength leaves room, in a volume's 63 characters, for a prefix, a hash and a counter.
-const readableLength = 40
+// maxNameInVolume is how much of an import's name goes into a volume's. The rest of the 63 characters is for a prefix, a hash and a counter.
+const maxNameInVolume = 40
 
 // importNames returns the imports that a pod's annotation lists, each once.
 func importNames(pod *corev1.Pod) ([]string, error) {
@@ -36,73 +36,73 @@ func importNames(pod *corev1.Pod) ([]string, error) {
 	return names, nil
 }
 
-// mountPatch returns what a pod lacks for all its containers to have the imports. The
-// patch only adds, so fields that are newer than this program stay as they are.
+// mountPatch returns the JSON patch that mounts the imports in all of a pod's containers.
+// It only adds, so pod fields that this program does not know are preserved.
 func mountPatch(spec *corev1.PodSpec, names []string) ([]jsonpatch.Operation, error) {
-	e := editor{spec: spec.DeepCopy()}
+	b := patchBuilder{spec: spec.DeepCopy()}
 	for _, name := range names {
-		if err := e.mount(name, "initContainers", e.spec.InitContainers); err != nil {
+		if err := b.mount(name, "initContainers", b.spec.InitContainers); err != nil {
 			return nil, err
 		}
-		if err := e.mount(name, "containers", e.spec.Containers); err != nil {
+		if err := b.mount(name, "containers", b.spec.Containers); err != nil {
 			return nil, err
 		}
 	}
-	return e.patch, nil
+	return b.patch, nil
 }
 
-// editor changes a spec, and records each change.
-type editor struct {
+// patchBuilder changes a pod spec, and records each change as a patch operation.
+type patchBuilder struct {
 	spec  *corev1.PodSpec
 	patch []jsonpatch.Operation
 }
 
-func (e *editor) mount(name, field string, containers []corev1.Container) error {
+func (b *patchBuilder) mount(name, field string, containers []corev1.Container) error {
 	folder := path.Join(v1alpha1.ImportMountRoot, name)
 	for i := range containers {
 		c := &containers[i]
 		at := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == folder })
 		if at < 0 {
-			mount := corev1.VolumeMount{Name: e.volume(name), MountPath: folder, ReadOnly: true}
-			e.patch = append(e.patch, add(&c.VolumeMounts, fmt.Sprintf("/spec/%s/%d/volumeMounts", field, i), mount))
+			mount := corev1.VolumeMount{Name: b.ensureVolume(name), MountPath: folder, ReadOnly: true}
+			b.patch = append(b.patch, appendItem(&c.VolumeMounts, fmt.Sprintf("/spec/%s/%d/volumeMounts", field, i), mount))
 			continue
 		}
 		// A subPath would never see a renewed token.
-		if own := c.VolumeMounts[at]; own.SubPath != "" || own.SubPathExpr != "" || !holds(e.find(own.Name), name) {
+		if existing := c.VolumeMounts[at]; existing.SubPath != "" || existing.SubPathExpr != "" || !isImportVolume(b.findVolume(existing.Name), name) {
 			return refusal.New(v1alpha1.ReasonConflict,
-				"container %s mounts volume %s at %s, where ServiceAccountImport %s goes; remove that mount", c.Name, own.Name, folder, name)
+				"container %s mounts volume %s at %s, where ServiceAccountImport %s goes; remove that mount", c.Name, existing.Name, folder, name)
 		}
 	}
 	return nil
 }
 
-// volume returns the name of an import's volume, which it adds if need be.
-func (e *editor) volume(name string) string {
+// ensureVolume adds an import's volume if the pod lacks it, and returns the volume's name.
+func (b *patchBuilder) ensureVolume(name string) string {
 	sum := sha256.Sum256([]byte(name))
-	base := fmt.Sprintf("import-%.*s-%x", readableLength, strings.ReplaceAll(name, ".", "-"), sum[:4])
+	base := fmt.Sprintf("import-%.*s-%x", maxNameInVolume, strings.ReplaceAll(name, ".", "-"), sum[:4])
 	for n, candidate := 2, base; ; n, candidate = n+1, fmt.Sprintf("%s-%d", base, n) {
-		switch taken := e.find(candidate); {
-		case taken == nil:
-			e.patch = append(e.patch, add(&e.spec.Volumes, "/spec/volumes", newVolume(candidate, name)))
+		switch existing := b.findVolume(candidate); {
+		case existing == nil:
+			b.patch = append(b.patch, appendItem(&b.spec.Volumes, "/spec/volumes", newVolume(candidate, name)))
 			return candidate
-		case holds(taken, name):
+		case isImportVolume(existing, name):
 			return candidate
 		}
 	}
 }
 
-func (e *editor) find(volume string) *corev1.Volume {
-	if i := slices.IndexFunc(e.spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume }); i >= 0 {
-		return &e.spec.Volumes[i]
+func (b *patchBuilder) findVolume(volume string) *corev1.Volume {
+	if i := slices.IndexFunc(b.spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume }); i >= 0 {
+		return &b.spec.Volumes[i]
 	}
 	return nil
 }
 
-func holds(volume *corev1.Volume, name string) bool {
+func isImportVolume(volume *corev1.Volume, name string) bool {
 	return volume != nil && volume.Secret != nil && volume.Secret.SecretName == v1alpha1.ImportSecretName(name)
 }
 
-// newVolume lists the keys, so that the kubelet also holds a pod back while the Secret exists without a token.
+// newVolume lists the keys, so that the kubelet does not start the pod while the Secret exists without a token.
 func newVolume(volume, name string) corev1.Volume {
 	source := &corev1.SecretVolumeSource{SecretName: v1alpha1.ImportSecretName(name)}
 	for _, key := range []string{
@@ -113,8 +113,8 @@ func newVolume(volume, name string) corev1.Volume {
 	return corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: source}}
 }
 
-// add appends to a list, and returns the operation that does the same to the list at pointer.
-func add[T any](list *[]T, pointer string, item T) jsonpatch.Operation {
+// appendItem appends to a list, and returns the operation that does the same to the list at a JSON pointer.
+func appendItem[T any](list *[]T, pointer string, item T) jsonpatch.Operation {
 	if *list = append(*list, item); len(*list) == 1 {
 		return jsonpatch.NewOperation("add", pointer, []T{item})
 	}

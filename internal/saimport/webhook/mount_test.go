@@ -17,8 +17,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// mounted returns a pod after the patch, as JSON and typed.
-func mounted(t *testing.T, manifest string, names ...string) (string, corev1.PodSpec) {
+// applyMountPatch returns the patched pod, as JSON and as a spec. It also checks that patching it again changes nothing.
+func applyMountPatch(t *testing.T, manifest string, names ...string) (string, corev1.PodSpec) {
 	t.Helper()
 	var before, after corev1.Pod
 	require.NoError(t, json.Unmarshal([]byte(manifest), &before))
@@ -41,15 +41,15 @@ func mounted(t *testing.T, manifest string, names ...string) (string, corev1.Pod
 func TestMountPatch(t *testing.T) {
 	const plain = `{"spec": {"containers": [{"name": "app"}]}}`
 
-	t.Run("unknown fields stay", func(t *testing.T) {
-		text, _ := mounted(t, `{"spec": {"novel": 1, "volumes": [{"name": "v", "novel": 2}],
-			"containers": [{"name": "app", "novel": 3, "volumeMounts": [{"name": "v", "mountPath": "/v", "novel": 4}]}]}}`, "a", "b")
-		assert.Equal(t, 4, strings.Count(text, `"novel"`))
+	t.Run("unknown fields are preserved", func(t *testing.T) {
+		text, _ := applyMountPatch(t, `{"spec": {"unknown": 1, "volumes": [{"name": "v", "unknown": 2}],
+			"containers": [{"name": "app", "unknown": 3, "volumeMounts": [{"name": "v", "mountPath": "/v", "unknown": 4}]}]}}`, "a", "b")
+		assert.Equal(t, 4, strings.Count(text, `"unknown"`))
 	})
 
 	t.Run("long and dotted names give valid volumes that differ", func(t *testing.T) {
 		long := strings.Repeat("x", 62)
-		_, spec := mounted(t, plain, "a.b", "a-b", long+"1", long+"2")
+		_, spec := applyMountPatch(t, plain, "a.b", "a-b", long+"1", long+"2")
 		seen := map[string]bool{}
 		for _, volume := range spec.Volumes {
 			assert.Empty(t, validation.IsDNS1123Label(volume.Name))
@@ -58,17 +58,17 @@ func TestMountPatch(t *testing.T) {
 		assert.Len(t, seen, 4)
 	})
 
-	t.Run("a volume of the pod's own keeps its name", func(t *testing.T) {
-		_, first := mounted(t, plain, "a")
-		_, spec := mounted(t, `{"spec": {"containers": [{"name": "app"}], "volumes": [{"name": "`+first.Volumes[0].Name+`", "emptyDir": {}}]}}`, "a")
+	t.Run("an existing volume of the same name is left alone", func(t *testing.T) {
+		_, first := applyMountPatch(t, plain, "a")
+		_, spec := applyMountPatch(t, `{"spec": {"containers": [{"name": "app"}], "volumes": [{"name": "`+first.Volumes[0].Name+`", "emptyDir": {}}]}}`, "a")
 		require.Len(t, spec.Volumes, 2)
 		assert.NotEqual(t, spec.Volumes[0].Name, spec.Volumes[1].Name)
 		assert.Equal(t, spec.Volumes[1].Name, spec.Containers[0].VolumeMounts[0].Name)
 	})
 
-	t.Run("a container that comes later shares the volume", func(t *testing.T) {
-		text, _ := mounted(t, plain, "a")
-		_, spec := mounted(t, strings.Replace(text, `"containers":[`, `"containers":[{"name":"sidecar"},`, 1), "a")
+	t.Run("a container that another webhook adds later shares the volume", func(t *testing.T) {
+		text, _ := applyMountPatch(t, plain, "a")
+		_, spec := applyMountPatch(t, strings.Replace(text, `"containers":[`, `"containers":[{"name":"sidecar"},`, 1), "a")
 		require.Len(t, spec.Containers, 2)
 		assert.Len(t, spec.Volumes, 1)
 		assert.Equal(t, spec.Containers[1].VolumeMounts, spec.Containers[0].VolumeMounts)

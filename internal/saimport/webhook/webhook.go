@@ -49,28 +49,28 @@ type Options struct {
 // serverName is the name that the API server looks for in the certificate.
 func (o Options) serverName() string { return o.Name + "." + o.Namespace + ".svc" }
 
-// check returns the host and the port to listen on.
-func (o Options) check() (host string, port int, err error) {
-	var faults []error
+// validate checks the flags, and returns the host and the port to listen on.
+func (o Options) validate() (host string, port int, err error) {
+	var errs []error
 	if len(validation.IsDNS1123Label(o.Namespace)) > 0 {
-		faults = append(faults, fmt.Errorf("--namespace: %q is not the name of a namespace", o.Namespace))
+		errs = append(errs, fmt.Errorf("--namespace: %q is not the name of a namespace", o.Namespace))
 	}
 	if len(validation.IsDNS1123Label(o.Name)) > 0 {
-		faults = append(faults, fmt.Errorf("--name: %q is not the name of a Service", o.Name))
+		errs = append(errs, fmt.Errorf("--name: %q is not the name of a Service", o.Name))
 	}
 	if o.CertDir == "" {
-		faults = append(faults, errors.New("--cert-dir is empty; name the folder where the webhook's Secret is mounted"))
+		errs = append(errs, errors.New("--cert-dir is empty; name the folder where the webhook's Secret is mounted"))
 	}
 	host, digits, _ := net.SplitHostPort(o.Address)
 	if port, _ = strconv.Atoi(digits); len(validation.IsValidPortNum(port)) > 0 {
-		faults = append(faults, fmt.Errorf("--bind-address: %q is not of the form [host]:port, such as :9443", o.Address))
+		errs = append(errs, fmt.Errorf("--bind-address: %q is not of the form [host]:port, such as :9443", o.Address))
 	}
-	return host, port, errors.Join(faults...)
+	return host, port, errors.Join(errs...)
 }
 
 // Run serves the webhook until ctx ends.
 func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger) error {
-	host, port, err := opts.check()
+	host, port, err := opts.validate()
 	if err != nil {
 		return err
 	}
@@ -83,17 +83,17 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 
 	server := webhook.NewServer(webhook.Options{Host: host, Port: port, CertDir: opts.CertDir})
-	server.Register(hookPath, &webhook.Admission{Handler: admitter{mgr.GetAPIReader()}})
+	server.Register(hookPath, &webhook.Admission{Handler: podHandler{mgr.GetAPIReader()}})
 	err = errors.Join(
 		rotator.AddRotator(mgr, newRotator(opts)),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			if !awaitFiles(ctx, opts.CertDir) {
+			if !waitForCertificate(ctx, opts.CertDir) {
 				return nil
 			}
 			return server.Start(ctx)
 		})),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
-		mgr.AddReadyzCheck("certificate", trusted(mgr.GetCache(), ownAddress(host, port), opts)),
+		mgr.AddReadyzCheck("certificate", certificateCheck(mgr.GetCache(), dialAddress(host, port), opts)),
 	)
 	if err != nil {
 		return err
@@ -116,8 +116,8 @@ func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Man
 	})
 }
 
-// ownAddress returns where this process reaches its own listener.
-func ownAddress(host string, port int) string {
+// dialAddress returns the address at which this process can connect to its own listener.
+func dialAddress(host string, port int) string {
 	if ip, _ := netip.ParseAddr(host); host == "" || ip.IsUnspecified() {
 		host = "127.0.0.1"
 	}

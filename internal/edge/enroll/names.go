@@ -5,18 +5,17 @@ import (
 	"fmt"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/kube/provision"
 )
 
 // AccountNamespace holds every edge's account and token upstream. No edge may have it as its upSyncNamespace.
 const AccountNamespace = "kubeferry-edges"
 
-// CheckName refuses what cannot name an EdgeSyncConfig, and go into a label.
+// CheckName returns an error unless a name is valid both for an EdgeSyncConfig and as a label value.
 func CheckName(edge string) error {
 	if len(validation.IsDNS1123Subdomain(edge))+len(validation.IsValidLabelValue(edge)) > 0 {
 		return fmt.Errorf("%q cannot be the name of an edge; use up to 63 lower-case letters, digits, dashes and dots", edge)
@@ -24,22 +23,17 @@ func CheckName(edge string) error {
 	return nil
 }
 
-// Account returns an edge's service account upstream.
-func Account(edge string) types.NamespacedName {
-	return types.NamespacedName{Namespace: AccountNamespace, Name: edge}
-}
-
-// AgentNamespace returns the namespace that the agent runs in, on the edge. Each has its own, so that several can share a cluster.
+// AgentNamespace returns the namespace that the agent runs in, on the edge. Each agent has its own, so that several can share a cluster.
 func AgentNamespace(edge string) string {
 	return dnsLabel("kubeferry-edge-" + edge)
 }
 
-// roleName is that of each of the edge's roles and bindings upstream.
+// roleName returns the name that all of an edge's roles and bindings have upstream.
 func roleName(edge string) string {
 	return "kubeferry:edge:" + edge
 }
 
-// dnsLabel fits a name to a namespace, and keeps different names apart.
+// dnsLabel makes a name valid for a namespace. If it has to change the name, it adds a hash to keep it unique.
 func dnsLabel(name string) string {
 	if len(validation.IsDNS1123Label(name)) == 0 {
 		return name
@@ -49,12 +43,7 @@ func dnsLabel(name string) string {
 	return strings.ReplaceAll(name[:min(len(name), validation.DNS1123LabelMaxLength-len(suffix))], ".", "-") + suffix
 }
 
-func labelsFor(edge string) map[string]string {
-	labels := token.MadeByKubeferry()
-	labels[v1alpha1.LabelEdge] = edge
-	return labels
-}
-
-func metaFor(edge, namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labelsFor(edge)}
+// accountFor returns an edge's service account upstream.
+func accountFor(edge string) provision.Account {
+	return provision.Account{NamespacedName: types.NamespacedName{Namespace: AccountNamespace, Name: edge}, Labels: map[string]string{v1alpha1.LabelEdge: edge}}
 }

@@ -6,16 +6,16 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kubeferry.dev/kubeferry/internal/kube/token"
+	"kubeferry.dev/kubeferry/internal/kube/provision"
 )
 
-// policyName is that of the one policy, and its binding, that all edges of an upstream share.
+// policyName is the name of the admission policy, and of its binding, that all edges of an upstream share.
 const policyName = "kubeferry-edges"
 
-// statusPolicy holds the edges to the status when they write one. Built-in kinds also take metadata
-// that way, with which an edge could change what other edges get, or have an object collected as garbage.
-func statusPolicy() []step {
-	meta := metav1.ObjectMeta{Name: policyName, Labels: token.MadeByKubeferry()}
+// statusPolicy stops an edge from changing metadata through the status subresource, which built-in kinds allow.
+// With labels or owner references, an edge could change what other edges get, or have an object garbage-collected.
+func statusPolicy() []provision.Step {
+	meta := metav1.ObjectMeta{Name: policyName, Labels: provision.ManagedLabels()}
 	policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
 		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
 			Operations: []admissionv1.OperationType{admissionv1.Update},
@@ -31,9 +31,9 @@ func statusPolicy() []step {
 			Message:    "an edge may not change metadata." + field + " along with a status", Reason: new(metav1.StatusReasonForbidden),
 		})
 	}
-	return []step{
-		ensure("ValidatingAdmissionPolicy", policy),
-		ensure("ValidatingAdmissionPolicyBinding", &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+	return []provision.Step{
+		provision.Create(policy),
+		provision.Create(&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
 			PolicyName: policyName, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 		}}),
 	}

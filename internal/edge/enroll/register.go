@@ -18,6 +18,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/kube/provision"
 	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 )
@@ -27,7 +28,7 @@ type Options struct {
 	Name, Image string
 	// Server is the upstream's address as the edge sees it. The default is the user's.
 	Server string
-	// WholeMailbox grants everything.
+	// WholeMailbox gives the edge every right upstream, whatever its config lists.
 	WholeMailbox bool
 }
 
@@ -42,7 +43,7 @@ type Result struct {
 	Idle bool
 }
 
-// Register makes the edge's account, rights and config what they should be. It changes nothing unless a dry run of all of it passes.
+// Register creates or updates the edge's account, rights and config. It changes nothing unless a dry run of all of it passes.
 func Register(ctx context.Context, upstream *userconfig.Cluster, opts Options) (Result, error) {
 	if _, err := upstream.Identify(ctx); err != nil {
 		return Result{}, err
@@ -51,32 +52,31 @@ func Register(ctx context.Context, upstream *userconfig.Cluster, opts Options) (
 	if err != nil {
 		return Result{}, fmt.Errorf("--upstream-server: %w", err)
 	}
-	r, err := survey(ctx, upstream, opts)
+	r, err := gather(ctx, upstream, opts)
 	if err != nil {
 		return Result{}, err
 	}
-	if err := r.check(ctx, upstream.Client); err != nil {
+	steps, account, c := r.steps(), accountFor(opts.Name).NamespacedName, upstream.Client
+	if err := errors.Join(provision.DryRun(ctx, c, steps...), client.IgnoreNotFound(token.CheckLongLived(ctx, c, account))); err != nil {
 		return Result{}, fmt.Errorf("nothing was changed, because context %q cannot do all that is needed:\n%w", upstream.Context, err)
 	}
 
 	result := Result{
-		Notes: r.grant.notes, Warnings: slices.Concat(r.grant.warnings, endpoint.Warnings("--upstream-server")),
+		Notes: r.rights.notes, Warnings: slices.Concat(r.rights.warnings, endpoint.Warnings("--upstream-server")),
 		Idle: edge.IsEmpty(r.config),
 	}
-	for _, s := range r.steps() {
-		action, err := s.take(ctx, upstream.Client)
-		if err != nil {
-			return result, fmt.Errorf("%s: %w; run this again to finish", s, err)
+	if err := provision.Run(ctx, c, func(object string, did provision.Result) {
+		if did != provision.Unchanged {
+			result.Changes = append(result.Changes, fmt.Sprintf("%s %s", did, object))
 		}
-		if action != "" {
-			result.Changes = append(result.Changes, action+" "+s.String())
-		}
+	}, steps...); err != nil {
+		return result, fmt.Errorf("%w; run this again to finish", err)
 	}
-	lasting, err := token.LongLived(ctx, upstream.Client, Account(opts.Name))
+	longLived, err := token.LongLived(ctx, c, account)
 	if err != nil {
 		return result, err
 	}
-	kubeconfig, err := endpoint.Kubeconfig("upstream", "", lasting.Value)
+	kubeconfig, err := endpoint.Kubeconfig("upstream", "", longLived.Value)
 	if err == nil {
 		result.Manifest, err = render(opts.Name, opts.Image, kubeconfig)
 	}
@@ -85,18 +85,17 @@ func Register(ctx context.Context, upstream *userconfig.Cluster, opts Options) (
 
 // registration is what upstream has for an edge, and what it should have.
 type registration struct {
-	// config has no resourceVersion if it is yet to be made.
+	// config has no resourceVersion if it does not exist yet.
 	config *v1alpha1.EdgeSyncConfig
-	grant  *grant
-	// guarded says that the edge is held to the status by a policy.
-	guarded bool
-	// roles and bindings are those of earlier runs.
-	roles    rbacv1.RoleList
-	bindings rbacv1.RoleBindingList
+	rights *rights
+	// usePolicy is true if the edge writes statuses, and upstream supports the admission policy that restricts that.
+	usePolicy bool
+	// existing has the RoleBindings, and then the Roles, that earlier runs created.
+	existing []client.Object
 }
 
-// survey only reads.
-func survey(ctx context.Context, upstream *userconfig.Cluster, opts Options) (*registration, error) {
+// gather reads the upstream and works out the edge's rights. It changes nothing.
+func gather(ctx context.Context, upstream *userconfig.Cluster, opts Options) (*registration, error) {
 	httpClient, err := rest.HTTPClientFor(upstream.Config)
 	if err != nil {
 		return nil, err
@@ -116,9 +115,9 @@ func survey(ctx context.Context, upstream *userconfig.Cluster, opts Options) (*r
 		r.config.Spec.UpSyncNamespace = dnsLabel("edge-" + opts.Name)
 	}
 	var configs v1alpha1.EdgeSyncConfigList
-	ours := []client.ListOption{client.MatchingLabels(labelsFor(opts.Name)), client.MatchingFields{metav1.ObjectNameField: roleName(opts.Name)}}
-	c := upstream.Client
-	if err := errors.Join(c.List(ctx, &configs), c.List(ctx, &r.roles, ours...), c.List(ctx, &r.bindings, ours...)); err != nil {
+	r.existing, err = provision.List(ctx, upstream.Client, []client.ObjectList{&rbacv1.RoleBindingList{}, &rbacv1.RoleList{}},
+		client.MatchingLabels(accountFor(opts.Name).ServiceAccount().Labels), client.MatchingFields{metav1.ObjectNameField: roleName(opts.Name)})
+	if err := errors.Join(upstream.Client.List(ctx, &configs), err); err != nil {
 		return nil, fmt.Errorf("nothing was changed, because context %q cannot read all that is needed:\n%w", upstream.Context, err)
 	}
 	if i := slices.IndexFunc(configs.Items, func(c v1alpha1.EdgeSyncConfig) bool { return c.Name == opts.Name }); i >= 0 {
@@ -128,32 +127,32 @@ func survey(ctx context.Context, upstream *userconfig.Cluster, opts Options) (*r
 		return nil, fmt.Errorf("EdgeSyncConfig %s has the upSyncNamespace %s, which holds every edge's token; choose another", opts.Name, AccountNamespace)
 	}
 
-	if r.grant = wholeGrant(); !opts.WholeMailbox {
+	if r.rights = allRights(); !opts.WholeMailbox {
 		kinds, err := discover(ctx, api, r.config)
 		if err != nil {
 			return nil, err
 		}
-		r.grant = grantFor(r.config, kinds, r.rulesIn(r.config.Spec.UpSyncNamespace))
+		r.rights = rightsFor(r.config, kinds, r.existingRules(r.config.Spec.UpSyncNamespace))
 	}
-	r.warnOfNeighbours(configs.Items, opts.WholeMailbox)
-	return r, r.guard(ctx, api)
+	r.warnAboutOtherEdges(configs.Items, opts.WholeMailbox)
+	return r, r.checkPolicy(ctx, api)
 }
 
-// guard decides whether the edge needs the policy, and can have it.
-func (r *registration) guard(ctx context.Context, api *kube.API) error {
-	if !r.grant.reports {
+// checkPolicy sets usePolicy, and warns if the edge needs the policy but upstream cannot have it.
+func (r *registration) checkPolicy(ctx context.Context, api *kube.API) error {
+	if !r.rights.writesStatus {
 		return nil
 	}
 	_, err := api.Discover(ctx, admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicy"))
-	if r.guarded = err == nil; errors.Is(err, kube.ErrNotServed) {
-		r.grant.warn("upstream has no ValidatingAdmissionPolicy API, so along with a status the edge can change the metadata of what it downsyncs; run this again once it has")
+	if r.usePolicy = err == nil; errors.Is(err, kube.ErrNotServed) {
+		r.rights.warn("upstream has no ValidatingAdmissionPolicy API, so along with a status the edge can change the metadata of what it downsyncs; run this again once it has")
 		return nil
 	}
 	return err
 }
 
-func discover(ctx context.Context, api *kube.API, config *v1alpha1.EdgeSyncConfig) (served, error) {
-	kinds := served{}
+func discover(ctx context.Context, api *kube.API, config *v1alpha1.EdgeSyncConfig) (servedKinds, error) {
+	kinds := servedKinds{}
 	for _, want := range kindsOf(config) {
 		if _, known := kinds[want.GroupKind()]; known {
 			continue
@@ -169,70 +168,51 @@ func discover(ctx context.Context, api *kube.API, config *v1alpha1.EdgeSyncConfi
 	return kinds, nil
 }
 
-func (r *registration) rulesIn(namespace string) []rbacv1.PolicyRule {
-	for _, role := range r.roles.Items {
-		if role.Namespace == namespace {
+func (r *registration) existingRules(namespace string) []rbacv1.PolicyRule {
+	for _, obj := range r.existing {
+		if role, ok := obj.(*rbacv1.Role); ok && role.Namespace == namespace {
 			return role.Rules
 		}
 	}
 	return nil
 }
 
-func (r *registration) warnOfNeighbours(configs []v1alpha1.EdgeSyncConfig, wholeMailbox bool) {
+func (r *registration) warnAboutOtherEdges(configs []v1alpha1.EdgeSyncConfig, wholeMailbox bool) {
 	for _, other := range configs {
-		switch gather := r.config.Spec.UpSyncNamespace; {
+		switch namespace := r.config.Spec.UpSyncNamespace; {
 		case other.Name == r.config.Name:
 		case wholeMailbox:
-			r.grant.warn("--whole-mailbox lets this edge read and change everything here, and this upstream also serves the edge %s; run this again without it", other.Name)
+			r.rights.warn("--whole-mailbox lets this edge read and change everything here, and this upstream also serves the edge %s; run this again without it", other.Name)
 			return
-		case gather != "" && other.Spec.UpSyncNamespace == gather:
-			r.grant.warn("the edge %s has the same upSyncNamespace, %s, so each can change the other's objects; give each its own", other.Name, gather)
+		case namespace != "" && other.Spec.UpSyncNamespace == namespace:
+			r.rights.warn("the edge %s has the same upSyncNamespace, %s, so each can change the other's objects; give each its own", other.Name, namespace)
 		}
 	}
 }
 
-// check returns everything that would stop the steps.
-func (r *registration) check(ctx context.Context, c client.Client) error {
-	var blockers []error
-	for _, s := range r.steps() {
-		// NotFound is for a namespace or a role that an earlier step would have made.
-		if _, err := s.take(ctx, client.NewDryRunClient(c)); client.IgnoreNotFound(err) != nil {
-			blockers = append(blockers, fmt.Errorf("%s: %w", s, err))
-		}
-	}
-	return errors.Join(append(blockers, client.IgnoreNotFound(token.CheckLongLived(ctx, c, Account(r.config.Name))))...)
-}
-
-// steps lists the writes, in an order that works. What is right already is not written.
-func (r *registration) steps() []step {
-	name, rules := r.config.Name, r.grant.rules()
-	steps := []step{
-		ensureNamespace(AccountNamespace),
-		ensure("ServiceAccount", &corev1.ServiceAccount{ObjectMeta: metaFor(name, AccountNamespace, name), AutomountServiceAccountToken: new(false)}),
-		ensure(v1alpha1.KindEdgeSyncConfig, r.config),
-	}
-	if r.guarded {
+// steps lists the writes in order. Rights are taken away last.
+func (r *registration) steps() []provision.Step {
+	account, rules := accountFor(r.config.Name), r.rights.rules()
+	serviceAccount := account.ServiceAccount()
+	serviceAccount.AutomountServiceAccountToken = new(false)
+	steps := []provision.Step{createNamespace(AccountNamespace), provision.Create(serviceAccount), provision.Create(r.config)}
+	if r.usePolicy {
 		steps = append(steps, statusPolicy()...)
 	}
-	if gather := r.config.Spec.UpSyncNamespace; gather != "" && rules[gather] == nil {
-		steps = append(steps, ensureNamespace(gather))
+	if namespace := r.config.Spec.UpSyncNamespace; namespace != "" && rules[namespace] == nil {
+		steps = append(steps, createNamespace(namespace))
 	}
+	owner := provision.Owner{Command: "edge-sync", Label: v1alpha1.LabelEdge}
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
 		if namespace != clusterWide {
 			// A Role needs its namespace, and a ClusterRole in its place would grant too much.
-			steps = append(steps, ensureNamespace(namespace))
+			steps = append(steps, createNamespace(namespace))
 		}
-		steps = append(steps, grantIn(name, namespace, rules[namespace])...)
+		steps = append(steps, owner.Apply(account.RoleAndBinding(namespace, roleName(r.config.Name), rules[namespace]...)...)...)
 	}
-	for _, binding := range r.bindings.Items {
-		if rules[binding.Namespace] == nil {
-			steps = append(steps, remove("RoleBinding", &binding))
-		}
-	}
-	for _, role := range r.roles.Items {
-		if rules[role.Namespace] == nil {
-			steps = append(steps, remove("Role", &role))
-		}
-	}
-	return steps
+	return append(steps, provision.Delete(provision.Unwanted(r.existing, steps)...)...)
+}
+
+func createNamespace(name string) provision.Step {
+	return provision.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 }

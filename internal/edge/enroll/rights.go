@@ -17,35 +17,35 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube"
 )
 
-// clusterWide stands in for a namespace where a rule holds in all of them, and outside.
+// clusterWide is the namespace of a rule that goes into the ClusterRole.
 const clusterWide = metav1.NamespaceAll
 
-// The verbs of each part of the agent's work.
+// The verbs that each of the agent's tasks needs.
 const (
-	toRead   = "get list watch"
-	toReport = "update"
-	toWrite  = "get list watch create update delete"
-	toPrune  = "list watch delete"
+	readVerbs   = "get list watch"
+	statusVerbs = "update"
+	writeVerbs  = "get list watch create update delete"
+	pruneVerbs  = "list watch delete"
 )
 
-// permit is one rule, less the names that it is limited to.
-type permit struct {
+// ruleKey is an RBAC rule without its resource names.
+type ruleKey struct {
 	namespace string
 	schema.GroupResource
 	verbs string
 }
 
-// grant is all that an edge may do upstream, and what its owner should know about that.
-type grant struct {
-	// permits lists the names of each. edge.Wildcard among them means all.
-	permits         map[permit][]string
+// rights is all that an edge may do upstream, and what the user should know about that.
+type rights struct {
+	// names has the resource names of each rule. If edge.Wildcard is among them, the rule covers every name.
+	names           map[ruleKey][]string
 	notes, warnings []string
-	// reports says that the edge may write the status of something that it downsyncs.
-	reports bool
+	// writesStatus is true if the edge may write the status of something that it downsyncs.
+	writesStatus bool
 }
 
-// served has the kinds that upstream serves, of those that a config names.
-type served map[schema.GroupKind]kube.Kind
+// servedKinds has the kinds that upstream serves, of those that a config names.
+type servedKinds map[schema.GroupKind]kube.Kind
 
 // kindsOf lists the kinds that a config needs upstream.
 func kindsOf(config *v1alpha1.EdgeSyncConfig) (kinds []schema.GroupVersionKind) {
@@ -59,86 +59,86 @@ func kindsOf(config *v1alpha1.EdgeSyncConfig) (kinds []schema.GroupVersionKind) 
 	return kinds
 }
 
-func wholeGrant() *grant {
-	everything := permit{clusterWide, schema.GroupResource{Group: rbacv1.APIGroupAll, Resource: rbacv1.ResourceAll}, rbacv1.VerbAll}
-	return &grant{permits: map[permit][]string{everything: {edge.Wildcard}}}
+func allRights() *rights {
+	everything := ruleKey{clusterWide, schema.GroupResource{Group: rbacv1.APIGroupAll, Resource: rbacv1.ResourceAll}, rbacv1.VerbAll}
+	return &rights{names: map[ruleKey][]string{everything: {edge.Wildcard}}}
 }
 
-// grantFor derives the rights from a config. before is what the edge has had so far in its upSyncNamespace.
-func grantFor(config *v1alpha1.EdgeSyncConfig, kinds served, before []rbacv1.PolicyRule) *grant {
-	g := &grant{permits: map[permit][]string{}}
+// rightsFor derives the rights from a config. previous has the rules that the edge has so far in its upSyncNamespace.
+func rightsFor(config *v1alpha1.EdgeSyncConfig, kinds servedKinds, previous []rbacv1.PolicyRule) *rights {
+	r := &rights{names: map[ruleKey][]string{}}
 	own := v1alpha1.GroupVersion.WithResource("edgesyncconfigs").GroupResource()
-	g.allow(clusterWide, own, toRead, config.Name)
-	g.allow(clusterWide, statusOf(own), toReport, config.Name)
+	r.allow(clusterWide, own, readVerbs, config.Name)
+	r.allow(clusterWide, statusOf(own), statusVerbs, config.Name)
 	for _, entry := range edge.Compile(config, v1alpha1.SyncDown).Entries {
-		g.allowDown(entry, kinds)
+		r.allowDown(entry, kinds)
 	}
 	switch up := edge.Compile(config, v1alpha1.SyncUp); {
 	case up.TargetNamespace != "":
-		g.allowUp(up, kinds)
-		g.allowPruning(up.TargetNamespace, before)
+		r.allowUp(up, kinds)
+		r.allowPruning(up.TargetNamespace, previous)
 	case len(up.Entries) > 0:
-		g.warn("the config has upSyncedResources and no upSyncNamespace, so the edge may write nothing here; set spec.upSyncNamespace, or use --whole-mailbox if this upstream serves no other edge")
+		r.warn("the config has upSyncedResources and no upSyncNamespace, so the edge may write nothing here; set spec.upSyncNamespace, or use --whole-mailbox if this upstream serves no other edge")
 	}
-	return g
+	return r
 }
 
-func (g *grant) allowDown(entry edge.Entry, kinds served) {
-	kind := g.resolve(entry.Kind, kinds, entry.Namespace != "")
+func (r *rights) allowDown(entry edge.Entry, kinds servedKinds) {
+	kind := r.resolve(entry.Kind, kinds, entry.Namespace != "")
 	namespace, err := entry.Scope(kind.Namespaced)
 	if err != nil {
-		g.warn("nothing is granted for %s: %v", entry.Ref(), err)
+		r.warn("nothing is granted for %s: %v", entry.Ref(), err)
 		return
 	}
 	resource := schema.GroupResource{Group: kind.Group, Resource: kind.Resource}
-	g.allow(namespace, resource, toRead, entry.Name)
+	r.allow(namespace, resource, readVerbs, entry.Name)
 	if kind.HasStatus && !edge.HasOwnStatus(kind.GroupKind()) {
-		g.allow(namespace, statusOf(resource), toReport, entry.Name)
-		g.reports = true
+		r.allow(namespace, statusOf(resource), statusVerbs, entry.Name)
+		r.writesStatus = true
 	}
 
 	if !entry.Labels.Empty() {
-		g.warn("RBAC cannot narrow a right by matchLabels, so the edge may read %s whatever its labels; list names to grant less", entry.Ref())
+		r.warn("RBAC cannot narrow a right by matchLabels, so the edge may read %s whatever its labels; list names to grant less", entry.Ref())
 	}
 	if resource == corev1.Resource("secrets") && (namespace == clusterWide || namespace == AccountNamespace) && (entry.Name == edge.Wildcard || strings.HasSuffix(entry.Name, "-token")) {
-		g.warn("%s lets the edge read other edges' tokens in namespace %s; name the namespaces that it needs", entry.Ref(), AccountNamespace)
+		r.warn("%s lets the edge read other edges' tokens in namespace %s; name the namespaces that it needs", entry.Ref(), AccountNamespace)
 	}
 }
 
-func (g *grant) allowUp(plan edge.Plan, kinds served) {
+func (r *rights) allowUp(plan edge.Plan, kinds servedKinds) {
 	for _, entry := range plan.Entries {
 		for _, destination := range plan.DestinationKinds(entry) {
-			kind := g.resolve(destination, kinds, true)
+			kind := r.resolve(destination, kinds, true)
 			if !kind.Namespaced {
-				g.warn("nothing is granted for %s, which is cluster-scoped and cannot go into the upSyncNamespace; convert it to a namespaced kind", kind.GroupKind())
+				r.warn("nothing is granted for %s, which is cluster-scoped and cannot go into the upSyncNamespace; convert it to a namespaced kind", kind.GroupKind())
 				continue
 			}
 			if edge.RunsPods(kind.GroupKind()) {
-				g.warn("upsyncing %s lets the edge run pods here, in namespace %s; convert it to a kind that nothing acts on", kind.GroupKind(), plan.TargetNamespace)
+				r.warn("upsyncing %s lets the edge run pods here, in namespace %s; convert it to a kind that nothing acts on", kind.GroupKind(), plan.TargetNamespace)
 			}
 			resource := schema.GroupResource{Group: kind.Group, Resource: kind.Resource}
-			g.allow(plan.TargetNamespace, resource, toWrite, edge.Wildcard)
+			r.allow(plan.TargetNamespace, resource, writeVerbs, edge.Wildcard)
 			if kind.HasStatus {
-				g.allow(plan.TargetNamespace, statusOf(resource), toReport, edge.Wildcard)
+				r.allow(plan.TargetNamespace, statusOf(resource), statusVerbs, edge.Wildcard)
 			}
 		}
 	}
 }
 
-// allowPruning lets the agent clear away the kinds that it used to upsync.
-func (g *grant) allowPruning(namespace string, before []rbacv1.PolicyRule) {
-	for _, rule := range before {
-		if verbs := strings.Join(rule.Verbs, " "); verbs != toWrite && verbs != toPrune || len(rule.APIGroups) != 1 || len(rule.Resources) != 1 {
+// allowPruning lets the agent delete the objects of kinds that the config no longer upsyncs.
+func (r *rights) allowPruning(namespace string, previous []rbacv1.PolicyRule) {
+	for _, rule := range previous {
+		if verbs := strings.Join(rule.Verbs, " "); verbs != writeVerbs && verbs != pruneVerbs || len(rule.APIGroups) != 1 || len(rule.Resources) != 1 {
 			continue
 		}
-		if resource := (schema.GroupResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]}); g.permits[permit{namespace, resource, toWrite}] == nil {
-			g.allow(namespace, resource, toPrune, edge.Wildcard)
+		if resource := (schema.GroupResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]}); r.names[ruleKey{namespace, resource, writeVerbs}] == nil {
+			r.allow(namespace, resource, pruneVerbs, edge.Wildcard)
 		}
 	}
 }
 
-// resolve guesses at a kind that is not served yet.
-func (g *grant) resolve(want schema.GroupVersionKind, kinds served, namespaced bool) kube.Kind {
+// resolve returns a served kind. If upstream does not serve it yet, it guesses the resource name and adds a note.
+func (r *rights) resolve(want schema.GroupVersionKind, kinds servedKinds, namespaced bool) kube.Kind {
 	if kind, ok := kinds[want.GroupKind()]; ok {
 		return kind
 	}
@@ -147,7 +147,7 @@ func (g *grant) resolve(want schema.GroupVersionKind, kinds served, namespaced b
 	if !namespaced {
 		scope = ", cluster-wide"
 	}
-	g.notes = appendNew(g.notes, fmt.Sprintf("upstream does not serve %s yet, so the rights are for a guess, %q%s; if its CRD says otherwise, run this again once that is installed",
+	r.notes = appendNew(r.notes, fmt.Sprintf("upstream does not serve %s yet, so the rights are for a guess, %q%s; if its CRD says otherwise, run this again once that is installed",
 		want.GroupKind(), guess.Resource, scope))
 	return guess
 }
@@ -174,13 +174,13 @@ func statusOf(resource schema.GroupResource) schema.GroupResource {
 	return resource
 }
 
-func (g *grant) allow(namespace string, resource schema.GroupResource, verbs, name string) {
-	key := permit{namespace, resource, verbs}
-	g.permits[key] = appendNew(g.permits[key], name)
+func (r *rights) allow(namespace string, resource schema.GroupResource, verbs, name string) {
+	key := ruleKey{namespace, resource, verbs}
+	r.names[key] = appendNew(r.names[key], name)
 }
 
-func (g *grant) warn(format string, args ...any) {
-	g.warnings = appendNew(g.warnings, fmt.Sprintf(format, args...))
+func (r *rights) warn(format string, args ...any) {
+	r.warnings = appendNew(r.warnings, fmt.Sprintf(format, args...))
 }
 
 func appendNew(list []string, item string) []string {
@@ -191,13 +191,13 @@ func appendNew(list []string, item string) []string {
 }
 
 // rules returns the rules for each namespace, always in the same order.
-func (g *grant) rules() map[string][]rbacv1.PolicyRule {
+func (r *rights) rules() map[string][]rbacv1.PolicyRule {
 	rules := map[string][]rbacv1.PolicyRule{}
-	for _, p := range slices.SortedFunc(maps.Keys(g.permits), func(a, b permit) int {
+	for _, p := range slices.SortedFunc(maps.Keys(r.names), func(a, b ruleKey) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.verbs, b.verbs))
 	}) {
 		rule := rbacv1.PolicyRule{APIGroups: []string{p.Group}, Resources: []string{p.Resource}, Verbs: strings.Fields(p.verbs)}
-		if names := g.permits[p]; !slices.Contains(names, edge.Wildcard) {
+		if names := r.names[p]; !slices.Contains(names, edge.Wildcard) {
 			rule.ResourceNames = slices.Sorted(slices.Values(names))
 		}
 		rules[p.namespace] = append(rules[p.namespace], rule)

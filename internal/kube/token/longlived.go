@@ -8,40 +8,40 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"kubeferry.dev/kubeferry/internal/kube/provision"
 	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
-// fillWait is how long the cluster's token controller is given.
-const fillWait = 20 * time.Second
+// controllerTimeout is how long to wait for the cluster's token controller to fill the Secret.
+const controllerTimeout = 20 * time.Second
 
-// LongLivedSecret returns the Secret that holds an account's lasting token. Deleting it revokes the token.
+// LongLivedSecret returns the Secret that holds an account's long-lived token. Deleting it revokes the token.
 func LongLivedSecret(account types.NamespacedName) types.NamespacedName {
 	return types.NamespacedName{Namespace: account.Namespace, Name: account.Name + "-token"}
 }
 
 // LongLived returns a token that does not expire, the same one on each call. Unlike
-// one that is renewed, it cannot be stranded by an outage longer than its life.
+// a token that must be renewed, it still works after an outage of any length.
 func LongLived(ctx context.Context, c client.Client, account types.NamespacedName) (satoken.Token, error) {
-	var holder corev1.ServiceAccount
-	if err := c.Get(ctx, account, &holder); err != nil {
+	var serviceAccount corev1.ServiceAccount
+	if err := c.Get(ctx, account, &serviceAccount); err != nil {
 		return satoken.Token{}, fmt.Errorf("read ServiceAccount %s: %w", account, err)
 	}
 	key := LongLivedSecret(account)
 	var secret corev1.Secret
-	var fault error
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, fillWait, true, func(context.Context) (bool, error) {
+	var secretErr error
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, controllerTimeout, true, func(context.Context) (bool, error) {
 		secret = corev1.Secret{}
-		fault = prepare(ctx, c, &holder, &secret)
-		return len(secret.Data[corev1.ServiceAccountTokenKey]) > 0, fault
+		secretErr = reconcileSecret(ctx, c, &serviceAccount, &secret)
+		return len(secret.Data[corev1.ServiceAccountTokenKey]) > 0, secretErr
 	})
 	switch {
-	case fault != nil:
-		return satoken.Token{}, fmt.Errorf("make the token Secret %s: %w", key, fault)
+	case secretErr != nil:
+		return satoken.Token{}, fmt.Errorf("make the token Secret %s: %w", key, secretErr)
 	case err != nil && ctx.Err() != nil:
 		return satoken.Token{}, fmt.Errorf("wait for a token in Secret %s: %w", key, ctx.Err())
 	case err != nil:
@@ -52,22 +52,23 @@ func LongLived(ctx context.Context, c client.Client, account types.NamespacedNam
 
 // CheckLongLived returns what would keep LongLived from writing its Secret. It changes nothing, and the account need not exist yet.
 func CheckLongLived(ctx context.Context, c client.Client, account types.NamespacedName) error {
-	holder := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: account.Name}}
-	if err := prepare(ctx, client.NewDryRunClient(c), holder, &corev1.Secret{}); err != nil {
+	serviceAccount := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: account.Name}}
+	if err := reconcileSecret(ctx, client.NewDryRunClient(c), serviceAccount, &corev1.Secret{}); err != nil {
 		return fmt.Errorf("Secret %s: %w", LongLivedSecret(account), err)
 	}
 	return nil
 }
 
-// prepare reads the account's token Secret into secret, or takes one step towards there being one.
-func prepare(ctx context.Context, c client.Client, account *corev1.ServiceAccount, secret *corev1.Secret) error {
+// reconcileSecret reads the account's token Secret into secret. It creates one that is missing and
+// deletes one that is out of date, so it must be called again until secret has a token.
+func reconcileSecret(ctx context.Context, c client.Client, account *corev1.ServiceAccount, secret *corev1.Secret) error {
 	key := LongLivedSecret(client.ObjectKeyFromObject(account))
 	err := c.Get(ctx, key, secret)
 	switch uid := secret.Annotations[corev1.ServiceAccountUIDKey]; {
 	case apierrors.IsNotFound(err):
 		return client.IgnoreAlreadyExists(c.Create(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: key.Namespace, Name: key.Name, Labels: MadeByKubeferry(),
+				Namespace: key.Namespace, Name: key.Name, Labels: provision.ManagedLabels(),
 				Annotations: map[string]string{corev1.ServiceAccountNameKey: account.Name},
 			},
 			Type: corev1.SecretTypeServiceAccountToken,
@@ -77,18 +78,18 @@ func prepare(ctx context.Context, c client.Client, account *corev1.ServiceAccoun
 	case secret.Type != corev1.SecretTypeServiceAccountToken || secret.Annotations[corev1.ServiceAccountNameKey] != account.Name:
 		return fmt.Errorf("it exists, and is not the token of %s; delete it, or choose another name for the account", account.Name)
 	case uid != "" && uid != string(account.UID):
-		// The token of an earlier account of that name.
+		// The token belongs to a deleted account of the same name.
 		secret.Data = nil
-		return client.IgnoreNotFound(c.Delete(ctx, secret, client.Preconditions{UID: &secret.UID}))
+		return provision.Run(ctx, c, nil, provision.Delete(secret)...)
 	}
 	return nil
 }
 
-// DeleteLongLived deletes the Secret of a lasting token that the server no longer accepts, if kubeferry made it.
+// DeleteLongLived deletes the Secret of a long-lived token that the server no longer accepts, if kubeferry made it.
 func DeleteLongLived(ctx context.Context, c client.Client, account types.NamespacedName) error {
 	var secret corev1.Secret
-	if err := c.Get(ctx, LongLivedSecret(account), &secret); err != nil || !labels.SelectorFromSet(MadeByKubeferry()).Matches(labels.Set(secret.Labels)) {
+	if err := c.Get(ctx, LongLivedSecret(account), &secret); err != nil || !provision.IsManaged(&secret) {
 		return client.IgnoreNotFound(err)
 	}
-	return client.IgnoreNotFound(c.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID}))
+	return provision.Run(ctx, c, nil, provision.Delete(&secret)...)
 }

@@ -13,6 +13,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/kube/provision"
 	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
@@ -164,7 +165,7 @@ func (r *Registrar) mint(ctx context.Context, o order) (*cluster.Token, error) {
 		return nil, err
 	}
 
-	grant := token.Grant{Account: o.terms.Account(), ClusterRole: o.terms.ClusterRole, Namespaces: o.terms.Namespaces, Holder: o.holder}
+	grant := provision.Grant{Account: o.terms.Account(), ClusterRole: o.terms.ClusterRole, Namespaces: o.terms.Namespaces, Holder: o.holder}
 	if err := grant.Ensure(ctx, remote); err != nil {
 		return nil, err
 	}

@@ -1,7 +1,7 @@
 // Package bootstrap links two clusters, so that the target can import service accounts from the source.
 //
-// The source gets an account with just the rights that the grants need, and the target a cluster
-// Secret with its token. Each step converges, so a run that was cut short is finished by the next.
+// The source gets a ServiceAccount, called the link, with only the rights that the grants need. The target gets
+// a cluster Secret with the link's token. Each step can be repeated, so the next run finishes one that was interrupted.
 package bootstrap
 
 import (
@@ -21,21 +21,22 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/kube/provision"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/selector"
-	"kubeferry.dev/kubeferry/internal/saimport/importer"
+	"kubeferry.dev/kubeferry/internal/saimport"
 )
 
 const (
 	pollInterval = 100 * time.Millisecond
-	// settleWait is how long the source is given to act on a new token, role or policy.
-	settleWait = 20 * time.Second
-	// revokeWait is how long the operator is given to revoke what a withdrawn grant allowed.
-	revokeWait = 5 * time.Second
+	// verifyTimeout is how long to wait for a new token, role or policy to take effect in the source.
+	verifyTimeout = 20 * time.Second
+	// revokeTimeout is how long to wait for the operator to revoke the tokens of a withdrawn grant.
+	revokeTimeout = 5 * time.Second
 )
 
 // Options describe a link.
@@ -51,7 +52,7 @@ type Options struct {
 	// KeepGrants takes the grants of an earlier run in place of Grants.
 	KeepGrants bool
 
-	// Report is told what became of each object, and Warn what the user should know.
+	// Report is called with a line for each object, and Warn with each warning for the user.
 	Report, Warn func(string)
 }
 
@@ -71,73 +72,68 @@ func ParseGrants(lists ...string) (grants []access.ImportGrant, err error) {
 	return grants, nil
 }
 
-// plan is what check has found out.
+// plan holds what check has found out, and the writes that follow from it.
 type plan struct {
 	Options
-	link     link
-	holder   holder
+	link     provision.Account
+	target   targetRecord
 	operator settings.Settings
 	endpoint userconfig.Endpoint
 	rights   rights
-	// guarded says that the source has admission policies.
-	guarded bool
-	// wanted and surplus are objects of the source, in the order of writing.
-	wanted, surplus []client.Object
+	// usePolicy is true if the source supports admission policies.
+	usePolicy bool
+	// grant writes the link and its rights to the source, and prune deletes the rights that it no longer needs.
+	grant, prune []provision.Step
 }
 
 // Run checks both clusters, makes the link, and returns the grants that are now in force.
 func Run(ctx context.Context, o Options) ([]access.ImportGrant, error) {
-	p := &plan{Options: o, link: link(linkPrefix + o.TargetName)}
+	p := &plan{Options: o, link: linkAccount(o.TargetName)}
 	if err := p.check(ctx); err != nil {
 		return nil, fmt.Errorf("nothing was changed, because of this:\n%w", err)
 	}
-	if err := p.carryOut(ctx); err != nil {
+	if err := p.apply(ctx); err != nil {
 		return nil, fmt.Errorf("%w\nrun the same command again to finish", err)
 	}
 	return p.Grants, nil
 }
 
-// carryOut hands the token over only once the policy holds, and takes rights away only after the grants that needed them.
-func (p *plan) carryOut(ctx context.Context) error {
-	for _, obj := range p.wanted {
-		if err := p.put(ctx, "source", p.Source.Client, obj); err != nil {
-			return err
-		}
+// apply gives the token to the target only once the admission policy is
+// enforced, and takes rights away only after the grants that needed them are gone.
+func (p *plan) apply(ctx context.Context) error {
+	if err := provision.Run(ctx, p.Source.Client, p.reporter("source"), p.grant...); err != nil {
+		return inCluster("source", err)
 	}
-	lasting, err := token.LongLived(ctx, p.Source.Client, p.link.account())
+	longLived, err := token.LongLived(ctx, p.Source.Client, p.link.NamespacedName)
 	if err == nil {
-		err = p.try(ctx, lasting.Value)
+		err = p.verify(ctx, longLived.Value)
 	}
 	if err != nil {
-		return in("source", err)
+		return inCluster("source", err)
 	}
-	secret, err := p.clusterSecret(lasting.Value)
+	secret, err := p.clusterSecret(longLived.Value)
 	if err != nil {
 		return err
 	}
-	if err := p.put(ctx, "target", p.Target.Client, secret); err != nil {
-		return err
+	if err := provision.Run(ctx, p.Target.Client, p.reporter("target"), owner.Apply(secret)...); err != nil {
+		return inCluster("target", err)
 	}
-	return in("source", p.narrow(ctx))
+	return inCluster("source", p.pruneRights(ctx))
 }
 
-func (p *plan) put(ctx context.Context, side string, c client.Client, obj client.Object) error {
-	result, err := apply(ctx, c, obj)
-	if err == nil {
-		p.Report(fmt.Sprintf("%s: %s %s", side, describe(obj), result))
-	}
-	return in(side, err)
+func (p *plan) reporter(side string) func(string, provision.Result) {
+	return func(object string, result provision.Result) { p.Report(fmt.Sprintf("%s: %s %s", side, object, result)) }
 }
 
-// try logs in as the link, and waits until its rights and its policy are in force.
-func (p *plan) try(ctx context.Context, value string) error {
+// verify logs in as the link, and waits until its rights and its policy are in force.
+func (p *plan) verify(ctx context.Context, value string) error {
 	asLink, err := p.Source.As(value, p.endpoint)
 	if err != nil {
 		return err
 	}
 	var last error
-	if wait.PollUntilContextTimeout(ctx, pollInterval, settleWait, true, func(context.Context) (bool, error) {
-		last = p.tryOnce(ctx, asLink)
+	if wait.PollUntilContextTimeout(ctx, pollInterval, verifyTimeout, true, func(context.Context) (bool, error) {
+		last = p.verifyOnce(ctx, asLink)
 		return last == nil, nil
 	}) != nil {
 		return errors.Join(last, ctx.Err())
@@ -145,27 +141,27 @@ func (p *plan) try(ctx context.Context, value string) error {
 	return nil
 }
 
-func (p *plan) tryOnce(ctx context.Context, asLink client.Client) error {
+func (p *plan) verifyOnce(ctx context.Context, asLink client.Client) error {
 	switch err := asLink.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &corev1.Namespace{}); {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the server does not accept the link's token; set --source-server to an address that takes service account tokens or, "+
-			"if the cluster's signing key has changed, delete Secret %s", token.LongLivedSecret(p.link.account()))
+			"if the cluster's signing key has changed, delete Secret %s", token.LongLivedSecret(p.link.NamespacedName))
 	case err != nil:
 		return fmt.Errorf("the link does not work: %w", err)
-	case !p.guarded || len(p.rights) == 0:
+	case !p.usePolicy || len(p.rights) == 0:
 		return nil
 	}
-	stray := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: p.rights.namespaces()[0], GenerateName: "not-an-anchor-"}}
-	if stray.Namespace == metav1.NamespaceAll {
-		stray.Namespace = metav1.NamespaceDefault
+	forbidden := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: p.rights.namespaces()[0], GenerateName: "policy-check-"}}
+	if forbidden.Namespace == metav1.NamespaceAll {
+		forbidden.Namespace = metav1.NamespaceDefault
 	}
-	switch err := asLink.Create(ctx, stray, client.DryRunAll); {
+	switch err := asLink.Create(ctx, forbidden, client.DryRunAll); {
 	case err == nil:
-		return fmt.Errorf("ValidatingAdmissionPolicy %s is not enforced; turn on the API server's admission plugin of that name", p.link)
+		return fmt.Errorf("ValidatingAdmissionPolicy %s is not enforced; turn on the API server's admission plugin of that name", p.link.Name)
 	case strings.Contains(err.Error(), "ValidatingAdmissionPolicy"):
 		return nil
 	default:
-		return fmt.Errorf("the link cannot make Secrets in namespace %s: %w", stray.Namespace, err)
+		return fmt.Errorf("the link cannot make Secrets in namespace %s: %w", forbidden.Namespace, err)
 	}
 }
 
@@ -180,45 +176,39 @@ func (p *plan) clusterSecret(bearerToken string) (*corev1.Secret, error) {
 		entries = append(entries, grant.String())
 	}
 	return argocd.Encode(cluster.Cluster{
-		Name: p.SourceName, Labels: token.MadeByKubeferry(), Annotations: map[string]string{v1alpha1.AnnotationAllowImports: strings.Join(entries, ", ")},
+		Name: p.SourceName, Labels: provision.ManagedLabels(), Annotations: map[string]string{v1alpha1.AnnotationAllowImports: strings.Join(entries, ", ")},
 		Endpoint:   cluster.Endpoint{Server: p.endpoint.Server, CA: p.endpoint.CA, ServerName: p.endpoint.ServerName, Insecure: p.endpoint.Insecure},
 		Credential: cluster.Credential{Token: bearerToken},
 	}, p.OperatorNamespace)
 }
 
-// narrow takes the surplus rights away. Without them the operator could not revoke
-// the tokens that they gave, so it gets a moment for that, and the rest is revoked here.
-func (p *plan) narrow(ctx context.Context) error {
-	if len(p.surplus) == 0 {
+// pruneRights deletes the rights that the link no longer needs. Without them the operator cannot revoke the
+// tokens that it got with them, so this waits a moment for the operator, and then revokes the rest itself.
+func (p *plan) pruneRights(ctx context.Context) error {
+	if len(p.prune) == 0 {
 		return nil
 	}
-	var anchors []client.Object
+	var secrets []client.Object
 	var err error
-	_ = wait.PollUntilContextTimeout(ctx, pollInterval, revokeWait, true, func(context.Context) (bool, error) {
-		anchors, err = p.strandedAnchors(ctx)
-		return len(anchors) == 0, err
+	_ = wait.PollUntilContextTimeout(ctx, pollInterval, revokeTimeout, true, func(context.Context) (bool, error) {
+		secrets, err = p.secretsToRevoke(ctx)
+		return len(secrets) == 0, err
 	})
 	if err != nil {
 		return fmt.Errorf("look for tokens to revoke: %w", err)
 	}
-	for _, obj := range slices.Concat(anchors, p.surplus) {
-		if err := remove(ctx, p.Source.Client, obj); err != nil {
-			return err
-		}
-		p.Report("source: " + describe(obj) + " deleted")
-	}
-	return nil
+	return provision.Run(ctx, p.Source.Client, p.reporter("source"), slices.Concat(provision.Delete(secrets...), p.prune)...)
 }
 
-// strandedAnchors returns the link's anchors in the namespaces that it is about to lose.
-func (p *plan) strandedAnchors(ctx context.Context) (anchors []client.Object, err error) {
+// secretsToRevoke returns the Secrets that the link's tokens are bound to, in the namespaces that it is about to lose.
+func (p *plan) secretsToRevoke(ctx context.Context) (found []client.Object, err error) {
 	var secrets metav1.PartialObjectMetadataList
 	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	err = p.Source.Client.List(ctx, &secrets, client.MatchingLabels(token.MadeByKubeferry()))
+	err = p.Source.Client.List(ctx, &secrets, client.MatchingLabels(provision.ManagedLabels()))
 	for _, secret := range secrets.Items {
-		if importer.IsAnchor(&secret, p.operator.Installation, p.SourceName) && !p.rights.reach(secret.Namespace) {
-			anchors = append(anchors, &corev1.Secret{ObjectMeta: secret.ObjectMeta})
+		if saimport.IsBoundSecret(&secret, p.operator.Installation, p.SourceName) && !p.rights.covers(secret.Namespace) {
+			found = append(found, &corev1.Secret{ObjectMeta: secret.ObjectMeta})
 		}
 	}
-	return anchors, err
+	return found, err
 }

@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,40 +20,41 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/kube/provision"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/kube/token"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
-// holder is whom a link was made for. It is the content of v1alpha1.AnnotationGrantedFor.
-type holder struct {
+// targetRecord says which target a link was made for. It is stored as JSON in v1alpha1.AnnotationGrantedFor.
+type targetRecord struct {
 	Server string    `json:"server"`
 	UID    types.UID `json:"uid,omitempty"`
 	Secret string    `json:"secret"`
 }
 
-// is also holds for a target that has moved, or was recreated at its address.
-func (h holder) is(other holder) bool {
-	return h.Secret == other.Secret && (h.Server == other.Server || h.UID != "" && h.UID == other.UID)
+// same is also true for a target that has a new address, or was recreated at its old one.
+func (t targetRecord) same(other targetRecord) bool {
+	return t.Secret == other.Secret && (t.Server == other.Server || t.UID != "" && t.UID == other.UID)
 }
 
-// check fills in the plan, and returns all that blocks it. It changes nothing.
+// check fills in the plan, and returns every error that would stop it. It changes nothing.
 func (p *plan) check(ctx context.Context) error {
 	_, sourceErr := p.Source.Identify(ctx)
 	targetUID, targetErr := p.Target.Identify(ctx)
 	if targetErr == nil {
 		targetErr = p.checkInstalled(ctx)
 	}
-	if err := errors.Join(in("source", sourceErr), in("target", targetErr)); err != nil {
+	if err := errors.Join(inCluster("source", sourceErr), inCluster("target", targetErr)); err != nil {
 		return err
 	}
-	p.holder = holder{Server: cluster.CanonicalServer(p.Target.Config.Host), UID: targetUID, Secret: p.secretKey().String()}
-	if err := in("source", p.chooseEndpoint(ctx)); err != nil {
+	p.target = targetRecord{Server: cluster.CanonicalServer(p.Target.Config.Host), UID: targetUID, Secret: p.secretKey().String()}
+	if err := inCluster("source", p.chooseEndpoint(ctx)); err != nil {
 		return err
 	}
 	inTarget := p.checkTarget(ctx)
-	return errors.Join(in("source", p.checkSource(ctx)), in("target", inTarget))
+	return errors.Join(inCluster("source", p.checkSource(ctx)), inCluster("target", inTarget))
 }
 
 func (p *plan) checkInstalled(ctx context.Context) error {
@@ -98,7 +100,7 @@ func (p *plan) chooseEndpoint(ctx context.Context) (err error) {
 	return nil
 }
 
-// checkTarget sees to it that the source's name is free, or is this source's from an earlier run.
+// checkTarget checks that the source's name is free in the target, or was given to this source by an earlier run.
 func (p *plan) checkTarget(ctx context.Context) error {
 	for _, namespace := range []string{p.OperatorNamespace, p.operator.ArgoCDNamespace} {
 		var fleet corev1.SecretList
@@ -107,43 +109,45 @@ func (p *plan) checkTarget(ctx context.Context) error {
 			return err
 		}
 		for i := range fleet.Items {
-			if err := p.checkNamesake(ctx, &fleet.Items[i]); err != nil {
+			if err := p.checkClusterSecret(ctx, &fleet.Items[i]); err != nil {
 				return err
 			}
 		}
 	}
 	secret, err := p.clusterSecret("")
 	if err == nil {
-		_, err = apply(ctx, client.NewDryRunClient(p.Target.Client), secret)
+		err = provision.Run(ctx, client.NewDryRunClient(p.Target.Client), nil, owner.Apply(secret)...)
 	}
 	return err
 }
 
-func (p *plan) checkNamesake(ctx context.Context, secret *corev1.Secret) error {
-	earlier, _ := argocd.Decode(secret) // The name and the server are read in any case.
-	inPlace := client.ObjectKeyFromObject(secret) == p.secretKey()
-	if !inPlace && earlier.Name != p.SourceName {
+// checkClusterSecret fails if an existing cluster Secret has the source's name but is for another
+// cluster. If it is this source's, its grants are kept or reported as withdrawn.
+func (p *plan) checkClusterSecret(ctx context.Context, secret *corev1.Secret) error {
+	earlier, _ := argocd.Decode(secret) // Decode returns the name and the server even with an error.
+	sameSecret := client.ObjectKeyFromObject(secret) == p.secretKey()
+	if !sameSecret && earlier.Name != p.SourceName {
 		return nil
 	}
 	account := satoken.AccountOf(earlier.Credential.Token)
-	if !inPlace || !madeByKubeferry(secret) || !strings.HasPrefix(account.Name, linkPrefix) {
+	if !sameSecret || !provision.IsManaged(secret) || !strings.HasPrefix(account.Name, linkPrefix) {
 		return fmt.Errorf("%s, which bootstrap did not make, has the name %s; set --source-name, or give that Secret the annotation %s to import through it",
-			describe(secret), p.SourceName, v1alpha1.AnnotationAllowImports)
+			provision.Describe(secret), p.SourceName, v1alpha1.AnnotationAllowImports)
 	}
-	if cluster.CanonicalServer(earlier.Server) != cluster.CanonicalServer(p.endpoint.Server) {
-		var lasting corev1.Secret
-		err := p.Source.Client.Get(ctx, token.LongLivedSecret(account), &lasting)
-		if err != nil || string(lasting.Data[corev1.ServiceAccountTokenKey]) != earlier.Credential.Token {
-			return fmt.Errorf("the name %s is that of another source, at %s; set --source-name or, if that cluster is gone, delete %s", p.SourceName, earlier.Server, describe(secret))
+	if !cluster.SameServer(earlier.Server, p.endpoint.Server) {
+		var tokenSecret corev1.Secret
+		err := p.Source.Client.Get(ctx, token.LongLivedSecret(account), &tokenSecret)
+		if err != nil || string(tokenSecret.Data[corev1.ServiceAccountTokenKey]) != earlier.Credential.Token {
+			return fmt.Errorf("the name %s is that of another source, at %s; set --source-name or, if that cluster is gone, delete %s", p.SourceName, earlier.Server, provision.Describe(secret))
 		}
 	}
-	if account != p.link.account() {
+	if account != p.link.NamespacedName {
 		p.Warn(fmt.Sprintf("the earlier link, ServiceAccount %s of the source, is no longer used; delete it", account))
 	}
 	granted, err := ParseGrants(secret.Annotations[v1alpha1.AnnotationAllowImports])
 	if p.KeepGrants {
 		if p.Grants = granted; err != nil {
-			return fmt.Errorf("the grants on %s are invalid: %w; set --allow", describe(secret), err)
+			return fmt.Errorf("the grants on %s are invalid: %w; set --allow", provision.Describe(secret), err)
 		}
 	}
 	for _, grant := range granted {
@@ -154,69 +158,66 @@ func (p *plan) checkNamesake(ctx context.Context, secret *corev1.Secret) error {
 	return nil
 }
 
-// checkSource works out the link's objects, and has the server judge each write as a dry run.
+// checkSource works out the link's objects, and has the server check each write in a dry run.
 func (p *plan) checkSource(ctx context.Context) error {
 	var warnings []string
 	p.rights, warnings = rightsFor(p.Grants)
 	for _, warning := range warnings {
 		p.Warn(warning)
 	}
-	if err := errors.Join(p.checkHolder(ctx), p.checkAccounts(ctx)); err != nil {
+	if err := errors.Join(p.checkLinkName(ctx), p.checkAccounts(ctx)); err != nil {
 		return err
 	}
-	record, err := json.Marshal(p.holder)
+	record, err := json.Marshal(p.target)
 	if err != nil {
 		return err
 	}
-	account := &corev1.ServiceAccount{ObjectMeta: p.link.meta(p.link.account().Namespace, "")}
+	account := p.link.ServiceAccount()
 	account.Annotations = map[string]string{v1alpha1.AnnotationGrantedFor: string(record)}
-	p.wanted = []client.Object{account}
-	if p.guarded, err = serves(p.Source.Client, &admissionv1.ValidatingAdmissionPolicy{}); err != nil {
+	wanted := []client.Object{account}
+	if p.usePolicy, err = serves(p.Source.Client, &admissionv1.ValidatingAdmissionPolicy{}); err != nil {
 		return err
-	} else if p.guarded {
-		p.wanted = append(p.wanted, p.link.policy()...)
+	} else if p.usePolicy {
+		wanted = append(wanted, linkPolicy(p.link)...)
 	} else if len(p.rights) > 0 {
 		p.Warn("the source has no ValidatingAdmissionPolicy API, so the link can create and delete any Secret beside the accounts, " +
-			"and so get lasting tokens there; run bootstrap again once the source has Kubernetes 1.30")
+			"and so get long-lived tokens there; run bootstrap again once the source has Kubernetes 1.30")
 	}
-	p.wanted = append(p.wanted, p.link.roles(p.rights)...)
+	p.grant = owner.Apply(append(wanted, linkRoles(p.link, p.rights)...)...)
 
-	dry := client.NewDryRunClient(p.Source.Client)
-	blocks := []error{token.CheckLongLived(ctx, p.Source.Client, p.link.account())}
-	for _, obj := range p.wanted {
-		// In a dry run, a binding's role has not been made.
-		_, err := apply(ctx, dry, obj)
-		blocks = append(blocks, client.IgnoreNotFound(err))
+	bindingsThenRoles := []client.ObjectList{&rbacv1.ClusterRoleBindingList{}, &rbacv1.RoleBindingList{}, &rbacv1.ClusterRoleList{}, &rbacv1.RoleList{}}
+	existing, err := provision.List(ctx, p.Source.Client, bindingsThenRoles, client.MatchingLabels(account.Labels))
+	p.prune = provision.Delete(provision.Unwanted(existing, p.grant)...)
+
+	errs := []error{token.CheckLongLived(ctx, p.Source.Client, p.link.NamespacedName), err}
+	for _, step := range slices.Concat(p.grant, p.prune) {
+		errs = append(errs, provision.DryRun(ctx, p.Source.Client, step))
 	}
-	p.surplus, err = p.link.surplus(ctx, dry, p.wanted)
-	for _, obj := range p.surplus {
-		blocks = append(blocks, remove(ctx, dry, obj))
+	if slices.ContainsFunc(errs, apierrors.IsForbidden) {
+		errs = append(errs, errors.New("use a context of an administrator"))
 	}
-	if blocks = append(blocks, err); slices.ContainsFunc(blocks, apierrors.IsForbidden) {
-		blocks = append(blocks, errors.New("use a context of an administrator"))
-	}
-	return errors.Join(blocks...)
+	return errors.Join(errs...)
 }
 
-// checkHolder keeps two targets of one name from taking each other's rights away.
-func (p *plan) checkHolder(ctx context.Context) error {
+// checkLinkName keeps two targets of the same name from taking each other's rights away.
+func (p *plan) checkLinkName(ctx context.Context) error {
 	var account corev1.ServiceAccount
-	var earlier holder
-	if p.Source.Client.Get(ctx, p.link.account(), &account) == nil &&
-		json.Unmarshal([]byte(account.Annotations[v1alpha1.AnnotationGrantedFor]), &earlier) == nil && !earlier.is(p.holder) {
-		return fmt.Errorf("%s is the link of Secret %s at %s; set --target-name or, if that is gone, delete the account", describe(&account), earlier.Secret, earlier.Server)
+	var earlier targetRecord
+	if p.Source.Client.Get(ctx, p.link.NamespacedName, &account) == nil &&
+		json.Unmarshal([]byte(account.Annotations[v1alpha1.AnnotationGrantedFor]), &earlier) == nil && !earlier.same(p.target) {
+		return fmt.Errorf("%s is the link of Secret %s at %s; set --target-name or, if that is gone, delete the account", provision.Describe(&account), earlier.Secret, earlier.Server)
 	}
 	return nil
 }
 
 func (p *plan) checkAccounts(ctx context.Context) error {
-	var blocks []error
+	var errs []error
 	for _, namespace := range p.rights.namespaces() {
 		if namespace == metav1.NamespaceAll {
 			continue
 		}
 		if apierrors.IsNotFound(p.Source.Client.Get(ctx, client.ObjectKey{Name: namespace}, &corev1.Namespace{})) {
-			blocks = append(blocks, fmt.Errorf("there is no namespace %s; create it, or correct --allow", namespace))
+			errs = append(errs, fmt.Errorf("there is no namespace %s; create it, or correct --allow", namespace))
 			continue
 		}
 		for _, name := range p.rights[namespace] {
@@ -226,11 +227,11 @@ func (p *plan) checkAccounts(ctx context.Context) error {
 			}
 		}
 	}
-	return errors.Join(blocks...)
+	return errors.Join(errs...)
 }
 
-// in starts each line of an error with the cluster that it is about.
-func in(side string, err error) error {
+// inCluster starts each line of an error with the cluster that it is about.
+func inCluster(side string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -19,20 +19,20 @@ type rights map[string][]string
 
 const anyAccount = "*"
 
-// rightsFor returns the least that RBAC can say to cover the grants, and a warning for each that it cannot say exactly.
+// rightsFor returns the narrowest rights that cover the grants, and a warning for each grant that RBAC cannot express exactly.
 func rightsFor(grants []access.ImportGrant) (r rights, warnings []string) {
 	r = rights{}
 	for _, g := range grants {
-		namespaces, exactlyWhere := spelledOut(g.Namespace, validation.IsDNS1123Label)
-		accounts, exactlyWho := spelledOut(g.Account, validation.IsDNS1123Subdomain)
+		namespaces, exactNamespaces := literalNames(g.Namespace, validation.IsDNS1123Label)
+		accounts, exactAccounts := literalNames(g.Account, validation.IsDNS1123Subdomain)
 		where, who := "namespace "+strings.Join(namespaces, " and "), "the accounts named "+strings.Join(accounts, " or ")
-		if !exactlyWhere {
+		if !exactNamespaces {
 			namespaces, where = []string{metav1.NamespaceAll}, "every namespace, kube-system included"
 		}
-		if !exactlyWho {
+		if !exactAccounts {
 			accounts, who = []string{anyAccount}, "every account"
 		}
-		if !exactlyWhere || !exactlyWho {
+		if !exactNamespaces || !exactAccounts {
 			warnings = append(warnings, fmt.Sprintf("RBAC has no patterns, so for %s the link may get tokens of %s in %s; use exact names to narrow that", g, who, where))
 		}
 		for _, namespace := range namespaces {
@@ -42,20 +42,20 @@ func rightsFor(grants []access.ImportGrant) (r rights, warnings []string) {
 	return r, warnings
 }
 
-// spelledOut returns the names in a pattern of the form a or a|b. A dot in a name is taken for a dot.
-func spelledOut(pattern string, faults func(string) []string) ([]string, bool) {
+// literalNames returns the names in a pattern of the form a or a|b. It returns false for any other pattern. A dot is taken literally.
+func literalNames(pattern string, validate func(string) []string) ([]string, bool) {
 	if strings.HasPrefix(pattern, "(") && strings.HasSuffix(pattern, ")") {
 		pattern = pattern[1 : len(pattern)-1]
 	}
 	names := strings.Split(pattern, "|")
-	return names, !slices.ContainsFunc(names, func(name string) bool { return len(faults(name)) > 0 })
+	return names, !slices.ContainsFunc(names, func(name string) bool { return len(validate(name)) > 0 })
 }
 
 func (r rights) namespaces() []string {
 	return slices.Sorted(maps.Keys(r))
 }
 
-func (r rights) reach(namespace string) bool {
+func (r rights) covers(namespace string) bool {
 	return r[namespace] != nil || r[metav1.NamespaceAll] != nil
 }
 
@@ -64,6 +64,6 @@ func (r rights) rulesIn(namespace string) []rbacv1.PolicyRule {
 	if !slices.Contains(r[namespace], anyAccount) {
 		tokens.ResourceNames = r[namespace]
 	}
-	anchors := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"create", "delete"}}
-	return []rbacv1.PolicyRule{tokens, anchors}
+	boundSecrets := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"create", "delete"}}
+	return []rbacv1.PolicyRule{tokens, boundSecrets}
 }

@@ -13,13 +13,13 @@ func TestRightsFor(t *testing.T) {
 		want  rights
 		wider bool
 	}{
-		"no grant gives nothing":            {"", rights{}, false},
-		"grants in one namespace are one":   {"a=x/two, b=x/one, c.*=x/one", rights{"x": {"one", "two"}}, false},
-		"alternatives are spelled out":      {"a=(x|y)/one|two", rights{"x": {"one", "two"}, "y": {"one", "two"}}, false},
-		"a dot in an account is a dot":      {"a=x/one.two", rights{"x": {"one.two"}}, false},
-		"a pattern of accounts is all":      {"a=x/one-.*", rights{"x": {anyAccount}}, true},
-		"a pattern of namespaces keeps who": {"a=x-.*/one", rights{"": {"one"}}, true},
-		"two groups are no list of names":   {"a=(x)|(y)/one", rights{"": {"one"}}, true},
+		"no grant gives nothing":             {"", rights{}, false},
+		"grants in one namespace are merged": {"a=x/two, b=x/one, c.*=x/one", rights{"x": {"one", "two"}}, false},
+		"alternatives are listed":            {"a=(x|y)/one|two", rights{"x": {"one", "two"}, "y": {"one", "two"}}, false},
+		"a dot in an account is literal":     {"a=x/one.two", rights{"x": {"one.two"}}, false},
+		"an account pattern covers all":      {"a=x/one-.*", rights{"x": {anyAccount}}, true},
+		"a namespace pattern covers all":     {"a=x-.*/one", rights{"": {"one"}}, true},
+		"two groups are not a list of names": {"a=(x)|(y)/one", rights{"": {"one"}}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			grants, err := ParseGrants(tc.allow)

@@ -1,8 +1,4 @@
-// Package importer keeps the Secrets of ServiceAccountImports.
-//
-// Each token is bound to an empty Secret beside its account, the anchor, whose
-// deletion revokes it. What is still to be revoked is recorded on the import's own
-// Secret, which outlives the import until then. So no finalizer waits for a cluster.
+// Package importer carries out the decisions of package saimport: it requests and revokes tokens, and writes the Secrets that hold them.
 package importer
 
 import (
@@ -17,15 +13,15 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet/hub"
-	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/saimport"
 )
 
 const (
 	workers = 32
-	// perCluster is how many of them one cluster can hold up.
-	perCluster = 4
+	// maxCallsPerCluster keeps one slow cluster from blocking all the workers.
+	maxCallsPerCluster = 4
 )
 
 // Importer is safe for concurrent use.
@@ -40,17 +36,18 @@ type Importer struct {
 	calls map[string]int
 }
 
-// state is what is remembered of one import, for as long as it or its Secret exists, or it has debts.
+// state is what is remembered of one import, for as long as it or its Secret exists, or it has tokens to revoke.
 type state struct {
 	// resource is nil once the import is deleted.
 	resource *v1alpha1.ServiceAccountImport
-	// record is the last one seen, which matters if the Secret goes with its namespace.
-	record record
-	// tried is when the token was last seen to work.
-	tried time.Time
-	// unpaid are the debts that have been warned of.
-	unpaid []debt
+	// record is the last one seen. It is needed if the Secret is edited, or deleted with its namespace.
+	record saimport.Record
+	// verifiedAt is when the cluster last accepted the token.
+	verifiedAt time.Time
+	// warned has the Until of each failed revocation that an Event was posted for. Only the import's worker uses it.
+	warned map[saimport.Account]time.Time
 
+	// reported is the version of the import that report is about.
 	reported *v1alpha1.ServiceAccountImport
 	report   Report
 }
@@ -70,28 +67,30 @@ func New(h *hub.Hub, changed func(types.NamespacedName)) *Importer {
 		imports: map[types.NamespacedName]*state{}, calls: map[string]int{},
 	}
 	h.Secrets.OnChange(i.secretChanged)
-	h.Secrets.OnState(func() { i.wake(func(*state) bool { return true }) })
-	h.Fleet.OnChange(func(_ types.NamespacedName, cluster string) { i.wake(func(s *state) bool { return s.uses(cluster) }) })
+	h.Secrets.OnState(func() { i.enqueue(func(*state) bool { return true }) })
+	h.Fleet.OnChange(func(_ types.NamespacedName, cluster string) {
+		i.enqueue(func(s *state) bool { return slices.Contains(saimport.ClusterNames(s.resource, s.record), cluster) })
+	})
 	return i
 }
 
-// Set declares an import, or a new version of one.
+// Set adds an import, or a new version of one.
 func (i *Importer) Set(resource *v1alpha1.ServiceAccountImport) {
-	i.edit(client.ObjectKeyFromObject(resource), func(s *state) { s.resource = resource })
+	i.update(client.ObjectKeyFromObject(resource), func(s *state) { s.resource = resource })
 }
 
-// Remove takes an import away.
+// Remove is called when an import has been deleted.
 func (i *Importer) Remove(resource *v1alpha1.ServiceAccountImport) {
-	i.edit(client.ObjectKeyFromObject(resource), func(s *state) { s.resource = nil })
+	i.update(client.ObjectKeyFromObject(resource), func(s *state) { s.resource = nil })
 }
 
-// Start works until ctx ends. Every import must have been Set, and the mirrors must have settled.
+// Start works until ctx ends. Every import must have been Set, and the mirrors must have finished their first list.
 func (i *Importer) Start(ctx context.Context) error {
-	i.queue.Run(ctx, workers, i.sync)
+	i.queue.Run(ctx, workers, i.reconcile)
 	return nil
 }
 
-// Report returns false until this generation of the import has been looked at.
+// Report returns false until this generation of the import has been reconciled.
 func (i *Importer) Report(resource *v1alpha1.ServiceAccountImport) (Report, bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -115,10 +114,10 @@ func (i *Importer) Expirations() map[types.NamespacedName]time.Time {
 	return expirations
 }
 
-func (i *Importer) edit(key types.NamespacedName, change func(*state)) {
+func (i *Importer) update(key types.NamespacedName, change func(*state)) {
 	i.mu.Lock()
 	if i.imports[key] == nil {
-		i.imports[key] = &state{}
+		i.imports[key] = &state{warned: map[saimport.Account]time.Time{}}
 	}
 	change(i.imports[key])
 	i.mu.Unlock()
@@ -133,7 +132,7 @@ func (i *Importer) secretChanged(before, after client.Object) {
 	}
 	key := types.NamespacedName{Namespace: secret.GetNamespace(), Name: name}
 	if _, ours := i.hub.Installation.Owns(secret, v1alpha1.OutputToken); ours {
-		i.edit(key, func(*state) {})
+		i.update(key, func(*state) {})
 		return
 	}
 	i.mu.Lock()
@@ -143,20 +142,12 @@ func (i *Importer) secretChanged(before, after client.Object) {
 	}
 }
 
-func (i *Importer) wake(concerned func(*state) bool) {
+func (i *Importer) enqueue(matches func(*state) bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for key, s := range i.imports {
-		if concerned(s) {
+		if matches(s) {
 			i.queue.Add(key)
 		}
 	}
-}
-
-func (s *state) uses(cluster string) bool {
-	if s.resource != nil && (s.resource.Spec.ClusterName == cluster || kubeconfig.DNSSafe(s.resource.Spec.ClusterName) == cluster) {
-		return true
-	}
-	return s.record.Token != nil && s.record.Token.Cluster == cluster ||
-		slices.ContainsFunc(s.record.Debts, func(d debt) bool { return d.Cluster == cluster })
 }

@@ -1,0 +1,169 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/saimport"
+)
+
+// busyDelay is how long an import waits when its cluster already has the most requests allowed.
+const busyDelay = 50 * time.Millisecond
+
+// reconciliation is one run of reconcile for one import.
+type reconciliation struct {
+	*Importer
+	saimport.Input
+	owner ownership.Owner
+	// secret is the import's own Secret, or nil, and data is what it should hold.
+	secret     *corev1.Secret
+	data       map[string][]byte
+	verifiedAt time.Time
+	warned     map[saimport.Account]time.Time
+	next       work.Next
+}
+
+func (i *Importer) reconcile(ctx context.Context, key types.NamespacedName) work.Next {
+	r := i.gather(key)
+	if r == nil {
+		return work.Next{}
+	}
+	err := i.hub.Secrets.Complete(key.Namespace)
+	if err == nil {
+		err = r.write(ctx, saimport.Decide(r.Input))
+	}
+	r.report(err)
+	switch {
+	case errors.Is(err, errBusy):
+		r.next.At = i.hub.Clock.Now().Add(busyDelay)
+	case errors.Is(err, change.ErrStale), refusal.Is(err, v1alpha1.ReasonFailed), refusal.Is(err, v1alpha1.ReasonSourceGone):
+		r.next.Retry = true
+	}
+	return r.next
+}
+
+// gather reads an import's inputs from memory. It returns nil if there is nothing to reconcile.
+func (i *Importer) gather(key types.NamespacedName) *reconciliation {
+	i.mu.Lock()
+	s := i.imports[key]
+	if s == nil || !i.hub.Watches(key.Namespace) {
+		delete(i.imports, key)
+		i.mu.Unlock()
+		return nil
+	}
+	remembered := *s
+	i.mu.Unlock()
+
+	r := &reconciliation{
+		Importer: i, verifiedAt: remembered.verifiedAt, warned: remembered.warned,
+		Input: saimport.Input{Key: key, Import: remembered.resource, Policy: i.hub.Policy, Clusters: map[string]*corev1.Secret{}},
+		owner: ownership.Owner{Kind: v1alpha1.KindServiceAccountImport, Namespace: key.Namespace, Name: key.Name},
+	}
+	if secret := i.hub.Secret(types.NamespacedName{Namespace: key.Namespace, Name: v1alpha1.ImportSecretName(key.Name)}); secret != nil {
+		mark, marked := i.hub.Installation.Owns(secret, v1alpha1.OutputToken)
+		if r.SecretTaken = !marked || mark.Owner != r.owner; !r.SecretTaken {
+			r.secret, r.Record, r.data = secret, saimport.ReadRecord(secret), maps.Clone(secret.Data)
+			maps.DeleteFunc(r.data, func(key string, _ []byte) bool { return !slices.Contains(mark.Keys, key) })
+		}
+	}
+	r.Record = r.Record.Merge(remembered.record)
+	for _, name := range saimport.ClusterNames(r.Import, r.Record) {
+		if member, known := i.hub.Fleet.Get(name); known {
+			if r.Clusters[name] = member.Secret; member.Secret == nil {
+				r.ClustersErr = cmp.Or(i.hub.Secrets.Complete(r.Policy.Namespace), i.hub.Secrets.Complete(r.Policy.ArgoCDNamespace))
+			}
+		}
+	}
+	if namespace := i.hub.Namespace(key.Namespace); namespace != nil {
+		r.NamespaceDeleting = namespace.DeletionTimestamp != nil
+	}
+	return r
+}
+
+// write carries out a decision. It returns why the import has no token, or why its token is not renewed.
+func (r *reconciliation) write(ctx context.Context, d saimport.Decision) error {
+	if d.Revoke != nil && (r.secret != nil || !r.Record.IsEmpty()) {
+		if err := r.hub.Guard.Verify(ctx, d.Revoke.Evidence...); err != nil {
+			return err
+		}
+		r.Record = r.Record.WithoutToken()
+	}
+	problem := d.Refusal
+	if d.Want != nil {
+		problem = r.ensureToken(ctx, *d.Want)
+	}
+	if len(r.Record.PendingRevocations) > 0 {
+		// Write the Secret first, so that it loses its token even while the cluster is unreachable.
+		// Revoke even if that write fails, because the namespace's owner can make it fail.
+		err := r.writeSecret(ctx)
+		if r.revokeDue(ctx); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(r.writeSecret(ctx), problem)
+}
+
+// writeSecret makes the import's Secret match the record, and deletes it once the record is empty.
+func (r *reconciliation) writeSecret(ctx context.Context) error {
+	switch {
+	case r.SecretTaken, r.secret == nil && r.Record.Token == nil:
+		return nil
+	case r.Record.IsEmpty():
+		deletion := r.hub.Planner().Delete(r.secret, change.Cause{Reason: "its import has no token"})
+		r.secret = nil
+		return r.hub.Apply(ctx, deletion)
+	}
+	secret, err := saimport.NewSecret(r.Key, r.Record, r.data)
+	if err != nil {
+		return fmt.Errorf("encode the record: %w", err)
+	}
+	var existing change.Object
+	if r.secret != nil {
+		existing = r.secret
+	}
+	want := change.Output{Object: secret, Type: v1alpha1.OutputToken, Owner: r.owner, Source: r.Key}
+	if _, err := r.hub.Writer.Put(ctx, r.hub.SecretStore(), want, existing); err != nil || r.hub.Writer.DryRun {
+		return err
+	}
+	if r.secret = r.hub.Secret(client.ObjectKeyFromObject(secret)); r.secret == nil {
+		return change.ErrStale
+	}
+	return nil
+}
+
+// report remembers the outcome, and passes it on to the import's status.
+func (r *reconciliation) report(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.imports[r.Key]
+	s.record, s.verifiedAt = r.Record, r.verifiedAt
+	if s.resource == nil && r.Record.IsEmpty() && err == nil {
+		delete(r.imports, r.Key)
+	}
+	// These errors pass by themselves. An import that has a token waits for its connection after every restart.
+	if errors.Is(err, errBusy) || errors.Is(err, change.ErrStale) || refusal.Is(err, v1alpha1.ReasonPending) && r.Record.Token != nil {
+		return
+	}
+	s.reported, s.report = r.Import, Report{Err: err}
+	if r.secret != nil {
+		// Report the token that pods have, and not a new one that could not be stored.
+		if stored := saimport.ReadRecord(r.secret).Token; stored != nil {
+			s.report.Expires = stored.Expires
+		}
+	}
+	r.changed(r.Key)
+}

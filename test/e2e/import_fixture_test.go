@@ -31,9 +31,10 @@ var sharedSourceCluster = share(func(ctx context.Context) (*testbed.Cluster, err
 type importEnv struct {
 	cliUser
 	sourceCluster *testbed.Cluster
-	// cluster is the source's name in the fleet, and the target's in the source.
+	// cluster is the name that bootstrap gets as both --source-name and --target-name.
 	cluster string
-	// remoteNS has the accounts pod-lister, which may list its pods, and other. team is an untrusted namespace of the hub.
+	// remoteNS is a namespace of the source cluster with two ServiceAccounts: "pod-lister", which may list its pods, and
+	// "other". team is an untrusted namespace of the hub.
 	remoteNS, team string
 }
 

@@ -160,7 +160,7 @@ func (c *conversion) override(next *candidate) {
 }
 
 func (c *conversion) secret(next candidate, namesake *candidate) (corev1.Secret, error) {
-	switch err := next.entry.Vet(c.allow); {
+	switch err := next.entry.Validate(c.allow); {
 	case err != nil:
 		return corev1.Secret{}, err
 	case next.name == "":

@@ -69,7 +69,7 @@ func (q *inquiry) listRelated(ctx context.Context, active []synchronizer) ([]*co
 	related.keep = func(secret *corev1.Secret) bool {
 		return q.settings.WatchesSecrets(secret.Namespace) && (argocd.IsCluster(secret) ||
 			secret.Labels[v1alpha1.LabelOutput] == v1alpha1.OutputCluster || strings.HasPrefix(secret.Name, argocd.SecretName("")) ||
-			len(q.outputs.bySource[client.ObjectKeyFromObject(secret)]) > 0 || kubeconfig.Claims(secret))
+			len(q.outputs.bySource[client.ObjectKeyFromObject(secret)]) > 0 || kubeconfig.Detect(secret))
 	}
 	found, read, err := related.list(ctx, q.view, where)
 	if !read.covers(where) {

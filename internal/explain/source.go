@@ -108,7 +108,7 @@ func passedOver(err error) bool {
 
 // nothingIn is the verdict on a selected Secret in which Read found nothing, for the given cause.
 func (s synchronizer) nothingIn(secret *corev1.Secret, cause error) Verdict {
-	if !kubeconfig.Claims(secret) {
+	if !kubeconfig.Detect(secret) {
 		return Verdict{ReasonNotKubeconfig, fmt.Sprintf("%v; to register a cluster, put its kubeconfig in a Secret, under any key", cause)}
 	}
 	if _, err := kubeconfig.Find(secret, kubeconfig.Query{Key: string(s.Resource.Spec.Source.Key)}); !errors.Is(err, kubeconfig.ErrNotKubeconfig) {

@@ -122,7 +122,7 @@ func related(installation ownership.Installation) func(client.Object) bool {
 			return true
 		}
 		secret, ok := obj.(*corev1.Secret)
-		return ok && (argocd.IsCluster(secret) || kubeconfig.Claims(secret))
+		return ok && (argocd.IsCluster(secret) || kubeconfig.Detect(secret))
 	}
 }
 

@@ -124,7 +124,7 @@ func (c *Candidate) fill(source Source) error {
 	c.Entry.TLSServerName = cmp.Or(spec.Cluster.TLSServerName, c.Entry.TLSServerName)
 	c.Cluster.Endpoint, c.Cluster.Credential = argocd.FromKubeconfig(c.Entry)
 	c.Cluster.Namespaces, c.Cluster.ClusterResources, c.Cluster.Shard = s.limitedTo(), spec.ArgoCD.ClusterResources, spec.ArgoCD.Shard
-	if err := c.Entry.VetEndpoint(spec.Allow); err != nil {
+	if err := c.Entry.ValidateEndpoint(spec.Allow); err != nil {
 		return err
 	}
 	return c.login(v)

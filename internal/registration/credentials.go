@@ -55,11 +55,11 @@ func (c *Candidate) login(v values) (err error) {
 	s := c.Synchronizer
 	if mode := s.mode(); mode == v1alpha1.ModeCopy || mode == v1alpha1.ModeServiceAccount {
 		c.expires = c.Entry.Credential.Expiry()
-		return c.Entry.VetCredential()
+		return c.Entry.ValidateCredential()
 	}
 
 	provider, spec := string(s.mode()), s.Resource.Spec.Credentials
-	if err := c.Entry.VetForCloud(provider); err != nil {
+	if err := c.Entry.ValidateForCloud(provider); err != nil {
 		return err
 	}
 	login := c.Entry.CloudDefaults(provider)
@@ -103,10 +103,10 @@ func (r *Rendering) setCredential(c *Candidate, credential *cluster.Credential, 
 	case c.expires.IsZero():
 	case left <= 0:
 		r.Objection = cmp.Or(r.Objection, refusal.New(v1alpha1.ReasonCredentialsExpired,
-			"Secret %s: its credential has expired; have its producer renew it, and set spec.credentials.mode to %s for one that lasts", c.Source, c.Entry.SuitedMode()))
+			"Secret %s: its credential has expired; have its producer renew it, and set spec.credentials.mode to %s for one that lasts", c.Source, c.Entry.RecommendedMode()))
 	case left <= shortLife:
 		r.Remark = fmt.Sprintf("Secret %s: its credential is short-lived, and each new one makes Argo CD list the whole cluster again; set spec.credentials.mode to %s",
-			c.Source, c.Entry.SuitedMode())
+			c.Source, c.Entry.RecommendedMode())
 		r.expire(c.expires)
 	default:
 		r.expire(c.expires.Add(-shortLife))

@@ -33,9 +33,9 @@ func (c Credential) Expiry() time.Time {
 	return earliest
 }
 
-// VetCredential refuses a credential that cannot be copied to Argo CD because it is missing, is malformed, runs a
+// ValidateCredential refuses a credential that cannot be copied to Argo CD because it is missing, is malformed, runs a
 // program, names a file or impersonates another user.
-func (e Entry) VetCredential() error {
+func (e Entry) ValidateCredential() error {
 	c := e.Credential
 	switch {
 	case e.credentialErr != nil:

@@ -36,17 +36,17 @@ type Entry struct {
 	identityErr error
 }
 
-// Vet validates the endpoint and then the credential.
-func (e Entry) Vet(allow []v1alpha1.Allowance) error {
-	if err := e.VetEndpoint(allow); err != nil {
+// Validate validates the endpoint and then the credential.
+func (e Entry) Validate(allow []v1alpha1.Allowance) error {
+	if err := e.ValidateEndpoint(allow); err != nil {
 		return err
 	}
-	return e.VetCredential()
+	return e.ValidateCredential()
 }
 
-// VetEndpoint refuses a malformed address and the in-cluster address. It also refuses a connection that could be
+// ValidateEndpoint refuses a malformed address and the in-cluster address. It also refuses a connection that could be
 // intercepted, unless allow permits it.
-func (e Entry) VetEndpoint(allow []v1alpha1.Allowance) error {
+func (e Entry) ValidateEndpoint(allow []v1alpha1.Allowance) error {
 	if e.endpointErr != nil {
 		return e.endpointErr
 	}

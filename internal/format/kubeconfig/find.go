@@ -23,7 +23,7 @@ func Find(secret *corev1.Secret, q Query) ([]Entry, error) {
 	if why := exclusionReason(secret); why != "" {
 		return nil, from.notKubeconfig("%s", why)
 	}
-	if !Claims(secret) {
+	if !Detect(secret) {
 		return nil, from.notKubeconfig("it holds no kubeconfig (%s)", describeKeys(secret))
 	}
 

@@ -32,17 +32,17 @@ func everyContext(string) bool { return true }
 func TestContexts(t *testing.T) {
 	t.Run("the current context is taken, whatever the others hold", func(t *testing.T) {
 		e := findOne(t, secretWithKubeconfig(multiContextConfig))
-		require.NoError(t, e.Vet(nil))
+		require.NoError(t, e.Validate(nil))
 		assert.Equal(t, []string{"prod", "apps", "https://prod.example", "0123"}, []string{e.Context, e.Namespace, e.Server, e.Credential.Token})
 	})
 	t.Run("entries are sorted and each has its own error", func(t *testing.T) {
 		entries, err := kubeconfig.Find(secretWithKubeconfig(multiContextConfig), kubeconfig.Query{Contexts: everyContext})
 		require.NoError(t, err)
 		require.Len(t, entries, 4)
-		assertRefused(t, entries[0].Vet(nil), v1alpha1.ReasonInvalidKubeconfig, `certificate authority of context "broken"`)
-		assertRefused(t, entries[1].Vet(nil), v1alpha1.ReasonInvalidKubeconfig, `cluster "gone"`)
-		require.NoError(t, entries[2].Vet(nil))
-		assertRefused(t, entries[3].Vet(nil), v1alpha1.ReasonUnsafeKubeconfig, "exec")
+		assertRefused(t, entries[0].Validate(nil), v1alpha1.ReasonInvalidKubeconfig, `certificate authority of context "broken"`)
+		assertRefused(t, entries[1].Validate(nil), v1alpha1.ReasonInvalidKubeconfig, `cluster "gone"`)
+		require.NoError(t, entries[2].Validate(nil))
+		assertRefused(t, entries[3].Validate(nil), v1alpha1.ReasonUnsafeKubeconfig, "exec")
 	})
 	t.Run("selecting no context gives ErrNotKubeconfig", func(t *testing.T) {
 		_, err := kubeconfig.Find(secretWithKubeconfig(multiContextConfig), kubeconfig.Query{Contexts: func(string) bool { return false }})

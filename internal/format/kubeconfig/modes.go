@@ -24,9 +24,9 @@ var (
 	gkeHost = regexp.MustCompile(`\.gke\.goog$|(^|-)connectgateway\.googleapis\.com$`)
 )
 
-// VetForCloud is used instead of VetCredential when Argo CD logs in with its own identity at provider. The kubeconfig's
+// ValidateForCloud is used instead of ValidateCredential when Argo CD logs in with its own identity at provider. The kubeconfig's
 // credential is then not used, so it may be missing or expired.
-func (e Entry) VetForCloud(provider string) error {
+func (e Entry) ValidateForCloud(provider string) error {
 	switch {
 	case e.identityErr != nil:
 		return e.identityErr
@@ -58,8 +58,8 @@ func (e Entry) CloudDefaults(provider string) CloudLogin {
 	return login
 }
 
-// SuitedMode returns the spec.credentials.mode that gives this cluster a renewable credential.
-func (e Entry) SuitedMode() string {
+// RecommendedMode returns the spec.credentials.mode that gives this cluster a renewable credential.
+func (e Entry) RecommendedMode() string {
 	switch token, host := e.Credential.Token, e.host(); {
 	case e.Cloud != nil:
 		return e.Cloud.Provider
@@ -82,7 +82,7 @@ func (e Entry) SuitedMode() string {
 // remedyForNoCredentials suggests a mode. If no cloud is recognized it suggests GCP, because GKE kubeconfigs often have
 // no credential, and their addresses are plain IPs that do not identify the cloud.
 func (e Entry) remedyForNoCredentials() string {
-	if mode := e.SuitedMode(); mode != modeServiceAccount {
+	if mode := e.RecommendedMode(); mode != modeServiceAccount {
 		return "set spec.credentials.mode to " + mode
 	}
 	return "set spec.credentials.mode to " + ProviderGCP + " if this is GKE, or else give it a token or a client certificate"

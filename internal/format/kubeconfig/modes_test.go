@@ -16,14 +16,14 @@ func execUser(execPlugin, args string) string {
 	return "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: " + execPlugin + ", args: [" + args + "]}"
 }
 
-func TestVetForCloud(t *testing.T) {
+func TestValidateForCloud(t *testing.T) {
 	aws := execUser("aws", "eks, get-token")
 	for name, user := range map[string]string{
 		"no credential": "{}", "an expired token": "token: " + eksToken("20200101T000000Z"), "the cloud's exec": aws,
 		"an unknown exec": execUser("wrapper", ""), "a token file": "tokenFile: token",
 	} {
 		t.Run(name+" is replaced", func(t *testing.T) {
-			assert.NoError(t, findOne(t, secretWithKubeconfig(config(tlsCluster, user))).VetForCloud("AWS"))
+			assert.NoError(t, findOne(t, secretWithKubeconfig(config(tlsCluster, user))).ValidateForCloud("AWS"))
 		})
 	}
 	for name, tc := range map[string]refused{
@@ -32,12 +32,12 @@ func TestVetForCloud(t *testing.T) {
 		"plain http":           {config("server: http://demo.example", aws), unsafe, "never sent"},
 	} {
 		t.Run(name+" is refused", func(t *testing.T) {
-			assertRefused(t, findOne(t, secretWithKubeconfig(tc.text)).VetForCloud("AWS"), tc.reason, tc.says)
+			assertRefused(t, findOne(t, secretWithKubeconfig(tc.text)).ValidateForCloud("AWS"), tc.reason, tc.says)
 		})
 	}
 }
 
-func TestCloudDefaultsAndSuitedMode(t *testing.T) {
+func TestCloudDefaultsAndRecommendedMode(t *testing.T) {
 	eks := func(name, region string) kubeconfig.CloudLogin {
 		return kubeconfig.CloudLogin{Provider: "AWS", ClusterName: name, Region: region}
 	}
@@ -73,7 +73,7 @@ func TestCloudDefaultsAndSuitedMode(t *testing.T) {
 		t.Run(name+" is read", func(t *testing.T) {
 			e := findOne(t, secretWithKubeconfig(tc.text))
 			assert.Equal(t, tc.want, e.CloudDefaults(tc.want.Provider))
-			assert.Equal(t, cmp.Or(tc.mode, tc.want.Provider), e.SuitedMode())
+			assert.Equal(t, cmp.Or(tc.mode, tc.want.Provider), e.RecommendedMode())
 		})
 	}
 }

@@ -20,10 +20,10 @@ const (
 	vclusterPrefix = "vc-"
 )
 
-// Claims reports whether secret holds a kubeconfig, or has the type, name or key under which a known tool, such as
+// Detect reports whether secret holds a kubeconfig, or has the type, name or key under which a known tool, such as
 // Crossplane or Cluster API, writes one. It parses no YAML and does not allocate for unrelated data. If it is false,
 // Find returns ErrNotKubeconfig.
-func Claims(secret *corev1.Secret) bool {
+func Detect(secret *corev1.Secret) bool {
 	if exclusionReason(secret) != "" {
 		return false
 	}

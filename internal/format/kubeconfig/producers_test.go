@@ -69,9 +69,9 @@ func TestProducers(t *testing.T) {
 		"any key of any type counts": {secret("x", "example.com/custom", data{"b": withCert, "a": tokenConfig, "kubeconfig": "see a"}), "a", server, token},
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.True(t, kubeconfig.Claims(tc.secret))
+			assert.True(t, kubeconfig.Detect(tc.secret))
 			e := findOne(t, tc.secret)
-			require.NoError(t, e.Vet(nil))
+			require.NoError(t, e.Validate(nil))
 			assert.Equal(t, tc.key, e.Key)
 			assert.Equal(t, tc.server, e.Server)
 			assert.Equal(t, ca.Cert, e.CA)
@@ -100,8 +100,8 @@ func TestUnrelatedSecretsAreIgnored(t *testing.T) {
 		"an Argo CD cluster":           labelled(secret("cluster-kubeconfig", "Opaque", data{"config": "{}"}), kubeconfig.LabelArgoCDSecretType, "cluster"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.False(t, kubeconfig.Claims(s))
-			assert.Zero(t, testing.AllocsPerRun(10, func() { kubeconfig.Claims(s) }))
+			assert.False(t, kubeconfig.Detect(s))
+			assert.Zero(t, testing.AllocsPerRun(10, func() { kubeconfig.Detect(s) }))
 			_, err := kubeconfig.Find(s, kubeconfig.Query{})
 			require.ErrorIs(t, err, kubeconfig.ErrNotKubeconfig)
 			assert.Contains(t, err.Error(), "Secret ns/"+s.Name)
@@ -124,17 +124,17 @@ func TestUnfilledSecretsArePending(t *testing.T) {
 		"a blank admin.conf and a super-admin.conf": secret("demo-admin-kubeconfig", "Opaque", data{"admin.conf": "", "super-admin.conf": tokenConfig}),
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.True(t, kubeconfig.Claims(s))
+			assert.True(t, kubeconfig.Detect(s))
 			_, err := kubeconfig.Find(s, kubeconfig.Query{})
 			assertRefused(t, err, v1alpha1.ReasonPending, "wait")
 		})
 	}
 }
 
-func BenchmarkClaims(b *testing.B) {
+func BenchmarkDetect(b *testing.B) {
 	s := secret("values", "Opaque", data{"values.yaml": strings.Repeat("some:\n  setting: value\n", 900)})
 	b.ReportAllocs()
 	for b.Loop() {
-		kubeconfig.Claims(s)
+		kubeconfig.Detect(s)
 	}
 }

@@ -62,7 +62,7 @@ func TestWhatClientGoWritesIsFoundHoweverItIsSaved(t *testing.T) {
 		require.NoError(t, err)
 
 		e := findOne(t, secret("any", "", data{"any": reencode(t, string(text))}))
-		require.NoError(t, e.Vet(nil))
+		require.NoError(t, e.Validate(nil))
 		require.Equal(t, current, e.Context)
 		require.Equal(t, written.Clusters[current].Server, e.Server)
 		require.Equal(t, written.AuthInfos[current].Token, e.Credential.Token)
@@ -79,12 +79,12 @@ func checkFind(t require.TestingT, key, value string) (messages string) {
 		if errors.Is(err, kubeconfig.ErrNotKubeconfig) {
 			continue
 		}
-		require.True(t, kubeconfig.Claims(s))
+		require.True(t, kubeconfig.Detect(s))
 		errs := []error{err}
 		for _, e := range entries {
 			require.NotRegexp(t, `[@?#\s]`, e.Server)
 			e.Credential.Expiry()
-			entryErr := e.Vet(nil)
+			entryErr := e.Validate(nil)
 			if entryErr == nil {
 				require.Regexp(t, `^https://[^/]`, e.Server)
 			}

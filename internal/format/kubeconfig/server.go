@@ -28,7 +28,7 @@ type serverError struct {
 	err    error
 }
 
-// WithServer returns a copy of e with the given address, normalized. If it is invalid, VetEndpoint returns the error.
+// WithServer returns a copy of e with the given address, normalized. If it is invalid, ValidateEndpoint returns the error.
 func (e Entry) WithServer(server string) Entry {
 	e.Server, e.serverErr = "", serverError{}
 	u, ok := parseServer(cluster.WithScheme(server))

@@ -42,12 +42,12 @@ func TestATruncatedKubeconfigIsRefusedOrGivesTheSameEntry(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := secret("demo", "Opaque", values)
 			whole, text := findOne(t, s), s.Data["kubeconfig"]
-			require.NoError(t, whole.Vet(nil))
+			require.NoError(t, whole.Validate(nil))
 			for n := range text {
 				s.Data["kubeconfig"] = text[:n]
 				entries, err := kubeconfig.Find(s, kubeconfig.Query{})
 				require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "truncated at %d", n)
-				if err == nil && entries[0].Vet(nil) == nil {
+				if err == nil && entries[0].Validate(nil) == nil {
 					require.Equal(t, whole, entries[0], "truncated at %d of %d", n, len(text))
 				}
 			}
@@ -60,7 +60,7 @@ func TestTruncatedParts(t *testing.T) {
 		for n := range strings.Index(tokenConfig, canary) + 1 {
 			entries, err := kubeconfig.Find(secretWithKubeconfig(tokenConfig[:n]), kubeconfig.Query{})
 			if err == nil {
-				err = entries[0].Vet(nil)
+				err = entries[0].Validate(nil)
 			}
 			require.Error(t, err, "truncated at %d", n)
 			require.NotErrorIs(t, err, kubeconfig.ErrNotKubeconfig, "truncated at %d", n)
@@ -68,20 +68,20 @@ func TestTruncatedParts(t *testing.T) {
 	})
 	t.Run("the last line needs no line break", func(t *testing.T) {
 		for _, token := range []string{canary, jwt("RS256", "{}", 256), eksToken("20260102T030405Z")} {
-			assert.NoError(t, findOne(t, secretWithKubeconfig(strings.TrimSpace(config(tlsCluster, "token: "+token)))).Vet(nil))
+			assert.NoError(t, findOne(t, secretWithKubeconfig(strings.TrimSpace(config(tlsCluster, "token: "+token)))).Validate(nil))
 		}
 	})
 	t.Run("a token is taken as it is written, whatever its structure", func(t *testing.T) {
 		token := jwt("RS256", "{}", 256)
 		unsigned := token[:strings.LastIndex(token, ".")]
 		e := findOne(t, secretWithKubeconfig(config(tlsCluster, "token: "+unsigned)))
-		require.NoError(t, e.Vet(nil))
+		require.NoError(t, e.Validate(nil))
 		assert.Equal(t, unsigned, e.Credential.Token)
 	})
 	t.Run("a CA bundle that ends inside its second certificate is refused", func(t *testing.T) {
 		for _, n := range []int{3, 30, len(ca.Cert) - 5} {
 			e := findOne(t, secretWithKubeconfig(config("server: "+server+"\ncertificate-authority-data: "+b64(string(ca.Cert)+string(ca.Cert[:n])), tokenUser)))
-			assertRefused(t, e.VetEndpoint(nil), v1alpha1.ReasonInvalidKubeconfig, "is incomplete")
+			assertRefused(t, e.ValidateEndpoint(nil), v1alpha1.ReasonInvalidKubeconfig, "is incomplete")
 		}
 	})
 	t.Run("contexts lost to truncation do not count as removed", func(t *testing.T) {

@@ -41,9 +41,9 @@ func TestEndpointsThatAreAlwaysRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := findOne(t, secretWithKubeconfig(config(tc.text, tokenUser)))
-			assertRefused(t, e.VetEndpoint(everyAllowance), tc.reason, tc.says)
+			assertRefused(t, e.ValidateEndpoint(everyAllowance), tc.reason, tc.says)
 			assert.NotContains(t, e.Server, canary)
-			assert.NoError(t, e.VetCredential())
+			assert.NoError(t, e.ValidateCredential())
 		})
 	}
 	for _, address := range []string{
@@ -51,7 +51,7 @@ func TestEndpointsThatAreAlwaysRefused(t *testing.T) {
 		"https://kubernetes.default.", "https://kubernetes.default.svc.cluster.local:6443/x", "https://kubernetes.default.svc?x=1",
 	} {
 		t.Run(address+" is in-cluster", func(t *testing.T) {
-			assertRefused(t, findOne(t, secretWithKubeconfig(config("server: "+address, tokenUser))).Vet(everyAllowance), unsafe, "in-cluster")
+			assertRefused(t, findOne(t, secretWithKubeconfig(config("server: "+address, tokenUser))).Validate(everyAllowance), unsafe, "in-cluster")
 		})
 	}
 }
@@ -65,8 +65,8 @@ func TestEachRiskNeedsItsOwnAllowance(t *testing.T) {
 		t.Run(string(everyAllowance[i]), func(t *testing.T) {
 			e := findOne(t, secretWithKubeconfig(config(cluster, tokenUser)))
 			others := []v1alpha1.Allowance{everyAllowance[(i+1)%3], everyAllowance[(i+2)%3]}
-			assertRefused(t, e.Vet(others), unsafe, "add "+string(everyAllowance[i])+" to spec.allow")
-			assert.NoError(t, e.Vet(everyAllowance[i:i+1]))
+			assertRefused(t, e.Validate(others), unsafe, "add "+string(everyAllowance[i])+" to spec.allow")
+			assert.NoError(t, e.Validate(everyAllowance[i:i+1]))
 		})
 	}
 }
@@ -77,16 +77,16 @@ func TestReplacingTheServer(t *testing.T) {
 	})
 	t.Run("the error about the old address is cleared", func(t *testing.T) {
 		e := findOne(t, secretWithKubeconfig(config("server: https://u:p@kubernetes.default.svc", tokenUser)))
-		require.NoError(t, e.WithServer("demo.example/").Vet(nil))
+		require.NoError(t, e.WithServer("demo.example/").Validate(nil))
 		e.Server = server
-		assert.NoError(t, e.Vet(nil))
+		assert.NoError(t, e.Validate(nil))
 	})
 	t.Run("the new address is validated", func(t *testing.T) {
 		for _, address := range []string{"https://kubernetes.default", "http://demo.example", "https://u:" + canary + "@demo.example"} {
 			e := findOne(t, secretWithKubeconfig(tokenConfig))
-			assertRefused(t, e.WithServer(address).Vet(nil), unsafe, "")
+			assertRefused(t, e.WithServer(address).Validate(nil), unsafe, "")
 			e.Server = address
-			assertRefused(t, e.Vet(nil), unsafe, "")
+			assertRefused(t, e.Validate(nil), unsafe, "")
 		}
 	})
 }
@@ -113,9 +113,9 @@ func TestRefusedCredentials(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := findOne(t, secretWithKubeconfig(config(tlsCluster, tc.text)))
-			assertRefused(t, e.VetCredential(), tc.reason, tc.says)
+			assertRefused(t, e.ValidateCredential(), tc.reason, tc.says)
 			assert.Nil(t, e.Cloud)
-			assert.NoError(t, e.VetEndpoint(nil))
+			assert.NoError(t, e.ValidateEndpoint(nil))
 		})
 	}
 }
@@ -136,7 +136,7 @@ func TestCloudLoginsNameTheirMode(t *testing.T) {
 		t.Run(want.Provider, func(t *testing.T) {
 			e := findOne(t, secretWithKubeconfig(config(tlsCluster, user)))
 			assert.Equal(t, &want, e.Cloud)
-			assertRefused(t, e.Vet(nil), unsafe, "set spec.credentials.mode to "+want.Provider)
+			assertRefused(t, e.Validate(nil), unsafe, "set spec.credentials.mode to "+want.Provider)
 		})
 	}
 }

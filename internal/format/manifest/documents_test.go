@@ -21,6 +21,7 @@ func TestDocuments(t *testing.T) {
 		"empty documents are left out":    {"---\n# none\n---\na: b\n---\n", []any{object{"a": "b"}}},
 		"JSON may escape a slash":         {`{"a": "b\/c", "d": "e\\/f"}`, []any{object{"a": "b/c", "d": `e\/f`}}},
 		"YAML keeps a backslash":          {`a: b\/c`, []any{object{"a": `b\/c`}}},
+		"JSON arrays between tabs":        {"\t[{\"a\": 1}]\n[{\"b\": 2}]\n\t\n", []any{[]any{object{"a": "1"}}, []any{object{"b": "2"}}}},
 		"braces in a string are kept":     {`{"a": "}{", "b": "} {\"c\":"}`, []any{object{"a": "}{", "b": `} {"c":`}}},
 		"YAML after JSON is unchanged":    {"{\"a\": 1}\n---\nb: |\n  //c\\/\n", []any{object{"a": "1"}, object{"b": "//c\\/\n"}}},
 		"one JSON object after another":   {`{"a": 1.10} {"b": ["\ud83d\ude00", true]}`, []any{object{"a": "1.10"}, object{"b": []any{"😀", "true"}}}},

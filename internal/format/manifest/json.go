@@ -9,21 +9,22 @@ import (
 var (
 	jsonStart   = regexp.MustCompile(`^[\s\[]*(//|\{\s*["/#])`)
 	jsonComment = regexp.MustCompile(`(?m)^[ \t]*//.*`)
-	// nextObject includes the object's first key, so that it cannot match inside a string.
-	nextObject = regexp.MustCompile(`\}[ \t\r]*\n?(\s*\{\s*"\w+"\s*:)`)
+	// nextObject matches where one top-level value ends and the next begins. It includes the next object's first key, so
+	// that it cannot match inside a string.
+	nextObject = regexp.MustCompile(`([}\]])[ \t\r]*\n?([\s\[]*\{\s*"\w+"\s*:)`)
 	// jsonEscape matches an escaped backslash too, so that \\/ is not mistaken for \/.
 	jsonEscape = regexp.MustCompile(`\\(?:\\|/|(?i:ud[89ab]..\\ud[c-f]..))`)
 )
 
-// rewriteJSONOnlySyntax lets the YAML decoder read JSON. JSON is valid YAML, except for four things that are
-// rewritten here: // comment lines, one object after another as jq prints them, \/ and escaped surrogate pairs.
+// rewriteJSONOnlySyntax lets the YAML decoder read JSON, by rewriting the few things that are not valid YAML: comment
+// lines, tabs around the text, one value after another as jq prints them, \/ and escaped surrogate pairs.
 func rewriteJSONOnlySyntax(text []byte) []byte {
 	// In a YAML stream, the same characters may be part of a value.
 	if !jsonStart.Match(text) || bytes.Contains(text, []byte("\n---")) {
 		return text
 	}
-	text = jsonComment.ReplaceAll(text, nil)
-	text = nextObject.ReplaceAll(text, []byte("}\n--- $1"))
+	text = bytes.TrimRight(bytes.TrimLeft(jsonComment.ReplaceAll(text, nil), "\t"), " \t\r\n")
+	text = nextObject.ReplaceAll(text, []byte("$1\n--- $2"))
 	return jsonEscape.ReplaceAllFunc(text, func(escape []byte) []byte {
 		var character string
 		if string(escape) == `\\` || json.Unmarshal([]byte(`"`+string(escape)+`"`), &character) != nil {

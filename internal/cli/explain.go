@@ -70,7 +70,7 @@ The exit code is 0 whenever there is an answer. No secret value is shown.`,
 	return cmd
 }
 
-func replicableKinds() []string { return slices.Sorted(maps.Keys(kube.Replicable)) }
+func replicableKinds() []string { return slices.Sorted(maps.Keys(replication.Kinds)) }
 
 // parseKind takes a replicable kind in any case, and in the plural, as kubectl does. Any other is left for the server to know.
 func parseKind(text string) (kind string, replicable bool) {
@@ -95,7 +95,7 @@ func parseKey(kind, arg, flagNamespace string) (types.NamespacedName, error) {
 		key = types.NamespacedName{Namespace: namespace, Name: name}
 	}
 	check := validation.IsDNS1123Subdomain
-	if known, ok := kube.Replicable[kind]; !ok || known.Group == rbacv1.GroupName {
+	if known, ok := replication.Kinds[kind]; !ok || known.Group == rbacv1.GroupName {
 		check = content.IsPathSegmentName
 	}
 	if key.Name == "" || len(check(key.Name)) > 0 {

@@ -26,7 +26,7 @@ func (v *view) dialects() annotations.Set {
 }
 
 func ownersOf(ref replication.Ref) []ownership.Owner {
-	push, pull := annotations.Owners(ref)
+	push, pull := replication.AnnotationOwners(ref)
 	return []ownership.Owner{push, pull}
 }
 

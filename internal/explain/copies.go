@@ -12,14 +12,13 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
-	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
 // aboutReaders returns what each rule of replication makes of an object as its source.
 func (q *inquiry) aboutReaders(ctx context.Context, source replication.Ref) (answers []Answer, _ error) {
 	for _, c := range q.book.sorted() {
 		// aboutAnnotations tells of the object's own dialects.
-		if carrier, _ := annotations.Carrier(c.Owner); c.Source != source || carrier == source && refusal.Is(c.Fault, ReasonDialectOff) {
+		if carrier, _ := replication.AnnotatedObject(c.Owner); c.Source != source || carrier == source && refusal.Is(c.Fault, ReasonDialectOff) {
 			continue
 		}
 		copies, err := q.aboutCopies(ctx, c, source)

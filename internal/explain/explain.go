@@ -33,7 +33,7 @@ type inquiry struct {
 	book    rulebook
 	shelves map[string]*shelf
 	fetched map[replication.Ref]fetched
-	feeds   map[feedKey]*replication.Feed
+	feeds   map[feedKey]*replication.Source
 	// writers has the feeds under each name that they write, in whichever namespace.
 	writers map[replication.Ref][]feedKey
 }
@@ -42,7 +42,7 @@ func (h Hub) inquire(ctx context.Context) (*inquiry, error) {
 	v, err := h.open(ctx)
 	return &inquiry{
 		view: v, book: rulebook{copiers: map[ownership.Owner]*copier{}, read: map[string]scope{}},
-		shelves: map[string]*shelf{}, fetched: map[replication.Ref]fetched{}, feeds: map[feedKey]*replication.Feed{}, writers: map[replication.Ref][]feedKey{},
+		shelves: map[string]*shelf{}, fetched: map[replication.Ref]fetched{}, feeds: map[feedKey]*replication.Source{}, writers: map[replication.Ref][]feedKey{},
 	}, err
 }
 
@@ -113,7 +113,7 @@ func (q *inquiry) answer(ctx context.Context, ref replication.Ref, e *Explanatio
 	if err != nil {
 		return nil, err
 	}
-	edges, err := q.aboutDownsync(ctx, kube.Replicable[ref.Kind].GroupKind(), obj)
+	edges, err := q.aboutDownsync(ctx, replication.Kinds[ref.Kind].GroupKind(), obj)
 	if err != nil {
 		return nil, err
 	}

@@ -57,12 +57,12 @@ func (c *copier) namesFor(source replication.Ref) []string {
 }
 
 // feed reads a source for a rule as the operator does. Whatever the user may not read makes its Err Unknown.
-func (q *inquiry) feed(ctx context.Context, c *copier, source replication.Ref) *replication.Feed {
+func (q *inquiry) feed(ctx context.Context, c *copier, source replication.Ref) *replication.Source {
 	key := feedKey{c.Owner, source}
 	if feed := q.feeds[key]; feed != nil {
 		return feed
 	}
-	feed := &replication.Feed{Rule: c.Rule, Policy: q.settings.Policy(), Ref: source}
+	feed := &replication.Source{Rule: c.Rule, Policy: q.settings.Policy(), Ref: source}
 	q.feeds[key] = feed
 	if c.Owner.Kind == v1alpha1.KindSecretSynchronizer {
 		feed.Policy = q.policyFor(c.Owner.Namespace, c.ready)
@@ -83,9 +83,9 @@ func (q *inquiry) feed(ctx context.Context, c *copier, source replication.Ref) *
 	return feed
 }
 
-func (q *inquiry) mayRead(ctx context.Context, feed *replication.Feed) (access.Permit, error) {
+func (q *inquiry) mayRead(ctx context.Context, feed *replication.Source) (access.Permit, error) {
 	source := feed.Ref
-	read := access.Read{By: feed.Owner.Namespace, Kind: source.Kind, Namespace: source.Namespace, Name: source.Name, NeedsGrant: feed.Fills}
+	read := access.Read{By: feed.Owner.Namespace, Kind: source.Kind, Namespace: source.Namespace, Name: source.Name, NeedsGrant: feed.Placeholder}
 	if permit, err := feed.Policy.MayRead(read, nil); err == nil {
 		return permit, nil
 	}

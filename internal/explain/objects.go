@@ -30,7 +30,7 @@ type fetched struct {
 
 func metadataOf(kind string, options ...client.ListOption) query[*metav1.PartialObjectMetadata] {
 	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(kube.Replicable[kind].GroupVersion().WithKind(kind + "List"))
+	list.SetGroupVersionKind(replication.Kinds[kind].GroupVersion().WithKind(kind + "List"))
 	return query[*metav1.PartialObjectMetadata]{empty: list, options: options, keep: func(obj *metav1.PartialObjectMetadata) bool {
 		obj.ManagedFields = nil
 		return true
@@ -69,7 +69,7 @@ func (q *inquiry) get(ctx context.Context, ref replication.Ref) (client.Object, 
 	if f, ok := q.fetched[ref]; ok {
 		return f.obj, f.err
 	}
-	empty, err := kube.Scheme.New(kube.Replicable[ref.Kind])
+	empty, err := kube.Scheme.New(replication.Kinds[ref.Kind])
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (q *inquiry) getOutput(ctx context.Context, ref replication.Ref) (client.Ob
 		return q.get(ctx, ref)
 	}
 	s.outputsListed = true
-	empty, err := kube.Scheme.New(kube.Replicable[ref.Kind].GroupVersion().WithKind(ref.Kind + "List"))
+	empty, err := kube.Scheme.New(replication.Kinds[ref.Kind].GroupVersion().WithKind(ref.Kind + "List"))
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (q *inquiry) originOfUnmarked(kind string, obj client.Object) *Origin {
 			"a SecretSynchronizer with spec.adopt takes it over if a source has the same server"}
 	}
 	for _, owner := range ownersOf(refOf(kind, obj)) {
-		if c := q.book.copiers[owner]; c != nil && c.Fills && c.Source.Name != "" {
+		if c := q.book.copiers[owner]; c != nil && c.Placeholder && c.Source.Name != "" {
 			return &Origin{
 				Output: v1alpha1.OutputPlaceholder, Rule: c.ref(), Source: new(objectRef(c.Source)),
 				Message: fmt.Sprintf("it is a placeholder for %s, and kubeferry has not filled it", c.Source),
@@ -87,12 +87,12 @@ func (q *inquiry) aboutUnclaimed(ctx context.Context, ref replication.Ref, obj c
 	switch {
 	case q.book.gone(mark.Owner):
 		return answer(outlived(place.Ref, mark, departure(mark.Owner)))
-	case c == nil, c.Fills && c.Fault != nil: // aboutAnnotations tells of a placeholder's fault.
+	case c == nil, c.Placeholder && c.Fault != nil: // aboutAnnotations tells of a placeholder's fault.
 		return nil
 	case c.Fault != nil:
 		return answer(verdictOf(c.Fault))
-	case c.Doubt() != nil:
-		return answer(Verdict{v1alpha1.ReasonInvalidAnnotation, c.Doubt().Error()})
+	case c.Incomplete() != nil:
+		return answer(Verdict{v1alpha1.ReasonInvalidAnnotation, c.Incomplete().Error()})
 	}
 	if entry, listed := c.entryAt(place); listed {
 		return []Answer{entry}

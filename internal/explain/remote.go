@@ -46,7 +46,7 @@ func (q *inquiry) listFleet(ctx context.Context) error {
 }
 
 // aboutRemote says what the hub can tell of the other clusters that a rule without a current status reaches: one answer for each.
-func (q *inquiry) aboutRemote(ctx context.Context, c *copier, feed *replication.Feed) (answers []Answer, _ error) {
+func (q *inquiry) aboutRemote(ctx context.Context, c *copier, feed *replication.Source) (answers []Answer, _ error) {
 	answered := sets.New[Place]()
 	add := func(cluster, name string, verdict Verdict) {
 		if place := (Place{Cluster: cluster, Ref: Ref{Kind: feed.Ref.Kind, Name: name}}); !answered.Has(place) {
@@ -83,9 +83,9 @@ func (q *inquiry) aboutRemote(ctx context.Context, c *copier, feed *replication.
 	return answers, nil
 }
 
-func (q *inquiry) judgeCluster(c *copier, feed *replication.Feed, cluster replication.Cluster) Verdict {
+func (q *inquiry) judgeCluster(c *copier, feed *replication.Source, cluster replication.Cluster) Verdict {
 	// In a namespace of the rule's own name, only the cluster's consent is needed.
-	slot := replication.Slot{Cluster: cluster, Ref: replication.Ref{NamespacedName: c.Owner.Key()}}
+	slot := replication.Destination{Cluster: cluster, Ref: replication.Ref{NamespacedName: c.Owner.Key()}}
 	if err := cmp.Or(feed.Policy.MayWrite(slot.WriteBy(c.Owner.Namespace)), feed.Err); err != nil {
 		return verdictOf(err)
 	}

@@ -14,7 +14,6 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/replication"
-	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
 // copier is a rule that asks for copies, with what its status says. A rule in annotations has no status.
@@ -122,7 +121,7 @@ func (b rulebook) unreadable() bool {
 
 // departure words the end of a rule.
 func departure(owner ownership.Owner) string {
-	if carrier, carried := annotations.Carrier(owner); carried {
+	if carrier, annotated := replication.AnnotatedObject(owner); annotated {
 		return carrier.String() + " is gone or has lost its annotation"
 	}
 	return owner.String() + " is gone"
@@ -131,8 +130,8 @@ func departure(owner ownership.Owner) string {
 func (c *copier) ref() *Ref { return new(ruleRef(c.Owner)) }
 
 func (c *copier) annotated() bool {
-	_, carried := annotations.Carrier(c.Owner)
-	return carried
+	_, annotated := replication.AnnotatedObject(c.Owner)
+	return annotated
 }
 
 // current reports whether the list in the status describes this generation. That of a faulty rule is left over.
@@ -161,7 +160,7 @@ func (c *copier) fromTarget(target v1alpha1.TargetStatus) Answer {
 
 // unseen is the verdict on a write that is due, and of which no status says anything.
 func (c *copier) unseen(due string) Verdict {
-	if carrier, carried := annotations.Carrier(c.Owner); carried {
+	if carrier, annotated := replication.AnnotatedObject(c.Owner); annotated {
 		return Verdict{ReasonNotYetSeen, fmt.Sprintf("%s; if that lasts, see the Events of %s, and check that the operator is running", due, carrier)}
 	}
 	return unseen(c.Owner, c.current() && c.overflow() == troubled, due)

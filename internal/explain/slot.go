@@ -21,8 +21,8 @@ import (
 var hubCluster = replication.Cluster{Name: v1alpha1.InCluster, Hub: true}
 
 // slot returns what the user can tell of a place in the hub.
-func (q *inquiry) slot(ctx context.Context, ref replication.Ref) replication.Slot {
-	slot := replication.Slot{Cluster: hubCluster, Ref: ref}
+func (q *inquiry) slot(ctx context.Context, ref replication.Ref) replication.Destination {
+	slot := replication.Destination{Cluster: hubCluster, Ref: ref}
 	if len(q.settings.WatchNamespaces) > 0 {
 		slot.NamespaceErr = refusal.New(v1alpha1.ReasonNotWatched, "the operator reads no namespaces under --watch-namespaces; name each one, from a trusted namespace")
 	} else {
@@ -39,14 +39,14 @@ func (q *inquiry) aboutWriters(ctx context.Context, ref replication.Ref) (answer
 		c := q.book.copiers[key.owner]
 		resumed := *c.Rule
 		resumed.Fault = nil
-		if _, wanted := (&replication.Feed{Rule: &resumed, Ref: key.source}).Claim(slot); !wanted {
+		if _, wanted := (&replication.Source{Rule: &resumed, Ref: key.source}).Claim(slot); !wanted {
 			continue
 		}
 		answered[c.Owner] = true
 		switch {
 		case c.Fault == nil:
 			answers = append(answers, q.judge(ctx, q.feed(ctx, c, key.source), slot))
-		case !c.Fills || !refusal.Is(c.Fault, ReasonDialectOff): // aboutAnnotations tells of a placeholder's dialect.
+		case !c.Placeholder || !refusal.Is(c.Fault, ReasonDialectOff): // aboutAnnotations tells of a placeholder's dialect.
 			answers = append(answers, Answer{Rule: c.ref(), Copy: &place, Verdict: verdictOf(c.Fault)})
 		}
 	}
@@ -60,8 +60,8 @@ func (q *inquiry) aboutWriters(ctx context.Context, ref replication.Ref) (answer
 }
 
 // judge answers for a feed that has a claim to a slot, among all the others that have one.
-func (q *inquiry) judge(ctx context.Context, feed *replication.Feed, slot replication.Slot) Answer {
-	feeds := []*replication.Feed{feed}
+func (q *inquiry) judge(ctx context.Context, feed *replication.Source, slot replication.Destination) Answer {
+	feeds := []*replication.Source{feed}
 	for _, key := range q.writers[anywhere(slot.Kind, slot.Name)] {
 		if rival := q.feed(ctx, q.book.copiers[key.owner], key.source); rival != feed {
 			feeds = append(feeds, rival)
@@ -73,11 +73,11 @@ func (q *inquiry) judge(ctx context.Context, feed *replication.Feed, slot replic
 			incumbent = &mark
 		}
 	}
-	claims := replication.Decide(slot, feeds, incumbent).Claims
-	claim := claims[slices.IndexFunc(claims, func(c replication.Claim) bool { return c.Feed == feed })]
+	claims, _ := replication.RankClaims(slot, feeds, incumbent)
+	claim := claims[slices.IndexFunc(claims, func(c replication.Claim) bool { return c.Source == feed })]
 
 	c, place := q.book.copiers[feed.Owner], localPlace(slot.Ref)
-	a := Answer{Rule: c.ref(), Copy: &place, excused: claim.Excused}
+	a := Answer{Rule: c.ref(), Copy: &place, excused: claim.Optional}
 	switch {
 	case refusal.Is(claim.Err, v1alpha1.ReasonSourceGone) && incumbent != nil && incumbent.Owner == c.Owner:
 		a.Verdict = outlived(place.Ref, *incumbent, feed.Ref.String()+" is gone")
@@ -96,8 +96,8 @@ func (q *inquiry) judge(ctx context.Context, feed *replication.Feed, slot replic
 }
 
 // judgeCopy holds the winning claim against what is in its slot. alone says that it is the only one.
-func (q *inquiry) judgeCopy(ctx context.Context, claim replication.Claim, slot replication.Slot, alone bool) Verdict {
-	c := q.book.copiers[claim.Feed.Owner]
+func (q *inquiry) judgeCopy(ctx context.Context, claim replication.Claim, slot replication.Destination, alone bool) Verdict {
+	c := q.book.copiers[claim.Source.Owner]
 	want, err := claim.Copy(slot)
 	existing, visible := q.occupant(slot.Ref)
 	switch {
@@ -108,16 +108,16 @@ func (q *inquiry) judgeCopy(ctx context.Context, claim replication.Claim, slot r
 	case !visible:
 		return Verdict{ReasonUnknown, fmt.Sprintf("you may not list the %ss in %s, where a copy is wanted; ask for that right", slot.Kind, slot.Namespace)}
 	case existing == nil:
-		return c.unseen(fmt.Sprintf("%s is due to be copied to %s", claim.Feed.Ref, slot.NamespacedName))
+		return c.unseen(fmt.Sprintf("%s is due to be copied to %s", claim.Source.Ref, slot.NamespacedName))
 	}
 
 	mark, marked := ownership.Read(existing)
 	_, ours := q.markOf(existing)
 	switch {
-	case !marked && c.Fills:
-		return c.unseen(fmt.Sprintf("%s is due to be filled from %s", slot.Ref, claim.Feed.Ref))
+	case !marked && c.Placeholder:
+		return c.unseen(fmt.Sprintf("%s is due to be filled from %s", slot.Ref, claim.Source.Ref))
 	case !marked && q.adopts(claim, slot, existing, alone):
-		return c.unseen(fmt.Sprintf("%s is due to be adopted as a copy of %s", slot.Ref, claim.Feed.Ref))
+		return c.unseen(fmt.Sprintf("%s is due to be adopted as a copy of %s", slot.Ref, claim.Source.Ref))
 	case !marked:
 		return Verdict{v1alpha1.ReasonConflict, fmt.Sprintf("%s exists and is not kubeferry's; delete it, or give the copy another name", slot.Ref)}
 	case !ours || mark.Owner != c.Owner:
@@ -127,26 +127,26 @@ func (q *inquiry) judgeCopy(ctx context.Context, claim replication.Claim, slot r
 	switch {
 	case err != nil:
 		return verdictOf(err)
-	case have == nil || mark.Source != claim.Feed.Ref.NamespacedName || !holds(have, want.Object):
+	case have == nil || mark.Source != claim.Source.Ref.NamespacedName || !holds(have, want.Object):
 		return c.unseen(fmt.Sprintf("the copy %s is due to be updated", slot.NamespacedName))
 	}
 	return replicated(localPlace(slot.Ref))
 }
 
 // adopts reports whether a claim takes over an object that has no markers.
-func (q *inquiry) adopts(claim replication.Claim, slot replication.Slot, existing client.Object, alone bool) bool {
-	feed, reading := claim.Feed, annotations.All.Read(slot.Kind, existing)
+func (q *inquiry) adopts(claim replication.Claim, slot replication.Destination, existing client.Object, alone bool) bool {
+	feed, reading := claim.Source, annotations.All.Read(slot.Kind, existing)
 	isSource := reading.Push != nil || reading.Pull != nil || len(reading.Grants) > 0 || len(q.outputs.bySource[slot.NamespacedName]) > 0 ||
 		slices.ContainsFunc(q.book.sorted(), func(c *copier) bool { return c.Source == slot.Ref }) ||
 		slices.ContainsFunc(q.book.granters, func(g granter) bool { return len(g.BySource[slot.Ref]) > 0 })
 	switch {
 	case isSource || !feed.Policy.MayAdopt(slot.WriteBy(feed.Owner.Namespace)):
 		return false
-	case claim.Target.Inherits == nil:
+	case claim.Target.OriginOf == nil:
 		return feed.Adopt
 	}
-	heritage := claim.Target.Inherits(existing)
-	return heritage == replication.Descended || heritage == replication.Anonymous && alone
+	heritage := claim.Target.OriginOf(existing)
+	return heritage == replication.ThisSource || heritage == replication.UnnamedSource && alone
 }
 
 // holds reports whether an object has the content and labels that are wanted. Others may have added more keys. Both are of one type.

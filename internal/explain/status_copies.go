@@ -10,11 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
-	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
 // marked is a copy or a placeholder in the hub.
@@ -70,7 +68,7 @@ func (inv inventory) listMarked(ctx context.Context) (outputs []marked, read map
 		return nil, nil, err
 	}
 	read = map[string]scope{}
-	for _, kind := range slices.Sorted(maps.Keys(kube.Replicable)) {
+	for _, kind := range slices.Sorted(maps.Keys(replication.Kinds)) {
 		found, where, err := metadataOf(kind, client.MatchingLabelsSelector{Selector: replicated}).list(ctx, inv.view, everywhere(likely...))
 		if err != nil {
 			return nil, nil, err
@@ -79,8 +77,8 @@ func (inv inventory) listMarked(ctx context.Context) (outputs []marked, read map
 		annotated := len(inv.dialects()) > 0
 		for _, obj := range found {
 			if mark, ours := inv.markOf(obj); ours && inv.where.has(mark.Owner.Namespace) {
-				_, carried := annotations.Carrier(mark.Owner)
-				outputs, annotated = append(outputs, marked{refOf(kind, obj), mark}), annotated || carried
+				_, annotated := replication.AnnotatedObject(mark.Owner)
+				outputs, annotated = append(outputs, marked{refOf(kind, obj), mark}), annotated || annotated
 			}
 		}
 		if annotated {

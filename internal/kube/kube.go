@@ -28,15 +28,6 @@ var (
 	ConfigMap = corev1.SchemeGroupVersion.WithKind("ConfigMap")
 )
 
-// Replicable holds the kinds that can be copied, by name.
-var Replicable = map[string]schema.GroupVersionKind{
-	Secret.Kind:      Secret,
-	ConfigMap.Kind:   ConfigMap,
-	"ServiceAccount": corev1.SchemeGroupVersion.WithKind("ServiceAccount"),
-	"Role":           rbacv1.SchemeGroupVersion.WithKind("Role"),
-	"RoleBinding":    rbacv1.SchemeGroupVersion.WithKind("RoleBinding"),
-}
-
 // Scheme holds every kind that kubeferry handles as a Go type.
 var Scheme = func() *runtime.Scheme {
 	scheme := runtime.NewScheme()

@@ -62,7 +62,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		Operator: &prune.Operator{Hub: mgr.GetAPIReader(), Clock: opts.Clock, Namespace: opts.Namespace, Namespaced: len(opts.WatchNamespaces) > 0},
 	}
 	h.Sources = map[string]*mirror.Mirror{}
-	for name, kind := range kube.Replicable {
+	for name, kind := range replication.Kinds {
 		namespaces := opts.WatchNamespaces
 		if kind == kube.Secret {
 			namespaces = including(namespaces, opts.ArgoCDNamespace)

@@ -8,25 +8,25 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-// Copy is the object that a claim wants in a slot. It shares its values with the source.
+// Copy is the object that a claim wants at a destination. It shares its values with the source.
 type Copy struct {
-	client.Object
+	change.Object
 	// Reads are the source's keys that went into it, if they came through a grant.
 	Reads []string
 }
 
 // Copy makes the copy for a claim that has no Err.
-func (c Claim) Copy(slot Slot) (Copy, error) {
-	feed, source := c.Feed, c.Feed.Object
+func (c Claim) Copy(dest Destination) (Copy, error) {
+	source, original := c.Source, c.Source.Object
 	keys, err := c.keys()
 	if err != nil {
 		return Copy{}, err
@@ -35,16 +35,16 @@ func (c Claim) Copy(slot Slot) (Copy, error) {
 	if err != nil {
 		return Copy{}, err
 	}
-	obj.SetNamespace(slot.Namespace)
-	obj.SetName(slot.Name)
-	obj.SetLabels(c.metadata(source.GetLabels(), c.Target.CopyLabels, c.Target.Labels))
-	obj.SetAnnotations(c.metadata(source.GetAnnotations(), c.Target.CopyAnnotations, c.Target.Annotations))
-	if c.Target.KeepOwners && slot.Cluster.Name == v1alpha1.InCluster {
-		obj.SetOwnerReferences(feed.Owners)
+	obj.SetNamespace(dest.Namespace)
+	obj.SetName(dest.Name)
+	obj.SetLabels(c.metadata(original.GetLabels(), c.Target.CopyLabels, c.Target.Labels))
+	obj.SetAnnotations(c.metadata(original.GetAnnotations(), c.Target.CopyAnnotations, c.Target.Annotations))
+	if c.Target.KeepOwners && dest.Cluster.Name == v1alpha1.InCluster {
+		obj.SetOwnerReferences(source.Owners)
 	}
 
 	made := Copy{Object: obj}
-	if feed.Ref.Namespace != feed.Owner.Namespace && feed.Owner.Kind != v1alpha1.KindSecretSynchronizer {
+	if source.Ref.Namespace != source.Owner.Namespace && source.Owner.Kind != v1alpha1.KindSecretSynchronizer {
 		for _, key := range keys {
 			made.Reads = append(made.Reads, string(key.From))
 		}
@@ -53,7 +53,7 @@ func (c Claim) Copy(slot Slot) (Copy, error) {
 }
 
 func (c Claim) metadata(source map[string]string, copied selector.Patterns, added map[string]string) map[string]string {
-	trusted := c.Feed.Policy.Trusts(c.Feed.Owner.Namespace)
+	trusted := c.Source.Policy.Trusts(c.Source.Owner.Namespace)
 	result := map[string]string{}
 	for key, value := range source {
 		if copied.Matches(key) && !ownership.Tracks(key) && (trusted || !access.Privileged(key)) {
@@ -66,13 +66,13 @@ func (c Claim) metadata(source map[string]string, copied selector.Patterns, adde
 
 // keys returns the data keys to copy: those that the target lists, or else all that the grant lets through.
 func (c Claim) keys() ([]v1alpha1.KeyMapping, error) {
-	present := DataKeys(c.Feed.Object)
+	present := DataKeys(c.Source.Object)
 	for _, key := range c.Target.Keys {
 		switch from := string(key.From); {
-		case !c.Feed.Keys.Allow(from):
-			return nil, refusal.New(v1alpha1.ReasonNotAllowed, "the grant for %s does not cover the key %q; have it widened, or take the key out of keys", c.Feed.Ref, from)
+		case !c.Source.Keys.Allow(from):
+			return nil, refusal.New(v1alpha1.ReasonNotAllowed, "the grant for %s does not cover the key %q; have it widened, or take the key out of keys", c.Source.Ref, from)
 		case !slices.Contains(present, from):
-			return nil, refusal.New(v1alpha1.ReasonKeyMissing, "%s has no key %q; add it, or take it out of keys", c.Feed.Ref, from)
+			return nil, refusal.New(v1alpha1.ReasonKeyMissing, "%s has no key %q; add it, or take it out of keys", c.Source.Ref, from)
 		}
 	}
 	if len(c.Target.Keys) > 0 {
@@ -80,7 +80,7 @@ func (c Claim) keys() ([]v1alpha1.KeyMapping, error) {
 	}
 	var keys []v1alpha1.KeyMapping
 	for _, key := range present {
-		if c.Feed.Keys.Allow(key) {
+		if c.Source.Keys.Allow(key) {
 			keys = append(keys, v1alpha1.KeyMapping{From: v1alpha1.DataKey(key)})
 		}
 	}
@@ -88,7 +88,7 @@ func (c Claim) keys() ([]v1alpha1.KeyMapping, error) {
 }
 
 // DataKeys returns the keys of a Secret or a ConfigMap, sorted.
-func DataKeys(obj client.Object) (keys []string) {
+func DataKeys(obj change.Object) (keys []string) {
 	switch obj := obj.(type) {
 	case *corev1.Secret:
 		keys = slices.Collect(maps.Keys(obj.Data))
@@ -99,18 +99,18 @@ func DataKeys(obj client.Object) (keys []string) {
 	return keys
 }
 
-func (c Claim) content(keys []v1alpha1.KeyMapping) (client.Object, error) {
-	// A placeholder is its user's, who has chosen what cannot be changed later.
-	fills := c.Feed.Fills
-	switch source := c.Feed.Object.(type) {
+func (c Claim) content(keys []v1alpha1.KeyMapping) (change.Object, error) {
+	// A placeholder belongs to its user, who has set the fields that cannot be changed later.
+	placeholder := c.Source.Placeholder
+	switch source := c.Source.Object.(type) {
 	case *corev1.Secret:
-		if fills {
+		if placeholder {
 			return &corev1.Secret{Data: pick(source.Data, keys)}, nil
 		}
 		return c.secret(source, keys)
 	case *corev1.ConfigMap:
 		made := &corev1.ConfigMap{Data: pick(source.Data, keys), BinaryData: pick(source.BinaryData, keys)}
-		if !fills {
+		if !placeholder {
 			made.Immutable = source.Immutable
 		}
 		return made, nil
@@ -118,7 +118,7 @@ func (c Claim) content(keys []v1alpha1.KeyMapping) (client.Object, error) {
 		return &rbacv1.Role{Rules: source.Rules}, nil
 	case *rbacv1.RoleBinding:
 		made := &rbacv1.RoleBinding{Subjects: source.Subjects}
-		if !fills {
+		if !placeholder {
 			made.RoleRef = source.RoleRef
 		}
 		return made, nil
@@ -129,20 +129,20 @@ func (c Claim) content(keys []v1alpha1.KeyMapping) (client.Object, error) {
 	}
 }
 
-func (c Claim) secret(source *corev1.Secret, keys []v1alpha1.KeyMapping) (client.Object, error) {
+func (c Claim) secret(source *corev1.Secret, keys []v1alpha1.KeyMapping) (change.Object, error) {
 	secret := &corev1.Secret{Type: cmp.Or(c.Target.Type, source.Type), Immutable: source.Immutable, Data: pick(source.Data, keys)}
 	if secret.Type == corev1.SecretTypeServiceAccountToken {
 		return nil, refusal.New(v1alpha1.ReasonInvalidSpec,
-			"a copy of %s with the type %s would be deleted or refilled by the token controller; give the target another type, such as Opaque", c.Feed.Ref, secret.Type)
+			"a copy of %s with the type %s would be deleted or refilled by the token controller; give the target another type, such as Opaque", c.Source.Ref, secret.Type)
 	}
-	if c.Target.Type == "" && !fits(secret) {
+	if c.Target.Type == "" && !hasRequiredKeys(secret) {
 		secret.Type = corev1.SecretTypeOpaque
 	}
 	return secret, nil
 }
 
-// fits reports whether a Secret has the keys that its type calls for.
-func fits(secret *corev1.Secret) bool {
+// hasRequiredKeys reports whether a Secret has the keys that its type calls for.
+func hasRequiredKeys(secret *corev1.Secret) bool {
 	has := func(key string) bool {
 		_, ok := secret.Data[key]
 		return ok

@@ -36,12 +36,12 @@ func TestCopyOfATLSSecret(t *testing.T) {
 		"it is never made a token":           {shape: v1alpha1.Shape{Type: corev1.SecretTypeServiceAccountToken}, refused: v1alpha1.ReasonInvalidSpec},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := feed("rule", 0, tc.shape)
-			f.Keys, f.Object = tc.granted, &corev1.Secret{Type: corev1.SecretTypeTLS, Data: data{"tls.crt": crt, "tls.key": key}}
-			claim, wanted := f.Claim(slot)
+			source := loaded("rule", tc.shape)
+			source.Keys, source.Object = tc.granted, &corev1.Secret{Type: corev1.SecretTypeTLS, Data: data{"tls.crt": crt, "tls.key": key}}
+			claim, wanted := source.Claim(dest)
 			require.True(t, wanted)
 
-			made, err := claim.Copy(slot)
+			made, err := claim.Copy(dest)
 			if tc.refused != "" {
 				assert.True(t, refusal.Is(err, tc.refused), err)
 				return

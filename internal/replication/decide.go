@@ -2,58 +2,139 @@ package replication
 
 import (
 	"cmp"
-	"slices"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// Decision is the merged word of all feeds on one slot.
+// View is what is known of the hub. It answers from memory. An error means "not known", and never "absent".
+type View interface {
+	// Object returns an object, which may be trimmed, or nil if there is none.
+	Object(ref Ref) (change.Object, error)
+	// Namespace returns nil if a namespace does not exist, or is not known.
+	Namespace(name string) *corev1.Namespace
+	// Grants returns all the ReplicationSourceConfigs in a namespace, in the order of their names.
+	Grants(namespace string) ([]Grants, error)
+	// IsRead reports whether a rule copies the object, or a synchronizer has registered it.
+	IsRead(ref Ref) bool
+	// Watches reports whether this installation serves the rules in a namespace.
+	Watches(namespace string) bool
+}
+
+// Decider decides for one installation.
+type Decider struct {
+	Installation ownership.Installation
+	Policy       access.Policy
+	Hub          View
+	// Dialects are the annotations that are turned on, or nil. AllDialects includes
+	// those that are turned off, because turning one off must not delete its copies.
+	Dialects, AllDialects Dialects
+}
+
+// Input is what is known of one destination.
+type Input struct {
+	Destination Destination
+	// Sources has every source that may have a claim to the destination.
+	Sources []*Source
+	// Existing is the object at the destination, or nil if there is none.
+	Existing change.Object
+	// Err is why it is not known what is at the destination.
+	Err error
+	// Owner describes the rule that Existing's markers name. It is from the same moment as Sources.
+	Owner   OwnerState
+	Aliases []Alias
+	// WriteErr is set to decide a second time, after the server has refused the copy that the first decision wrote.
+	WriteErr error
+	Now      time.Time
+}
+
+// OwnerState is what is known of the rule that wrote a copy.
+type OwnerState struct {
+	// Rule is nil if no such rule is known.
+	Rule *Rule
+	// Err is why a nil Rule does not show that the rule is gone.
+	Err error
+	// HasSource says that the copy's source is among those that the rule has loaded.
+	HasSource bool
+	// DeletedWith is the deletion policy that a deleted rule last had, which its copies may not have recorded yet.
+	DeletedWith *ownership.Deletion
+}
+
+// Decision says what should happen at one destination.
 type Decision struct {
-	// Claims are in order of precedence. All but the first have an Err.
+	// Claims are in order of precedence. One with no Err has its copy once Change is made.
 	Claims []Claim
-	// Held says that the first claim has the slot: it writes there or, if it has an Err, keeps what is there.
-	Held bool
+	// Won says that the first claim has the destination.
+	Won bool
+	// Change is the write that is due. While a grace period runs, its Mark.DeleteAfter is the end: decide again then.
+	Change change.Change
+	// Writes says that Change makes the first claim's copy. Otherwise it keeps or removes the existing one.
+	Writes bool
+	// Revokes says that Change removes a copy because its permission was withdrawn.
+	Revokes bool
+	// Kept is why a copy that no rule claims stays, if a rule that is suspended, invalid or unknown is the reason.
+	Kept error
+	// Retry says that no watch will tell when the first claim's Err ends.
+	Retry bool
 }
 
-// Decide settles the claims to a slot: the incumbent wins, then the older rule,
-// then by name. incumbent is the mark on this installation's copy there, if any.
-func Decide(slot Slot, feeds []*Feed, incumbent *ownership.Mark) Decision {
-	var d Decision
-	for _, feed := range feeds {
-		if claim, ok := feed.Claim(slot); ok {
-			d.Claims = append(d.Claims, claim)
+// MarkOf returns the mark on this installation's copy, or on a placeholder that it fills.
+func (d Decider) MarkOf(obj metav1.Object) (ownership.Mark, bool) {
+	return d.Installation.Owns(obj, v1alpha1.OutputCopy, v1alpha1.OutputPlaceholder)
+}
+
+// question is one call of Decide.
+type question struct {
+	Decider
+	Input
+	planner change.Planner
+	// mark is nil unless Existing is this installation's copy or placeholder.
+	mark *ownership.Mark
+}
+
+// Decide returns what should happen at one destination. The only error is change.ErrTrimmed.
+func (d Decider) Decide(in Input) (Decision, error) {
+	dest := in.Destination
+	q := question{Decider: d, Input: in, planner: change.Planner{Installation: d.Installation, Cluster: dest.Cluster.Name, Kind: Kinds[dest.Kind], Now: in.Now}}
+	if in.Existing != nil {
+		if mark, ours := d.MarkOf(in.Existing); ours {
+			q.mark = &mark
 		}
 	}
-	rank := func(c Claim) int {
-		sitting := incumbent != nil && incumbent.Owner == c.Feed.Owner
+	var decision Decision
+	decision.Claims, decision.Won = RankClaims(dest, in.Sources, q.mark)
+
+	unknown := in.Err
+	if refusal.Is(dest.NamespaceErr, v1alpha1.ReasonPending) {
+		unknown = cmp.Or(unknown, dest.NamespaceErr)
+	}
+	if unknown != nil {
+		if decision.Won {
+			decision.Claims[0].Err = unknown
+		}
+		return decision, nil
+	}
+
+	if decision.Won && decision.Claims[0].Err == nil {
+		err := q.write(&decision)
 		switch {
-		case sitting && incumbent.Source == c.Feed.Ref.NamespacedName:
-			return 0
-		case sitting:
-			return 1
-		case c.Err == nil:
-			return 2
+		case err == nil, errors.Is(err, change.ErrTrimmed):
+			return decision, err
+		case errors.Is(err, errAlias):
+			return Decision{Claims: decision.Claims[1:]}, nil
 		}
-		return unable
+		decision.Claims[0].Err = err
 	}
-	slices.SortFunc(d.Claims, func(a, b Claim) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Feed.precedence(b.Feed.Rule), cmp.Compare(a.Feed.Ref.Name, b.Feed.Ref.Name))
-	})
-	d.Held = len(d.Claims) > 0 && rank(d.Claims[0]) != unable
-	if d.Held && rank(d.Claims[0]) == 0 {
-		d.Claims[0].Err = cmp.Or(d.Claims[0].Err, d.Claims[0].Feed.Holds(incumbent.Reads))
+	if q.mark != nil {
+		q.keepOrRemove(&decision)
 	}
-
-	for i := 1; i < len(d.Claims); i++ {
-		if loser, winner := &d.Claims[i], d.Claims[0].Feed; loser.Err == nil {
-			loser.Err = refusal.New(v1alpha1.ReasonConflict,
-				"%s in cluster %s is the copy of %s that %s asks for; change one of the rules", slot.Ref, slot.Cluster.Name, winner.Ref, winner.Owner)
-		}
-	}
-	return d
+	return decision, nil
 }
-
-// unable ranks a claim that can neither write nor has anything to keep.
-const unable = 3

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/access"
@@ -12,9 +13,11 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-// Grants is a ReplicationSourceConfig, checked.
+// Grants holds the grants of one ReplicationSourceConfig.
 type Grants struct {
-	Owner    ownership.Owner
+	Owner ownership.Owner
+	// Resource has the UID and the generation that the grants were read from.
+	Resource metav1.Object
 	BySource map[Ref][]access.Grant
 	// Fault is an invalid pattern, beside which the others work, or spec.suspend.
 	Fault error
@@ -23,6 +26,7 @@ type Grants struct {
 // ForSourceConfig never fails: what is wrong with the resource is the result's Fault.
 func ForSourceConfig(config *v1alpha1.ReplicationSourceConfig) Grants {
 	g := Grants{Owner: ownership.OwnerOf(v1alpha1.KindReplicationSourceConfig, config), BySource: map[Ref][]access.Grant{}}
+	g.Resource = &metav1.ObjectMeta{UID: config.UID, Generation: config.Generation}
 	var patterns []selector.Patterns
 	var invalid, paused error
 	for i, allowed := range config.Spec.AllowedNamespaces {

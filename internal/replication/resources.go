@@ -5,13 +5,13 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
@@ -21,13 +21,13 @@ import (
 // ForSynchronizer returns the rule of spec.replicateTo.
 func ForSynchronizer(s cluster.SecretSet) *Rule {
 	rule := newRule(v1alpha1.KindSecretSynchronizer, s.Resource)
-	rule.Source = Ref{Kind: kube.Secret.Kind, NamespacedName: types.NamespacedName{Namespace: s.Namespace}}
+	rule.Source = Ref{Kind: KindSecret, NamespacedName: types.NamespacedName{Namespace: s.Namespace}}
 	rule.Fault, rule.Deletion = s.Fault, s.Deletion
-	// The cluster Secret has had the long grace period. The copy only has to outlast its repair.
+	// The cluster Secret has its own, longer grace period. The copy only has to stay while a deleted cluster Secret is created again.
 	rule.Deletion.Grace.Duration = min(s.Deletion.Grace.Duration, DefaultGracePeriod)
 
 	for i, spec := range s.Resource.Spec.ReplicateTo {
-		// By exact name, or whoever registers a cluster could attract the keys to all the others.
+		// By exact name, because otherwise whoever registers a cluster could have it selected, and receive the credentials of all the others.
 		target, err := compileTarget(spec, s.Namespace, selector.NewExact)
 		if err != nil {
 			return rule.invalid("spec.replicateTo[%d]: %v", i, err)
@@ -42,7 +42,7 @@ func ForSynchronizer(s cluster.SecretSet) *Rule {
 // ForConfig returns the rule of a ReplicationConfig.
 func ForConfig(config *v1alpha1.ReplicationConfig, policy access.Policy) *Rule {
 	spec := config.Spec
-	rule := newRule(v1alpha1.KindReplicationConfig, config).keeping(spec.Upkeep)
+	rule := newRule(v1alpha1.KindReplicationConfig, config).withUpkeep(spec.Upkeep)
 	rule.Source = RefTo(spec.Source, config.Namespace)
 
 	labels, err := selector.Compile(spec.CopyLabels...)
@@ -56,13 +56,13 @@ func ForConfig(config *v1alpha1.ReplicationConfig, policy access.Policy) *Rule {
 	if err != nil {
 		return rule.invalid("spec.copyAnnotations: %v", err)
 	}
-	return rule.aiming(spec.Targets, policy, labels, annotations)
+	return rule.withTargets(spec.Targets, policy, labels, annotations)
 }
 
 // ForTargetConfig returns the rule of a ReplicationTargetConfig. It copies no metadata, since a grant covers data alone.
 func ForTargetConfig(config *v1alpha1.ReplicationTargetConfig, policy access.Policy) *Rule {
 	spec := config.Spec
-	rule := newRule(v1alpha1.KindReplicationTargetConfig, config).keeping(spec.Upkeep)
+	rule := newRule(v1alpha1.KindReplicationTargetConfig, config).withUpkeep(spec.Upkeep)
 	rule.Source = RefTo(spec.Source.LocalSource, cmp.Or(string(spec.Source.Namespace), config.Namespace))
 
 	var targets []v1alpha1.Target
@@ -72,10 +72,10 @@ func ForTargetConfig(config *v1alpha1.ReplicationTargetConfig, policy access.Pol
 	for _, shape := range spec.Targets {
 		targets = append(targets, v1alpha1.Target{Shape: shape})
 	}
-	return rule.aiming(targets, policy, selector.Patterns{}, selector.Patterns{})
+	return rule.withTargets(targets, policy, selector.Patterns{}, selector.Patterns{})
 }
 
-func (r *Rule) keeping(upkeep v1alpha1.Upkeep) *Rule {
+func (r *Rule) withUpkeep(upkeep v1alpha1.Upkeep) *Rule {
 	r.Adopt, r.Deletion = upkeep.Adopt, ownership.DeletionFor(upkeep.Deletion, DefaultGracePeriod)
 	if upkeep.Suspend {
 		r.Fault = refusal.New(v1alpha1.ReasonSuspended, "spec.suspend is set, so the copies stay as they are; unset it to go on")
@@ -83,7 +83,7 @@ func (r *Rule) keeping(upkeep v1alpha1.Upkeep) *Rule {
 	return r
 }
 
-func (r *Rule) aiming(specs []v1alpha1.Target, policy access.Policy, labels, annotations selector.Patterns) *Rule {
+func (r *Rule) withTargets(specs []v1alpha1.Target, policy access.Policy, labels, annotations selector.Patterns) *Rule {
 	for i, spec := range specs {
 		target, err := compileTarget(spec, r.Owner.Namespace, selector.New)
 		if err != nil {
@@ -105,9 +105,11 @@ func (r *Rule) aiming(specs []v1alpha1.Target, policy access.Policy, labels, ann
 }
 
 func newRule(kind string, resource metav1.Object) *Rule {
+	owner := ownership.OwnerOf(kind, resource)
 	return &Rule{
-		Owner: ownership.OwnerOf(kind, resource), Resource: events.Ref(kind, resource),
-		Generation: resource.GetGeneration(), Created: resource.GetCreationTimestamp().Time,
+		Owner: owner, Generation: resource.GetGeneration(), Created: resource.GetCreationTimestamp().Time,
+		Resource: corev1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Namespace: owner.Namespace, Name: owner.Name, UID: resource.GetUID()},
+		Evidence: []change.Evidence{change.SameSpec(change.RuleRef(owner), resource)},
 	}
 }
 

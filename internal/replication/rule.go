@@ -1,8 +1,3 @@
-// Package replication decides which copies should exist, and what they hold. It does no I/O.
-//
-// A Rule and the state of one source make a Feed. Every question is asked of one
-// slot, a name in a namespace of a cluster, so the cost of a new namespace does
-// not depend on how many there are. Decide merges what all feeds say of a slot.
 package replication
 
 import (
@@ -11,17 +6,34 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// DefaultGracePeriod is how long a copy outlives its source.
+// DefaultGracePeriod is how long a copy is kept after its source has gone.
 const DefaultGracePeriod = 30 * time.Second
 
-// Ref names an object on the hub.
+// The kinds that hold data, and that any namespace may replicate.
+const (
+	KindSecret    = "Secret"
+	KindConfigMap = "ConfigMap"
+)
+
+// Kinds holds the kinds that can be copied, by name.
+var Kinds = map[string]schema.GroupVersionKind{
+	KindSecret:       corev1.SchemeGroupVersion.WithKind(KindSecret),
+	KindConfigMap:    corev1.SchemeGroupVersion.WithKind(KindConfigMap),
+	"ServiceAccount": corev1.SchemeGroupVersion.WithKind("ServiceAccount"),
+	"Role":           rbacv1.SchemeGroupVersion.WithKind("Role"),
+	"RoleBinding":    rbacv1.SchemeGroupVersion.WithKind("RoleBinding"),
+}
+
+// Ref names an object of one of the Kinds.
 type Ref struct {
 	Kind string
 	types.NamespacedName
@@ -29,10 +41,13 @@ type Ref struct {
 
 // RefTo returns the Ref of a source in a namespace.
 func RefTo(source v1alpha1.LocalSource, namespace string) Ref {
-	return Ref{Kind: cmp.Or(string(source.Kind), kube.Secret.Kind), NamespacedName: types.NamespacedName{Namespace: namespace, Name: source.Name}}
+	return Ref{Kind: cmp.Or(string(source.Kind), KindSecret), NamespacedName: types.NamespacedName{Namespace: namespace, Name: source.Name}}
 }
 
 func (r Ref) String() string { return r.Kind + " " + r.NamespacedName.String() }
+
+// OnHub returns the full name of the object of this name on the hub.
+func (r Ref) OnHub() change.Ref { return change.OnHub(Kinds[r.Kind], r.NamespacedName) }
 
 // Rule asks for copies. It is not changed once it is made.
 type Rule struct {
@@ -41,42 +56,45 @@ type Rule struct {
 	Resource   corev1.ObjectReference
 	Generation int64
 	Created    time.Time
+	// Evidence holds for as long as the hub has this version of the rule.
+	Evidence []change.Evidence
 
 	// Source is the object to copy. With no name, it stands for each of the owner's cluster Secrets in the namespace.
 	Source   Ref
 	Targets  []Target
 	Adopt    bool
 	Deletion ownership.Deletion
-	// Fills says that the target is the user's own object. It is never created or deleted, and always needs a grant.
-	Fills bool
-	// Doubts are asked before each prune. While a part of the rule cannot be read, the rest works and nothing is pruned.
-	Doubts []func() error
+	// Placeholder says that the target is the user's own object. It is never created or deleted, and always needs a grant.
+	Placeholder bool
+	// Checks each return why a part of the rule cannot be read, or nil. The rest of such a rule works, and nothing is pruned.
+	Checks []func() error
 
 	// Fault is why the rule does nothing: it is suspended or invalid. Its copies then stay as they are.
 	Fault error
 }
 
-// Doubt returns why a copy that the rule does not claim might still be meant, or nil.
-func (r *Rule) Doubt() (err error) {
-	for _, doubt := range r.Doubts {
-		err = cmp.Or(err, doubt())
+// Incomplete returns why the rule may be meant to select more than it does, or nil.
+func (r *Rule) Incomplete() (err error) {
+	for _, check := range r.Checks {
+		err = cmp.Or(err, check())
 	}
 	return err
 }
 
-// Reaches reports whether any of the rule's targets covers a cluster.
+// Reaches reports whether any of the rule's targets selects a cluster.
 func (r *Rule) Reaches(cluster Cluster) bool {
 	return slices.ContainsFunc(r.Targets, func(t Target) bool { return t.Reaches(cluster) })
 }
 
-// Sort returns the sort of the rule's outputs.
-func (r *Rule) Sort() string {
-	if r.Fills {
+// OutputType returns the value of v1alpha1.LabelOutput on the rule's outputs.
+func (r *Rule) OutputType() string {
+	if r.Placeholder {
 		return v1alpha1.OutputPlaceholder
 	}
 	return v1alpha1.OutputCopy
 }
 
+// precedence puts the older rule first, and then goes by name.
 func (r *Rule) precedence(other *Rule) int {
 	return cmp.Or(r.Created.Compare(other.Created), r.Owner.Compare(other.Owner))
 }

@@ -9,9 +9,9 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
@@ -21,11 +21,11 @@ type Matcher interface {
 	Matches(name string, labels map[string]string) bool
 	// UsesLabels reports whether Matches needs the labels.
 	UsesLabels() bool
-	// Names returns the names that are spelt out, and whether no other can match.
+	// Names returns the names that are listed exactly, and whether no other can match.
 	Names() (names []string, complete bool)
 }
 
-// Target is one set of places, and the shape of the copies there.
+// Target is one set of destinations, and the shape of the copies there.
 type Target struct {
 	Clusters *selector.Selector
 	// ByContext lets Clusters match the kubeconfig context that a cluster was registered from, too.
@@ -36,22 +36,22 @@ type Target struct {
 	v1alpha1.Shape
 
 	CopyLabels, CopyAnnotations selector.Patterns
-	// KeepOwners gives local copies the feed's Owners.
+	// KeepOwners gives local copies the source's Owners.
 	KeepOwners bool
-	// Inherits recognises the copies that an older tool made for this rule. It may be nil.
-	Inherits func(existing client.Object) Heritage
+	// OriginOf recognizes the copies that another tool made for the same annotations. It may be nil.
+	OriginOf func(existing change.Object) Origin
 }
 
-// Heritage is what an older tool's markers say of an object.
-type Heritage int
+// Origin is what another tool's labels and annotations say that an object was copied from.
+type Origin int
 
 const (
 	// Unrelated objects have no such markers, or another source's.
-	Unrelated Heritage = iota
-	// Anonymous markers do not name their source.
-	Anonymous
-	// Descended markers name this rule's source.
-	Descended
+	Unrelated Origin = iota
+	// UnnamedSource is for markers that do not name their source.
+	UnnamedSource
+	// ThisSource is for markers that name this rule's source.
+	ThisSource
 )
 
 // NameFor returns the name of the copy of a source.
@@ -59,21 +59,21 @@ func (t *Target) NameFor(source Ref) string {
 	return cmp.Or(t.Name, source.Name)
 }
 
-// Reaches reports whether the target covers a cluster.
+// Reaches reports whether the target selects a cluster.
 func (t *Target) Reaches(cluster Cluster) bool {
-	if cluster.Departed {
+	if cluster.Removed {
 		return t.Clusters.MatchesName(cluster.Name)
 	}
 	return t.Clusters.Matches(cluster.Name, cluster.Labels) || t.ByContext && cluster.Context != "" && t.Clusters.Matches(cluster.Context, nil)
 }
 
-// Names reports whether the target spells a cluster out.
+// Names reports whether the target lists a cluster by its exact name.
 func (t *Target) Names(cluster Cluster) bool {
 	names, _ := t.Clusters.Names()
 	return !t.Clusters.UsesLabels() && (slices.Contains(names, cluster.Name) || t.ByContext && slices.Contains(names, cluster.Context))
 }
 
-// NamespacesIn returns the namespaces that the target covers in a cluster.
+// NamespacesIn returns the namespaces that the target selects in a cluster.
 func (t *Target) NamespacesIn(cluster Cluster, source Ref) Matcher {
 	if t.Namespaces == nil {
 		return selector.Named(cmp.Or(cluster.ContextNamespace, source.Namespace))

@@ -31,13 +31,16 @@ type Guard struct {
 // Verify returns nil if all the evidence is true on the servers now, and change.ErrStale if some is not.
 // Any other error means that it cannot tell.
 func (g *Guard) Verify(ctx context.Context, evidence ...change.Evidence) error {
+	live := map[query][]metav1.Object{}
 	for _, e := range evidence {
 		q := query{e.Ref, e.Selector}
-		live, err := g.lists.do(q, func() ([]metav1.Object, error) { return g.list(ctx, q) })
-		if err != nil {
-			return refusal.New(v1alpha1.ReasonFailed, "the outputs are kept, since %s cannot be read: %v", e.Ref, err)
+		if _, read := live[q]; !read {
+			var err error
+			if live[q], err = g.lists.do(q, func() ([]metav1.Object, error) { return g.list(ctx, q) }); err != nil {
+				return refusal.New(v1alpha1.ReasonFailed, "the outputs are kept, since %s cannot be read: %v", e.Ref, err)
+			}
 		}
-		if !e.Holds(live...) {
+		if !e.Holds(live[q]...) {
 			return change.ErrStale
 		}
 	}

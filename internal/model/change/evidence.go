@@ -4,7 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,6 +23,7 @@ type Evidence struct {
 	Selector string
 
 	aspect aspect
+	prefix string
 	// seen is a digest of that aspect of the objects. It is empty if there were none.
 	seen string
 }
@@ -32,7 +35,7 @@ const (
 	version aspect = iota
 	spec
 	labels
-	acceptFrom
+	annotations
 )
 
 // Absent is the evidence that an object does not exist.
@@ -47,22 +50,22 @@ func NoMatch(ref Ref, selector string) Evidence {
 
 // Unchanged is the evidence that an object has the UID and resourceVersion of seen, or is absent if seen is nil.
 func Unchanged(ref Ref, seen metav1.Object) Evidence {
-	return observe(ref, version, seen)
+	return Evidence{Ref: ref, aspect: version}.of(seen)
 }
 
 // SameSpec is the evidence that the objects at ref are exactly those seen, with the same UIDs and generations.
 func SameSpec(ref Ref, seen ...metav1.Object) Evidence {
-	return observe(ref, spec, seen...)
+	return Evidence{Ref: ref, aspect: spec}.of(seen...)
 }
 
 // SameLabels is the evidence that an object exists and has exactly these labels.
 func SameLabels(ref Ref, seen map[string]string) Evidence {
-	return observe(ref, labels, &metav1.ObjectMeta{Labels: seen})
+	return Evidence{Ref: ref, aspect: labels}.of(&metav1.ObjectMeta{Labels: seen})
 }
 
-// SameAcceptFrom is the evidence that an object exists and has the accept-from annotation of seen, or like seen has none.
-func SameAcceptFrom(ref Ref, seen map[string]string) Evidence {
-	return observe(ref, acceptFrom, &metav1.ObjectMeta{Annotations: seen})
+// SameAnnotations is the evidence that an object exists, and that its annotations whose keys start with prefix are those of seen.
+func SameAnnotations(ref Ref, prefix string, seen map[string]string) Evidence {
+	return Evidence{Ref: ref, aspect: annotations, prefix: prefix}.of(&metav1.ObjectMeta{Annotations: seen})
 }
 
 // RuleRef returns the Ref of one of kubeferry's own resources.
@@ -72,7 +75,7 @@ func RuleRef(owner ownership.Owner) Ref {
 
 // Holds reports whether the evidence is true of the objects that a server now lists for it.
 func (e Evidence) Holds(live ...metav1.Object) bool {
-	return observe(e.Ref, e.aspect, live...).seen == e.seen
+	return e.of(live...) == e
 }
 
 // ShowsAbsence reports whether the evidence says that some object is missing.
@@ -80,15 +83,15 @@ func (e Evidence) ShowsAbsence() bool {
 	return e.seen == "" || e.Ref.Name == ""
 }
 
-func observe(ref Ref, aspect aspect, objects ...metav1.Object) Evidence {
+// of returns the evidence with the digest of these objects.
+func (e Evidence) of(objects ...metav1.Object) Evidence {
 	var parts []string
 	for _, obj := range objects {
 		if obj != nil {
-			parts = append(parts, aspect.of(obj))
+			parts = append(parts, e.describe(obj))
 		}
 	}
-	e := Evidence{Ref: ref, aspect: aspect}
-	if len(parts) > 0 {
+	if e.seen = ""; len(parts) > 0 {
 		slices.Sort(parts)
 		digest := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 		e.seen = hex.EncodeToString(digest[:])
@@ -96,14 +99,16 @@ func observe(ref Ref, aspect aspect, objects ...metav1.Object) Evidence {
 	return e
 }
 
-func (a aspect) of(obj metav1.Object) string {
-	switch a {
+func (e Evidence) describe(obj metav1.Object) string {
+	switch e.aspect {
 	case spec:
 		return fmt.Sprint(obj.GetUID(), " ", obj.GetGeneration())
 	case labels:
 		return fmt.Sprintf("%q", obj.GetLabels())
-	case acceptFrom:
-		return obj.GetAnnotations()[v1alpha1.AnnotationAcceptFrom]
+	case annotations:
+		selected := maps.Clone(obj.GetAnnotations())
+		maps.DeleteFunc(selected, func(key, _ string) bool { return !strings.HasPrefix(key, e.prefix) })
+		return fmt.Sprintf("%q", selected)
 	default:
 		return fmt.Sprint(obj.GetUID(), " ", obj.GetResourceVersion())
 	}

@@ -1,4 +1,4 @@
-// Package annotations reads the annotations of three older tools as replication rules and grants. It does no I/O.
+// Package annotations reads the annotations of three other replication tools as replication rules and grants. It does no I/O.
 package annotations
 
 import (
@@ -13,15 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
-
-// placeholderKind starts the kind of the owner that a placeholder is of itself. The same object may push too.
-const placeholderKind = "Placeholder"
 
 // dialect is one tool's annotations.
 type dialect struct {
@@ -81,38 +78,15 @@ func Same(a, b metav1.Object) bool {
 	return a.GetUID() == b.GetUID() && isCopy(a) == isCopy(b) && maps.Equal(own(a), own(b))
 }
 
-// Reading is what one object's annotations ask for.
-type Reading struct {
-	// Push copies the object elsewhere, and Pull fills it from elsewhere. Either may be nil.
-	Push, Pull *replication.Rule
-	// Grants let other namespaces pull the object.
-	Grants []access.Grant
-	// Warnings name what was ignored, or can have no effect.
-	Warnings []string
-}
-
-// Owners returns the owners of the two rules that an object may carry.
-func Owners(ref replication.Ref) (push, pull ownership.Owner) {
-	return ownership.Owner{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name},
-		ownership.Owner{Kind: placeholderKind + ref.Kind, Namespace: ref.Namespace, Name: ref.Name}
-}
-
-// Carrier returns the object whose annotations are an owner's rule. It returns false for a resource of kubeferry's.
-func Carrier(owner ownership.Owner) (replication.Ref, bool) {
-	ref := replication.Ref{Kind: strings.TrimPrefix(owner.Kind, placeholderKind), NamespacedName: owner.Key()}
-	_, replicable := kube.Replicable[ref.Kind]
-	return ref, replicable
-}
-
-// isCopy objects carry no rules: whoever made one could otherwise act with the rights of the namespace that it landed in.
+// isCopy reports whether obj is a copy. Annotations on a copy are ignored: whoever made one could otherwise act with the rights of the namespace that it landed in.
 func isCopy(obj metav1.Object) bool {
 	return obj.GetLabels()[v1alpha1.LabelOutput] == v1alpha1.OutputCopy
 }
 
 // Read translates the annotations of obj, which is of the given kind.
-func (s Set) Read(kind string, obj metav1.Object) Reading {
+func (s Set) Read(kind string, obj metav1.Object) replication.Annotations {
 	if isCopy(obj) || !s.Mentioned(obj) {
-		return Reading{}
+		return replication.Annotations{}
 	}
 	r := s.read(kind, obj)
 	if r.pushes() {
@@ -120,7 +94,7 @@ func (s Set) Read(kind string, obj metav1.Object) Reading {
 		for _, d := range All {
 			if !s.has(d.prefix) && (Set{d}).read(kind, obj).pushes() {
 				r.dialect = d
-				r.doubt(r.warn("*", "asks for copies too, so none is pruned; remove it, or add %s to --annotations", d.name))
+				r.stopPruning(r.warn("*", "asks for copies too, so none is pruned; remove it, or add %s to --annotations", d.name))
 			}
 		}
 	}
@@ -136,7 +110,7 @@ func (s Set) read(kind string, obj metav1.Object) *reader {
 				_ = r.warn(short, "is not one that %s knows; check its spelling", d.name) // It stops no rule.
 			}
 		}
-		if d.rbac || kind == kube.Secret.Kind || kind == kube.ConfigMap.Kind {
+		if d.rbac || kind == replication.KindSecret || kind == replication.KindConfigMap {
 			d.read(r)
 		}
 	}
@@ -150,12 +124,12 @@ type reader struct {
 	dialect dialect
 
 	targets []replication.Target
-	// doubts say why the targets may be fewer than were meant.
-	doubts []func() error
+	// checks return why the targets may be fewer than were meant.
+	checks []func() error
 	from   *types.NamespacedName
 	// badFrom is why a placeholder's source is not known.
 	badFrom error
-	reading Reading
+	result  replication.Annotations
 }
 
 // get returns an annotation of the current dialect, without the space that YAML's block scalars leave around it.
@@ -166,34 +140,34 @@ func (r *reader) get(key string) (string, bool) {
 
 func (r *reader) warn(key, format string, args ...any) error {
 	message := fmt.Sprintf("%s: the annotation %s%s %s", r.ref, r.dialect.prefix, key, fmt.Sprintf(format, args...))
-	r.reading.Warnings = append(r.reading.Warnings, message)
+	r.result.Warnings = append(r.result.Warnings, message)
 	return invalid(message)
 }
 
-// doubt keeps the push rule from pruning, if err is not nil.
-func (r *reader) doubt(err error) {
+// stopPruning keeps the push rule from pruning, if err is not nil.
+func (r *reader) stopPruning(err error) {
 	if err != nil {
-		r.doubts = append(r.doubts, func() error { return err })
+		r.checks = append(r.checks, func() error { return err })
 	}
 }
 
 // push adds a target in the local cluster.
 func (r *reader) push(target replication.Target, namespaces *matcher) {
 	target.Clusters, target.Namespaces = selector.Named(v1alpha1.InCluster), namespaces
-	r.targets, r.doubts = append(r.targets, target), append(r.doubts, namespaces.doubt)
+	r.targets, r.checks = append(r.targets, target), append(r.checks, namespaces.incomplete)
 }
 
 func (r *reader) pushes() bool {
-	return len(r.targets)+len(r.doubts) > 0
+	return len(r.targets)+len(r.checks) > 0
 }
 
 func (r *reader) grant(namespaces *matcher) {
-	r.reading.Grants = append(r.reading.Grants, access.Grant{Covers: namespaces.covers})
+	r.result.Grants = append(r.result.Grants, access.Grant{Covers: namespaces.covers})
 }
 
 // refuseGrant stands for a grant that cannot be read. It allows nothing new, and withdraws nothing.
 func (r *reader) refuseGrant(err error) {
-	r.reading.Grants = append(r.reading.Grants, access.Grant{Covers: func(string, *corev1.Namespace) (bool, error) { return false, err }})
+	r.result.Grants = append(r.result.Grants, access.Grant{Covers: func(string, *corev1.Namespace) (bool, error) { return false, err }})
 }
 
 // pull makes the object a placeholder for the source that an annotation names.
@@ -216,30 +190,34 @@ func (r *reader) pull(key string) {
 	}
 }
 
-func (r *reader) finish() Reading {
-	push, pull := Owners(r.ref)
+func (r *reader) finish() replication.Annotations {
+	push, pull := replication.AnnotationOwners(r.ref)
 	if r.pushes() {
 		rule := r.newRule(push)
-		rule.Source, rule.Targets, rule.Doubts = r.ref, r.targets, r.doubts
-		r.reading.Push = rule
+		rule.Source, rule.Targets, rule.Checks = r.ref, r.targets, r.checks
+		r.result.Push = rule
 	}
 	if r.from != nil || r.badFrom != nil {
 		rule := r.newRule(pull)
-		rule.Fills, rule.Fault, rule.Deletion = true, r.badFrom, ownership.Deletion{Retain: true}
+		rule.Placeholder, rule.Fault, rule.Deletion = true, r.badFrom, ownership.Deletion{Retain: true}
 		if r.badFrom == nil {
 			rule.Source = replication.Ref{Kind: r.ref.Kind, NamespacedName: *r.from}
 			rule.Targets = []replication.Target{{
 				Clusters: selector.Named(v1alpha1.InCluster), Namespaces: selector.Named(r.ref.Namespace), Shape: v1alpha1.Shape{Name: r.ref.Name},
 			}}
 		}
-		r.reading.Pull = rule
+		r.result.Pull = rule
 	}
-	return r.reading
+	return r.result
 }
 
 func (r *reader) newRule(owner ownership.Owner) *replication.Rule {
+	var evidence []change.Evidence
+	for _, d := range All {
+		evidence = append(evidence, change.SameAnnotations(r.ref.OnHub(), d.prefix, r.obj.GetAnnotations()))
+	}
 	return &replication.Rule{
-		Owner: owner, Resource: Reference(r.ref.Kind, r.obj), Created: r.obj.GetCreationTimestamp().Time,
+		Owner: owner, Evidence: evidence, Resource: Reference(r.ref.Kind, r.obj), Created: r.obj.GetCreationTimestamp().Time,
 		Deletion: ownership.DeletionFor(v1alpha1.Deletion{}, replication.DefaultGracePeriod),
 	}
 }
@@ -247,6 +225,6 @@ func (r *reader) newRule(owner ownership.Owner) *replication.Rule {
 // Reference returns what the Events about an annotated object are addressed to.
 func Reference(kind string, obj metav1.Object) corev1.ObjectReference {
 	return corev1.ObjectReference{
-		APIVersion: kube.Replicable[kind].GroupVersion().String(), Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(),
+		APIVersion: replication.Kinds[kind].GroupVersion().String(), Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(),
 	}
 }

@@ -30,7 +30,7 @@ func annotated(annotations keys) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "home", Name: "source", Annotations: annotations}}
 }
 
-func read(set keys) annotations.Reading {
+func read(set keys) replication.Annotations {
 	return annotations.All.Read("Secret", annotated(set))
 }
 
@@ -79,7 +79,7 @@ func TestPush(t *testing.T) {
 			require.NotNil(t, reading.Push)
 			assert.Equal(t, test.want, strings.Join(reach(reading.Push), " "))
 			assert.Empty(t, reading.Warnings)
-			assert.NoError(t, reading.Push.Doubt())
+			assert.NoError(t, reading.Push.Incomplete())
 		})
 	}
 }
@@ -105,7 +105,7 @@ func TestAnInvalidValueIsWarnedOfAndStopsPruning(t *testing.T) {
 			reading := read(annotations)
 			assert.Len(t, reading.Warnings, 1)
 			require.NotNil(t, reading.Push)
-			assert.Error(t, reading.Push.Doubt())
+			assert.Error(t, reading.Push.Incomplete())
 		})
 	}
 }
@@ -113,7 +113,7 @@ func TestAnInvalidValueIsWarnedOfAndStopsPruning(t *testing.T) {
 func TestAPatternThatBacktracksWithoutEndStopsPruning(t *testing.T) {
 	rule := read(auto(keys{reflector + "reflection-auto-namespaces": `(?!x)(a|aa|a?a)+\1b`})).Push
 	assert.False(t, rule.Targets[0].Namespaces.Matches(strings.Repeat("a", 60)+"-b", nil))
-	assert.ErrorContains(t, rule.Doubt(), "takes too long")
+	assert.ErrorContains(t, rule.Incomplete(), "takes too long")
 }
 
 func TestGrants(t *testing.T) {
@@ -146,7 +146,7 @@ func TestPull(t *testing.T) {
 	rule := read(keys{mittwald + "replicate-from": " certs/tls\n", reflector + "reflects": "certs/tls"}).Pull
 	require.NoError(t, rule.Fault)
 	assert.Equal(t, "Secret certs/tls", rule.Source.String())
-	assert.True(t, rule.Fills)
+	assert.True(t, rule.Placeholder)
 
 	for _, value := range []string{"", "tls", "/tls", "certs/", "a/b/c", "home/source", "certs/other"} {
 		reading := read(keys{mittwald + "replicate-from": "certs/tls", reflector + "reflects": value})
@@ -170,7 +170,7 @@ func TestADialectThatIsOffStopsPruning(t *testing.T) {
 	mixed := annotated(keys{mittwald + "replicate-to": "team-a", kubed + "sync": ""})
 	reading := set.Read("Secret", mixed)
 	assert.Equal(t, []string{"team-a"}, reach(reading.Push))
-	require.ErrorContains(t, reading.Push.Doubt(), "kubed")
+	require.ErrorContains(t, reading.Push.Incomplete(), "kubed")
 	assert.Len(t, reading.Warnings, 1)
 	assert.False(t, annotations.Same(mixed, annotated(keys{mittwald + "replicate-to": "team-a"})))
 }

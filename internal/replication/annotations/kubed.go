@@ -1,9 +1,8 @@
 package annotations
 
 import (
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
@@ -14,10 +13,10 @@ func readKubed(r *reader) {
 	source := r.ref
 	target := replication.Target{
 		CopyLabels: selector.Everything(), CopyAnnotations: selector.Everything(),
-		Inherits: func(existing client.Object) replication.Heritage {
+		OriginOf: func(existing change.Object) replication.Origin {
 			labels := existing.GetLabels()
 			if labels[v1alpha1.PrefixKubed+"origin.name"] == source.Name && labels[v1alpha1.PrefixKubed+"origin.namespace"] == source.Namespace {
-				return replication.Descended
+				return replication.ThisSource
 			}
 			return replication.Unrelated
 		},

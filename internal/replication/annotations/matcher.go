@@ -25,7 +25,7 @@ type matcher struct {
 	all      bool
 	names    []string
 	patterns []*regexp.Regexp
-	lookouts []*lookout
+	dotNet   []*dotNetPattern
 	labels   labels.Selector
 	// within, if set, must match too.
 	within *matcher
@@ -33,7 +33,7 @@ type matcher struct {
 	fault error
 }
 
-// Matches implements replica.Matcher.
+// Matches implements replication.Matcher.
 func (m *matcher) Matches(name string, set map[string]string) bool {
 	return (m.within == nil || m.within.Matches(name, set)) && (m.matchesName(name) || m.labels != nil && m.labels.Matches(labels.Set(set)))
 }
@@ -41,35 +41,35 @@ func (m *matcher) Matches(name string, set map[string]string) bool {
 func (m *matcher) matchesName(name string) bool {
 	return m.all || slices.Contains(m.names, name) ||
 		slices.ContainsFunc(m.patterns, func(p *regexp.Regexp) bool { return p.MatchString(name) }) ||
-		slices.ContainsFunc(m.lookouts, func(l *lookout) bool { return l.matches(name) })
+		slices.ContainsFunc(m.dotNet, func(l *dotNetPattern) bool { return l.matches(name) })
 }
 
-// UsesLabels implements replica.Matcher.
+// UsesLabels implements replication.Matcher.
 func (m *matcher) UsesLabels() bool {
 	return m.labels != nil && !m.all || m.within != nil && m.within.UsesLabels()
 }
 
-// Names implements replica.Matcher.
+// Names implements replication.Matcher.
 func (m *matcher) Names() (names []string, complete bool) {
 	names = slices.DeleteFunc(slices.Clone(m.names), func(name string) bool {
 		return m.within != nil && !m.within.UsesLabels() && !m.within.Matches(name, nil)
 	})
-	return names, !m.all && len(m.patterns)+len(m.lookouts) == 0 && m.labels == nil
+	return names, !m.all && len(m.patterns)+len(m.dotNet) == 0 && m.labels == nil
 }
 
-// doubt returns why a namespace that does not match might have been meant to.
-func (m *matcher) doubt() error {
+// incomplete returns why a namespace that does not match might have been meant to.
+func (m *matcher) incomplete() error {
 	err := m.fault
-	for _, l := range m.lookouts {
+	for _, l := range m.dotNet {
 		err = cmp.Or(err, l.failure())
 	}
 	if m.within != nil {
-		err = cmp.Or(err, m.within.doubt())
+		err = cmp.Or(err, m.within.incomplete())
 	}
 	return err
 }
 
-// covers is the matcher as a grant.
+// covers implements access.Grant.Covers.
 func (m *matcher) covers(name string, namespace *corev1.Namespace) (bool, error) {
 	switch {
 	case m.matchesName(name):
@@ -79,11 +79,11 @@ func (m *matcher) covers(name string, namespace *corev1.Namespace) (bool, error)
 	case m.labels != nil && m.labels.Matches(labels.Set(namespace.Labels)):
 		return true, nil
 	}
-	return false, m.doubt()
+	return false, m.incomplete()
 }
 
-// patterns adds the comma list under key to m. dotNet also takes what RE2 lacks, such as lookahead.
-func (r *reader) patterns(m *matcher, key string, dotNet bool) {
+// patterns adds the comma list under key to m. allowDotNet also takes what RE2 lacks, such as lookahead.
+func (r *reader) patterns(m *matcher, key string, allowDotNet bool) {
 	list, _ := r.get(key)
 	for _, entry := range selector.Split(list) {
 		if len(entry) > selector.MaxPatternLength {
@@ -97,11 +97,11 @@ func (r *reader) patterns(m *matcher, key string, dotNet bool) {
 		bare, err := regexp.Compile(entry)
 		if err == nil {
 			r.addPattern(m, key, entry, bare)
-		} else if l := newLookout(entry); dotNet && l != nil && len(m.lookouts) == maxLookouts {
-			m.fault = r.warn(key, "has more than %d patterns that RE2 cannot match; join them, or use a label selector", maxLookouts)
+		} else if l := newDotNetPattern(entry); allowDotNet && l != nil && len(m.dotNet) == maxDotNetPatterns {
+			m.fault = r.warn(key, "has more than %d patterns that RE2 cannot match; join them, or use a label selector", maxDotNetPatterns)
 			return
-		} else if dotNet && l != nil {
-			m.lookouts = append(m.lookouts, l)
+		} else if allowDotNet && l != nil {
+			m.dotNet = append(m.dotNet, l)
 		} else {
 			m.fault = r.warn(key, "has %q, which is no pattern: %v", entry, err)
 		}
@@ -117,7 +117,7 @@ func (r *reader) addPattern(m *matcher, key, entry string, bare *regexp.Regexp) 
 	case literal && len(validation.IsDNS1123Label(prefix)) == 0:
 		m.names = append(m.names, prefix)
 		return
-	case literal, err == nil && !spellable(tree):
+	case literal, err == nil && !canMatchName(tree):
 		m.fault = r.warn(key, "has %q, which can never match the name of a namespace; separate entries with commas, and use lower case", entry)
 		return
 	case glob != nil:
@@ -128,8 +128,8 @@ func (r *reader) addPattern(m *matcher, key, entry string, bare *regexp.Regexp) 
 	}
 }
 
-// spellable reports whether a pattern can match something that has only the characters of a namespace's name.
-func spellable(pattern *syntax.Regexp) bool {
+// canMatchName reports whether a pattern can match something that has only the characters of a namespace's name.
+func canMatchName(pattern *syntax.Regexp) bool {
 	const alphabet = "abcdefghijklmnopqrstuvwxyz0123456789-"
 	switch pattern.Op {
 	case syntax.OpLiteral:
@@ -139,9 +139,9 @@ func spellable(pattern *syntax.Regexp) bool {
 		}
 		return strings.Trim(text, alphabet) == ""
 	case syntax.OpAlternate:
-		return slices.ContainsFunc(pattern.Sub, spellable)
+		return slices.ContainsFunc(pattern.Sub, canMatchName)
 	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
-		return !slices.ContainsFunc(pattern.Sub, func(part *syntax.Regexp) bool { return !spellable(part) })
+		return !slices.ContainsFunc(pattern.Sub, func(part *syntax.Regexp) bool { return !canMatchName(part) })
 	default:
 		return true
 	}
@@ -162,16 +162,16 @@ func (r *reader) labelSelector(m *matcher, key string) {
 
 const (
 	matchTimeout = 500 * time.Millisecond
-	// slowMatch is a hundred times what a sane pattern takes, and slowBudget what all such matches may add up to.
+	// slowMatch is a hundred times what an ordinary pattern takes, and slowBudget what all such matches may add up to.
 	slowMatch  = time.Millisecond
 	slowBudget = time.Second
 	maxAnswers = 1 << 16
-	// maxLookouts bounds how often one annotation can spend that budget.
-	maxLookouts = 3
+	// maxDotNetPatterns bounds how often one annotation can spend that budget.
+	maxDotNetPatterns = 3
 )
 
-// lookout is a .NET pattern. Those backtrack, and anyone can write one, so one that uses up its time stops matching.
-type lookout struct {
+// dotNetPattern is a .NET pattern. Those backtrack, and anyone can write one, so one that uses up its time stops matching.
+type dotNetPattern struct {
 	text    string
 	pattern *regexp2.Regexp
 
@@ -181,7 +181,7 @@ type lookout struct {
 	err     error
 }
 
-func newLookout(text string) *lookout {
+func newDotNetPattern(text string) *dotNetPattern {
 	if _, err := regexp2.Compile(text); err != nil {
 		return nil
 	}
@@ -190,10 +190,10 @@ func newLookout(text string) *lookout {
 		return nil
 	}
 	pattern.MatchTimeout = matchTimeout
-	return &lookout{text: text, pattern: pattern, answers: map[string]bool{}}
+	return &dotNetPattern{text: text, pattern: pattern, answers: map[string]bool{}}
 }
 
-func (l *lookout) matches(name string) bool {
+func (l *dotNetPattern) matches(name string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if answer, known := l.answers[name]; known || l.err != nil {
@@ -215,7 +215,7 @@ func (l *lookout) matches(name string) bool {
 	return answer
 }
 
-func (l *lookout) failure() error {
+func (l *dotNetPattern) failure() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.err

@@ -3,9 +3,8 @@ package annotations
 import (
 	"strconv"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
@@ -39,7 +38,7 @@ func mittwaldGrant(r *reader) {
 }
 
 func mittwaldPush(r *reader) {
-	target := replication.Target{Inherits: mittwaldHeritage}
+	target := replication.Target{OriginOf: mittwaldOrigin}
 	if _, strip := r.get("strip-labels"); !strip {
 		target.CopyLabels = selector.Everything()
 	}
@@ -59,13 +58,13 @@ func mittwaldPush(r *reader) {
 	}
 }
 
-func mittwaldHeritage(existing client.Object) replication.Heritage {
+func mittwaldOrigin(existing change.Object) replication.Origin {
 	has := func(key string) bool {
 		_, ok := existing.GetAnnotations()[v1alpha1.PrefixMittwald+key]
 		return ok
 	}
 	if (has("replicated-at") || has("replicated-from-version")) && !has("replicate-from") && !has("replication-allowed") {
-		return replication.Anonymous
+		return replication.UnnamedSource
 	}
 	return replication.Unrelated
 }

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"strings"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
@@ -29,7 +28,7 @@ func readReflector(r *reader) {
 		r.refuseGrant(badAllowed)
 	}
 	if auto || badAuto != nil {
-		r.doubt(cmp.Or(badAllowed, badAuto))
+		r.stopPruning(cmp.Or(badAllowed, badAuto))
 	}
 	if !allowed {
 		if auto && badAllowed == nil {
@@ -43,9 +42,9 @@ func readReflector(r *reader) {
 	if auto {
 		namespaces, source := reflectorNamespaces(r, "reflection-auto-namespaces"), r.ref.NamespacedName.String()
 		namespaces.within = readers
-		r.push(replication.Target{Inherits: func(existing client.Object) replication.Heritage {
+		r.push(replication.Target{OriginOf: func(existing change.Object) replication.Origin {
 			if annotations := existing.GetAnnotations(); autoReflects(annotations) && annotations[v1alpha1.PrefixReflector+"reflects"] == source {
-				return replication.Descended
+				return replication.ThisSource
 			}
 			return replication.Unrelated
 		}}, namespaces)

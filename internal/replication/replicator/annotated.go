@@ -2,7 +2,10 @@ package replicator
 
 import (
 	"fmt"
+	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -12,43 +15,56 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
-// annotated is what an object's annotations were last read as.
-type annotated struct {
-	obj client.Object
-	annotations.Reading
+// annotationCache translates annotations, and returns the same rules for as long as an object's annotations stay the same.
+type annotationCache struct {
+	dialects annotations.Set
+	events   *events.Recorder
+
+	mu      sync.Mutex
+	entries map[replication.Ref]annotationEntry
 }
 
-// reading returns what an object's annotations ask for: the same rules, for as long as they say the same. obj is nil if it is gone.
-func (r *Replicator) reading(ref replication.Ref, obj client.Object) annotations.Reading {
-	r.readingsMu.Lock()
-	defer r.readingsMu.Unlock()
-	if obj == nil || !r.dialects.Mentioned(obj) {
-		delete(r.readings, ref)
-		return annotations.Reading{}
+type annotationEntry struct {
+	obj    metav1.Object
+	result replication.Annotations
+}
+
+// Read implements replication.Dialects. It records a Warning for each annotation that is invalid.
+func (c *annotationCache) Read(kind string, obj metav1.Object) replication.Annotations {
+	return c.read(replication.Ref{Kind: kind, NamespacedName: types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}, obj)
+}
+
+// read also takes nil, for an object that is gone.
+func (c *annotationCache) read(ref replication.Ref, obj metav1.Object) replication.Annotations {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if obj == nil || !c.dialects.Mentioned(obj) {
+		delete(c.entries, ref)
+		return replication.Annotations{}
 	}
-	if last, ok := r.readings[ref]; ok && annotations.Same(last.obj, obj) {
-		return last.Reading
+	if last, ok := c.entries[ref]; ok && annotations.Same(last.obj, obj) {
+		return last.result
 	}
-	reading := r.dialects.Read(ref.Kind, obj)
-	r.readings[ref] = annotated{obj, reading}
-	for i, warning := range reading.Warnings {
-		r.hub.Events.Record(events.Event{
+	result := c.dialects.Read(ref.Kind, obj)
+	c.entries[ref] = annotationEntry{obj, result}
+	for i, warning := range result.Warnings {
+		c.events.Record(events.Event{
 			To: annotations.Reference(ref.Kind, obj), About: events.About(ref.Kind, ref.NamespacedName, fmt.Sprint(obj.GetResourceVersion(), " ", i)),
 			Warning: true, Reason: v1alpha1.ReasonInvalidAnnotation, Message: warning,
 		})
 	}
-	return reading
+	return result
 }
 
 // declareAnnotated does for a rule in annotations what Set and Remove do for a resource.
 func (r *Replicator) declareAnnotated(owner ownership.Owner) {
-	ref, carried := annotations.Carrier(owner)
-	if !carried {
+	ref, annotated := replication.AnnotatedObject(owner)
+	if !annotated {
 		return
 	}
 	var rule *replication.Rule
 	if r.hub.Watches(ref.Namespace) {
-		rule = ruleOf(owner, ref, r.reading(ref, r.source(ref)))
+		rule = r.annotations.read(ref, r.hub.Sources[ref.Kind].Get(ref.NamespacedName)).RuleOf(owner)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -57,19 +73,12 @@ func (r *Replicator) declareAnnotated(owner ownership.Owner) {
 	}
 }
 
-func ruleOf(owner ownership.Owner, ref replication.Ref, reading annotations.Reading) *replication.Rule {
-	if push, _ := annotations.Owners(ref); owner == push {
-		return reading.Push
-	}
-	return reading.Pull
-}
-
 // annotatedOwners returns the owners of all the rules that annotations may hold.
 func (r *Replicator) annotatedOwners() (owners []ownership.Owner) {
 	for kind, m := range r.hub.Sources {
 		for _, obj := range m.List() {
 			if r.dialects.Mentioned(obj) {
-				push, pull := annotations.Owners(replication.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)})
+				push, pull := replication.AnnotationOwners(replication.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)})
 				owners = append(owners, push, pull)
 			}
 		}
@@ -77,27 +86,23 @@ func (r *Replicator) annotatedOwners() (owners []ownership.Owner) {
 	return owners
 }
 
-// reportLeftovers names the older tool's copies on the hub that a rule does not want. They may be anyone's by now, so they stay.
-func (r *Replicator) reportLeftovers(feed *replication.Feed) {
-	hub := r.hubLane()
-	for _, obj := range r.marked[feed.Ref.Kind].Get(feed.Ref.Name) {
-		ref := replication.Ref{Kind: feed.Ref.Kind, NamespacedName: client.ObjectKeyFromObject(obj)}
-		if _, wanted := feed.Claim(hub.slot(ref)); wanted || ref == feed.Ref || pushes(ref.Kind, obj) {
+// reportLeftovers reports the copies on the hub that another tool made for the same annotations, and that the rule
+// does not want. Someone may use them by now, so they are not deleted.
+func (r *Replicator) reportLeftovers(source *replication.Source) {
+	hub := r.hubWorker()
+	for _, obj := range r.foreignCopies[source.Ref.Kind].Get(source.Ref.Name) {
+		ref := replication.Ref{Kind: source.Ref.Kind, NamespacedName: client.ObjectKeyFromObject(obj)}
+		if _, wanted := source.Claim(hub.destination(ref)); wanted || ref == source.Ref || annotations.All.Read(ref.Kind, obj).Push != nil {
 			continue
 		}
-		for _, target := range feed.Targets {
-			if target.Inherits != nil && target.Inherits(obj) != replication.Unrelated {
+		for _, target := range source.Targets {
+			if target.OriginOf != nil && target.OriginOf(obj) != replication.Unrelated {
 				r.hub.Events.Record(events.Event{
-					To: feed.Resource, About: events.About(ref.Kind, ref.NamespacedName, ""), Warning: true, Reason: v1alpha1.ReasonLeftover,
-					Message: fmt.Sprintf("%s looks like a copy of %s that the older tool left, and no annotation asks for it; delete it if it is not needed", ref, feed.Ref),
+					To: source.Resource, About: events.About(ref.Kind, ref.NamespacedName, ""), Warning: true, Reason: v1alpha1.ReasonLeftover,
+					Message: fmt.Sprintf("%s looks like a copy of %s that the older tool left, and no annotation asks for it; delete it if it is not needed", ref, source.Ref),
 				})
 				break
 			}
 		}
 	}
-}
-
-// pushes reports whether an object is a source in any dialect, turned on or not.
-func pushes(kind string, obj client.Object) bool {
-	return annotations.All.Read(kind, obj).Push != nil
 }

@@ -14,7 +14,6 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
-	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/work"
@@ -25,13 +24,13 @@ import (
 )
 
 const (
-	// sweepDelay lets the work that users wait for go first, when many clusters connect at once.
-	sweepDelay = 2 * time.Second
-	// idleCheck is how often a lane that no rule uses is asked whether it has finished pruning.
+	// searchDelay lets the work that users wait for go first, when many clusters connect at once.
+	searchDelay = 2 * time.Second
+	// idleCheck is how often a worker that no rule uses is asked whether it has finished pruning.
 	idleCheck = 2 * time.Second
 )
 
-// member is a cluster of the fleet, whether or not it has a lane.
+// member is a cluster of the fleet, whether or not it has a worker.
 type member struct {
 	replication.Cluster
 	// identities are equal between two names of one cluster: its kube-system UID, and its server.
@@ -43,8 +42,8 @@ type member struct {
 	// err is why there is no connection.
 	err error
 
-	// swept says that this connection has been searched for copies, and leftovers names the kinds that were found.
-	swept     bool
+	// searched says that this connection has been searched for copies, and leftovers names the kinds that were found.
+	searched  bool
 	leftovers sets.Set[string]
 }
 
@@ -52,6 +51,7 @@ func (r *Replicator) describe(c fleet.Cluster) *member {
 	m := &member{Cluster: replication.Cluster{Name: c.Name, Labels: c.Labels}, namespaces: c.Namespaces, conn: c.Connection}
 	m.Context, m.ContextNamespace = c.Record.TrustedContext()
 	if c.Secret != nil {
+		m.Secret = client.ObjectKeyFromObject(c.Secret)
 		m.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: c.Annotations[v1alpha1.AnnotationAcceptFrom]}
 	}
 	uid := cmp.Or(c.UID, c.Record.UID)
@@ -76,8 +76,8 @@ func identities(uid, server string) []string {
 	return []string{cluster.CanonicalServer(server), uid}
 }
 
-// tend gives a cluster a lane while it has a connection and there is work in it. It runs on one goroutine, and never waits for a cluster.
-func (r *Replicator) tend(ctx context.Context, name string) work.Next {
+// reconcileCluster gives a cluster a worker while it has a connection and there is work in it. It runs on one goroutine, and never waits for a cluster.
+func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Next {
 	var now *member
 	if cluster, ok := r.hub.Fleet.Get(name); ok {
 		now = r.describe(cluster)
@@ -86,19 +86,19 @@ func (r *Replicator) tend(ctx context.Context, name string) work.Next {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.update(name, now)
-	redescribed := before == nil || now == nil || !reflect.DeepEqual(before.Cluster, now.Cluster) || !slices.Equal(before.namespaces, now.namespaces)
-	kinds := r.consult(before, now, redescribed)
+	changed := before == nil || now == nil || !reflect.DeepEqual(before.Cluster, now.Cluster) || !slices.Equal(before.namespaces, now.namespaces)
+	kinds := r.notifyRules(before, now, changed)
 
-	l := r.lanes[name]
+	w := r.workers[name]
 	if name == v1alpha1.InCluster {
-		if l.cluster = now.Cluster; redescribed {
-			l.queueAll()
+		if w.cluster = now.Cluster; changed {
+			w.queueAll()
 		}
 		return work.Next{}
 	}
-	if l != nil && (now == nil || now.conn != l.conn || kinds.Len() == 0 && now.leftovers.Len() == 0 && l.idle()) {
-		r.closeLane(l, before)
-		l = nil
+	if w != nil && (now == nil || now.conn != w.conn || kinds.Len() == 0 && now.leftovers.Len() == 0 && w.idle()) {
+		r.closeWorker(w, before)
+		w = nil
 	}
 	if kinds.Len() > 0 {
 		r.hub.Fleet.Demand(name)
@@ -106,21 +106,21 @@ func (r *Replicator) tend(ctx context.Context, name string) work.Next {
 	if now == nil || now.conn == nil {
 		return work.Next{}
 	}
-	if !now.swept {
-		r.sweeps.Schedule(name, work.Next{At: r.hub.Clock.Now().Add(sweepDelay)})
+	if !now.searched {
+		r.searchQueue.Schedule(name, work.Next{At: r.hub.Clock.Now().Add(searchDelay)})
 	}
 
 	needed := kinds.Union(now.leftovers)
 	now.leftovers = nil
-	if l == nil && needed.Len() > 0 {
-		l = r.openLane(ctx, now)
+	if w == nil && needed.Len() > 0 {
+		w = r.openWorker(ctx, now)
 	}
-	if l == nil {
+	if w == nil {
 		return work.Next{}
 	}
-	l.cluster, l.known = now.Cluster, now.namespaces
-	if l.watch(needed) || redescribed {
-		l.queueAll()
+	w.cluster, w.knownNamespaces = now.Cluster, now.namespaces
+	if w.watchKinds(needed) || changed {
+		w.queueAll()
 	}
 	if kinds.Len() == 0 {
 		return work.Next{At: r.hub.Clock.Now().Add(idleCheck)}
@@ -134,7 +134,7 @@ func (r *Replicator) update(name string, now *member) *member {
 	delete(r.members, name)
 	if before != nil {
 		for _, identity := range before.identities {
-			remove(r.aliases, identity, name)
+			remove(r.namesByIdentity, identity, name)
 		}
 	}
 	if now == nil {
@@ -142,30 +142,30 @@ func (r *Replicator) update(name string, now *member) *member {
 	}
 	r.members[name] = now
 	for _, identity := range now.identities {
-		insert(r.aliases, identity, name)
+		insert(r.namesByIdentity, identity, name)
 	}
 	if before != nil && before.conn == now.conn {
-		now.swept, now.leftovers = before.swept, before.leftovers
+		now.searched, now.leftovers = before.searched, before.leftovers
 	}
 	return before
 }
 
-// consult returns the kinds that rules want in a cluster, and tells those rules what has become of it. The caller holds the lock.
-func (r *Replicator) consult(before, now *member, redescribed bool) sets.Set[string] {
+// notifyRules returns the kinds that rules want in a cluster, and tells those rules what has become of it. The caller holds the lock.
+func (r *Replicator) notifyRules(before, now *member, changed bool) sets.Set[string] {
 	kinds := sets.New[string]()
-	news := redescribed || before.conn != now.conn || !reflect.DeepEqual(before.err, now.err)
+	differs := changed || before.conn != now.conn || !reflect.DeepEqual(before.err, now.err)
 	if before == nil || now == nil {
-		for owner := range r.roaming {
-			r.changed(owner) // It may have named the cluster in vain.
+		for owner := range r.remoteRules {
+			r.changed(owner) // Its status may list the cluster as unknown.
 		}
 	}
-	for owner := range r.roaming {
+	for owner := range r.remoteRules {
 		rule := r.active[owner]
 		wanted := now != nil && rule.Reaches(now.Cluster)
 		if wanted {
 			kinds.Insert(rule.Source.Kind)
 		}
-		if !news || !wanted && (before == nil || !rule.Reaches(before.Cluster)) {
+		if !differs || !wanted && (before == nil || !rule.Reaches(before.Cluster)) {
 			continue
 		}
 		r.changed(owner)
@@ -176,26 +176,26 @@ func (r *Replicator) consult(before, now *member, redescribed bool) sets.Set[str
 	return kinds
 }
 
-// roam notes which rules reach beyond the hub, after one has changed. The caller holds the lock.
-func (r *Replicator) roam(owner ownership.Owner, rule *replication.Rule) {
-	if r.roaming.Has(owner) {
-		for name := range r.lanes {
-			r.tends.Add(name)
+// updateRemoteRules notes which rules reach beyond the hub, after one has changed. The caller holds the lock.
+func (r *Replicator) updateRemoteRules(owner ownership.Owner, rule *replication.Rule) {
+	if r.remoteRules.Has(owner) {
+		for name := range r.workers {
+			r.clusterQueue.Add(name)
 		}
 	}
-	r.roaming.Delete(owner)
+	r.remoteRules.Delete(owner)
 	if rule == nil || rule.Fault != nil || !slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return !t.Local() }) {
 		return
 	}
-	r.roaming.Insert(owner)
+	r.remoteRules.Insert(owner)
 	for name, m := range r.members {
 		if rule.Reaches(m.Cluster) {
-			r.tends.Add(name)
+			r.clusterQueue.Add(name)
 		}
 	}
-	for _, line := range r.clusterLines(rule) {
-		if line.Phase != v1alpha1.ReasonPending {
-			r.warn(rule, line.Cluster, refusal.New(line.Phase, "%s", line.Message))
+	for _, entry := range r.clusterEntries(rule) {
+		if entry.Phase != v1alpha1.ReasonPending {
+			r.warn(rule, entry.Cluster, refusal.New(entry.Phase, "%s", entry.Message))
 		}
 	}
 }
@@ -207,11 +207,11 @@ func (r *Replicator) warn(rule *replication.Rule, about string, err error) {
 	})
 }
 
-// sweep looks, once for each connection, for copies that no rule would lead to: their rule may have changed while the cluster was away.
-func (r *Replicator) sweep(ctx context.Context, name string) work.Next {
+// searchForCopies looks, once for each connection, for copies in a cluster that no rule may select any more: their rule may have changed while the cluster was unreachable.
+func (r *Replicator) searchForCopies(ctx context.Context, name string) work.Next {
 	r.mu.RLock()
 	m := r.members[name]
-	due := m != nil && m.conn != nil && !m.swept
+	due := m != nil && m.conn != nil && !m.searched
 	r.mu.RUnlock()
 	if !due {
 		return work.Next{}
@@ -223,8 +223,8 @@ func (r *Replicator) sweep(ctx context.Context, name string) work.Next {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now := r.members[name]; now != nil && now.conn == m.conn {
-		now.swept, now.leftovers = true, found
-		r.tends.Add(name)
+		now.searched, now.leftovers = true, found
+		r.clusterQueue.Add(name)
 	}
 	return work.Next{}
 }
@@ -237,7 +237,7 @@ func (r *Replicator) findCopies(ctx context.Context, m *member) (sets.Set[string
 		return nil, err
 	}
 	found := sets.New[string]()
-	for name, kind := range kube.Replicable {
+	for name, kind := range replication.Kinds {
 		for _, namespace := range append([]string{metav1.NamespaceAll}, m.namespaces...) {
 			var list metav1.PartialObjectMetadataList
 			list.SetGroupVersionKind(kind.GroupVersion().WithKind(name + "List"))

@@ -25,13 +25,13 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
-// load asks for the feeds of a rule to be made again: that of one source, or all of them.
+// load asks for the sources of a rule to be read again: that of one source, or all of them.
 type load struct {
 	owner  ownership.Owner
 	source types.NamespacedName
 }
 
-// load runs on one goroutine, the only one that changes the active rules and the feeds.
+// load runs on one goroutine, the only one that changes the active rules and the sources.
 func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 	r.declareAnnotated(job.owner)
 	r.mu.Lock()
@@ -41,22 +41,22 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 	}
 	if rule != nil && rule.Source.Name != "" {
 		// Before the source is read, so that no change to it is missed.
-		r.feeds.listen(job.owner, rule.Source)
+		r.sources.setReader(job.owner, rule.Source)
 	}
-	before := r.feeds.of(job)
+	before := r.sources.of(job)
 	r.mu.Unlock()
 
-	var after []*replication.Feed
+	var after []*replication.Source
 	for _, ref := range r.sourcesOf(rule, job.source) {
-		feed := r.feed(ctx, rule, ref, before[ref.NamespacedName])
-		next.Retry = next.Retry || refusal.Is(feed.Err, v1alpha1.ReasonFailed)
-		after = append(after, feed)
+		source := r.readSource(ctx, rule, ref, before[ref.NamespacedName])
+		next.Retry = next.Retry || refusal.Is(source.Err, v1alpha1.ReasonFailed)
+		after = append(after, source)
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if rule == r.active[job.owner] && len(after) == len(before) && len(after) > 0 &&
-		!slices.ContainsFunc(after, func(feed *replication.Feed) bool { return feed != before[feed.Ref.NamespacedName] }) {
+		!slices.ContainsFunc(after, func(source *replication.Source) bool { return source != before[source.Ref.NamespacedName] }) {
 		return next
 	}
 	replaced := rule != r.active[job.owner]
@@ -64,35 +64,35 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 		delete(r.active, job.owner)
 	}
 	if replaced {
-		r.roam(job.owner, rule)
+		r.updateRemoteRules(job.owner, rule)
 	}
-	for _, feed := range after {
-		r.announce(feed, before[feed.Ref.NamespacedName], replaced)
+	for _, source := range after {
+		r.announce(source, before[source.Ref.NamespacedName], replaced)
 	}
 	if rule == nil || rule.Source.Name == "" {
-		r.feeds.listen(job.owner, replication.Ref{})
+		r.sources.setReader(job.owner, replication.Ref{})
 	}
-	r.feeds.replace(job, after)
+	r.sources.replace(job, after)
 	for key := range r.results.byOwner[job.owner][job.source] {
-		r.lanes[key.cluster].slots.Add(key.Ref)
+		r.workers[key.cluster].queue.Add(key.Ref)
 	}
-	for _, l := range r.lanes {
-		l.revisit(job)
-		for _, feed := range after {
-			l.expand(feed)
+	for _, w := range r.workers {
+		w.queueCopiesOf(job)
+		for _, source := range after {
+			w.queueDestinations(source)
 		}
 	}
 	r.changed(job.owner)
 	return next
 }
 
-// announce says once for a rule what would otherwise be said for each of its copies. The caller holds the lock.
-func (r *Replicator) announce(feed, last *replication.Feed, newRule bool) {
-	if feed.Err != nil && !refusal.Is(feed.Err, v1alpha1.ReasonPending) && (last == nil || last.Err == nil || last.Err.Error() != feed.Err.Error()) {
-		r.warn(feed.Rule, fmt.Sprint(feed.Loaded.UnixMilli()), feed.Err)
+// announce records one Event for a source, in place of one for each of its copies. The caller holds the lock.
+func (r *Replicator) announce(source, last *replication.Source, newRule bool) {
+	if source.Err != nil && !refusal.Is(source.Err, v1alpha1.ReasonPending) && (last == nil || last.Err == nil || last.Err.Error() != source.Err.Error()) {
+		r.warn(source.Rule, fmt.Sprint(source.Loaded.UnixMilli()), source.Err)
 	}
-	if _, annotated := annotations.Carrier(feed.Owner); annotated && newRule && !feed.Fills {
-		r.reportLeftovers(feed)
+	if _, annotated := replication.AnnotatedObject(source.Owner); annotated && newRule && !source.Placeholder {
+		r.reportLeftovers(source)
 	}
 }
 
@@ -114,51 +114,47 @@ func (r *Replicator) sourcesOf(rule *replication.Rule, only types.NamespacedName
 	}
 	for _, secret := range secrets {
 		mark, ours := r.hub.Installation.Owns(secret, v1alpha1.OutputCluster)
-		if ours && mark.Owner == rule.Owner && secret.GetNamespace() == rule.Source.Namespace && r.genuine(secret) {
+		if ours && mark.Owner == rule.Owner && secret.GetNamespace() == rule.Source.Namespace && r.trustworthy(secret) {
 			refs = append(refs, replication.Ref{Kind: rule.Source.Kind, NamespacedName: client.ObjectKeyFromObject(secret)})
 		}
 	}
 	return refs
 }
 
-// genuine is false for a cluster Secret that the users of an Argo CD project could have forged.
-func (r *Replicator) genuine(obj client.Object) bool {
+// trustworthy is false for a cluster Secret that the users of an Argo CD project could have forged.
+func (r *Replicator) trustworthy(obj client.Object) bool {
 	secret, ok := obj.(*corev1.Secret)
 	return ok && (!argocd.HasProject(secret) || r.hub.Fleet.Verified(secret))
 }
 
-// feed reads one source. It returns last if nothing has changed.
-func (r *Replicator) feed(ctx context.Context, rule *replication.Rule, ref replication.Ref, last *replication.Feed) *replication.Feed {
-	feed := &replication.Feed{Rule: rule, Policy: r.hub.Policy, Ref: ref, Loaded: time.Now()}
-	m := r.hub.Sources[ref.Kind]
-	if feed.Permit, feed.Err = r.mayRead(rule.Owner, ref, rule.Fills); feed.Err == nil {
-		feed.Err = m.Complete(ref.Namespace)
+// readSource reads one object that a rule copies, with its payload. It returns last if nothing has changed.
+func (r *Replicator) readSource(ctx context.Context, rule *replication.Rule, ref replication.Ref, last *replication.Source) *replication.Source {
+	source := r.decider.Read(rule, ref)
+	source.Loaded = time.Now()
+	if source.Err != nil {
+		return source
 	}
-	if feed.Err != nil {
-		return feed
-	}
-	source := m.Get(ref.NamespacedName)
-	if source != nil && last != nil && last.Object != nil && last.Object.GetResourceVersion() == source.GetResourceVersion() {
-		source = last.Object
-		if last.Rule == rule && reflect.DeepEqual(last.Permit, feed.Permit) {
+	seen := source.Object
+	if last != nil && last.Object != nil && last.Object.GetResourceVersion() == seen.GetResourceVersion() {
+		if last.Rule == rule && reflect.DeepEqual(last.Permit, source.Permit) && slices.Equal(last.Evidence, source.Evidence) {
 			return last
 		}
+		seen = last.Object
 	}
-	whole, err := m.Whole(ctx, source)
+	whole, err := r.hub.Sources[ref.Kind].Whole(ctx, seen)
 	if err == nil && whole != nil && slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.KeepOwners }) {
-		feed.Owners, err = r.clusterScopedOwners(ctx, whole)
+		source.Owners, err = r.clusterScopedOwners(ctx, whole)
 	}
-	switch {
+	switch source.Object = nil; {
 	case err != nil:
-		feed.Err = fmt.Errorf("cannot read %s: %w", ref, err)
-	case whole == nil:
-		feed.Err = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or correct the rule's source", ref)
-	case source != whole && len(r.dialects) > 0 && !annotations.Same(source, whole):
-		feed.Err = refusal.New(v1alpha1.ReasonPending, "the annotations of %s have just changed", ref)
+		source.Err = fmt.Errorf("cannot read %s: %w", ref, err)
+	case whole == nil || len(r.dialects) > 0 && !annotations.Same(seen, whole):
+		// The grants were judged on the mirror's version. Its watch is about to bring the new one.
+		source.Err = refusal.New(v1alpha1.ReasonPending, "%s has just changed", ref)
 	default:
-		feed.Object, feed.Ancestors = whole, r.ancestors(ref.Kind, whole)
+		source.Object = whole
 	}
-	return feed
+	return source
 }
 
 // clusterScopedOwners leaves out the owners in the source's namespace. A copy that named one would be collected as garbage at once.
@@ -176,16 +172,4 @@ func (r *Replicator) clusterScopedOwners(ctx context.Context, source client.Obje
 		}
 	}
 	return owners, nil
-}
-
-func (r *Replicator) ancestors(kind string, obj client.Object) (refs []replication.Ref) {
-	for obj != nil {
-		mark, copied := r.markOf(obj)
-		ref := replication.Ref{Kind: kind, NamespacedName: mark.Source}
-		if !copied || slices.Contains(refs, ref) {
-			break
-		}
-		refs, obj = append(refs, ref), r.source(ref)
-	}
-	return refs
 }

@@ -14,6 +14,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 // copySelector is all that is watched in another cluster, so its other Secrets never reach the hub.
@@ -21,93 +22,94 @@ func (r *Replicator) copySelector() labels.Selector {
 	return labels.SelectorFromSet(labels.Set{v1alpha1.LabelInstallation: string(r.hub.Installation), v1alpha1.LabelOutput: v1alpha1.OutputCopy})
 }
 
-// openLane returns nil if the connection gives no client. The caller holds the lock.
-func (r *Replicator) openLane(ctx context.Context, m *member) *lane {
+// openWorker returns nil if the connection gives no client. The caller holds the lock.
+func (r *Replicator) openWorker(ctx context.Context, m *member) *clusterWorker {
 	remote, err := m.conn.Client()
 	if err != nil {
 		m.conn, m.err = nil, err
 		return nil
 	}
-	l := r.newLane(m.Cluster, remote, m.namespaces)
-	ctx, l.stop = context.WithCancel(ctx)
-	l.conn = m.conn
-	l.start = func(m *mirror.Mirror) {
+	w := r.newWorker(m.Cluster, remote, m.namespaces)
+	ctx, w.stop = context.WithCancel(ctx)
+	w.conn = m.conn
+	w.start = func(m *mirror.Mirror) {
 		m.OnState(func() {
 			// A broken watch is the first sign that a cluster has gone, or has been recreated.
 			if err := m.Complete(metav1.NamespaceAll); refusal.Is(err, v1alpha1.ReasonFailed) && !apierrors.IsForbidden(err) {
-				r.hub.Fleet.Recheck(l.name)
+				r.hub.Fleet.Recheck(w.name)
 			}
 		})
 		r.running.Go(func() { m.Run(ctx) })
 	}
-	l.followNamespaces(mirror.New(remote, kube.Namespace, mirror.Options{}))
-	l.start(l.namespaces)
-	r.running.Go(func() { l.run(ctx) })
-	r.lanes[l.name] = l
-	return l
+	w.watchNamespaces(mirror.New(remote, kube.Namespace, mirror.Options{}))
+	w.start(w.namespaces)
+	r.running.Go(func() { w.run(ctx) })
+	r.workers[w.name] = w
+	return w
 }
 
-// watch adds the shelves that a remote lane lacks, and reports whether there were any. The caller holds the lock.
-func (l *lane) watch(kinds sets.Set[string]) (added bool) {
+// watchKinds adds the caches that a remote worker lacks, and reports whether there were any. The caller holds the lock.
+func (w *clusterWorker) watchKinds(kinds sets.Set[string]) (added bool) {
 	for kind := range kinds {
-		if l.shelves[kind] != nil {
+		if w.caches[kind] != nil {
 			continue
 		}
-		m := mirror.New(l.client, kube.Replicable[kind], mirror.Options{Selector: l.copySelector(), Narrow: true})
+		m := mirror.New(w.client, replication.Kinds[kind], mirror.Options{Selector: w.copySelector(), Narrow: true})
 		m.OnState(func() {
-			l.mu.RLock()
-			defer l.mu.RUnlock()
-			for _, namespace := range l.known {
-				_ = m.Complete(namespace) // Has it watched, if the credential is limited.
+			w.mu.RLock()
+			defer w.mu.RUnlock()
+			for _, namespace := range w.knownNamespaces {
+				_ = m.Complete(namespace) // Starts a watch of the namespace, if the credential may not watch them all.
 			}
 		})
-		l.shelve(m)
-		l.start(m)
+		w.addCache(m)
+		w.start(m)
 		added = true
 	}
 	return added
 }
 
 // idle reports whether nothing is left that could come to need pruning. The caller holds the lock.
-func (l *lane) idle() bool {
-	unsettled := func(obj client.Object) bool {
-		mark, ours := l.markOf(obj)
+func (w *clusterWorker) idle() bool {
+	prunable := func(obj client.Object) bool {
+		mark, ours := w.decider.MarkOf(obj)
 		// The copy of a rule that is not trusted goes when its grant does, retained or not.
-		return ours && l.hub.Watches(mark.Owner.Namespace) && !l.isTwin(mark.Cluster()) && (!mark.Retain || !l.hub.Policy.Trusts(mark.Owner.Namespace))
+		return ours && w.hub.Watches(mark.Owner.Namespace) && !w.mayBeAlias(mark.Cluster()) && (!mark.Retain || !w.hub.Policy.Trusts(mark.Owner.Namespace))
 	}
-	for _, shelf := range l.shelves {
-		if err := shelf.Complete(metav1.NamespaceAll); err != nil && !apierrors.IsForbidden(err) || !shelf.FirstListEnded() || slices.ContainsFunc(shelf.List(), unsettled) {
+	for _, cache := range w.caches {
+		if err := cache.Complete(metav1.NamespaceAll); err != nil && !apierrors.IsForbidden(err) || !cache.FirstListEnded() || slices.ContainsFunc(cache.List(), prunable) {
 			return false
 		}
 	}
 	return true
 }
 
-// closeLane leaves the cluster's copies as they are. The caller holds the lock.
-func (r *Replicator) closeLane(l *lane, m *member) {
-	l.stop()
-	delete(r.lanes, l.name)
-	for key := range r.results.byCluster[l.name] {
-		for _, result := range r.results.bySlot[key] {
-			r.changed(result.feed.Owner)
+// closeWorker leaves the cluster's copies as they are. The caller holds the lock.
+func (r *Replicator) closeWorker(w *clusterWorker, m *member) {
+	w.stop()
+	delete(r.workers, w.name)
+	for key := range r.results.byCluster[w.name] {
+		for _, result := range r.results.byDestination[key] {
+			r.changed(result.source.Owner)
 		}
 		r.results.set(key, nil)
 	}
-	// What it kept under a second name for the same cluster is now that name's to keep.
-	if m != nil {
-		for _, alias := range r.aliasesOf(m) {
-			if other := r.lanes[alias]; other != nil {
-				other.queueAll()
-			}
+	// If the cluster has another name, the worker of that name takes its copies over.
+	for _, alias := range r.aliasesOf(m) {
+		if other := r.workers[alias]; other != nil {
+			other.queueAll()
 		}
 	}
 }
 
-// aliasesOf returns the other names of a cluster. The caller holds the lock.
+// aliasesOf returns the other names of a cluster, which may be nil. The caller holds the lock.
 func (r *Replicator) aliasesOf(m *member) []string {
+	if m == nil {
+		return nil
+	}
 	names := sets.New[string]()
 	for _, identity := range m.identities {
-		names = names.Union(r.aliases[identity])
+		names = names.Union(r.namesByIdentity[identity])
 	}
 	return sets.List(names.Delete(m.Name))
 }
@@ -117,13 +119,13 @@ func (r *Replicator) RemoteMirrors() map[string][]*mirror.Mirror {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	mirrors := map[string][]*mirror.Mirror{}
-	for name, l := range r.lanes {
+	for name, w := range r.workers {
 		if name == v1alpha1.InCluster {
 			continue
 		}
-		mirrors[name] = append(mirrors[name], l.namespaces)
-		for _, shelf := range l.shelves {
-			mirrors[name] = append(mirrors[name], shelf.Mirror)
+		mirrors[name] = append(mirrors[name], w.namespaces)
+		for _, cache := range w.caches {
+			mirrors[name] = append(mirrors[name], cache.Mirror)
 		}
 	}
 	return mirrors

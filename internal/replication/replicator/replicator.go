@@ -1,8 +1,8 @@
 // Package replicator keeps the copies that rules ask for.
 //
-// One queue turns rules and their sources into feeds. Each cluster then has a
-// lane, with a queue and workers of its own, that settles one slot at a time. A
-// change touches only the slots that it concerns, and a slow cluster only its own lane.
+// One queue loads the rules and their sources. Each cluster then has a worker, with a queue of
+// its own, that reconciles one destination at a time: see reconcile.go. A change
+// queues only the destinations that it concerns, and a slow cluster delays no other.
 package replicator
 
 import (
@@ -15,7 +15,6 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet/hub"
-	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
@@ -23,62 +22,65 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
-// workers is how many slots one lane settles at a time.
-const workers = 12
+// concurrency is how many destinations of one cluster are reconciled at a time.
+const concurrency = 12
 
 // Replicator is safe for concurrent use.
 type Replicator struct {
 	hub      *hub.Hub
 	dialects annotations.Set
+	decider  replication.Decider
 	// registered indexes the cluster Secrets by their synchronizer, and by their source.
 	registered *mirror.Index
-	// marked indexes, for each kind and by name, what older tools may have left.
-	marked  map[string]*mirror.Index
-	loads   *work.Queue[load]
-	tends   *work.Queue[string]
-	sweeps  *work.Queue[string]
-	changed func(ownership.Owner)
-	running sync.WaitGroup
+	// foreignCopies indexes, for each kind and by name, the objects that other replication tools may have written.
+	foreignCopies map[string]*mirror.Index
+	annotations   *annotationCache
 
-	readingsMu sync.Mutex
-	readings   map[replication.Ref]annotated
+	loadQueue *work.Queue[load]
+	// clusterQueue and searchQueue hold the names of clusters.
+	clusterQueue, searchQueue *work.Queue[string]
+	changed                   func(ownership.Owner)
+	running                   sync.WaitGroup
 
 	mu sync.RWMutex
-	// declared are the rules as last seen. One becomes active together with its feeds.
-	declared map[ownership.Owner]*replication.Rule
-	active   map[ownership.Owner]*replication.Rule
-	// roaming are the active rules that may reach other clusters.
-	roaming sets.Set[ownership.Owner]
-	// lastWill is the deletion policy of a deleted rule, which its copies may not have recorded yet.
-	lastWill map[ownership.Owner]ownership.Deletion
-	grants   map[ownership.Owner]replication.Grants
-	granters map[replication.Ref]sets.Set[ownership.Owner]
-	feeds    feedIndex
-	members  map[string]*member
-	aliases  map[string]sets.Set[string]
-	lanes    map[string]*lane
-	results  resultIndex
+	// declared holds the rules as last seen. A rule becomes active once its sources are loaded.
+	declared, active map[ownership.Owner]*replication.Rule
+	// remoteRules names the active rules that may select other clusters than the hub.
+	remoteRules sets.Set[ownership.Owner]
+	// deletedPolicies holds the deletion policies of deleted rules, which their copies may not have recorded yet.
+	deletedPolicies map[ownership.Owner]ownership.Deletion
+	// grants holds the ReplicationSourceConfigs of each namespace. The slices are replaced, and never changed.
+	grants  map[string][]replication.Grants
+	sources sourceIndex
+	members map[string]*member
+	// namesByIdentity has the names of the clusters that have a server or a kube-system UID.
+	namesByIdentity map[string]sets.Set[string]
+	workers         map[string]*clusterWorker
+	results         resultIndex
 }
 
 // New returns a Replicator, and subscribes it to the hub's mirrors and fleet. changed is called whenever a resource's status may differ.
 func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *Replicator {
 	r := &Replicator{
 		hub: h, dialects: dialects, changed: changed,
-		loads: work.NewQueue[load](h.Clock), tends: work.NewQueue[string](h.Clock), sweeps: work.NewQueue[string](h.Clock),
-		marked:   map[string]*mirror.Index{},
-		readings: map[replication.Ref]annotated{},
-		declared: map[ownership.Owner]*replication.Rule{},
-		active:   map[ownership.Owner]*replication.Rule{},
-		roaming:  sets.New[ownership.Owner](),
-		lastWill: map[ownership.Owner]ownership.Deletion{},
-		grants:   map[ownership.Owner]replication.Grants{},
-		granters: map[replication.Ref]sets.Set[ownership.Owner]{},
-		feeds:    newFeedIndex(),
-		members:  map[string]*member{},
-		aliases:  map[string]sets.Set[string]{},
-		results:  newResultIndex(),
+		loadQueue: work.NewQueue[load](h.Clock), clusterQueue: work.NewQueue[string](h.Clock), searchQueue: work.NewQueue[string](h.Clock),
+		foreignCopies:   map[string]*mirror.Index{},
+		annotations:     &annotationCache{dialects: dialects, events: h.Events, entries: map[replication.Ref]annotationEntry{}},
+		declared:        map[ownership.Owner]*replication.Rule{},
+		active:          map[ownership.Owner]*replication.Rule{},
+		remoteRules:     sets.New[ownership.Owner](),
+		deletedPolicies: map[ownership.Owner]ownership.Deletion{},
+		grants:          map[string][]replication.Grants{},
+		sources:         newSourceIndex(),
+		members:         map[string]*member{},
+		namesByIdentity: map[string]sets.Set[string]{},
+		results:         newResultIndex(),
 	}
-	r.lanes = map[string]*lane{v1alpha1.InCluster: r.newHubLane()}
+	r.decider = replication.Decider{Installation: h.Installation, Policy: h.Policy, Hub: hubView{r}, AllDialects: annotations.All}
+	if len(dialects) > 0 {
+		r.decider.Dialects = r.annotations
+	}
+	r.workers = map[string]*clusterWorker{v1alpha1.InCluster: r.newHubWorker()}
 	r.registered = h.Secrets.AddIndex(func(obj client.Object) []string {
 		if mark, ours := h.Installation.Owns(obj, v1alpha1.OutputCluster); ours {
 			return []string{mark.Owner.String(), mark.Source.String()}
@@ -86,7 +88,7 @@ func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *R
 		return nil
 	})
 	for kind, m := range h.Sources {
-		r.marked[kind] = m.AddIndex(func(obj client.Object) []string {
+		r.foreignCopies[kind] = m.AddIndex(func(obj client.Object) []string {
 			if dialects.Mentioned(obj) && obj.GetLabels()[v1alpha1.LabelInstallation] == "" {
 				return []string{obj.GetName()}
 			}
@@ -96,9 +98,9 @@ func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *R
 		m.OnState(r.reloadAll)
 	}
 	h.Fleet.OnChange(func(key types.NamespacedName, name string) {
-		r.tends.Add(name)
+		r.clusterQueue.Add(name)
 		if secret := h.Secrets.Get(key); secret != nil {
-			r.sourceChanged(kube.Secret.Kind, nil, secret) // It may have been vouched for.
+			r.sourceChanged(replication.KindSecret, nil, secret) // The registrar may have verified it just now.
 		}
 	})
 	return r
@@ -108,9 +110,9 @@ func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *R
 func (r *Replicator) Set(rule *replication.Rule) {
 	r.mu.Lock()
 	r.declared[rule.Owner] = rule
-	delete(r.lastWill, rule.Owner)
+	delete(r.deletedPolicies, rule.Owner)
 	r.mu.Unlock()
-	r.loads.Add(load{owner: rule.Owner})
+	r.loadQueue.Add(load{owner: rule.Owner})
 }
 
 // Remove takes a rule away. rule is its last state.
@@ -118,13 +120,13 @@ func (r *Replicator) Remove(rule *replication.Rule) {
 	r.mu.Lock()
 	delete(r.declared, rule.Owner)
 	if len(r.results.byOwner[rule.Owner]) > 0 || rule.Deletion.Retain {
-		r.lastWill[rule.Owner] = rule.Deletion
+		r.deletedPolicies[rule.Owner] = rule.Deletion
 	}
 	r.mu.Unlock()
-	r.loads.Add(load{owner: rule.Owner})
+	r.loadQueue.Add(load{owner: rule.Owner})
 }
 
-// Start works until ctx ends. Every rule must have been Set, and the mirrors must have settled.
+// Start works until ctx ends. Every rule must have been Set, and each mirror must have ended its first list.
 func (r *Replicator) Start(ctx context.Context) error {
 	// All rules are merged, and all names of each cluster known, before anything is written or pruned.
 	for _, name := range r.hub.Fleet.Names() {
@@ -133,22 +135,22 @@ func (r *Replicator) Start(ctx context.Context) error {
 			r.mu.Lock()
 			r.update(name, described)
 			r.mu.Unlock()
-			r.tends.Add(name)
+			r.clusterQueue.Add(name)
 		}
 	}
-	r.tend(ctx, v1alpha1.InCluster)
+	r.reconcileCluster(ctx, v1alpha1.InCluster)
 	for _, owner := range append(r.owners(), r.annotatedOwners()...) {
-		r.loads.Schedule(load{owner: owner}, r.load(ctx, load{owner: owner}))
+		r.loadQueue.Schedule(load{owner: owner}, r.load(ctx, load{owner: owner}))
 	}
 	r.mu.Lock()
-	home := r.hubLane()
-	home.queueAll()
+	hubWorker := r.hubWorker()
+	hubWorker.queueAll()
 	r.mu.Unlock()
 
-	r.running.Go(func() { r.loads.Run(ctx, 1, r.load) })
-	r.running.Go(func() { r.tends.Run(ctx, 1, r.tend) })
-	r.running.Go(func() { r.sweeps.Run(ctx, 4, r.sweep) })
-	r.running.Go(func() { home.run(ctx) })
+	r.running.Go(func() { r.loadQueue.Run(ctx, 1, r.load) })
+	r.running.Go(func() { r.clusterQueue.Run(ctx, 1, r.reconcileCluster) })
+	r.running.Go(func() { r.searchQueue.Run(ctx, 4, r.searchForCopies) })
+	r.running.Go(func() { hubWorker.run(ctx) })
 	r.running.Wait()
 	return nil
 }
@@ -159,19 +161,21 @@ func (r *Replicator) owners() []ownership.Owner {
 	return sets.KeySet(r.declared).UnsortedList()
 }
 
-// hubLane returns the lane that is always there. The caller holds the lock.
-func (r *Replicator) hubLane() *lane {
-	return r.lanes[v1alpha1.InCluster]
+// hubWorker returns the worker that is always there. The caller holds the lock.
+func (r *Replicator) hubWorker() *clusterWorker {
+	return r.workers[v1alpha1.InCluster]
 }
 
 func (r *Replicator) reloadAll() {
 	for _, owner := range r.owners() {
-		r.loads.Add(load{owner: owner})
+		r.loadQueue.Add(load{owner: owner})
 	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for granter := range r.grants {
-		r.changed(granter)
+	for _, configs := range r.grants {
+		for _, config := range configs {
+			r.changed(config.Owner)
+		}
 	}
 }
 
@@ -179,34 +183,26 @@ func (r *Replicator) sourceChanged(kind string, before, after client.Object) {
 	ref := replication.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(mirror.Either(before, after))}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for owner := range r.feeds.readers[ref] {
-		r.loads.Add(load{owner: owner, source: ref.NamespacedName})
+	for owner := range r.sources.readers[ref] {
+		r.loadQueue.Add(load{owner: owner, source: ref.NamespacedName})
 	}
-	for granter := range r.granters[ref] {
-		r.changed(granter)
+	for _, config := range r.grants[ref.Namespace] {
+		if len(config.BySource[ref]) > 0 {
+			r.changed(config.Owner)
+		}
 	}
 	for _, obj := range []client.Object{before, after} {
 		if obj == nil {
 			continue
 		}
 		if annotations.All.Mentioned(obj) && obj.GetLabels()[v1alpha1.LabelOutput] != v1alpha1.OutputCopy {
-			push, pull := annotations.Owners(ref)
-			r.loads.Add(load{owner: push})
-			r.loads.Add(load{owner: pull})
-			r.regrant(ref)
+			push, pull := replication.AnnotationOwners(ref)
+			r.loadQueue.Add(load{owner: push})
+			r.loadQueue.Add(load{owner: pull})
+			r.queueReaders(ref)
 		}
 		if mark, ours := r.hub.Installation.Owns(obj, v1alpha1.OutputCluster); ours {
-			r.loads.Add(load{owner: mark.Owner, source: ref.NamespacedName})
+			r.loadQueue.Add(load{owner: mark.Owner, source: ref.NamespacedName})
 		}
 	}
-}
-
-// source returns an object of the hub, or nil.
-func (r *Replicator) source(ref replication.Ref) client.Object {
-	return r.hub.Sources[ref.Kind].Get(ref.NamespacedName)
-}
-
-// markOf returns the mark on this installation's copy, or on a placeholder that it fills.
-func (r *Replicator) markOf(obj client.Object) (ownership.Mark, bool) {
-	return r.hub.Installation.Owns(obj, v1alpha1.OutputCopy, v1alpha1.OutputPlaceholder)
 }

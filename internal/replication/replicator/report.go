@@ -29,10 +29,10 @@ type Report struct {
 	v1alpha1.CopiesStatus
 }
 
-// line is one entry of a Report.
-type line struct {
+// statusEntry is one entry of a Report.
+type statusEntry struct {
 	v1alpha1.TargetStatus
-	excused bool
+	optional bool
 }
 
 // Report returns false until this generation of the rule is active.
@@ -44,93 +44,93 @@ func (r *Replicator) Report(owner ownership.Owner, resource metav1.Object) (Repo
 		return Report{}, false
 	}
 	report := Report{Fault: rule.Fault}
-	var lines []line
+	var entries []statusEntry
 	if rule.Fault == nil {
-		lines = append(r.slotLines(owner), r.clusterLines(rule)...)
+		entries = append(r.destinationEntries(owner), r.clusterEntries(rule)...)
 	}
-	if feed := r.feeds.byOwner[owner][rule.Source.NamespacedName]; feed != nil {
-		if report.SourceErr = feed.Err; feed.Err == nil {
-			report.Source = &v1alpha1.SourceStatus{Found: true, Version: feed.Object.GetResourceVersion()}
-		} else if refusal.Is(feed.Err, v1alpha1.ReasonSourceGone) {
+	if source := r.sources.byOwner[owner][rule.Source.NamespacedName]; source != nil {
+		if report.SourceErr = source.Err; source.Err == nil {
+			report.Source = &v1alpha1.SourceStatus{Found: true, Version: source.Object.GetResourceVersion()}
+		} else if refusal.Is(source.Err, v1alpha1.ReasonSourceGone) {
 			report.Source = &v1alpha1.SourceStatus{}
 		}
 	}
 	r.mu.RUnlock()
 
-	slices.SortFunc(lines, func(a, b line) int {
+	slices.SortFunc(entries, func(a, b statusEntry) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Cluster, b.Cluster),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Message, b.Message))
 	})
-	for _, l := range lines {
+	for _, entry := range entries {
 		if len(report.Targets) < v1alpha1.MaxStatusEntries {
-			report.Targets = append(report.Targets, l.TargetStatus)
+			report.Targets = append(report.Targets, entry.TargetStatus)
 		}
-		if l.excused {
+		if entry.optional {
 			continue
 		}
 		report.Wanted++
-		report.Busy = report.Busy || l.Phase == v1alpha1.ReasonPending
-		if l.Phase == v1alpha1.ReasonReplicated {
+		report.Busy = report.Busy || entry.Phase == v1alpha1.ReasonPending
+		if entry.Phase == v1alpha1.ReasonReplicated {
 			report.Replicated++
 		} else if report.Problem == nil {
-			report.Problem = new(l.TargetStatus)
+			report.Problem = new(entry.TargetStatus)
 		}
 	}
 	return report, true
 }
 
-func (l line) rank() int {
+func (entry statusEntry) rank() int {
 	switch {
-	case l.Phase == v1alpha1.ReasonReplicated:
+	case entry.Phase == v1alpha1.ReasonReplicated:
 		return 3
-	case l.excused:
+	case entry.optional:
 		return 2
-	case l.Phase == v1alpha1.ReasonPending:
+	case entry.Phase == v1alpha1.ReasonPending:
 		return 1
 	}
 	return 0
 }
 
-func (r *Replicator) slotLines(owner ownership.Owner) (lines []line) {
-	unnamed := map[v1alpha1.TargetStatus]bool{}
+func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []statusEntry) {
+	hidden := map[v1alpha1.TargetStatus]bool{}
 	for key := range r.results.byOwner[owner][types.NamespacedName{}] {
-		for _, result := range r.results.bySlot[key] {
-			if result.feed.Owner != owner {
+		for _, result := range r.results.byDestination[key] {
+			if result.source.Owner != owner {
 				continue
 			}
-			l := line{excused: result.excused, TargetStatus: v1alpha1.TargetStatus{
+			entry := statusEntry{optional: result.optional, TargetStatus: v1alpha1.TargetStatus{
 				Cluster: key.cluster, Namespace: key.Namespace, Name: key.Name, Kind: key.Kind,
 				Phase: result.reason, Message: events.Clip(result.message, events.MaxMessage),
 			}}
 			switch {
-			case result.reason == "" || result.feed != r.feeds.byOwner[owner][result.feed.Ref.NamespacedName]:
-				l.Phase, l.Message = v1alpha1.ReasonPending, "the copy is about to be looked at"
+			case result.reason == "" || result.source != r.sources.byOwner[owner][result.source.Ref.NamespacedName]:
+				entry.Phase, entry.Message = v1alpha1.ReasonPending, "the copy is about to be looked at"
 			case result.reason == v1alpha1.ReasonReplicated:
-				l.ReplicatedFromVersion = result.feed.Object.GetResourceVersion()
+				entry.ReplicatedFromVersion = result.source.Object.GetResourceVersion()
 				if !result.written.IsZero() {
-					l.ReplicatedAt = &metav1.Time{Time: result.written}
+					entry.ReplicatedAt = &metav1.Time{Time: result.written}
 				}
 			}
-			if result.unnamed {
-				l.Cluster, l.Namespace = "", ""
-				if unnamed[l.TargetStatus] {
+			if result.hidden {
+				entry.Cluster, entry.Namespace = "", ""
+				if hidden[entry.TargetStatus] {
 					continue
 				}
-				unnamed[l.TargetStatus] = true
+				hidden[entry.TargetStatus] = true
 			}
-			lines = append(lines, l)
+			entries = append(entries, entry)
 		}
 	}
-	return lines
+	return entries
 }
 
-// clusterLines returns an entry for each cluster in which it is not even known which copies are wanted. The caller holds the lock.
-func (r *Replicator) clusterLines(rule *replication.Rule) (lines []line) {
+// clusterEntries returns an entry for each cluster in which it is not even known which copies are wanted. The caller holds the lock.
+func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEntry) {
 	reported := map[string]bool{}
 	report := func(cluster string, target *replication.Target, err error) {
 		if err != nil && !reported[cluster] {
 			reported[cluster] = true
-			lines = append(lines, line{TargetStatus: v1alpha1.TargetStatus{
+			entries = append(entries, statusEntry{TargetStatus: v1alpha1.TargetStatus{
 				Cluster: cluster, Name: target.NameFor(rule.Source), Kind: rule.Source.Kind,
 				Phase: refusal.ReasonOf(err), Message: events.Clip(err.Error(), events.MaxMessage),
 			}})
@@ -139,7 +139,7 @@ func (r *Replicator) clusterLines(rule *replication.Rule) (lines []line) {
 	for i := range rule.Targets {
 		target := &rule.Targets[i]
 		if target.Local() && !target.Clusters.UsesLabels() {
-			report(v1alpha1.InCluster, target, r.hubLane().blindness(rule, target))
+			report(v1alpha1.InCluster, target, r.hubWorker().namespacesUnknown(rule, target))
 			continue
 		}
 		names, _ := target.Clusters.Names()
@@ -149,30 +149,30 @@ func (r *Replicator) clusterLines(rule *replication.Rule) (lines []line) {
 				missing.Delete(m.Context)
 			}
 			if target.Reaches(m.Cluster) && r.mayKnow(rule, m.Cluster) {
-				report(name, target, cmp.Or(m.err, r.lanes[name].blindness(rule, target)))
+				report(name, target, cmp.Or(m.err, r.workers[name].namespacesUnknown(rule, target)))
 			}
 		}
 		for name := range missing {
 			report(name, target, refusal.New(v1alpha1.ReasonUnknownCluster, "the fleet has no cluster %s; register it, or correct the name", name))
 		}
 	}
-	return lines
+	return entries
 }
 
-// mayKnow reports whether a rule may hear of a cluster: it names it, or may write to it.
+// mayKnow reports whether a rule's status may name a cluster: it names it, or may write to it.
 func (r *Replicator) mayKnow(rule *replication.Rule, cluster replication.Cluster) bool {
-	home := replication.Slot{Cluster: cluster, Ref: replication.Ref{NamespacedName: rule.Owner.Key()}}
-	return r.hub.Policy.MayWrite(home.WriteBy(rule.Owner.Namespace)) == nil || slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.Names(cluster) })
+	ownNamespace := replication.Destination{Cluster: cluster, Ref: replication.Ref{NamespacedName: rule.Owner.Key()}}
+	return r.hub.Policy.MayWrite(ownNamespace.WriteBy(rule.Owner.Namespace)) == nil || slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.Names(cluster) })
 }
 
-// blindness returns why a lane, which may be nil, cannot tell which namespaces a target covers.
-func (l *lane) blindness(rule *replication.Rule, target *replication.Target) error {
-	if l == nil || l.shelves[rule.Source.Kind] == nil {
+// namespacesUnknown returns why a worker, which may be nil, cannot tell which namespaces a target covers.
+func (w *clusterWorker) namespacesUnknown(rule *replication.Rule, target *replication.Target) error {
+	if w == nil || w.caches[rule.Source.Kind] == nil {
 		return refusal.New(v1alpha1.ReasonPending, "the cluster is about to be looked at")
 	}
-	namespaces := target.NamespacesIn(l.cluster, rule.Source)
-	err := l.namespaceErr()
-	if _, complete := namespaces.Names(); refusal.Is(err, v1alpha1.ReasonPending) || namespaces.UsesLabels() || !complete && len(l.known) == 0 {
+	namespaces := target.NamespacesIn(w.cluster, rule.Source)
+	err := w.namespaceErr()
+	if _, complete := namespaces.Names(); refusal.Is(err, v1alpha1.ReasonPending) || namespaces.UsesLabels() || !complete && len(w.knownNamespaces) == 0 {
 		return err
 	}
 	return nil

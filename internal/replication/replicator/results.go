@@ -8,127 +8,129 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-type slotKey struct {
+type destinationKey struct {
 	cluster string
 	replication.Ref
 }
 
-// result is what came of one feed's claim to one slot.
+// result is what came of one source's claim to one destination.
 type result struct {
-	feed *replication.Feed
-	// reason is empty until the slot has been visited.
+	source *replication.Source
+	// reason is empty until the destination has been reconciled.
 	reason           v1alpha1.Reason
 	message          string
-	excused, unnamed bool
+	optional, hidden bool
 	written          time.Time
 }
 
-func (r result) isFor(feed *replication.Feed) bool {
-	return r.feed.Owner == feed.Owner && r.feed.Ref == feed.Ref
+func (r result) isFor(source *replication.Source) bool {
+	return r.source.Owner == source.Owner && r.source.Ref == source.Ref
 }
 
 // resultIndex holds the result of every claim.
 type resultIndex struct {
-	bySlot map[slotKey][]result
-	// byOwner has each slot under its feed's source, and under the zero name.
-	byOwner   map[ownership.Owner]map[types.NamespacedName]sets.Set[slotKey]
-	byCluster map[string]sets.Set[slotKey]
+	byDestination map[destinationKey][]result
+	// byOwner has each destination under its source's source, and under the zero name.
+	byOwner   map[ownership.Owner]map[types.NamespacedName]sets.Set[destinationKey]
+	byCluster map[string]sets.Set[destinationKey]
 }
 
 func newResultIndex() resultIndex {
 	return resultIndex{
-		bySlot: map[slotKey][]result{}, byCluster: map[string]sets.Set[slotKey]{},
-		byOwner: map[ownership.Owner]map[types.NamespacedName]sets.Set[slotKey]{},
+		byDestination: map[destinationKey][]result{}, byCluster: map[string]sets.Set[destinationKey]{},
+		byOwner: map[ownership.Owner]map[types.NamespacedName]sets.Set[destinationKey]{},
 	}
 }
 
-// expect notes a claim whose slot is about to be visited.
-func (x resultIndex) expect(key slotKey, claim replication.Claim) {
-	feed := claim.Feed
-	if results := x.bySlot[key]; !slices.ContainsFunc(results, func(r result) bool { return r.isFor(feed) }) {
-		x.set(key, append(slices.Clip(results), result{feed: feed, unnamed: claim.Unnamed}))
+// expect notes a claim whose destination is about to be reconciled.
+func (x resultIndex) expect(key destinationKey, claim replication.Claim) {
+	source := claim.Source
+	if results := x.byDestination[key]; !slices.ContainsFunc(results, func(r result) bool { return r.isFor(source) }) {
+		x.set(key, append(slices.Clip(results), result{source: source, hidden: claim.Hidden}))
 	}
 }
 
-func (x resultIndex) set(key slotKey, results []result) {
-	for _, old := range x.bySlot[key] {
-		bySource := x.byOwner[old.feed.Owner]
-		remove(bySource, old.feed.Ref.NamespacedName, key)
+func (x resultIndex) set(key destinationKey, results []result) {
+	for _, old := range x.byDestination[key] {
+		bySource := x.byOwner[old.source.Owner]
+		remove(bySource, old.source.Ref.NamespacedName, key)
 		remove(bySource, types.NamespacedName{}, key)
 		if len(bySource) == 0 {
-			delete(x.byOwner, old.feed.Owner)
+			delete(x.byOwner, old.source.Owner)
 		}
 	}
 	for _, r := range results {
-		if x.byOwner[r.feed.Owner] == nil {
-			x.byOwner[r.feed.Owner] = map[types.NamespacedName]sets.Set[slotKey]{}
+		if x.byOwner[r.source.Owner] == nil {
+			x.byOwner[r.source.Owner] = map[types.NamespacedName]sets.Set[destinationKey]{}
 		}
-		insert(x.byOwner[r.feed.Owner], r.feed.Ref.NamespacedName, key)
-		insert(x.byOwner[r.feed.Owner], types.NamespacedName{}, key)
+		insert(x.byOwner[r.source.Owner], r.source.Ref.NamespacedName, key)
+		insert(x.byOwner[r.source.Owner], types.NamespacedName{}, key)
 	}
 	insert(x.byCluster, key.cluster, key)
-	if x.bySlot[key] = results; len(results) == 0 {
+	if x.byDestination[key] = results; len(results) == 0 {
 		remove(x.byCluster, key.cluster, key)
-		delete(x.bySlot, key)
+		delete(x.byDestination, key)
 	}
 }
 
-// record stores the results of a visit, and tells the users what is new.
-func (l *lane) record(v *visit, claims []replication.Claim) {
+// record stores the results of reconciling a destination, and records an Event for each new problem.
+func (w *clusterWorker) record(in replication.Input, store writer.Store, claims []replication.Claim) {
+	ref := in.Destination.Ref
 	results := make([]result, 0, len(claims))
 	for _, claim := range claims {
-		r := result{feed: claim.Feed, reason: v1alpha1.ReasonReplicated, excused: claim.Excused, unnamed: claim.Unnamed}
+		r := result{source: claim.Source, reason: v1alpha1.ReasonReplicated, optional: claim.Optional, hidden: claim.Hidden}
 		if claim.Err != nil {
 			r.reason, r.message = refusal.ReasonOf(claim.Err), claim.Err.Error()
-		} else if written := v.place.Get(v.slot.NamespacedName); written != nil {
+		} else if written := store.Get(ref.NamespacedName); written != nil {
 			mark, _ := ownership.Read(written)
 			r.written = mark.At.Time
 		}
 		results = append(results, r)
 	}
 
-	key := slotKey{l.name, v.slot.Ref}
-	l.mu.Lock()
-	if l.lanes[l.name] != l {
-		l.mu.Unlock()
+	key := destinationKey{w.name, ref}
+	w.mu.Lock()
+	if w.workers[w.name] != w {
+		w.mu.Unlock()
 		return
 	}
-	before := l.results.bySlot[key]
-	// A feed that came during the visit has queued another, and is still waiting for it.
-	current := l.feeds.at(v.slot.Ref)
-	for _, feed := range current {
-		if slices.Contains(v.feeds, feed) || slices.ContainsFunc(results, func(r result) bool { return r.isFor(feed) }) {
+	before := w.results.byDestination[key]
+	// A source that was loaded meanwhile has queued the destination again, and has no result yet.
+	current := w.sources.at(ref)
+	for _, source := range current {
+		if slices.Contains(in.Sources, source) || slices.ContainsFunc(results, func(r result) bool { return r.isFor(source) }) {
 			continue
 		}
-		if claim, wanted := feed.Claim(l.slot(v.slot.Ref)); wanted {
-			results = append(results, result{feed: feed, unnamed: claim.Unnamed})
+		if claim, wanted := source.Claim(w.destination(ref)); wanted {
+			results = append(results, result{source: source, hidden: claim.Hidden})
 		}
 	}
-	if slices.ContainsFunc(results, func(r result) bool { return !slices.Contains(current, r.feed) }) {
-		l.slots.Add(v.slot.Ref)
+	if slices.ContainsFunc(results, func(r result) bool { return !slices.Contains(current, r.source) }) {
+		w.queue.Add(ref)
 	}
-	l.results.set(key, results)
-	l.mu.Unlock()
+	w.results.set(key, results)
+	w.mu.Unlock()
 
 	if slices.Equal(before, results) {
 		return
 	}
 	for _, r := range results {
-		known := slices.ContainsFunc(before, func(old result) bool { return old.isFor(r.feed) && old.message == r.message })
-		if r.message != "" && !known && r.reason != v1alpha1.ReasonPending && r.feed.Err == nil {
-			if r.unnamed {
-				l.warn(r.feed.Rule, "", refusal.New(r.reason, "%s", r.message))
+		known := slices.ContainsFunc(before, func(old result) bool { return old.isFor(r.source) && old.message == r.message })
+		if r.message != "" && !known && r.reason != v1alpha1.ReasonPending && r.source.Err == nil {
+			if r.hidden {
+				w.warn(r.source.Rule, "", refusal.New(r.reason, "%s", r.message))
 			} else {
-				v.tell(r.feed.Rule, r.reason, !r.excused, r.message)
+				w.event(r.source.Rule, ref, r.reason, !r.optional, r.message)
 			}
 		}
 	}
 	for _, r := range slices.Concat(before, results) {
-		l.changed(r.feed.Owner)
+		w.changed(r.source.Owner)
 	}
 }

@@ -1,0 +1,137 @@
+package replication
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+)
+
+// Claim says that a source's rule selects a destination.
+type Claim struct {
+	Source *Source
+	Target *Target
+	// Err is why the copy cannot be written.
+	Err error
+	// Optional says that Err does not keep the rule from being Ready: a selector matches a namespace that is being deleted.
+	Optional bool
+	// Hidden says that a selector matches a destination that refuses the rule. The rule's author must not learn its name.
+	Hidden bool
+}
+
+var (
+	errNotAccepted = refusal.New(v1alpha1.ReasonNotAllowed,
+		"the selectors match namespaces or clusters that do not accept copies from this namespace; narrow them, or have those annotated %s", v1alpha1.AnnotationAcceptFrom)
+	errNotSelected = errors.New("the target does not select the namespace")
+)
+
+// Claim returns the source's claim to a destination, if it has one. The first target that selects the destination counts.
+func (s *Source) Claim(dest Destination) (Claim, bool) {
+	if s.Fault != nil || dest.Cluster.Hub && dest.Ref == s.Ref {
+		return Claim{}, false
+	}
+	// A target that cannot tell whether it selects the destination gives way to a later one that does.
+	var unsure Claim
+	for i := range s.Targets {
+		target := &s.Targets[i]
+		if target.NameFor(s.Ref) != dest.Name || !target.Reaches(dest.Cluster) {
+			continue
+		}
+		namespaces := target.NamespacesIn(dest.Cluster, s.Ref)
+		names, _ := namespaces.Names()
+		named := slices.Contains(names, dest.Namespace) && !namespaces.UsesLabels()
+		err := target.selects(namespaces, dest, named)
+		if errors.Is(err, errNotSelected) {
+			continue
+		}
+		claim := Claim{Source: s, Target: target, Err: err, Optional: !named && refusal.Is(err, v1alpha1.ReasonNamespaceMissing)}
+		if err != nil && dest.NamespaceErr != nil {
+			unsure = cmp.Or(unsure, claim)
+			continue
+		}
+		refused := s.Policy.MayWrite(dest.WriteBy(s.Owner.Namespace))
+		if refusal.Is(refused, v1alpha1.ReasonNotAllowed) && (!named || !target.Names(dest.Cluster)) {
+			return Claim{Source: s, Target: target, Err: errNotAccepted, Hidden: true}, true
+		}
+		claim.Err = cmp.Or(claim.Err, refused, s.Err, s.checkCycle(dest))
+		return claim, true
+	}
+	return unsure, unsure.Source != nil
+}
+
+// selects returns nil if the target wants a copy in the destination's namespace. named says that it lists the namespace by its exact name.
+func (t *Target) selects(namespaces Matcher, dest Destination, named bool) error {
+	namespace := dest.NamespaceObject
+	switch {
+	case dest.NamespaceErr != nil && namespaces.UsesLabels():
+		return dest.NamespaceErr
+	case dest.NamespaceErr != nil && namespaces.Matches(dest.Namespace, nil), namespace == nil && named && t.CreateNamespace:
+		return nil
+	case namespace == nil && named:
+		return refusal.New(v1alpha1.ReasonNamespaceMissing,
+			"namespace %s does not exist in cluster %s; create it, or set createNamespace", dest.Namespace, dest.Cluster.Name)
+	case namespace == nil, !namespaces.Matches(namespace.Name, namespace.Labels):
+		return errNotSelected
+	case namespace.DeletionTimestamp != nil:
+		return refusal.New(v1alpha1.ReasonNamespaceMissing,
+			"namespace %s of cluster %s is being deleted; it gets a copy if it is created again", dest.Namespace, dest.Cluster.Name)
+	}
+	return nil
+}
+
+func (s *Source) checkCycle(dest Destination) error {
+	if dest.Cluster.Hub && slices.Contains(s.Ancestors, dest.Ref) {
+		return refusal.New(v1alpha1.ReasonConflict,
+			"%s is itself a copy of %s, so this rule closes a cycle; remove one of the rules", s.Ref, dest.Ref)
+	}
+	return nil
+}
+
+// The ranks of claims, best first.
+const (
+	wroteThisCopy = iota
+	ownsThisCopy
+	canWrite
+	cannotWrite
+)
+
+// RankClaims returns the claims to a destination, best first: the rule that owns the copy there, then the older
+// rule, then by name. won says that the first has the destination: it writes there or, if it has an Err, keeps what is there.
+func RankClaims(dest Destination, sources []*Source, existing *ownership.Mark) (claims []Claim, won bool) {
+	for _, source := range sources {
+		if claim, ok := source.Claim(dest); ok {
+			claims = append(claims, claim)
+		}
+	}
+	rank := func(c Claim) int {
+		owns := existing != nil && existing.Owner == c.Source.Owner
+		switch {
+		case owns && existing.Source == c.Source.Ref.NamespacedName:
+			return wroteThisCopy
+		case owns:
+			return ownsThisCopy
+		case c.Err == nil:
+			return canWrite
+		}
+		return cannotWrite
+	}
+	slices.SortFunc(claims, func(a, b Claim) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Source.precedence(b.Source.Rule), cmp.Compare(a.Source.Ref.Name, b.Source.Ref.Name))
+	})
+	if len(claims) == 0 || rank(claims[0]) == cannotWrite {
+		return claims, false
+	}
+
+	winner := claims[0].Source
+	if rank(claims[0]) == wroteThisCopy {
+		claims[0].Err = cmp.Or(claims[0].Err, winner.Holds(existing.Reads))
+	}
+	for i := 1; i < len(claims); i++ {
+		claims[i].Err = cmp.Or(claims[i].Err, refusal.New(v1alpha1.ReasonConflict,
+			"%s in cluster %s is the copy of %s that %s asks for; change one of the rules", dest.Ref, dest.Cluster.Name, winner.Ref, winner.Owner))
+	}
+	return claims, true
+}

@@ -1,0 +1,69 @@
+package replication
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
+)
+
+// Cluster is a cluster as rules see it.
+type Cluster struct {
+	Name string
+	// Secret is the cluster Secret that the labels and annotations are from. The hub may have none.
+	Secret              types.NamespacedName
+	Labels, Annotations map[string]string
+	// Hub marks the local cluster, under whichever name.
+	Hub bool
+	// Removed marks a cluster that has left the fleet, so that its labels are not known.
+	Removed bool
+	// Context and ContextNamespace are those of the kubeconfig context that it was registered from.
+	Context, ContextNamespace string
+}
+
+// Alias is another name of a cluster. The hub has two once it is registered, for example.
+// A copy is kept under the name that it was written under, and is not pruned while a rule wants it under any name.
+type Alias struct {
+	Cluster
+	// Confirmed says that the two have the same server or the same kube-system UID. Otherwise
+	// this is the name that the existing copy was written under, and it may be another cluster's.
+	Confirmed bool
+	// Connected says that copies of the destination's kind are being reconciled under this name.
+	Connected bool
+}
+
+// Destination is the place for one copy: a name in a namespace of a cluster.
+type Destination struct {
+	Cluster Cluster
+	Ref
+	// NamespaceObject is nil if the namespace does not exist, or if NamespaceErr says why that is not known.
+	NamespaceObject *corev1.Namespace
+	NamespaceErr    error
+}
+
+// WriteBy returns the request of a rule in a namespace to write to the destination.
+func (d Destination) WriteBy(namespace string) access.Write {
+	return access.Write{
+		By: namespace, Cluster: d.Cluster.Name, ClusterAnnotations: d.Cluster.Annotations, Hub: d.Cluster.Hub,
+		Namespace: d.Namespace, NamespaceObject: d.NamespaceObject, NamespaceErr: d.NamespaceErr,
+	}
+}
+
+// evidence holds for as long as the destination's namespace and cluster are selected, and accept copies, as they do now.
+func (d Destination) evidence() (evidence []change.Evidence) {
+	same := func(ref change.Ref, labels, annotations map[string]string) {
+		evidence = append(evidence, change.SameLabels(ref, labels), change.SameAnnotations(ref, v1alpha1.AnnotationAcceptFrom, annotations))
+	}
+	ref := change.Ref{Cluster: d.Cluster.Name, Kind: corev1.SchemeGroupVersion.WithKind("Namespace"), NamespacedName: types.NamespacedName{Name: d.Namespace}}
+	if namespace := d.NamespaceObject; namespace != nil {
+		same(ref, namespace.Labels, namespace.Annotations)
+	} else if d.NamespaceErr == nil {
+		evidence = append(evidence, change.Absent(ref))
+	}
+	if d.Cluster.Secret.Name != "" {
+		same(change.OnHub(Kinds[KindSecret], d.Cluster.Secret), d.Cluster.Labels, d.Cluster.Annotations)
+	}
+	return evidence
+}

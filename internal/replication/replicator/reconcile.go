@@ -1,0 +1,105 @@
+package replicator
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/replication"
+)
+
+// reconcile makes one destination what the rules say: gather, decide, write, report.
+func (w *clusterWorker) reconcile(ctx context.Context, ref replication.Ref) work.Next {
+	in, store, ok := w.gather(ref)
+	if !ok {
+		return work.Next{}
+	}
+	d, err := w.decideAndWrite(ctx, store, in)
+	if d.Writes && err != nil && !errors.Is(err, change.ErrStale) {
+		// What is there stays, but its permission may have been withdrawn, or its grace period may have ended.
+		in.WriteErr = err
+		d, err = w.decideAndWrite(ctx, store, in)
+	}
+	if d.Writes && err == nil {
+		err = w.restartUsers(ctx, store, in.Destination.Ref, d.Claims[0].Source.Rule)
+	}
+	if errors.Is(err, change.ErrStale) {
+		return work.Next{Retry: true}
+	}
+
+	if d.Won && err != nil {
+		d.Claims[0].Err = err
+	} else if d.Won {
+		err = d.Claims[0].Err
+	} else if refusal.Is(err, v1alpha1.ReasonFailed) && in.Owner.Rule != nil {
+		w.event(in.Owner.Rule, ref, v1alpha1.ReasonFailed, true, err.Error())
+	}
+	w.record(in, store, d.Claims)
+
+	// No watch tells when an object that the mirror does not hold goes, or when a namespace comes that cannot be listed.
+	unwatched := in.Existing == nil && (refusal.Is(err, v1alpha1.ReasonConflict) || refusal.Is(in.WriteErr, v1alpha1.ReasonNamespaceMissing))
+	return work.Next{At: d.Change.Mark.DeleteAfter, Retry: d.Retry || unwatched || refusal.Is(err, v1alpha1.ReasonFailed)}
+}
+
+// gather returns what is known of a destination at one moment. It returns false if the worker does not watch the destination's kind.
+func (w *clusterWorker) gather(ref replication.Ref) (replication.Input, writer.Store, bool) {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	cache := w.caches[ref.Kind]
+	if cache == nil {
+		return replication.Input{}, writer.Store{}, false
+	}
+	in := replication.Input{
+		Destination: w.destination(ref), Sources: w.sources.at(ref), Now: w.hub.Clock.Now(),
+		Err: cache.Complete(ref.Namespace), Existing: cache.Get(ref.NamespacedName),
+	}
+	if in.Existing != nil {
+		if mark, ours := w.decider.MarkOf(in.Existing); ours {
+			in.Owner, in.Aliases = w.ownerState(mark), w.aliases(ref.Kind, mark.Cluster())
+		}
+	}
+	return in, writer.Store{Mirror: cache.Mirror, Cluster: w.name}, true
+}
+
+// ownerState describes the rule that a mark names. The caller holds the lock.
+func (r *Replicator) ownerState(mark ownership.Mark) replication.OwnerState {
+	state := replication.OwnerState{Rule: r.active[mark.Owner], HasSource: r.sources.byOwner[mark.Owner][mark.Source] != nil}
+	if state.Rule == nil && r.declared[mark.Owner] != nil {
+		state.Err = refusal.New(v1alpha1.ReasonPending, "%s is about to be loaded", mark.Owner)
+	}
+	if policy, ok := r.deletedPolicies[mark.Owner]; ok {
+		state.DeletedWith = &policy
+	}
+	return state
+}
+
+// aliases returns the other names of the worker's cluster. via is the name that a copy there was written under. The caller holds the lock.
+func (w *clusterWorker) aliases(kind, via string) (aliases []replication.Alias) {
+	confirmed := w.aliasesOf(w.members[w.name])
+	names := confirmed
+	// A name that has left the fleet keeps its copies, though they can still be seen under this one.
+	if via != w.name && !slices.Contains(names, via) && (w.members[via] == nil || w.mayBeAlias(via)) {
+		names = append(names, via)
+	}
+	for _, name := range names {
+		alias := replication.Alias{Cluster: replication.Cluster{Name: name, Removed: true}, Confirmed: slices.Contains(confirmed, name)}
+		if m := w.members[name]; m != nil {
+			alias.Cluster, alias.Connected = m.Cluster, w.workers[name] != nil && w.workers[name].caches[kind] != nil
+		}
+		aliases = append(aliases, alias)
+	}
+	return aliases
+}
+
+// mayBeAlias reports whether a name that a copy here was written under may be this cluster's too. A cluster
+// that was restored from another's backup has such copies, and another UID. The caller holds the lock.
+func (w *clusterWorker) mayBeAlias(name string) bool {
+	own, other := w.members[w.name], w.members[name]
+	return own != nil && other != nil && name != w.name && (!own.identified || !other.identified || slices.Contains(w.aliasesOf(own), name))
+}

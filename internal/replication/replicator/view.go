@@ -1,0 +1,78 @@
+package replicator
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/replication"
+)
+
+// SetGrants declares a ReplicationSourceConfig, or a new version of one.
+func (r *Replicator) SetGrants(grants replication.Grants) {
+	r.replaceGrants(grants.Owner, grants)
+}
+
+// RemoveGrants takes a ReplicationSourceConfig away.
+func (r *Replicator) RemoveGrants(owner ownership.Owner) {
+	r.replaceGrants(owner)
+}
+
+func (r *Replicator) replaceGrants(owner ownership.Owner, with ...replication.Grants) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.grants[owner.Namespace]
+	after := append(slices.DeleteFunc(slices.Clone(before), func(g replication.Grants) bool { return g.Owner == owner }), with...)
+	slices.SortFunc(after, func(a, b replication.Grants) int { return a.Owner.Compare(b.Owner) })
+	if r.grants[owner.Namespace] = after; len(after) == 0 {
+		delete(r.grants, owner.Namespace)
+	}
+	// Every read through a grant has all the namespace's configs as its evidence.
+	for _, grants := range slices.Concat(before, with) {
+		for ref := range grants.BySource {
+			r.queueReaders(ref)
+		}
+	}
+}
+
+// queueReaders queues the rules that read an object, and its copies. The caller holds the lock.
+func (r *Replicator) queueReaders(ref replication.Ref) {
+	for owner := range r.sources.readers[ref] {
+		r.loadQueue.Add(load{owner: owner})
+	}
+	// Retained and suspended copies have no loaded source, and go with their grant too. A rule that needs a grant writes only to the hub.
+	hub := r.hubWorker()
+	for _, obj := range hub.caches[ref.Kind].copies.Get(ref.NamespacedName.String()) {
+		hub.queue.Add(replication.Ref{Kind: ref.Kind, NamespacedName: client.ObjectKeyFromObject(obj)})
+	}
+}
+
+// hubView implements replication.View over the hub's mirrors. Its callers must not hold the Replicator's lock.
+type hubView struct{ *Replicator }
+
+func (v hubView) Object(ref replication.Ref) (change.Object, error) {
+	m := v.hub.Sources[ref.Kind]
+	if err := m.Complete(ref.Namespace); err != nil {
+		return nil, err
+	}
+	return m.Get(ref.NamespacedName), nil
+}
+
+func (v hubView) Namespace(name string) *corev1.Namespace { return v.hub.Namespace(name) }
+
+func (v hubView) Watches(namespace string) bool { return v.hub.Watches(namespace) }
+
+func (v hubView) Grants(namespace string) ([]replication.Grants, error) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.grants[namespace], nil
+}
+
+func (v hubView) IsRead(ref replication.Ref) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.sources.readers[ref].Len() > 0 || ref.Kind == replication.KindSecret && len(v.registered.Get(ref.NamespacedName.String())) > 0
+}

@@ -1,0 +1,242 @@
+package replicator
+
+import (
+	"context"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/restart"
+)
+
+// clusterWorker reconciles the copies in one cluster, through one connection.
+type clusterWorker struct {
+	*Replicator
+	name      string
+	client    client.WithWatch
+	queue     *work.Queue[replication.Ref]
+	restarter *restart.Restarter
+	// namespaces is nil under --watch-namespaces.
+	namespaces *mirror.Mirror
+
+	// These are nil for the hub, whose mirrors the operator runs.
+	conn  *fleet.Connection
+	start func(*mirror.Mirror)
+	stop  context.CancelFunc
+
+	// Guarded by the Replicator's lock.
+	cluster replication.Cluster
+	// knownNamespaces names the namespaces that are worth trying, where they cannot be listed.
+	knownNamespaces []string
+	caches          map[string]*kindCache
+}
+
+// kindCache holds a cluster's objects of one kind.
+type kindCache struct {
+	*mirror.Mirror
+	// copies indexes this installation's copies by their owner, by their source, and by both.
+	copies *mirror.Index
+}
+
+func (r *Replicator) newWorker(cluster replication.Cluster, c client.WithWatch, knownNamespaces []string) *clusterWorker {
+	return &clusterWorker{
+		Replicator: r, name: cluster.Name, client: c, queue: work.NewQueue[replication.Ref](r.hub.Clock),
+		restarter: &restart.Restarter{Client: c, Namespaced: len(knownNamespaces) > 0},
+		cluster:   cluster, knownNamespaces: knownNamespaces, caches: map[string]*kindCache{},
+	}
+}
+
+func (r *Replicator) newHubWorker() *clusterWorker {
+	w := r.newWorker(replication.Cluster{Name: v1alpha1.InCluster, Hub: true}, r.hub.Client, r.hub.WatchNamespaces)
+	if r.hub.Namespaces != nil {
+		w.watchNamespaces(r.hub.Namespaces)
+	}
+	for _, m := range r.hub.Sources {
+		w.addCache(m)
+	}
+	return w
+}
+
+func (w *clusterWorker) run(ctx context.Context) {
+	w.queue.Run(ctx, concurrency, w.reconcile)
+}
+
+func (w *clusterWorker) watchNamespaces(m *mirror.Mirror) {
+	w.namespaces = m
+	m.OnChange(w.namespaceChanged)
+	m.OnState(w.resync)
+}
+
+// addCache adds a mirror that is not running yet.
+func (w *clusterWorker) addCache(m *mirror.Mirror) {
+	kind := m.Kind().Kind
+	w.caches[kind] = &kindCache{Mirror: m, copies: m.AddIndex(func(obj client.Object) []string {
+		if mark, ours := w.decider.MarkOf(obj); ours {
+			return []string{load{owner: mark.Owner}.String(), mark.Source.String(), load{owner: mark.Owner, source: mark.Source}.String()}
+		}
+		return nil
+	})}
+	m.OnChange(func(before, after client.Object) {
+		obj := mirror.Either(before, after)
+		ref := replication.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)}
+		w.mu.RLock()
+		claimed := len(w.results.byDestination[destinationKey{w.name, ref}]) > 0
+		w.mu.RUnlock()
+		if claimed || w.mayBeCopy(obj) || before != nil && w.mayBeCopy(before) {
+			w.queue.Add(ref)
+		}
+	})
+	m.OnState(w.resync)
+}
+
+// mayBeCopy cheaply reports whether obj may be one of this installation's copies.
+func (w *clusterWorker) mayBeCopy(obj client.Object) bool {
+	labels := obj.GetLabels()
+	return labels[v1alpha1.LabelInstallation] == string(w.hub.Installation) && labels[v1alpha1.LabelOutput] != v1alpha1.OutputCluster
+}
+
+func (w *clusterWorker) queueCopies(kind string, objects []client.Object) {
+	for _, obj := range objects {
+		if w.mayBeCopy(obj) {
+			w.queue.Add(replication.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(obj)})
+		}
+	}
+}
+
+func (j load) String() string {
+	return j.owner.String() + " " + j.source.String()
+}
+
+// queueDestinations queues the destinations that a source may want. The caller holds the lock.
+func (w *clusterWorker) queueDestinations(source *replication.Source) {
+	for _, target := range source.Targets {
+		if !target.Reaches(w.cluster) {
+			continue
+		}
+		namespaces, complete := target.NamespacesIn(w.cluster, source.Ref).Names()
+		if !complete {
+			namespaces = append(namespaces, w.namespaceNames()...)
+		}
+		for _, namespace := range namespaces {
+			w.queueIfClaimed(source, destinationRef(source, target, namespace))
+		}
+	}
+}
+
+// queueIfClaimed queues a destination if the source has a claim to it. The caller holds the lock.
+func (w *clusterWorker) queueIfClaimed(source *replication.Source, ref replication.Ref) {
+	if claim, wanted := source.Claim(w.destination(ref)); wanted && w.caches[ref.Kind] != nil {
+		w.results.expect(destinationKey{w.name, ref}, claim)
+		w.queue.Add(ref)
+	}
+}
+
+// queueCopiesOf queues a rule's copies. The caller holds the lock.
+func (w *clusterWorker) queueCopiesOf(job load) {
+	for kind, cache := range w.caches {
+		w.queueCopies(kind, cache.copies.Get(job.String()))
+	}
+}
+
+func (w *clusterWorker) resync() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.workers[w.name] == w {
+		w.queueAll()
+	}
+}
+
+// queueAll queues every destination that is wanted or holds a copy. The caller holds the lock.
+func (w *clusterWorker) queueAll() {
+	for key := range w.results.byCluster[w.name] {
+		w.queue.Add(key.Ref)
+	}
+	for owner, sources := range w.sources.byOwner {
+		if w.active[owner].Reaches(w.cluster) {
+			for _, source := range sources {
+				w.queueDestinations(source)
+			}
+			w.changed(owner)
+		}
+	}
+	for kind, cache := range w.caches {
+		w.queueCopies(kind, cache.List())
+	}
+}
+
+func (w *clusterWorker) namespaceChanged(before, after client.Object) {
+	if before != nil && after != nil && before.GetUID() == after.GetUID() && before.GetDeletionTimestamp().Equal(after.GetDeletionTimestamp()) &&
+		maps.Equal(before.GetLabels(), after.GetLabels()) && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+		return
+	}
+	namespace := mirror.Either(before, after).GetName()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.workers[w.name] != w {
+		return
+	}
+	for key, sources := range w.sources.byDestination {
+		if key.Namespace != "" && key.Namespace != namespace {
+			continue
+		}
+		key.Namespace = namespace
+		if len(w.results.byDestination[destinationKey{w.name, key}]) > 0 {
+			w.queue.Add(key)
+		}
+		for source := range sources {
+			w.queueIfClaimed(source, key)
+		}
+	}
+	for kind, cache := range w.caches {
+		w.queueCopies(kind, cache.In(namespace))
+	}
+	if w.conn == nil && len(w.dialects) > 0 {
+		// A grant in annotations may go by the labels of the namespace that reads.
+		for owner, source := range w.sources.reads {
+			if owner.Namespace == namespace && source.Namespace != namespace {
+				w.loadQueue.Add(load{owner: owner})
+			}
+		}
+	}
+}
+
+// namespaceErr says why the cluster's namespaces are not known.
+func (w *clusterWorker) namespaceErr() error {
+	if w.namespaces == nil {
+		return refusal.New(v1alpha1.ReasonNotWatched, "a selector on the labels of namespaces is unusable under --watch-namespaces; list the names instead")
+	}
+	err := w.namespaces.Complete("")
+	if apierrors.IsForbidden(err) {
+		return refusal.New(v1alpha1.ReasonNotWatched, "the credential of cluster %s may not list its namespaces; name each one exactly, or give it that right", w.name)
+	}
+	return err
+}
+
+// namespaceNames returns the namespaces that a pattern is tried on. The caller holds the lock.
+func (w *clusterWorker) namespaceNames() (names []string) {
+	if w.namespaceErr() != nil {
+		return w.knownNamespaces
+	}
+	for _, namespace := range w.namespaces.List() {
+		names = append(names, namespace.GetName())
+	}
+	return names
+}
+
+// destination returns what is known of a destination. The caller holds the lock.
+func (w *clusterWorker) destination(ref replication.Ref) replication.Destination {
+	destination := replication.Destination{Cluster: w.cluster, Ref: ref, NamespaceErr: w.namespaceErr()}
+	if destination.NamespaceErr == nil {
+		destination.NamespaceObject, _ = w.namespaces.Get(types.NamespacedName{Name: ref.Namespace}).(*corev1.Namespace)
+	}
+	return destination
+}

@@ -1,0 +1,97 @@
+package replication
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+)
+
+// Source is a rule together with one object that it copies, as that object was at one moment.
+type Source struct {
+	*Rule
+	Policy access.Policy
+	Ref    Ref
+	// Permit has the keys that the rule may read.
+	access.Permit
+	// Object is nil if Err is set.
+	Object change.Object
+	// Err is SourceGone if the object is known to be absent. Any other error leaves the copies as they are.
+	Err error
+	// Evidence is what Object, Permit and a SourceGone rest on.
+	Evidence []change.Evidence
+	// Ancestors are the objects that Object is a copy of, nearest first.
+	Ancestors []Ref
+	// Owners are those of Object's owner references that are valid in another namespace.
+	Owners []metav1.OwnerReference
+	// Loaded is when Object was read.
+	Loaded time.Time
+}
+
+// Read looks up one object that a rule copies, if the rule may read it.
+// The result's Object is the View's: if that is trimmed, the caller replaces it with the whole object.
+func (d Decider) Read(rule *Rule, ref Ref) *Source {
+	source := &Source{Rule: rule, Policy: d.Policy, Ref: ref}
+	obj, unknown := d.Hub.Object(ref)
+	source.Permit, source.Evidence, source.Err = d.mayRead(rule.Owner, ref, rule.Placeholder, obj, unknown)
+	switch {
+	case source.Err != nil:
+		return source
+	case unknown != nil:
+		source.Err = unknown
+		return source
+	case obj == nil:
+		source.Err = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or correct the rule's source", ref)
+	default:
+		source.Object, source.Ancestors = obj, d.ancestors(ref.Kind, obj)
+	}
+	source.Evidence = append(source.Evidence, change.Unchanged(ref.OnHub(), obj))
+	return source
+}
+
+// mayRead judges a rule's read of an object by the grants that exist now, and returns what the answer rests on.
+// obj and unknown are what the View says of the object.
+func (d Decider) mayRead(owner ownership.Owner, ref Ref, needsGrant bool, obj change.Object, unknown error) (access.Permit, []change.Evidence, error) {
+	read := access.Read{By: owner.Namespace, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, NeedsGrant: needsGrant}
+	if permit, err := d.Policy.MayRead(read, nil); err == nil {
+		return permit, nil, nil
+	}
+	configs, err := d.Hub.Grants(ref.Namespace)
+	if err = cmp.Or(unknown, err); err != nil {
+		return access.Permit{}, nil, err
+	}
+	var grants []access.Grant
+	var resources []metav1.Object
+	for _, config := range configs {
+		grants, resources = append(grants, config.BySource[ref]...), append(resources, config.Resource)
+	}
+	all := ownership.Owner{Kind: v1alpha1.KindReplicationSourceConfig, Namespace: ref.Namespace}
+	evidence := []change.Evidence{change.SameSpec(change.RuleRef(all), resources...)}
+
+	if obj != nil && d.Dialects != nil {
+		grants = append(grants, d.Dialects.Read(ref.Kind, obj).Grants...)
+	}
+	read.ByObject = d.Hub.Namespace(owner.Namespace)
+	permit, err := d.Policy.MayRead(read, grants)
+	return permit, evidence, err
+}
+
+func (d Decider) ancestors(kind string, obj change.Object) (refs []Ref) {
+	for obj != nil {
+		mark, copied := d.MarkOf(obj)
+		ref := Ref{Kind: kind, NamespacedName: mark.Source}
+		if !copied || slices.Contains(refs, ref) {
+			break
+		}
+		refs = append(refs, ref)
+		obj, _ = d.Hub.Object(ref)
+	}
+	return refs
+}

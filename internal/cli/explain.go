@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/internal/explain"
+	"kubeferry.dev/kubeferry/internal/replication"
 	"kubeferry.dev/kubeferry/internal/kube"
 )
 

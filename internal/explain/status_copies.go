@@ -77,8 +77,8 @@ func (inv inventory) listMarked(ctx context.Context) (outputs []marked, read map
 		annotated := len(inv.dialects()) > 0
 		for _, obj := range found {
 			if mark, ours := inv.markOf(obj); ours && inv.where.has(mark.Owner.Namespace) {
-				_, annotated := replication.AnnotatedObject(mark.Owner)
-				outputs, annotated = append(outputs, marked{refOf(kind, obj), mark}), annotated || annotated
+				_, byAnnotation := replication.AnnotatedObject(mark.Owner)
+				outputs, annotated = append(outputs, marked{refOf(kind, obj), mark}), annotated || byAnnotation
 			}
 		}
 		if annotated {

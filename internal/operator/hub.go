@@ -29,6 +29,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts Options, log logr.Logger) (*hub.Hub, error) {

@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"maps"
 	"strings"
 	"time"
 
@@ -44,25 +43,6 @@ func (m *Mirror) Whole(ctx context.Context, obj client.Object) (client.Object, e
 // Create creates obj and caches it, so the caller must not change it afterwards.
 func (m *Mirror) Create(ctx context.Context, obj client.Object) error {
 	return m.write(ctx, obj, func(ctx context.Context) error { return m.client.Create(ctx, obj) })
-}
-
-// Current asks the server whether the mirror is up to date on one object. Just after an outage, it may not be.
-func (m *Mirror) Current(ctx context.Context, key types.NamespacedName) (bool, error) {
-	cached := m.Get(key)
-	live, err := m.Fetch(ctx, key)
-	if live == nil || cached == nil {
-		return live == nil && cached == nil, err
-	}
-	return live.GetResourceVersion() == cached.GetResourceVersion(), nil
-}
-
-// Labelled asks the server whether an object has exactly these labels. One that is absent has none.
-func (m *Mirror) Labelled(ctx context.Context, key types.NamespacedName, want map[string]string) (bool, error) {
-	live, err := m.Fetch(ctx, key)
-	if live == nil {
-		return len(want) == 0, err
-	}
-	return maps.Equal(live.GetLabels(), want), nil
 }
 
 // Validate creates obj as a dry run, to replace an existing object. It ignores the errors that deleting that object would end: a taken name and a full quota.

@@ -18,7 +18,8 @@ type sharedReads[K comparable, V any] struct {
 type sharedRead[V any] struct {
 	callers int // Guarded by the lock of sharedReads.
 
-	mu    sync.Mutex
+	// turn is held by the caller that is reading, or is looking at the last read.
+	turn  chan struct{}
 	began int64
 	value V
 	err   error
@@ -29,8 +30,8 @@ func (s *sharedReads[K, V]) do(key K, read func() (V, error)) (V, error) {
 	r := s.join(key)
 	defer s.leave(key, r)
 
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.turn <- struct{}{}
+	defer func() { <-r.turn }()
 	if r.began < called {
 		r.began = s.sequence.Add(1)
 		r.value, r.err = read()
@@ -45,7 +46,7 @@ func (s *sharedReads[K, V]) join(key K) *sharedRead[V] {
 		s.reads = map[K]*sharedRead[V]{}
 	}
 	if s.reads[key] == nil {
-		s.reads[key] = &sharedRead[V]{}
+		s.reads[key] = &sharedRead[V]{turn: make(chan struct{}, 1)}
 	}
 	s.reads[key].callers++
 	return s.reads[key]

@@ -61,10 +61,10 @@ func (h synchronizerHandler) fillStatus(s *v1alpha1.SecretSynchronizer) readines
 	case copies.Problem != nil:
 		result.reason, result.message = copies.Problem.Phase, firstProblem(s.Status.Problems, copies.Problem.Message)
 	case len(clusters.Clusters) == 0:
-		result.ready, result.reason, result.message = true, v1alpha1.ReasonNoSources, "found no kubeconfig Secret in the namespaces "+clusters.Looked
+		result.ready, result.reason, result.message = true, v1alpha1.ReasonNoSources, "found no kubeconfig Secret in the namespaces "+clusters.Namespaces
 	default:
 		result.ready, result.reason = true, v1alpha1.ReasonRegistered
-		result.message = fmt.Sprintf("%d of %d registered, from the namespaces %s", clusters.Registered, len(clusters.Clusters), clusters.Looked)
+		result.message = fmt.Sprintf("%d of %d registered, from the namespaces %s", clusters.Registered, len(clusters.Clusters), clusters.Namespaces)
 	}
 	return result
 }

@@ -15,22 +15,23 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/manifest"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/registration"
 )
 
-// conversion gathers the clusters of all inputs, and what there is to say about the rest.
+// conversion collects the kubeconfig entries of all inputs, with notes and refusals for the rest.
 type conversion struct {
 	query                   kubeconfig.Query
 	contexts                []*contextPattern
 	name, server, namespace string
 	allow                   []v1alpha1.Allowance
 
-	candidates []candidate
-	notes      []string
-	refusals   []error
+	entries  []foundEntry
+	notes    []string
+	refusals []error
 }
 
-// candidate is a cluster that has not yet been vetted.
-type candidate struct {
+// foundEntry is a kubeconfig entry that has not been validated yet.
+type foundEntry struct {
 	entry kubeconfig.Entry
 	name  string
 	// from names the Secret or file in messages.
@@ -39,8 +40,8 @@ type candidate struct {
 	source string
 }
 
-func (c candidate) String() string {
-	return fmt.Sprintf("%s, context %.100q", c.from, c.entry.Context)
+func (e foundEntry) String() string {
+	return fmt.Sprintf("%s, context %.100q", e.from, e.entry.Context)
 }
 
 func (c *conversion) picks(context string) bool {
@@ -78,7 +79,7 @@ func (c *conversion) addKubeconfig(in input, object manifest.Object) error {
 	document := kubeconfig.Document{Name: in.name, Content: object, Text: in.text, ReadFile: in.readFile}
 	entries, err := document.Entries(c.query.Contexts)
 	for _, entry := range entries {
-		c.candidates = append(c.candidates, candidate{entry: entry, name: entry.Context, from: in.name})
+		c.entries = append(c.entries, foundEntry{entry: entry, name: entry.Context, from: in.name})
 	}
 	return err
 }
@@ -95,86 +96,91 @@ func (c *conversion) addSecret(in input, object manifest.Object) error {
 		if c.query.Contexts == nil {
 			name = kubeconfig.ClusterName(secret)
 		}
-		c.candidates = append(c.candidates, candidate{entry: entry, name: name, from: "Secret " + source, source: source})
+		c.entries = append(c.entries, foundEntry{entry: entry, name: name, from: "Secret " + source, source: source})
 	}
 	return err
 }
 
-// secrets returns a cluster Secret for each server. The first usable candidate
-// keeps a server, so an unusable twin, such as Cluster API's user kubeconfig, is no refusal.
-func (c *conversion) secrets() []corev1.Secret {
+// secrets returns a cluster Secret for each server. The first usable entry for a server wins. The
+// others only get a note, even if they are unusable, as Cluster API's user kubeconfig often is.
+func (c *conversion) secrets() (secrets []corev1.Secret) {
 	if err := c.checkFlags(); err != nil {
 		c.refusals = append(c.refusals, err)
 		return nil
 	}
-	var secrets []corev1.Secret
-	byServer, byName := map[string]*candidate{}, map[string]*candidate{}
-	faults := make([]error, len(c.candidates))
-	for i := range c.candidates {
-		next := &c.candidates[i]
-		c.override(next)
-		server := cluster.CanonicalServer(next.entry.Server)
-		if byServer[server] != nil {
-			continue
-		}
-		var secret corev1.Secret
-		if secret, faults[i] = c.secret(*next, byName[next.name]); faults[i] == nil {
-			byServer[server], byName[next.name] = next, next
-			secrets = append(secrets, secret)
+	candidates, errs := c.decide()
+	byServer, byName := map[string]*foundEntry{}, map[string]*foundEntry{}
+	for i, candidate := range candidates {
+		if errs[candidate] == nil {
+			byServer[cluster.CanonicalServer(candidate.Cluster.Server)], byName[candidate.Cluster.Name] = &c.entries[i], &c.entries[i]
 		}
 	}
-	for i := range c.candidates {
-		next := &c.candidates[i]
-		switch keeper := byServer[cluster.CanonicalServer(next.entry.Server)]; {
-		case keeper == nil:
-			c.refusals = append(c.refusals, faults[i])
-		case keeper != next:
+	for i, candidate := range candidates {
+		found, name := c.entries[i], candidate.Cluster.Name
+		switch err, winner := errs[candidate], byServer[cluster.CanonicalServer(candidate.Cluster.Server)]; {
+		case err == nil:
+			secret, err := c.encode(candidate.Cluster, found.source)
+			if err != nil {
+				c.refusals = append(c.refusals, err)
+			}
+			secrets = append(secrets, secret)
+		case winner != nil:
 			c.notes = append(c.notes, fmt.Sprintf("%s: %s: cluster %q already has the server %s, from %s",
-				v1alpha1.ReasonDuplicateServer, next, keeper.name, keeper.entry.Server, keeper))
+				v1alpha1.ReasonDuplicateServer, found, winner.name, winner.entry.Server, winner))
+		case !refusal.Is(err, v1alpha1.ReasonNameConflict):
+			c.refusals = append(c.refusals, err)
+		case name == v1alpha1.InCluster:
+			c.refusals = append(c.refusals, refusal.New(v1alpha1.ReasonNameConflict, "%s: the name %q is kept for Argo CD's own cluster; set --name", found, name))
+		default:
+			c.refusals = append(c.refusals, refusal.New(v1alpha1.ReasonNameConflict,
+				"%s: the name %q is taken by another server, from %s; convert them one at a time, each with its own --name", found, name, byName[name]))
 		}
 	}
 	return secrets
 }
 
-// checkFlags catches a flag that would otherwise lose a cluster quietly.
+// decide applies --name and --server, and makes the operator's decision. It returns a candidate for each entry, and why those that lose do.
+func (c *conversion) decide() ([]*registration.Candidate, map[*registration.Candidate]error) {
+	candidates := make([]*registration.Candidate, len(c.entries))
+	for i := range c.entries {
+		found := &c.entries[i]
+		if found.name = cmp.Or(c.name, kubeconfig.DNSSafe(found.name)); c.server != "" {
+			found.entry = found.entry.WithServer(c.server)
+		}
+		candidates[i] = registration.FileCandidate(found.entry, found.name, c.allow, i)
+		if candidates[i].Err == nil && found.name == "" {
+			candidates[i].Err = refusal.New(v1alpha1.ReasonInvalidKubeconfig, "%s: nothing of its name fits in a DNS name; set --name", found)
+		}
+	}
+	errs := map[*registration.Candidate]error{}
+	for _, d := range registration.Decide(registration.Input{Candidates: candidates}) {
+		if d.Registration == nil {
+			errs[d.Candidate] = d.Err
+		}
+	}
+	return candidates, errs
+}
+
+// checkFlags refuses flags that would silently drop a cluster.
 func (c *conversion) checkFlags() error {
 	for _, pattern := range c.contexts {
 		if !pattern.matched && len(c.refusals) == 0 {
 			return pattern.unmatched()
 		}
 	}
-	differs := func(other candidate) bool {
-		return cluster.CanonicalServer(other.entry.Server) != cluster.CanonicalServer(c.candidates[0].entry.Server)
+	differs := func(other foundEntry) bool {
+		return !cluster.SameServer(other.entry.Server, c.entries[0].entry.Server)
 	}
-	if c.server != "" && slices.ContainsFunc(c.candidates, differs) {
+	if c.server != "" && slices.ContainsFunc(c.entries, differs) {
 		return refusal.New(v1alpha1.ReasonInvalidSpec, "--server would give several clusters one address; convert them one at a time")
 	}
 	return nil
 }
 
-func (c *conversion) override(next *candidate) {
-	next.name = cmp.Or(c.name, kubeconfig.DNSSafe(next.name))
-	if c.server != "" {
-		next.entry = next.entry.WithServer(c.server)
-	}
-}
-
-func (c *conversion) secret(next candidate, namesake *candidate) (corev1.Secret, error) {
-	switch err := next.entry.Validate(c.allow); {
-	case err != nil:
-		return corev1.Secret{}, err
-	case next.name == "":
-		return corev1.Secret{}, refusal.New(v1alpha1.ReasonInvalidKubeconfig, "%s: nothing of its name fits in a DNS name; set --name", next)
-	case next.name == v1alpha1.InCluster:
-		return corev1.Secret{}, refusal.New(v1alpha1.ReasonNameConflict, "%s: the name %q is kept for Argo CD's own cluster; set --name", next, next.name)
-	case namesake != nil:
-		return corev1.Secret{}, refusal.New(v1alpha1.ReasonNameConflict,
-			"%s: the name %q is taken by another server, from %s; convert them one at a time, each with its own --name", next, next.name, namesake)
-	}
-	want := cluster.Cluster{Name: next.name}
-	want.Endpoint, want.Credential = argocd.FromKubeconfig(next.entry)
-	if next.source != "" {
-		want.Annotations = map[string]string{v1alpha1.AnnotationSource: next.source}
+// encode returns a Secret without ownership markers, so that the operator leaves it alone.
+func (c *conversion) encode(want cluster.Cluster, source string) (corev1.Secret, error) {
+	if source != "" {
+		want.Annotations = map[string]string{v1alpha1.AnnotationSource: source}
 	}
 	secret, err := argocd.Encode(want, c.namespace)
 	if err != nil {

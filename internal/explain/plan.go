@@ -13,6 +13,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
@@ -46,14 +47,25 @@ func (q *inquiry) plan(ctx context.Context, subject *corev1.Secret) error {
 		}
 		candidates[i] = q.candidatesIn(ctx, active, source)
 	})
-	standing := make([]*registration.Existing, len(related))
-	for i, secret := range related {
-		standing[i] = q.stand(secret)
+	in := registration.Input{Installation: q.settings.Installation, Now: time.Now(), Candidates: slices.Concat(candidates...)}
+	byKey := map[client.ObjectKey]*corev1.Secret{}
+	for _, secret := range related {
+		existing := q.stand(secret)
+		if existing.Ours && existing.Mark.Source == client.ObjectKeyFromObject(subject) {
+			in.Installation = q.installationOf(secret)
+		}
+		in.Existing, byKey[existing.Key()] = append(in.Existing, existing), secret
 	}
-	q.decisions = registration.Plan(slices.Concat(candidates...), standing, func(owner ownership.Owner) bool {
-		s, known := q.rules.find(owner)
-		return known && s.Fault != nil || !known && !q.rules.gone(owner)
-	})
+	in.Synchronizer = func(owner ownership.Owner) (*registration.Synchronizer, error) {
+		if s, known := q.rules.find(owner); known || q.rules.gone(owner) {
+			return s.Synchronizer, nil
+		}
+		return nil, fmt.Errorf("%s cannot be read", owner)
+	}
+	in.Source = func(key client.ObjectKey) (registration.Source, error) {
+		return registration.Source{Secret: byKey[key], Namespace: q.namespaces[key.Namespace]}, nil
+	}
+	q.decisions = registration.Decide(in)
 	return nil
 }
 
@@ -88,10 +100,7 @@ func (q *inquiry) candidatesIn(ctx context.Context, active []synchronizer, sourc
 		if s.NeedsOwner() && s.Finds(secret) {
 			source.Owner = sourceowner.Read(ctx, q.Client, secret)
 		}
-		found, err := s.Read(source)
-		if err != nil && len(q.outputs.of(s.Owner, client.ObjectKeyFromObject(secret))) > 0 {
-			found = append(found, s.Refuse(secret, registration.Emptied(secret)))
-		}
+		found, _ := s.Read(source)
 		candidates = append(candidates, found...)
 	}
 	return candidates
@@ -115,9 +124,7 @@ func (q *inquiry) fromDecision(ctx context.Context, s synchronizer, d registrati
 	case refusal.Is(d.Err, v1alpha1.ReasonOwnerUnreadable):
 		// The operator may well have the right that the user lacks.
 		a.Verdict = Verdict{ReasonUnknown, fmt.Sprintf("the answer depends on %s %s, which you cannot read; ask for that right", owner.Kind, owner.Name)}
-	case d.Err != nil && made:
-		a.Verdict = verdictOf(fmt.Errorf("%w; meanwhile cluster Secret %s stays as it is", d.Err, d.Existing.Key()))
-	case d.Err != nil:
+	case d.Err != nil && (made || d.Registration == nil):
 		a.Verdict = verdictOf(d.Err)
 	case made:
 		a.Verdict = s.judgeWritten(d, *a.Cluster)
@@ -128,20 +135,11 @@ func (q *inquiry) fromDecision(ctx context.Context, s synchronizer, d registrati
 }
 
 func (s synchronizer) judgeWritten(d registration.Decision, cluster Registration) Verdict {
-	facts := registration.Facts{Now: time.Now(), Token: d.Held()}
-	if terms := s.TokenSpec(); terms != nil && (facts.Token == nil || !facts.Token.Equal(*terms)) {
-		return s.unseen(s.clusterOverflow(), fmt.Sprintf("cluster Secret %s is due to get a new token", d.Existing.Key()))
-	}
-	want, err := registration.Render(d, facts)
 	switch {
-	case err != nil:
-		return verdictOf(err)
-	case want.Objection != nil:
-		return verdictOf(want.Objection)
-	case d.Existing.Mark.Owner != s.Owner || d.Existing.Mark.Source != d.Source() || !holds(d.Existing.Secret, want.Secret):
+	case d.Change.Action != change.None:
 		return s.unseen(s.clusterOverflow(), fmt.Sprintf("cluster Secret %s is due to be updated", d.Existing.Key()))
-	case want.Remark != "" && d.Candidate.ReadFrom.Owner.Unreadable == "":
-		return registered(cluster, want.Remark)
+	case d.Registration.Warning != "" && d.Candidate.ReadFrom.Owner.Unreadable == "":
+		return registered(cluster, d.Registration.Warning)
 	case s.current() && s.clusterOverflow() == healthy:
 		return registered(cluster, "no probe of it has failed")
 	}

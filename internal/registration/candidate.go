@@ -22,10 +22,10 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// Source is a Secret, and what surrounds it.
+// Source is a Secret that may hold a kubeconfig, with its namespace and owner.
 type Source struct {
 	Secret *corev1.Secret
-	// Namespace is nil where namespaces cannot be read.
+	// Namespace is nil if it cannot be read.
 	Namespace *corev1.Namespace
 	// Owner may be left out unless the synchronizer NeedsOwner.
 	Owner Owner
@@ -36,31 +36,35 @@ type Candidate struct {
 	Synchronizer  *Synchronizer
 	Source        types.NamespacedName
 	SourceVersion string
-	// ReadFrom is what Read was given.
+	// ReadFrom is the argument of Read. It is zero if the source was not read.
 	ReadFrom Source
-	// Err is why it cannot be registered. The fields below are then filled as far as they are known.
+	// Err is why the cluster cannot be registered. Entry and Cluster are then filled as far as they are known.
 	Err error
 
 	Entry   kubeconfig.Entry
 	Cluster cluster.Cluster
 
-	created, expires time.Time
-	// whole marks a fault of the source itself, which speaks for all its contexts.
-	whole bool
-	// labels are all that are wanted; derived names those that come from another object.
-	labels, annotations map[string]string
-	derived             []string
+	sourceCreated, credentialExpires time.Time
+	// allContexts is true if Err is about the whole source, and so applies to every cluster registered from it.
+	allContexts bool
+	// derivedLabels names the labels that were copied or templated from another object.
+	derivedLabels []string
 }
 
-// MayHold is a cheap test, needing no payload, of whether Read is worth calling
-// on a Secret that makes no claim to be a kubeconfig.
-func (s *Synchronizer) MayHold(secret *corev1.Secret) bool {
+// HasKey reports whether a Secret has the key in spec.source.key. It also works on a trimmed Secret.
+func (s *Synchronizer) HasKey(secret *corev1.Secret) bool {
 	_, hasKey := secret.Data[s.query.Key]
 	return hasKey
 }
 
-// Read returns the candidates in a selected source. For a Secret that holds
-// nothing of interest, the error wraps kubeconfig.ErrNotKubeconfig.
+// Finds reports whether Read would return a candidate.
+func (s *Synchronizer) Finds(secret *corev1.Secret) bool {
+	_, err := kubeconfig.Find(secret, s.query)
+	return !errors.Is(err, kubeconfig.ErrNotKubeconfig)
+}
+
+// Read returns the candidates in a selected source. If the Secret holds no kubeconfig that
+// the spec asks for, the error wraps kubeconfig.ErrNotKubeconfig. There is no other error.
 func (s *Synchronizer) Read(source Source) ([]*Candidate, error) {
 	entries, err := kubeconfig.Find(source.Secret, s.query)
 	if errors.Is(err, kubeconfig.ErrNotKubeconfig) {
@@ -75,66 +79,71 @@ func (s *Synchronizer) Read(source Source) ([]*Candidate, error) {
 	for i, entry := range entries {
 		c := s.newCandidate(source.Secret)
 		c.Entry, c.ReadFrom = entry, source
-		c.Err = c.fill(source)
+		c.Err = c.build()
 		candidates[i] = c
 	}
 	return candidates, nil
 }
 
-// Refuse returns a candidate that stands for a whole source, and keeps its outputs as they are.
+// Refuse returns the candidate for a source that is unusable as a whole. It keeps the source's outputs as they are.
 func (s *Synchronizer) Refuse(secret *corev1.Secret, err error) *Candidate {
 	c := s.newCandidate(secret)
-	c.Err, c.whole = err, true
+	c.Err, c.allContexts = err, true
 	if s.templates.name == nil && s.query.Contexts == nil && !s.tenants() {
 		c.Cluster.Name = kubeconfig.DNSSafe(kubeconfig.ClusterName(secret))
 	}
 	return c
 }
 
-// Emptied returns the refusal for a source that has been registered, and no longer looks like a kubeconfig.
-func Emptied(secret *corev1.Secret) error {
-	if len(secret.Data) == 0 {
-		return refusal.New(v1alpha1.ReasonPending,
-			"Secret %s/%s has no data; wait for its producer to fill it, or delete it", secret.Namespace, secret.Name)
-	}
-	return refusal.New(v1alpha1.ReasonInvalidKubeconfig,
-		"Secret %s/%s no longer holds the kubeconfig that the spec asks for; restore it, check spec.source, or delete the Secret", secret.Namespace, secret.Name)
+// FileCandidate returns the candidate for a kubeconfig entry that was read from a file, and so has
+// no synchronizer. Of two that compete for a name or server, the one with the lower position wins.
+func FileCandidate(entry kubeconfig.Entry, name string, allow []v1alpha1.Allowance, position int) *Candidate {
+	s := &Synchronizer{Resource: &v1alpha1.SecretSynchronizer{Spec: v1alpha1.SecretSynchronizerSpec{Allow: allow}}}
+	c := &Candidate{Synchronizer: s, Entry: entry, Cluster: cluster.Cluster{Name: name}, sourceCreated: time.Unix(int64(position), 0)}
+	c.Err = c.setConnection(values{})
+	return c
 }
 
 func (s *Synchronizer) newCandidate(secret *corev1.Secret) *Candidate {
 	return &Candidate{
 		Synchronizer: s, Source: types.NamespacedName{Namespace: secret.Namespace, Name: secret.Name},
-		SourceVersion: secret.ResourceVersion, created: secret.CreationTimestamp.Time,
+		SourceVersion: secret.ResourceVersion, sourceCreated: secret.CreationTimestamp.Time,
 	}
 }
 
-func (c *Candidate) fill(source Source) error {
-	s, spec := c.Synchronizer, c.Synchronizer.Resource.Spec
-	switch owner := source.Owner; {
+// build fills in c.Cluster from the entry and the spec.
+func (c *Candidate) build() error {
+	switch owner := c.ReadFrom.Owner; {
 	case owner.Pending:
-		// Labels go in with the first write.
+		// Wait for the owner, so that the cluster is never registered without its labels.
 		return refusal.New(v1alpha1.ReasonPending, "Secret %s: its owner, %s %s, is being read", c.Source, owner.Kind, owner.Name)
-	case owner.Unreadable != "" && s.identifiesByOwner():
-		return refusal.New(v1alpha1.ReasonOwnerUnreadable, "%s", c.ownerTrouble())
+	case owner.Unreadable != "" && c.Synchronizer.requiresOwner():
+		return refusal.New(v1alpha1.ReasonOwnerUnreadable, "%s", c.ownerUnreadableMessage())
 	}
-	v := c.values(source)
-	if err := c.applyTemplates(source, v); err != nil {
+	v := c.values(c.ReadFrom)
+	if err := c.applyTemplates(c.ReadFrom, v); err != nil {
 		return c.badTemplate(err)
 	}
+	return c.setConnection(v)
+}
+
+// setConnection sets and validates the cluster's endpoint and credential.
+func (c *Candidate) setConnection(v values) error {
+	s, spec := c.Synchronizer, c.Synchronizer.Resource.Spec
 	c.Entry.TLSServerName = cmp.Or(spec.Cluster.TLSServerName, c.Entry.TLSServerName)
 	c.Cluster.Endpoint, c.Cluster.Credential = argocd.FromKubeconfig(c.Entry)
-	c.Cluster.Namespaces, c.Cluster.ClusterResources, c.Cluster.Shard = s.limitedTo(), spec.ArgoCD.ClusterResources, spec.ArgoCD.Shard
+	c.Cluster.Namespaces, c.Cluster.ClusterResources, c.Cluster.Shard = s.argoCDNamespaces(), spec.ArgoCD.ClusterResources, spec.ArgoCD.Shard
 	if err := c.Entry.ValidateEndpoint(spec.Allow); err != nil {
 		return err
 	}
-	return c.login(v)
+	return c.applyCredentialsMode(v)
 }
 
 func (c *Candidate) badTemplate(err error) error {
 	return refusal.New(v1alpha1.ReasonInvalidTemplate, "Secret %s: %v; correct the template", c.Source, err)
 }
 
-func (c *Candidate) ownerTrouble() string {
+func (c *Candidate) ownerUnreadableMessage() string {
 	owner := c.ReadFrom.Owner
 	return fmt.Sprintf("Secret %s: its owner, %s %s, cannot be read (%s); allow it in a ClusterRole labelled %s",
 		c.Source, owner.Kind, owner.Name, owner.Unreadable, v1alpha1.LabelAggregateToOwners+"=true")
@@ -163,13 +172,13 @@ func (c *Candidate) applyTemplates(source Source, v values) (err error) {
 		return err
 	}
 	if s.templates.server != nil {
-		server, err := require(s.templates.server, v, "")
+		server, err := executeRequired(s.templates.server, v, "")
 		if err != nil {
 			return err
 		}
 		c.Entry = c.Entry.WithServer(server)
 	}
-	if c.Cluster.Project, err = require(s.templates.project, v, ""); err != nil {
+	if c.Cluster.Project, err = executeRequired(s.templates.project, v, ""); err != nil {
 		return err
 	}
 	c.copyMetadata(source)
@@ -177,7 +186,7 @@ func (c *Candidate) applyTemplates(source Source, v values) (err error) {
 }
 
 func (s *Synchronizer) name(v values) (string, error) {
-	name, err := require(s.templates.name, v, v.Name)
+	name, err := executeRequired(s.templates.name, v, v.Name)
 	if err != nil {
 		return "", err
 	}
@@ -191,19 +200,19 @@ func (s *Synchronizer) name(v values) (string, error) {
 }
 
 func (c *Candidate) copyMetadata(source Source) {
-	c.labels, c.annotations = map[string]string{}, map[string]string{}
-	take := func(labels, annotations map[string]string) {
-		copyMatching(c.labels, labels, c.Synchronizer.copyLabels.Matches)
-		copyMatching(c.annotations, annotations, c.Synchronizer.copyAnnotations.Matches)
+	c.Cluster.Labels, c.Cluster.Annotations = map[string]string{}, map[string]string{}
+	copyFrom := func(labels, annotations map[string]string) {
+		copyMatching(c.Cluster.Labels, labels, c.Synchronizer.copyLabels.Matches)
+		copyMatching(c.Cluster.Annotations, annotations, c.Synchronizer.copyAnnotations.Matches)
 	}
 	if source.Namespace != nil {
-		take(source.Namespace.Labels, source.Namespace.Annotations)
+		copyFrom(source.Namespace.Labels, source.Namespace.Annotations)
 	}
 	if owner := source.Owner.Object; owner != nil {
-		take(owner.GetLabels(), owner.GetAnnotations())
+		copyFrom(owner.GetLabels(), owner.GetAnnotations())
 	}
-	take(source.Secret.Labels, source.Secret.Annotations)
-	maps.Copy(c.annotations, c.Synchronizer.Resource.Spec.Cluster.Annotations)
+	copyFrom(source.Secret.Labels, source.Secret.Annotations)
+	maps.Copy(c.Cluster.Annotations, c.Synchronizer.Resource.Spec.Cluster.Annotations)
 }
 
 func copyMatching(to, from map[string]string, wanted func(key string) bool) {
@@ -234,32 +243,14 @@ func (c *Candidate) setLabels(v values) error {
 			return fmt.Errorf("%s gives %q: %s", t.Name(), value, problems[0])
 		}
 		if value != "" {
-			c.labels[key] = value
+			c.Cluster.Labels[key] = value
 		}
 	}
-	for key := range c.labels {
+	for key := range c.Cluster.Labels {
 		if _, ok := fixed[key]; !ok {
-			c.derived = append(c.derived, key)
+			c.derivedLabels = append(c.derivedLabels, key)
 		}
 	}
-	maps.Copy(c.labels, fixed)
+	maps.Copy(c.Cluster.Labels, fixed)
 	return nil
-}
-
-// precedence orders two claims of which neither is the incumbent: the older first, then by name.
-func precedence(a, b *Candidate) int {
-	return cmp.Or(
-		a.created.Compare(b.created),
-		cmp.Compare(a.Source.Namespace, b.Source.Namespace),
-		cmp.Compare(a.Source.Name, b.Source.Name),
-		a.Synchronizer.Resource.CreationTimestamp.Compare(b.Synchronizer.Resource.CreationTimestamp.Time),
-		a.Synchronizer.Owner.Compare(b.Synchronizer.Owner),
-		cmp.Compare(a.Entry.Context, b.Entry.Context),
-	)
-}
-
-// Finds reports whether Read would return a candidate.
-func (s *Synchronizer) Finds(secret *corev1.Secret) bool {
-	_, err := kubeconfig.Find(secret, s.query)
-	return !errors.Is(err, kubeconfig.ErrNotKubeconfig)
 }

@@ -9,9 +9,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
-// Claim is something that only one cluster can have in an Argo CD namespace, or
-// the source that ties outputs together. Decisions that share no claim cannot
-// affect each other, so Plan need only be given what is linked by claims.
+// Claim is a key for something that candidates and cluster Secrets compete for or share: a cluster name, a server,
+// a Secret name or a source. Those that share no claim cannot affect each other, so they can be decided separately.
 type Claim string
 
 func nameClaim(namespace, name string) Claim {
@@ -22,12 +21,12 @@ func serverClaim(namespace, server string) Claim {
 	return Claim("server " + namespace + "/" + cluster.CanonicalServer(server))
 }
 
-// SecretClaim is the claim to the name of a Secret.
+// SecretClaim is the claim to a Secret's namespace and name.
 func SecretClaim(key types.NamespacedName) Claim {
 	return Claim("secret " + key.String())
 }
 
-// SourceClaim links everything that comes from one source.
+// SourceClaim is shared by everything that comes from one source.
 func SourceClaim(key types.NamespacedName) Claim {
 	return Claim("source " + key.String())
 }
@@ -44,7 +43,7 @@ func (c Claim) key(prefix string) (types.NamespacedName, bool) {
 	return types.NamespacedName{Namespace: namespace, Name: name}, ok
 }
 
-// Output returns the Secret that a new registration would go to.
+// Output returns the Secret that would be created for the candidate.
 func (c *Candidate) Output() types.NamespacedName {
 	return types.NamespacedName{Namespace: c.Synchronizer.Namespace, Name: argocd.SecretName(c.Cluster.Name)}
 }
@@ -62,7 +61,7 @@ func (c *Candidate) Claims() []Claim {
 	return claims
 }
 
-// Claims returns what the Secret holds.
+// Claims returns the claims that the Secret holds.
 func (s *Existing) Claims() []Claim {
 	namespace := s.Secret.Namespace
 	claims := []Claim{SecretClaim(s.Key())}

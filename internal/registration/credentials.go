@@ -22,11 +22,11 @@ const (
 	defaultLifetime    = 720 * time.Hour
 )
 
-// shortLife is the remaining life under which a copied credential is worth a remark.
-const shortLife = 24 * time.Hour
+// shortLifetime is the remaining lifetime below which a copied credential gets a warning.
+const shortLifetime = 24 * time.Hour
 
-// TokenSpec returns nil unless the mode is ServiceAccount.
-func (s *Synchronizer) TokenSpec() *cluster.TokenSpec {
+// tokenSpec returns nil unless the mode is ServiceAccount.
+func (s *Synchronizer) tokenSpec() *cluster.TokenSpec {
 	spec := s.Resource.Spec
 	if spec.Credentials.Mode != v1alpha1.ModeServiceAccount {
 		return nil
@@ -34,12 +34,12 @@ func (s *Synchronizer) TokenSpec() *cluster.TokenSpec {
 	account := spec.Credentials.ServiceAccount
 	return &cluster.TokenSpec{
 		Namespace: cmp.Or(string(account.Namespace), metav1.NamespaceSystem), Name: cmp.Or(account.Name, defaultAccount),
-		ClusterRole: cmp.Or(account.ClusterRole, defaultClusterRole), Namespaces: slices.Sorted(slices.Values(s.limitedTo())),
+		ClusterRole: cmp.Or(account.ClusterRole, defaultClusterRole), Namespaces: slices.Sorted(slices.Values(s.argoCDNamespaces())),
 		Lifetime: *cmp.Or(account.Lifetime, &metav1.Duration{Duration: defaultLifetime}),
 	}
 }
 
-func (s *Synchronizer) limitedTo() (namespaces []string) {
+func (s *Synchronizer) argoCDNamespaces() (namespaces []string) {
 	for _, namespace := range s.Resource.Spec.ArgoCD.Namespaces {
 		namespaces = append(namespaces, string(namespace))
 	}
@@ -50,11 +50,12 @@ func (s *Synchronizer) mode() v1alpha1.CredentialsMode {
 	return cmp.Or(s.Resource.Spec.Credentials.Mode, v1alpha1.ModeCopy)
 }
 
-// login sets the candidate's config. In mode ServiceAccount that is the login to mint with, which Render replaces.
-func (c *Candidate) login(v values) (err error) {
+// applyCredentialsMode validates the source's credential, or replaces it with a cloud login.
+// In mode ServiceAccount the source's credential is only used to request a token, and is never written.
+func (c *Candidate) applyCredentialsMode(v values) (err error) {
 	s := c.Synchronizer
 	if mode := s.mode(); mode == v1alpha1.ModeCopy || mode == v1alpha1.ModeServiceAccount {
-		c.expires = c.Entry.Credential.Expiry()
+		c.credentialExpires = c.Entry.Credential.Expiry()
 		return c.Entry.ValidateCredential()
 	}
 
@@ -63,7 +64,7 @@ func (c *Candidate) login(v values) (err error) {
 		return err
 	}
 	login := c.Entry.CloudDefaults(provider)
-	if login.ClusterName, err = require(s.templates.eksName, v, login.ClusterName); err != nil {
+	if login.ClusterName, err = executeRequired(s.templates.eksName, v, login.ClusterName); err != nil {
 		return c.badTemplate(err)
 	}
 	if s.mode() == v1alpha1.ModeAWS && login.ClusterName == "" {
@@ -75,40 +76,75 @@ func (c *Candidate) login(v values) (err error) {
 	return nil
 }
 
-// Held returns the minted token in the existing output, or nil if there is none that could be for the candidate's cluster.
-func (d Decision) Held() *cluster.Token {
-	if d.Existing == nil || d.Existing.Record.Token == nil ||
-		!d.Existing.Record.SameEndpoint(cluster.IdentityOf(d.Candidate.Cluster.Server, d.Candidate.Entry.CA, "")) {
-		return nil
-	}
-	held := *d.Existing.Record.Token
-	written, _ := argocd.Decode(d.Existing.Secret) // A damaged config holds no token.
-	if held.Value = written.Credential.Token; !satoken.IsFor(held.Value, held.Account()) {
-		return nil
-	}
-	return &held
+// TokenRequest asks for the token that Argo CD gets in mode ServiceAccount.
+type TokenRequest struct {
+	Candidate *Candidate
+	// Existing is the cluster Secret, or nil.
+	Existing *Existing
+	Spec     cluster.TokenSpec
+	// Current is the token in Existing. It is nil if there is none, or if it was issued by a different cluster.
+	Current *cluster.Token
 }
 
-// setCredential puts the credential that Argo CD gets into config, and says what is wrong with its life.
-func (r *Rendering) setCredential(c *Candidate, credential *cluster.Credential, facts Facts) {
-	if c.Synchronizer.mode() == v1alpha1.ModeServiceAccount {
-		*credential, r.Record.Token, r.CredentialExpires = cluster.Credential{Token: facts.Token.Value}, facts.Token, facts.Token.Expires
-		if facts.Token.RenewAt.After(facts.Now) {
-			r.expire(facts.Token.RenewAt)
+// Reusable reports whether the current token matches the spec and is not due for renewal.
+func (r TokenRequest) Reusable(now time.Time) bool {
+	return r.Current != nil && r.Current.Equal(r.Spec) && !r.Current.Due(now)
+}
+
+// DryRunToken stands in for a new token in a change that is only shown, and never made.
+func (r TokenRequest) DryRunToken() *cluster.Token {
+	return &cluster.Token{TokenSpec: r.Spec, Token: satoken.Token{Value: "not-minted-in-a-dry-run"}}
+}
+
+// token returns nil and no error unless the mode is ServiceAccount.
+func (in Input) token(c *Candidate, existing *Existing) (*cluster.Token, error) {
+	spec := c.Synchronizer.tokenSpec()
+	if spec == nil {
+		return nil, nil
+	}
+	switch request := newTokenRequest(c, existing, *spec); {
+	case in.Token != nil:
+		return in.Token(request)
+	case request.Reusable(in.Now):
+		return request.Current, nil
+	default:
+		return request.DryRunToken(), nil
+	}
+}
+
+func newTokenRequest(c *Candidate, existing *Existing, spec cluster.TokenSpec) TokenRequest {
+	request := TokenRequest{Candidate: c, Existing: existing, Spec: spec}
+	if existing == nil || existing.Record.Token == nil || !existing.Record.SameEndpoint(cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, "")) {
+		return request
+	}
+	token := *existing.Record.Token
+	written, _ := argocd.Decode(existing.Secret) // A malformed config has no token.
+	if token.Value = written.Credential.Token; satoken.IsFor(token.Value, token.Account()) {
+		request.Current = &token
+	}
+	return request
+}
+
+// setCredential sets the credential that Argo CD gets, and reports one that has expired or soon will.
+func (r *Registration) setCredential(c *Candidate, token *cluster.Token, now time.Time) {
+	if token != nil {
+		r.Cluster.Credential, r.Record.Token, r.CredentialExpires = cluster.Credential{Token: token.Value}, token, token.Expires
+		if token.RenewAt.After(now) {
+			r.recheckAt(token.RenewAt)
 		}
 		return
 	}
-	r.CredentialExpires = c.expires
-	switch left := c.expires.Sub(facts.Now); {
-	case c.expires.IsZero():
+	r.CredentialExpires = c.credentialExpires
+	switch left := c.credentialExpires.Sub(now); {
+	case c.credentialExpires.IsZero():
 	case left <= 0:
-		r.Objection = cmp.Or(r.Objection, refusal.New(v1alpha1.ReasonCredentialsExpired,
+		r.problem = cmp.Or(r.problem, refusal.New(v1alpha1.ReasonCredentialsExpired,
 			"Secret %s: its credential has expired; have its producer renew it, and set spec.credentials.mode to %s for one that lasts", c.Source, c.Entry.RecommendedMode()))
-	case left <= shortLife:
-		r.Remark = fmt.Sprintf("Secret %s: its credential is short-lived, and each new one makes Argo CD list the whole cluster again; set spec.credentials.mode to %s",
+	case left <= shortLifetime:
+		r.Warning = fmt.Sprintf("Secret %s: its credential is short-lived, and each new one makes Argo CD list the whole cluster again; set spec.credentials.mode to %s",
 			c.Source, c.Entry.RecommendedMode())
-		r.expire(c.expires)
+		r.recheckAt(c.credentialExpires)
 	default:
-		r.expire(c.expires.Add(-shortLife))
+		r.recheckAt(c.credentialExpires.Add(-shortLifetime))
 	}
 }

@@ -1,6 +1,5 @@
-// Package registration decides which kubeconfigs become which cluster Secrets. It does no I/O.
+// Package registration decides which kubeconfigs become which Argo CD cluster Secrets. It does no I/O.
 //
-// There are three steps. A Synchronizer reads a source into Candidates, each on
-// its own. Plan settles their claims to names and servers against each other
-// and against the cluster Secrets that exist. Render makes a winner's Secret.
+// Compile validates a SecretSynchronizer. Synchronizer.Read turns one source Secret into Candidates, without looking at
+// any other. Decide compares the candidates with each other and with the Secrets that exist, and returns the changes.
 package registration

@@ -15,19 +15,19 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// Existing is a Secret that stands where clusters are registered, whoever made it.
+// Existing is a cluster Secret, or another Secret that has the name of one, whoever created it.
 type Existing struct {
 	Secret *corev1.Secret
-	// Name and Server are what Argo CD reads. They are empty for a Secret that is no cluster.
+	// Name and Server are what Argo CD reads. They are empty for a Secret that is not a cluster Secret.
 	Name, Server string
 
-	// Ours marks a registration of this installation. The fields below are only set for one.
+	// Ours is true if the Secret has this installation's markers. Only then are Mark and Record set.
 	Ours   bool
 	Mark   ownership.Mark
 	Record cluster.Record
 }
 
-// ParseExisting reads a Secret.
+// ParseExisting reads a Secret's markers, name and server.
 func ParseExisting(secret *corev1.Secret, installation ownership.Installation) *Existing {
 	s := &Existing{Secret: secret}
 	if s.Mark, s.Ours = installation.Owns(secret, v1alpha1.OutputCluster); s.Ours {
@@ -51,27 +51,32 @@ func (s *Existing) Incarnation() int {
 	return max(number, 1)
 }
 
-// requested returns the name that the spec gave the cluster when it was registered.
-func (s *Existing) requested() string {
+// requestedName returns the name that the spec gave the cluster when it was registered.
+func (s *Existing) requestedName() string {
 	return cmp.Or(s.Record.AdoptedAs, s.Name)
 }
 
 func (s *Existing) String() string {
 	if s.Ours {
-		return "cluster Secret " + s.Key().String() + ", registered from " + s.Mark.Source.String()
+		return describeOutput(s.Key(), s.Mark.Source)
 	}
 	return "Secret " + s.Key().String()
 }
 
-// generatedName is how the name of every Secret ends that Argo CD's API makes.
+func describeOutput(secret, source types.NamespacedName) string {
+	return "cluster Secret " + secret.String() + ", registered from " + source.String()
+}
+
+// generatedName matches the suffix of every Secret name that Argo CD's API generates.
 var generatedName = regexp.MustCompile(`-[0-9]+$`)
 
-// Unforged reports whether the Secret cannot have been made by a user of Argo CD, who can choose its markers but not its name.
-func (s *Existing) Unforged() bool {
+// HasTrustedName reports whether the Secret's name shows that it was not created through Argo CD's API.
+// A user of that API can forge the markers, but cannot choose the name.
+func (s *Existing) HasTrustedName() bool {
 	return s.Secret.Name == argocd.SecretName(s.Name) && !generatedName.MatchString(s.Secret.Name)
 }
 
-// CredentialExpires returns when the token that was minted for the Secret expires. It is zero for any other credential.
+// CredentialExpires returns the expiry of the token in mode ServiceAccount. It is zero for any other credential.
 func (s *Existing) CredentialExpires() time.Time {
 	if s.Record.Token == nil {
 		return time.Time{}

@@ -14,7 +14,7 @@ import (
 // OwnerRef names an object that may be a source's owner. It is in the source's namespace, or cluster-scoped.
 type OwnerRef struct {
 	schema.GroupKind
-	// Version is empty where any will do, and UID where the name is enough.
+	// Version and UID are empty if any version or UID matches.
 	Version string
 	Name    string
 	UID     types.UID
@@ -27,7 +27,7 @@ func OwnerRefs(secret metav1.Object) (refs []OwnerRef) {
 	}
 	if controller := metav1.GetControllerOfNoCopy(secret); controller != nil {
 		kind := schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind)
-		// A Secret has no labels to give that its own author could not, and is no cluster.
+		// Skip a Secret: it does not represent a cluster, and its author could label the source directly.
 		if kind.GroupKind() != corev1.SchemeGroupVersion.WithKind("Secret").GroupKind() {
 			refs = append(refs, OwnerRef{GroupKind: kind.GroupKind(), Version: kind.Version, Name: controller.Name, UID: controller.UID})
 		}
@@ -35,7 +35,7 @@ func OwnerRefs(secret metav1.Object) (refs []OwnerRef) {
 	return refs
 }
 
-// Is reports whether obj, found under the reference's name, is the very object that was meant.
+// Is reports whether obj, which has the reference's name, also has its UID.
 func (r OwnerRef) Is(obj metav1.Object) bool {
 	return r.UID == "" || r.UID == obj.GetUID()
 }
@@ -45,7 +45,7 @@ type Owner struct {
 	Kind, Name string
 	// Object is nil if the owner is absent, Pending or Unreadable.
 	Object metav1.Object
-	// Pending says that the first read has not ended.
+	// Pending is true until the first read has ended.
 	Pending bool
 	// Unreadable is the cause, if the read failed.
 	Unreadable string
@@ -54,7 +54,7 @@ type Owner struct {
 // NeedsOwner reports whether anything in the spec depends on owners. If not, they are not read.
 func (s *Synchronizer) NeedsOwner() bool {
 	cluster := s.Resource.Spec.Cluster
-	if len(cluster.CopyLabels)+len(cluster.CopyAnnotations) > 0 || s.identifiesByOwner() {
+	if len(cluster.CopyLabels)+len(cluster.CopyAnnotations) > 0 || s.requiresOwner() {
 		return true
 	}
 	for _, text := range cluster.Labels {
@@ -65,8 +65,8 @@ func (s *Synchronizer) NeedsOwner() bool {
 	return false
 }
 
-// identifiesByOwner reports whether nothing at all can be written without the owner.
-func (s *Synchronizer) identifiesByOwner() bool {
+// requiresOwner reports whether the cluster's name, server, project or login is templated from the owner.
+func (s *Synchronizer) requiresOwner() bool {
 	spec := s.Resource.Spec
 	return usesOwner(spec.Cluster.Name + spec.Cluster.Server + spec.ArgoCD.Project + spec.Credentials.AWS.ClusterName)
 }

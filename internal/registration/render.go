@@ -9,7 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
@@ -17,88 +17,81 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// redeployWindow is how long a recreated cluster is waited for. One that only Argo CD can reach never answers the operator.
+// redeployWindow is how long to wait for a recreated cluster to answer. One that only Argo CD can reach never does.
 const redeployWindow = time.Hour
 
-// Facts are what Render needs to know beyond the hub's objects.
-type Facts struct {
-	Now time.Time
-	// Probed is who answered the last probe of the existing registration.
-	Probed cluster.Identity
-	// Redeployed is the last incarnation that Argo CD has been told of.
+// Observation is what the operator has learned about a registered cluster, beyond what its Secret records.
+type Observation struct {
+	// Identity is from the last successful probe.
+	Identity cluster.Identity
+	// Redeployed is the last incarnation whose Applications have been refreshed.
 	Redeployed int
-	// Token is the one to write. It must be set in mode ServiceAccount.
-	Token *cluster.Token
 }
 
-// Rendering is a registration as it should be.
-type Rendering struct {
+// Registration is the desired state of one registered cluster.
+type Registration struct {
+	Cluster cluster.Cluster
+	// Secret is Cluster in Argo CD's format, without the ownership markers.
 	Secret      *corev1.Secret
 	Record      cluster.Record
 	Incarnation int
-	// Recreation says what shows that the cluster is a new one. It is empty if it is the same.
+	// Recreation says what shows that the cluster was recreated. It is empty if it is the same cluster.
 	Recreation string
-	// Expires is when the rendering goes out of date by itself. It is zero for never.
-	Expires time.Time
-	// CredentialExpires is zero if the credential does not tell.
+	// CredentialExpires is zero if the credential has no known expiry.
 	CredentialExpires time.Time
-	// Objection is a problem that does not stop the write, and Remark something that is no problem yet.
-	Objection error
-	Remark    string
+	// Warning describes something that needs attention, but is not an error yet.
+	Warning string
+
+	// problem and recheck become the Decision's Err and RecheckAt.
+	problem error
+	recheck time.Time
 }
 
-// Render makes the cluster Secret for a decision to register.
-func Render(d Decision, facts Facts) (Rendering, error) {
-	c := d.Candidate
-	want := c.Cluster
-	r := Rendering{Secret: c.newSecret(), Incarnation: 1, Record: cluster.Record{
-		Name: want.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace, Tenant: c.Synchronizer.tenants(),
-		Identity: cluster.IdentityOf(want.Server, c.Entry.CA, ""),
+// render returns the desired state for a candidate. existing may be nil. token is nil unless the mode is ServiceAccount.
+func render(c *Candidate, existing *Existing, token *cluster.Token, seen Observation, now time.Time) (*Registration, error) {
+	r := &Registration{Cluster: c.Cluster, Incarnation: 1, Record: cluster.Record{
+		Name: c.Cluster.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace, Tenant: c.Synchronizer.tenants(),
+		Identity: cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, ""), DerivedLabels: map[string]*time.Time{},
 	}}
-	r.Secret.Labels, r.Secret.Annotations = maps.Clone(c.labels), maps.Clone(c.annotations)
-	r.Record.DerivedLabels = make(map[string]*time.Time, len(c.derived))
-	for _, key := range c.derived {
+	// Merge makes a copy that is never nil.
+	r.Cluster.Labels, r.Cluster.Annotations = labels.Merge(c.Cluster.Labels, nil), labels.Merge(c.Cluster.Annotations, nil)
+	for _, key := range c.derivedLabels {
 		r.Record.DerivedLabels[key] = nil
 	}
-	if facts.Token != nil {
-		r.Record.UID = facts.Token.ClusterUID
+	if token != nil {
+		r.Record.UID = token.ClusterUID
 	}
-	if d.Existing != nil {
-		r.keepNames(c, d.Existing)
-		r.keepOwnersMetadata(c, d.Existing)
-		r.keepVanishedLabels(c, d.Existing, facts.Now)
-		r.followIdentity(c, d.Existing, facts)
+	if existing != nil {
+		r.keepNameAndServer(c, existing)
+		r.keepOwnerMetadata(c, existing)
+		r.keepRemovedLabels(c, existing, now)
+		r.detectRecreation(c, existing, seen, now)
 	}
-
-	r.setCredential(c, &want.Credential, facts)
+	r.setCredential(c, token, now)
 	if c.ReadFrom.Owner.Unreadable != "" {
-		r.Remark = c.ownerTrouble()
+		r.Warning = c.ownerUnreadableMessage()
 	}
 
-	want.Name, want.Server = r.Record.Name, r.Record.Server
-	encoded, err := argocd.Encode(want, r.Secret.Namespace)
-	if err != nil {
-		return r, refusal.New(v1alpha1.ReasonInvalidKubeconfig, "Secret %s: Argo CD could not use the result: %v", c.Source, err)
-	}
-	if d.Existing != nil {
-		argocd.KeepEquivalentConfig(encoded.Data, d.Existing.Secret.Data)
-	}
 	record, err := json.Marshal(r.Record)
-	r.Secret.Data = encoded.Data
-	r.Secret.Annotations[v1alpha1.AnnotationRegistration] = string(record)
-	r.Secret.Annotations[v1alpha1.AnnotationIncarnation] = strconv.Itoa(r.Incarnation)
-	return r, err
+	if err != nil {
+		return nil, err
+	}
+	r.Cluster.Name, r.Cluster.Server = r.Record.Name, r.Record.Server
+	r.Cluster.Annotations[v1alpha1.AnnotationRegistration] = string(record)
+	r.Cluster.Annotations[v1alpha1.AnnotationIncarnation] = strconv.Itoa(r.Incarnation)
+	if r.Secret, err = argocd.Encode(r.Cluster, c.Synchronizer.Namespace); err != nil {
+		return nil, refusal.New(v1alpha1.ReasonInvalidKubeconfig, "Secret %s: Argo CD could not use the result: %v", c.Source, err)
+	}
+	if existing != nil {
+		r.Secret.Name = existing.Secret.Name
+		argocd.KeepEquivalentConfig(r.Secret.Data, existing.Secret.Data)
+	}
+	return r, nil
 }
 
-func (c *Candidate) newSecret() *corev1.Secret {
-	key := c.Output()
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-}
-
-// keepNames holds on to the first names, since a new one makes an ApplicationSet replace its Applications.
-func (r *Rendering) keepNames(c *Candidate, existing *Existing) {
-	r.Secret.Name = existing.Secret.Name
-	// Argo CD matches an Application's destination letter by letter.
+// keepNameAndServer keeps the existing name, because a new one makes an ApplicationSet replace its Applications.
+func (r *Registration) keepNameAndServer(c *Candidate, existing *Existing) {
+	// Keep the server's spelling too: Argo CD compares an Application's destination with it as a string.
 	if cluster.SameServer(existing.Server, r.Record.Server) {
 		r.Record.Server = strings.TrimRight(existing.Server, "/")
 	}
@@ -109,14 +102,14 @@ func (r *Rendering) keepNames(c *Candidate, existing *Existing) {
 		r.Record.AdoptedAs = c.Cluster.Name
 	default:
 		r.Record.AdoptedAs = existing.Record.AdoptedAs
-		r.Objection = refusal.New(v1alpha1.ReasonRenameRefused,
+		r.problem = refusal.New(v1alpha1.ReasonRenameRefused,
 			"Secret %s: the cluster keeps the name %q and does not become %q, since Argo CD would replace its Applications; delete Secret %s to rename it",
 			c.Source, r.Record.Name, c.Cluster.Name, existing.Key())
 	}
 }
 
-// keepOwnersMetadata leaves alone whatever may have come from an owner that cannot be read.
-func (r *Rendering) keepOwnersMetadata(c *Candidate, existing *Existing) {
+// keepOwnerMetadata keeps the labels and annotations that may have come from an owner that cannot be read now.
+func (r *Registration) keepOwnerMetadata(c *Candidate, existing *Existing) {
 	if c.ReadFrom.Owner.Unreadable == "" {
 		return
 	}
@@ -125,24 +118,24 @@ func (r *Rendering) keepOwnersMetadata(c *Candidate, existing *Existing) {
 		text, inSpec := spec.Labels[key]
 		_, inSource := source.Labels[key]
 		if value, present := existing.Secret.Labels[key]; present && (usesOwner(text) || !inSpec && !inSource && c.Synchronizer.copyLabels.Matches(key)) {
-			r.Secret.Labels[key], r.Record.DerivedLabels[key] = value, until
+			r.Cluster.Labels[key], r.Record.DerivedLabels[key] = value, until
 		}
 	}
 	for _, key := range existing.Mark.Annotations {
 		_, inSpec := spec.Annotations[key]
 		_, inSource := source.Annotations[key]
 		if value, present := existing.Secret.Annotations[key]; present && !inSpec && !inSource && c.Synchronizer.copyAnnotations.Matches(key) {
-			r.Secret.Annotations[key] = value
+			r.Cluster.Annotations[key] = value
 		}
 	}
 }
 
-// keepVanishedLabels gives a derived label the grace period: without it for
-// half a second, an ApplicationSet deletes the cluster's workloads.
-func (r *Rendering) keepVanishedLabels(c *Candidate, existing *Existing, now time.Time) {
+// keepRemovedLabels keeps a derived label for the grace period after its origin has lost it.
+// If the label is missing even briefly, an ApplicationSet that selects by it deletes the cluster's workloads.
+func (r *Registration) keepRemovedLabels(c *Candidate, existing *Existing, now time.Time) {
 	derived := map[string]*time.Time{}
 	if existing.Mark.Owner != c.Synchronizer.Owner {
-		// No one asked for the labels of the last synchronizer to be taken off.
+		// After a takeover, the previous synchronizer's labels get the grace period as well.
 		for _, key := range existing.Mark.Labels {
 			derived[key] = nil
 		}
@@ -150,46 +143,45 @@ func (r *Rendering) keepVanishedLabels(c *Candidate, existing *Existing, now tim
 	maps.Copy(derived, existing.Record.DerivedLabels)
 	for key, until := range derived {
 		value, present := existing.Secret.Labels[key]
-		if _, wanted := r.Secret.Labels[key]; wanted || !present {
+		if _, wanted := r.Cluster.Labels[key]; wanted || !present {
 			continue
 		}
 		if until == nil {
 			until = new(now.Add(c.Synchronizer.Deletion.Grace.Duration).UTC().Truncate(time.Millisecond))
 		}
 		if until.After(now) {
-			r.Secret.Labels[key], r.Record.DerivedLabels[key] = value, until
-			r.expire(*until)
+			r.Cluster.Labels[key], r.Record.DerivedLabels[key] = value, until
+			r.recheckAt(*until)
 		}
 	}
 }
 
-func (r *Rendering) expire(at time.Time) {
-	if r.Expires.IsZero() || at.Before(r.Expires) {
-		r.Expires = at
+func (r *Registration) recheckAt(at time.Time) {
+	if r.recheck.IsZero() || at.Before(r.recheck) {
+		r.recheck = at
 	}
 }
 
-func (r *Rendering) followIdentity(c *Candidate, existing *Existing, facts Facts) {
-	before, now := existing.Record.Identity, &r.Record.Identity
-	if before.SameEndpoint(*now) {
-		now.UID = before.UID
-		if facts.Probed.UID != "" && facts.Probed.SameEndpoint(*now) {
-			now.UID = facts.Probed.UID
+// detectRecreation increments the incarnation if the server, CA or kube-system UID shows a different cluster.
+func (r *Registration) detectRecreation(c *Candidate, existing *Existing, seen Observation, now time.Time) {
+	before, next := existing.Record.Identity, &r.Record.Identity
+	// A UID that was read along with a new token is the most recent. Next comes a probe's, then the recorded one.
+	if before.SameEndpoint(*next) {
+		if seen.Identity.SameEndpoint(*next) {
+			next.UID = cmp.Or(next.UID, seen.Identity.UID)
 		}
-	}
-	if facts.Token != nil && facts.Token.ClusterUID != "" {
-		now.UID = facts.Token.ClusterUID
+		next.UID = cmp.Or(next.UID, before.UID)
 	}
 	if existing.Ours {
 		r.Incarnation = existing.Incarnation()
 	}
 	redeployBy := existing.Record.RedeployBy
-	if r.Recreation = before.Difference(*now); r.Recreation != "" {
+	if r.Recreation = before.Difference(*next); r.Recreation != "" {
 		r.Incarnation++
-		redeployBy = facts.Now.Add(redeployWindow).UTC().Truncate(time.Second)
+		redeployBy = now.Add(redeployWindow).UTC().Truncate(time.Second)
 	}
-	if redeployBy.After(facts.Now) && facts.Redeployed != r.Incarnation && c.Synchronizer.Resource.Spec.ArgoCD.OnRecreate != v1alpha1.RecreateNone {
+	if redeployBy.After(now) && seen.Redeployed != r.Incarnation && c.Synchronizer.Resource.Spec.ArgoCD.OnRecreate != v1alpha1.RecreateNone {
 		r.Record.RedeployBy = redeployBy
-		r.expire(redeployBy)
+		r.recheckAt(redeployBy)
 	}
 }

@@ -1,6 +1,7 @@
 package registration_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -12,18 +13,21 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
 func TestOneRecreationCountsOnce(t *testing.T) {
-	s := compile(t, ``)
-	var output *registration.Existing
+	h := newHub(t, ``)
 	step := func(port int, probedServer string, uid types.UID) int {
-		output, _ = write(t, registration.Decision{Candidate: read(t, s, source("a", "demo", port, 0)), Existing: output},
-			registration.Facts{Probed: cluster.IdentityOf(probedServer, nil, uid)})
-		return output.Incarnation()
+		h.sources = []*corev1.Secret{source("a", "demo", port, 0)}
+		h.Observed = func(*registration.Existing) registration.Observation {
+			return registration.Observation{Identity: cluster.IdentityOf(probedServer, nil, uid)}
+		}
+		h.reconcileOne(t)
+		return h.Existing[0].Incarnation()
 	}
 	assert.Equal(t, 1, step(1, "", ""))
 	assert.Equal(t, 1, step(1, "https://127.0.0.1:1", "first"), "the first probe only learns the UID")
@@ -34,25 +38,25 @@ func TestOneRecreationCountsOnce(t *testing.T) {
 	assert.Equal(t, 3, step(2, "https://127.0.0.1:2", "third"), "a new UID at the same address")
 }
 
-func TestALabelThatVanishesStaysForTheGracePeriod(t *testing.T) {
+func TestARemovedLabelStaysForTheGracePeriod(t *testing.T) {
 	for name, spec := range map[string]string{
 		"copied":    `cluster: {copyLabels: [team]}`,
 		"templated": `cluster: {labels: {team: "{{ .Labels.team }}"}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, labelled := compile(t, spec), source("a", "demo", 1, 0)
-			labelled.Labels = map[string]string{"team": "blue"}
-			output, _ := write(t, registration.Decision{Candidate: read(t, s, labelled)}, registration.Facts{})
+			h := newHub(t, spec, source("a", "demo", 1, 0))
+			h.sources[0].Labels = map[string]string{"team": "blue"}
+			h.reconcileOne(t)
 
-			bare := read(t, s, source("a", "demo", 1, 0))
+			h.sources[0].Labels = nil
 			for _, after := range []time.Duration{0, time.Minute} {
-				var rendering registration.Rendering
-				output, rendering = write(t, registration.Decision{Candidate: bare, Existing: output}, registration.Facts{Now: epoch.Add(after)})
-				assert.Equal(t, "blue", output.Secret.Labels["team"])
-				assert.Equal(t, epoch.Add(5*time.Minute), rendering.Expires)
+				h.Now = epoch.Add(after)
+				assert.Equal(t, epoch.Add(5*time.Minute), h.reconcileOne(t).RecheckAt)
+				assert.Equal(t, "blue", h.Existing[0].Secret.Labels["team"])
 			}
-			output, _ = write(t, registration.Decision{Candidate: bare, Existing: output}, registration.Facts{Now: epoch.Add(5 * time.Minute)})
-			assert.NotContains(t, output.Secret.Labels, "team")
+			h.Now = epoch.Add(5 * time.Minute)
+			h.reconcileOne(t)
+			assert.NotContains(t, h.Existing[0].Secret.Labels, "team")
 		})
 	}
 }
@@ -85,22 +89,22 @@ func TestATemplateThatFailsRefusesOnlyItsSource(t *testing.T) {
 }
 
 func TestTheServerKeepsItsFirstSpelling(t *testing.T) {
-	c := read(t, compile(t, ``), source("a", "demo", 443, 0))
+	h := newHub(t, `adopt: true`, source("a", "demo", 443, 0))
 	handMade := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "argocd", Name: "theirs", Labels: map[string]string{argocd.LabelSecretType: "cluster"}},
 		Data:       map[string][]byte{"name": []byte("theirs"), "server": []byte("https://127.0.0.1")},
 	}
-	output, _ := write(t, registration.Decision{Candidate: c, Existing: registration.ParseExisting(handMade, installation)}, registration.Facts{})
-	output, rendering := write(t, registration.Decision{Candidate: c, Existing: output}, registration.Facts{})
-	assert.Equal(t, "https://127.0.0.1", string(output.Secret.Data["server"]))
-	assert.Equal(t, 1, output.Incarnation())
-	assert.NoError(t, rendering.Objection)
+	h.Existing = append(h.Existing, registration.ParseExisting(handMade, installation))
+	assert.Equal(t, change.Adopt, h.reconcileOne(t).Change.Action)
+	require.NoError(t, h.reconcileOne(t).Err)
+	assert.Equal(t, "https://127.0.0.1", string(h.Existing[0].Secret.Data["server"]))
+	assert.Equal(t, 1, h.Existing[0].Incarnation())
 }
 
-func TestAnotherSynchronizersLabelsOutlastATakeover(t *testing.T) {
-	output, _ := write(t, registration.Decision{Candidate: read(t, compile(t, `cluster: {labels: {env: prod}}`), source("a", "demo", 1, 0))}, registration.Facts{})
-	output.Mark.Owner.Name, output.Mark.Labels = "deleted", []string{"env"}
-	output, rendering := write(t, registration.Decision{Candidate: read(t, compile(t, ``), source("a", "demo", 1, 0)), Existing: output}, registration.Facts{Now: epoch})
-	assert.Equal(t, "prod", output.Secret.Labels["env"])
-	assert.Equal(t, epoch.Add(5*time.Minute), rendering.Expires)
+func TestAnotherSynchronizersLabelsGetTheGracePeriodAfterATakeover(t *testing.T) {
+	h := registered(t, `cluster: {labels: {env: prod}}`)
+	h.synchronizer = compile(t, ``)
+	h.synchronizer.Owner.Name = "successor"
+	assert.Equal(t, epoch.Add(5*time.Minute), h.reconcileOne(t).RecheckAt)
+	assert.Equal(t, "prod", h.Existing[0].Secret.Labels["env"])
 }

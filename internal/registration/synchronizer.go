@@ -22,20 +22,20 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-// DefaultGracePeriod outlasts a producer that deletes its Secret and makes it again.
+// DefaultGracePeriod is long enough for a producer to delete its Secret and create it again.
 const DefaultGracePeriod = 5 * time.Minute
 
-// Synchronizer is a SecretSynchronizer, checked and with its defaults filled in.
+// Synchronizer is a SecretSynchronizer, validated and with its defaults filled in.
 type Synchronizer struct {
 	Resource *v1alpha1.SecretSynchronizer
 	Owner    ownership.Owner
 	// Namespace is where its cluster Secrets go.
 	Namespace string
 	Deletion  ownership.Deletion
-	// Fault is why it does nothing: it is suspended, invalid or not allowed. Its outputs then stay as they are.
+	// Fault is why it is not running: it is suspended, invalid or not allowed. Its outputs then stay as they are.
 	Fault error
 
-	// Namespaces picks the namespaces of its sources.
+	// Namespaces selects the namespaces of its sources.
 	Namespaces *selector.Selector
 
 	secrets                     *selector.Selector
@@ -44,7 +44,7 @@ type Synchronizer struct {
 	copyLabels, copyAnnotations selector.Patterns
 }
 
-// Compile never fails: what is wrong with the resource is the result's Fault.
+// Compile validates a resource. Any problem is returned in the result's Fault.
 func Compile(resource *v1alpha1.SecretSynchronizer, policy access.Policy) *Synchronizer {
 	s := &Synchronizer{
 		Resource:  resource,
@@ -54,14 +54,28 @@ func Compile(resource *v1alpha1.SecretSynchronizer, policy access.Policy) *Synch
 	}
 	if !policy.Trusts(resource.Namespace) {
 		s.Fault = refusal.New(v1alpha1.ReasonNotAllowed,
-			"a SecretSynchronizer works only in a trusted namespace, and %s is none; move it to %s, or add %[1]s to --trusted-namespaces",
+			"a SecretSynchronizer works only in a trusted namespace, and %s is not one; move it to %s, or add %[1]s to --trusted-namespaces",
 			resource.Namespace, policy.Namespace)
 	} else if err := errors.Join(s.compileSource(), s.compileCluster()); err != nil {
 		s.Fault = refusal.New(v1alpha1.ReasonInvalidSpec, "%v", err)
 	} else if resource.Spec.Suspend {
-		s.Fault = refusal.New(v1alpha1.ReasonSuspended, "spec.suspend is set, so the cluster Secrets stay as they are; unset it to go on")
+		s.Fault = refusal.New(v1alpha1.ReasonSuspended, "spec.suspend is set, so the cluster Secrets stay as they are; unset it to resume")
 	}
 	return s
+}
+
+// CheckVisibility sets Fault if the operator cannot read what the synchronizer needs.
+// secretsErr returns why the Secrets of a namespace are not all known, or nil.
+func (s *Synchronizer) CheckVisibility(secretsErr func(namespace string) error, canListNamespaces bool) {
+	if s.Fault != nil {
+		return
+	}
+	if err := secretsErr(s.Namespace); err != nil {
+		s.Fault = fmt.Errorf("the cluster Secrets in %s cannot be read: %w", s.Namespace, err)
+	} else if !canListNamespaces && s.Namespaces.UsesLabels() {
+		s.Fault = refusal.New(v1alpha1.ReasonNotWatched,
+			"spec.source.namespaces selects by label, which is unusable under --watch-namespaces; list the names instead")
+	}
 }
 
 func (s *Synchronizer) compileSource() (err error) {
@@ -110,9 +124,8 @@ func (s *Synchronizer) tenants() bool {
 	return ptr.Deref(s.Resource.Spec.Source.Tenants, false)
 }
 
-// Selects returns nil if the synchronizer looks into a Secret, and otherwise an
-// ErrNotSelected that says why not. namespace is nil where it cannot be read;
-// if the answer depends on it, the error is a Pending refusal.
+// Selects returns nil if the synchronizer selects a Secret, and otherwise an ErrNotSelected that says why not.
+// namespace is nil if it cannot be read. If the answer depends on it, the error is a Pending refusal.
 func (s *Synchronizer) Selects(secret *corev1.Secret, namespace *corev1.Namespace) error {
 	spec := s.Resource.Spec.Source
 	switch {
@@ -134,17 +147,23 @@ func (s *Synchronizer) Selects(secret *corev1.Secret, namespace *corev1.Namespac
 	return nil
 }
 
-// ErrNotSelected is what Selects returns for a Secret that the spec leaves out.
-var ErrNotSelected = errors.New("not selected")
+var (
+	// ErrNotSelected matches the error of Selects for a Secret that the spec leaves out.
+	ErrNotSelected = errors.New("not selected")
+	// ErrNamespaceNotSelected matches it too if the spec leaves out the Secret's whole namespace.
+	ErrNamespaceNotSelected = errors.New("namespace not selected")
+)
 
-// notSelectedError words its message late, since it is the answer for nearly every Secret in a cluster.
+// notSelectedError formats its message lazily, because it is returned for nearly every Secret in a cluster.
 type notSelectedError struct {
 	by     *Synchronizer
 	secret *corev1.Secret
 	part   string
 }
 
-func (notSelectedError) Is(target error) bool { return target == ErrNotSelected }
+func (e notSelectedError) Is(target error) bool {
+	return target == ErrNotSelected || target == ErrNamespaceNotSelected && e.part == "namespace"
+}
 
 func (e notSelectedError) Error() string {
 	switch e.part {

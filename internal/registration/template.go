@@ -14,10 +14,10 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// maxTemplateOutput bounds what one template may write.
+// maxTemplateOutput bounds the output of one template.
 const maxTemplateOutput = 4 << 10
 
-// values is what a template sees.
+// values is the data that templates are executed with.
 type values struct {
 	Name, Namespace, SecretName, Context, Server string
 	Labels                                       map[string]string
@@ -38,21 +38,21 @@ var functions = template.FuncMap{
 	"default":    func(fallback, s string) string { return cmp.Or(s, fallback) },
 }
 
-// templates are those of one spec. A field that is not set is nil.
+// templates holds the parsed templates of one spec. Those that the spec does not set are nil.
 type templates struct {
 	name, server, project, eksName *template.Template
-	// labels holds the values that have actions in them.
+	// labels holds only the label values that contain "{{".
 	labels map[string]*template.Template
 }
 
 func parseTemplates(spec v1alpha1.SecretSynchronizerSpec) (templates, error) {
-	var faults []error
+	var errs []error
 	parse := func(field, text string) *template.Template {
 		if text == "" {
 			return nil
 		}
 		parsed, err := template.New(field).Funcs(functions).Option("missingkey=error").Parse(text)
-		faults = append(faults, err)
+		errs = append(errs, err)
 		return parsed
 	}
 	t := templates{
@@ -68,14 +68,14 @@ func parseTemplates(spec v1alpha1.SecretSynchronizerSpec) (templates, error) {
 		if !strings.Contains(text, "{{") {
 			problems = append(problems, validation.IsValidLabelValue(text)...)
 		} else if parsed := parse(field, text); parsed != nil {
-			// A label that has nothing to be made from is left out, and must not hold up a new credential.
+			// A missing key drops the label. It must not fail the cluster and block a credential rotation.
 			t.labels[key] = parsed.Option("missingkey=zero")
 		}
 		if len(problems) > 0 {
-			faults = append(faults, fmt.Errorf("%s: %s", field, problems[0]))
+			errs = append(errs, fmt.Errorf("%s: %s", field, problems[0]))
 		}
 	}
-	return t, errors.Join(faults...)
+	return t, errors.Join(errs...)
 }
 
 func execute(t *template.Template, v values) (string, error) {
@@ -86,8 +86,8 @@ func execute(t *template.Template, v values) (string, error) {
 	return strings.TrimSpace(out.text.String()), nil
 }
 
-// require executes a template that must give something. A nil template gives fallback.
-func require(t *template.Template, v values, fallback string) (string, error) {
+// executeRequired fails if the template's output is empty. For a nil template it returns fallback.
+func executeRequired(t *template.Template, v values, fallback string) (string, error) {
 	if t == nil {
 		return fallback, nil
 	}

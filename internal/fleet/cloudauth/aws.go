@@ -26,7 +26,7 @@ const (
 	eksClusterHeader = "x-k8s-aws-id"
 	// eksLifetime is how long EKS accepts a token, whatever its X-Amz-Expires says.
 	eksLifetime = 15 * time.Minute
-	// fallbackRegion is the home of the global STS endpoint.
+	// fallbackRegion is the region of the global STS endpoint.
 	fallbackRegion = "us-east-1"
 	// roleSession names the operator in CloudTrail.
 	roleSession = "kubeferry"
@@ -83,7 +83,7 @@ func awsSettings(ctx context.Context, login kubeconfig.CloudLogin) (aws.Config, 
 func awsKeys(ctx context.Context, settings aws.Config, role string) (aws.Credentials, error) {
 	keys, err := settings.Credentials.Retrieve(ctx)
 	if err != nil {
-		if refused := awsRefusal(err, "check that the operator's IAM role trusts its ServiceAccount"); refused != nil {
+		if refused := awsServiceError(err, "check that the operator's IAM role trusts its ServiceAccount"); refused != nil {
 			return keys, refused
 		}
 		// The SDK's last resort is the node's metadata service, so not reaching that means having no identity.
@@ -101,18 +101,18 @@ func awsKeys(ctx context.Context, settings aws.Config, role string) (aws.Credent
 	if err == nil {
 		return keys, nil
 	}
-	if refused := awsRefusal(err, "let the operator's IAM role assume "+role); refused != nil {
+	if refused := awsServiceError(err, "let the operator's IAM role assume "+role); refused != nil {
 		return keys, refused
 	}
 	return keys, errUnreachable
 }
 
-// awsRefusal returns nil unless err is the answer of an AWS service.
-func awsRefusal(err error, remedy string) error {
+// awsServiceError returns nil unless err is the answer of an AWS service.
+func awsServiceError(err error, remedy string) error {
 	reply, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	fault, named := errors.AsType[smithy.APIError](err)
 	if !answered || !named {
 		return nil
 	}
-	return failure(reply.HTTPStatusCode(), fault.ErrorCode(), remedy)
+	return serviceError(reply.HTTPStatusCode(), fault.ErrorCode(), remedy)
 }

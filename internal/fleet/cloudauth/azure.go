@@ -20,7 +20,7 @@ const aksScope = kubeconfig.AKSServerID + "/.default"
 var entraCode = regexp.MustCompile(`(AADSTS\d+)`)
 
 func fetchAzure(ctx context.Context, login kubeconfig.CloudLogin) (token, error) {
-	transport := &exchange{ctx: ctx}
+	transport := &recordingTransport{ctx: ctx}
 	options := azcore.ClientOptions{
 		Transport: &http.Client{Transport: transport},
 		Retry:     policy.RetryOptions{MaxRetries: -1}, // the caller backs off
@@ -55,7 +55,7 @@ func fetchAzure(ctx context.Context, login kubeconfig.CloudLogin) (token, error)
 	}
 	fresh, err := identity.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{aksScope}})
 	if err != nil {
-		return token{}, transport.explain(err, entraCode, remedy)
+		return token{}, transport.describe(err, entraCode, remedy)
 	}
 	return token{fresh.Token, fresh.ExpiresOn}, nil
 }

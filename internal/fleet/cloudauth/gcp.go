@@ -20,7 +20,7 @@ var gkeScopes = []string{"https://www.googleapis.com/auth/cloud-platform", "http
 // oauthCode finds an OAuth error's code, in a quoted reply or in the SDK's own wording.
 var oauthCode = regexp.MustCompile(`(?:"error":|"status":|oauth2:)\s*"(\w+)"`)
 
-// fetchGCP waits beside the SDK, whose calls to the node's metadata server have timeouts of their own but take no context.
+// fetchGCP runs the SDK on another goroutine, because its calls to the node's metadata server have timeouts of their own but take no context.
 func fetchGCP(ctx context.Context, _ kubeconfig.CloudLogin) (token, error) {
 	var fresh token
 	done := make(chan error, 1)
@@ -33,19 +33,19 @@ func fetchGCP(ctx context.Context, _ kubeconfig.CloudLogin) (token, error) {
 	case err := <-done:
 		return fresh, err
 	case <-ctx.Done():
-		return token{}, errSilent
+		return token{}, errTimeout
 	}
 }
 
 func googleToken(ctx context.Context) (token, error) {
-	transport := &exchange{ctx: ctx}
+	transport := &recordingTransport{ctx: ctx}
 	identity, err := google.FindDefaultCredentials(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport}), gkeScopes...)
 	if err != nil {
 		return token{}, errors.New("the operator has no identity there; " + gcpRemedy)
 	}
 	fresh, err := identity.TokenSource.Token()
 	if err != nil {
-		return token{}, transport.explain(err, oauthCode, gcpRemedy)
+		return token{}, transport.describe(err, oauthCode, gcpRemedy)
 	}
 	return token{fresh.AccessToken, fresh.Expiry}, nil
 }

@@ -1,8 +1,8 @@
-// Package cloudauth makes tokens for EKS, GKE and AKS in process, with each cloud's
+// Package cloudauth fetches tokens for EKS, GKE and AKS in process, with each cloud's
 // SDK and the identity that the operator's own environment gives it.
 //
-// A login says only who to be. Endpoints, files and keys come from the operator's
-// environment alone, so a cluster Secret can redirect nothing and run nothing.
+// A cluster Secret only chooses the identity. Endpoints, files and keys come from the
+// operator's environment, so a cluster Secret cannot redirect a request or run a program.
 package cloudauth
 
 import (
@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// fetchTimeout is shorter than a probe's, so that a silent cloud is not blamed on the cluster.
+	// fetchTimeout is shorter than a probe's, so that a token service's timeout is not reported as the cluster's.
 	fetchTimeout = 8 * time.Second
 	// renewAhead is how long before its expiry a token is replaced.
 	renewAhead = 2 * time.Minute
-	// retryGap is how long the outcome of a fetch stands, so that a burst of requests makes one fetch.
+	// retryGap is how long a failed fetch is cached, so that a burst of requests makes one fetch.
 	retryGap = time.Second
 )
 
@@ -29,9 +29,9 @@ type token struct {
 	expires time.Time
 }
 
-// fetcher builds an SDK's client, gets one token and keeps nothing. So an idle
-// cluster costs only its token, and no SDK's cache can hand back a refused one.
-// Its errors must be fit for a status: see failure.
+// fetcher builds an SDK's client, fetches one token and discards the client. That keeps an idle
+// cluster cheap, and stops an SDK's cache from returning a rejected token again.
+// Its errors end up in a status: see serviceError.
 type fetcher func(context.Context, kubeconfig.CloudLogin) (token, error)
 
 var fetchers = map[string]fetcher{
@@ -40,7 +40,7 @@ var fetchers = map[string]fetcher{
 	kubeconfig.ProviderAzure: fetchAzure,
 }
 
-// Source holds the token of one cluster. Sources share no lock, so a slow cloud delays only those who ask it.
+// Source holds the token of one cluster. Sources share no lock, so a slow cloud delays only its own callers.
 type Source struct {
 	login kubeconfig.CloudLogin
 	fetch fetcher
@@ -65,17 +65,17 @@ func NewSource(login kubeconfig.CloudLogin) (*Source, error) {
 	return &Source{login: login, fetch: fetch}, nil
 }
 
-// Token returns a token that has not expired, the old one for as long as renewals
-// fail. An error holds no secret, and reads the same while its cause lasts.
+// Token returns a token that has not expired. While renewals fail, that is the old one.
+// An error holds no secret, and its text does not change while the cause is the same.
 func (s *Source) Token(ctx context.Context) (string, error) {
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		now, held, err, fetching := time.Now(), s.token, s.err, s.fetching
-		valid, due := now.Before(held.expires), !now.Before(s.renewAt)
+		now, cached, err, fetching := time.Now(), s.token, s.err, s.fetching
+		valid, due := now.Before(cached.expires), !now.Before(s.renewAt)
 		switch {
 		case valid && (!due || fetching != nil):
 			s.mu.Unlock()
-			return held.value, nil
+			return cached.value, nil
 		case err != nil && !due:
 			s.mu.Unlock()
 			return "", err
@@ -110,7 +110,7 @@ func (s *Source) renew(ctx context.Context) {
 	now := time.Now()
 	switch {
 	case err != nil && bounded.Err() != nil:
-		err = errSilent
+		err = errTimeout
 	case err == nil && (fresh.value == "" || !fresh.expires.After(now)):
 		err = errors.New("the token that it gave is empty or has expired; check the operator's clock")
 	}
@@ -123,7 +123,7 @@ func (s *Source) renew(ctx context.Context) {
 	case err == nil:
 		s.token, s.err = fresh, nil
 		s.renewAt = fresh.expires.Add(-min(renewAhead, fresh.expires.Sub(now)/2))
-	case ctx.Err() == nil: // a caller that gave up says nothing about the cloud
+	case ctx.Err() == nil: // Do not cache an error that the caller's cancellation caused.
 		s.err = fmt.Errorf("the operator gets no token from %s: %w", s.login.Provider, err)
 		s.renewAt = now.Add(retryGap)
 	}

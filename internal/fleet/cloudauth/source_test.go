@@ -65,7 +65,7 @@ func TestSource(t *testing.T) {
 			assert.Equal(t, "1", mustToken(t, s))
 			time.Sleep(renewAhead)
 			_, err := s.Token(t.Context())
-			require.ErrorIs(t, err, errSilent)
+			require.ErrorIs(t, err, errTimeout)
 			i.silent.Store(false)
 			time.Sleep(retryGap)
 			assert.Equal(t, "4", mustToken(t, s))
@@ -76,7 +76,7 @@ func TestSource(t *testing.T) {
 			for range 20 {
 				callers.Go(func() {
 					_, err := s.Token(t.Context())
-					assert.ErrorIs(t, err, errSilent)
+					assert.ErrorIs(t, err, errTimeout)
 				})
 			}
 			callers.Wait()

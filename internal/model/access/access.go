@@ -1,7 +1,7 @@
 // Package access decides who may read and write where.
 //
-// The operator can read every Secret and holds the keys to every cluster. These
-// rules keep it from lending those rights to whoever can create a resource.
+// The operator can read every Secret and has credentials for every cluster. These
+// checks stop a user who can create a rule from using those rights as their own.
 package access
 
 import (
@@ -11,7 +11,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-// Policy is the trust that an installation was started with.
+// Policy lists the namespaces that the operator's flags mark as trusted.
 type Policy struct {
 	// Namespace is the operator's own.
 	Namespace string
@@ -26,7 +26,7 @@ func (p Policy) Trusts(namespace string) bool {
 	return namespace == p.Namespace || namespace == p.ArgoCDNamespace || p.Trusted.Matches(namespace)
 }
 
-// Privileged reports whether a label or annotation key gives orders to kubeferry or to Argo CD.
+// Privileged reports whether a label or annotation key changes the behaviour of kubeferry or Argo CD.
 func Privileged(key string) bool {
 	return strings.HasPrefix(key, v1alpha1.Prefix) || strings.HasPrefix(key, "argocd.argoproj.io/")
 }

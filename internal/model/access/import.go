@@ -13,8 +13,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-// TenantTokenLife is the longest life of a token in a namespace that is not trusted. Its
-// owners can destroy the record of what to revoke, so nothing else bounds what they keep.
+// TenantTokenLife is the longest lifetime of a token in an untrusted namespace. The namespace's
+// users can delete the record of what to revoke, so only expiry reliably ends their access.
 const TenantTokenLife = 24 * time.Hour
 
 // ImportGrant is one entry of v1alpha1.AnnotationAllowImports: By=Namespace/Account. All three are patterns.
@@ -22,7 +22,7 @@ type ImportGrant struct {
 	By, Namespace, Account string
 }
 
-// ParseImportGrant checks one entry.
+// ParseImportGrant parses and validates one entry.
 func ParseImportGrant(entry string) (ImportGrant, error) {
 	by, remote, _ := strings.Cut(entry, "=")
 	namespace, account, _ := strings.Cut(remote, "/")
@@ -49,21 +49,21 @@ func (g ImportGrant) covers(by string, account types.NamespacedName) bool {
 }
 
 // MayImport returns nil if a namespace may have the tokens of an account in a cluster
-// with these annotations. A NotAllowed refusal is final; any other error means that it cannot tell.
+// with these annotations. A NotAllowed refusal is final; any other error means that the answer is not known.
 func (p Policy) MayImport(by, cluster string, annotations map[string]string, account types.NamespacedName) error {
 	if p.Trusts(by) {
 		return nil
 	}
-	var doubt error
+	var invalid error
 	for _, entry := range selector.Split(annotations[v1alpha1.AnnotationAllowImports]) {
 		grant, err := ParseImportGrant(entry)
 		if err != nil {
-			doubt = refusal.New(v1alpha1.ReasonInvalidSpec, "the annotation %s of cluster %s is invalid: %v", v1alpha1.AnnotationAllowImports, cluster, err)
+			invalid = refusal.New(v1alpha1.ReasonInvalidSpec, "the annotation %s of cluster %s is invalid: %v", v1alpha1.AnnotationAllowImports, cluster, err)
 		} else if grant.covers(by, account) {
 			return nil
 		}
 	}
-	return cmp.Or(doubt, refusal.New(v1alpha1.ReasonNotAllowed,
+	return cmp.Or(invalid, refusal.New(v1alpha1.ReasonNotAllowed,
 		"namespace %s may not import ServiceAccount %s from cluster %s; add %[1]s=%[2]s to the annotation %[4]s of its cluster Secret, or run kubeferry bootstrap again with that as one more --allow",
 		by, account, cluster, v1alpha1.AnnotationAllowImports))
 }

@@ -13,15 +13,15 @@ import (
 
 // Grant is one permission to read one source.
 type Grant struct {
-	// Covers reports whether a namespace may read. An error means that it cannot
-	// tell. namespace is nil where its labels are not known.
+	// Covers reports whether a namespace may read. An error means that the answer
+	// is not known. namespace is nil if its labels are not known.
 	Covers func(name string, namespace *corev1.Namespace) (bool, error)
 	Keys   Keys
-	// Paused is why nothing new goes through the grant, although it stands.
+	// Paused is why the grant allows no new reads. Existing copies may stay.
 	Paused error
 }
 
-// Keys are the data keys that may be read. Nil is all of them.
+// Keys are the data keys that may be read. Nil means all keys.
 type Keys []string
 
 // Allow reports whether every one of keys may be read.
@@ -36,28 +36,28 @@ func (k Keys) union(other Keys) Keys {
 	return sets.List(sets.New(k...).Insert(other...))
 }
 
-// Read is a rule's wish to read a source.
+// Read describes a rule that wants to read a source.
 type Read struct {
 	// By is the rule's namespace, and ByObject that namespace if it is known.
 	By       string
 	ByObject *corev1.Namespace
 	// Kind, Namespace and Name are the source's.
 	Kind, Namespace, Name string
-	// NeedsGrant makes trust no substitute for a grant.
+	// NeedsGrant requires a grant even if the rule's namespace is trusted.
 	NeedsGrant bool
 }
 
-// Permit is what grants give a reader. The zero Permit gives everything.
+// Permit is the access that all grants together give a rule. The zero Permit allows every key.
 type Permit struct {
 	// Keys may be read.
 	Keys Keys
-	// Kept may stay where they were copied to. They add to Keys those of the grants that are paused, or cannot be judged.
+	// Kept may stay in existing copies. They are Keys, plus the keys of grants that are paused or cannot be evaluated.
 	Kept Keys
-	// Why is what is amiss with those grants.
+	// Why is the first such grant's error.
 	Why error
 }
 
-// Holds returns why a copy of these keys must stay as it is, or nil if it need not.
+// Holds returns why a copy with these keys may be neither updated nor deleted, or nil.
 func (p Permit) Holds(keys []string) error {
 	if p.Kept.Allow(keys...) && !p.Keys.Allow(keys...) {
 		return p.Why
@@ -65,13 +65,14 @@ func (p Permit) Holds(keys []string) error {
 	return nil
 }
 
-// MayRead judges a read. A NotAllowed refusal is final. Any other error leaves things as they are, within the Permit's Kept.
+// MayRead checks a read against the grants. A NotAllowed refusal is final.
+// After any other error, existing copies stay if Permit.Kept allows their keys.
 func (p Policy) MayRead(r Read, grants []Grant) (Permit, error) {
 	permit := Permit{Keys: Keys{}, Kept: Keys{}}
 	trusted := p.Trusts(r.By)
 	if !trusted && r.Kind != "Secret" && r.Kind != "ConfigMap" {
 		return permit, refusal.New(v1alpha1.ReasonNotAllowed,
-			"a %s is replicated only by rules in a trusted namespace, and %s is none; add it to --trusted-namespaces", r.Kind, r.By)
+			"a %s is replicated only by rules in a trusted namespace, and %s is not one; add it to --trusted-namespaces", r.Kind, r.By)
 	}
 	if r.By == r.Namespace || trusted && !r.NeedsGrant {
 		return Permit{}, nil
@@ -79,12 +80,12 @@ func (p Policy) MayRead(r Read, grants []Grant) (Permit, error) {
 
 	var granted bool
 	for _, grant := range grants {
-		covered, doubt := grant.Covers(r.By, r.ByObject)
-		if !covered && doubt == nil {
+		covered, err := grant.Covers(r.By, r.ByObject)
+		if !covered && err == nil {
 			continue
 		}
 		permit.Kept = permit.Kept.union(grant.Keys)
-		if why := cmp.Or(doubt, grant.Paused); why != nil {
+		if why := cmp.Or(err, grant.Paused); why != nil {
 			permit.Why = cmp.Or(permit.Why, why)
 		} else {
 			granted, permit.Keys = true, permit.Keys.union(grant.Keys)
@@ -93,7 +94,7 @@ func (p Policy) MayRead(r Read, grants []Grant) (Permit, error) {
 	if granted {
 		return permit, nil
 	}
-	// The same words whether or not the source exists, which is not this namespace's to know.
+	// Use the same message whether or not the source exists, so that it does not reveal which objects do.
 	return permit, cmp.Or(permit.Why, refusal.New(v1alpha1.ReasonNotAllowed,
 		"nothing in namespace %s lets %s read %s %s; ask its owners for a ReplicationSourceConfig that lists both", r.Namespace, r.By, r.Kind, r.Name))
 }

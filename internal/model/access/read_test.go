@@ -14,7 +14,7 @@ import (
 
 var policy = access.Policy{Namespace: "operator", ArgoCDNamespace: "argocd", Trusted: selector.Exactly("platform")}
 
-// assertReason takes the empty reason for no error.
+// assertReason expects no error if the reason is empty.
 func assertReason(t *testing.T, reason v1alpha1.Reason, err error) {
 	t.Helper()
 	if reason == "" {

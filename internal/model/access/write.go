@@ -10,14 +10,14 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-// Write is a rule's wish to write into a namespace.
+// Write describes a rule that wants to write into a namespace.
 type Write struct {
 	// By is the rule's namespace.
 	By string
 
 	Cluster            string
 	ClusterAnnotations map[string]string
-	// Hub marks the local cluster, under whichever name.
+	// Hub is true for the local cluster, even if it is registered under another name.
 	Hub bool
 
 	Namespace string
@@ -26,7 +26,7 @@ type Write struct {
 	NamespaceErr    error
 }
 
-// MayWrite returns nil if the write is allowed. A NotAllowed refusal is final; any other error means that it cannot tell.
+// MayWrite returns nil if the write is allowed. A NotAllowed refusal is final; any other error means that the answer is not known.
 func (p Policy) MayWrite(w Write) error {
 	if p.Trusts(w.By) {
 		return nil
@@ -53,24 +53,24 @@ func (p Policy) MayWrite(w Write) error {
 }
 
 func accepts(by string, annotations map[string]string, what string) error {
-	var doubt error
+	var invalid error
 	for _, entry := range selector.Split(annotations[v1alpha1.AnnotationAcceptFrom]) {
 		pattern, err := selector.Compile(entry)
 		if pattern.Matches(by) {
 			return nil
 		}
 		if err != nil {
-			doubt = refusal.New(v1alpha1.ReasonInvalidSpec, "the annotation %s on %s is invalid: %v", v1alpha1.AnnotationAcceptFrom, what, err)
+			invalid = refusal.New(v1alpha1.ReasonInvalidSpec, "the annotation %s on %s is invalid: %v", v1alpha1.AnnotationAcceptFrom, what, err)
 		}
 	}
-	if doubt != nil {
-		return doubt
+	if invalid != nil {
+		return invalid
 	}
 	return refusal.New(v1alpha1.ReasonNotAllowed,
 		"%s does not accept copies from namespace %s; annotate it %s=%[2]s", what, by, v1alpha1.AnnotationAcceptFrom)
 }
 
-// MayAdopt reports whether a rule may take over an object that it did not make.
+// MayAdopt reports whether a rule may take over an object that it did not create.
 func (p Policy) MayAdopt(w Write) bool {
 	return p.Trusts(w.By) || w.Cluster == v1alpha1.InCluster && w.Namespace == w.By
 }

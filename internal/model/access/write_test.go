@@ -16,7 +16,7 @@ func acceptFrom(patterns string) map[string]string {
 	return map[string]string{v1alpha1.AnnotationAcceptFrom: patterns}
 }
 
-// local is a write by the namespace "team" to one that accepts patterns.
+// local returns a write by the namespace "team" to a namespace whose accept-from annotation is patterns.
 func local(namespace, patterns string) access.Write {
 	return access.Write{
 		By: "team", Cluster: v1alpha1.InCluster, Hub: true, Namespace: namespace,
@@ -24,7 +24,7 @@ func local(namespace, patterns string) access.Write {
 	}
 }
 
-// remote moves a write to a cluster that accepts patterns.
+// remote redirects a write to a cluster whose accept-from annotation is patterns.
 func remote(patterns string, w access.Write) access.Write {
 	w.Cluster, w.Hub, w.ClusterAnnotations = "prod", false, acceptFrom(patterns)
 	return w
@@ -60,7 +60,7 @@ func TestMayWrite(t *testing.T) {
 	}
 }
 
-func TestATenantAdoptsInItsOwnNamespaceAlone(t *testing.T) {
+func TestATenantAdoptsOnlyInItsOwnNamespace(t *testing.T) {
 	assert.True(t, policy.MayAdopt(local("team", "")))
 	assert.False(t, policy.MayAdopt(local("other", "team")))
 	assert.False(t, policy.MayAdopt(remote("team", local("team", "team"))))

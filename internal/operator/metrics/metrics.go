@@ -70,11 +70,11 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 
-	census := c.clusters.Census()
-	for key, count := range census.Counts {
+	clusters := c.clusters.Stats()
+	for key, count := range clusters.Counts {
 		gauge(registrations, float64(count), key.Synchronizer.String(), string(key.Reason))
 	}
-	for secret, credential := range census.Expiring {
+	for secret, credential := range clusters.Expiring {
 		gauge(expiration, float64(credential.Expires.Unix()), credential.Cluster, secret.String())
 	}
 	for key, expires := range c.tokens.Expirations() {

@@ -48,7 +48,7 @@ type operation struct {
 }
 
 func (a application) deploysTo(req Request) bool {
-	// An Application in another namespace says in its status whose it is.
+	// An Application in another namespace names the Argo CD that manages it in its status.
 	if cmp.Or(a.Status.ControllerNamespace, a.Metadata.Namespace) != req.Namespace || a.Metadata.DeletionTimestamp != nil {
 		return false
 	}
@@ -56,8 +56,8 @@ func (a application) deploysTo(req Request) bool {
 	return to.Name == req.Name || to.Server != "" && cluster.SameServer(to.Server, req.Server)
 }
 
-// waitsForSync reports whether the Application would go OutOfSync and stay so, although it is automated.
-func (a application) waitsForSync() bool {
+// needsManualSync reports whether the Application would go OutOfSync and stay so, although it is automated.
+func (a application) needsManualSync() bool {
 	automated := a.Spec.SyncPolicy.Automated
 	return automated != nil && ptr.Deref(automated.Enabled, true) && !automated.SelfHeal && a.Operation == nil
 }

@@ -1,4 +1,4 @@
-// Package redeploy gets Argo CD to deploy into a recreated cluster.
+// Package redeploy makes Argo CD deploy into a recreated cluster.
 //
 // A changed cluster Secret is not enough: the Applications stay Synced and
 // Healthy over the new, empty cluster until Argo CD's next periodic resync.
@@ -25,16 +25,16 @@ const (
 	pageSize = "200"
 )
 
-// Request names a cluster whose Applications are due.
+// Request names a cluster whose Applications need a refresh.
 type Request struct {
 	// Namespace is Argo CD's.
 	Namespace string
 	// Name and Server are the two ways in which an Application names its destination.
 	Name, Server string
-	// Sync also starts a sync of the Applications that are automated but would not heal themselves.
+	// Sync also starts a sync of the Applications that are automated but have no selfHeal.
 	Sync bool
-	// Nudged lists the Applications to skip. Run adds those that it deals with.
-	Nudged sets.Set[types.NamespacedName]
+	// Done lists the Applications to skip. Run adds those that it refreshes.
+	Done sets.Set[types.NamespacedName]
 }
 
 // Result counts the Applications that were refreshed, and those of them whose sync was started.
@@ -42,7 +42,7 @@ type Result struct {
 	Refreshed, Synced int
 }
 
-// Run nudges the cluster's Applications. Where Argo CD is not installed it does nothing.
+// Run refreshes the cluster's Applications. Where Argo CD is not installed it does nothing.
 func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
 	apps, err := list(ctx, api, metav1.NamespaceAll, req)
 	if apierrors.IsForbidden(err) {
@@ -56,28 +56,28 @@ func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
 	}
 
 	var result Result
-	var faults []error
+	var errs []error
 	for _, app := range apps {
 		key := types.NamespacedName{Namespace: app.Metadata.Namespace, Name: app.Metadata.Name}
-		if req.Nudged.Has(key) {
+		if req.Done.Has(key) {
 			continue
 		}
-		sync := req.Sync && app.waitsForSync()
-		if err := nudge(ctx, api, app, sync); err != nil && !apierrors.IsNotFound(err) {
-			faults = append(faults, fmt.Errorf("patch Application %s: %w", key, err))
+		sync := req.Sync && app.needsManualSync()
+		if err := refresh(ctx, api, app, sync); err != nil && !apierrors.IsNotFound(err) {
+			errs = append(errs, fmt.Errorf("patch Application %s: %w", key, err))
 			continue
 		}
-		req.Nudged.Insert(key)
+		req.Done.Insert(key)
 		result.Refreshed++
 		if sync {
 			result.Synced++
 		}
 	}
-	return result, errors.Join(faults...)
+	return result, errors.Join(errs...)
 }
 
 func list(ctx context.Context, api rest.Interface, namespace string, req Request) ([]application, error) {
-	var due []application
+	var matching []application
 	for next := ""; ; {
 		body, err := api.Get().AbsPath(apiPath).NamespaceIfScoped(namespace, namespace != "").Resource(resource).
 			SetHeader("Accept", "application/json").Param("limit", pageSize).Param("continue", next).DoRaw(ctx)
@@ -93,16 +93,16 @@ func list(ctx context.Context, api rest.Interface, namespace string, req Request
 		}
 		for _, app := range page.Items {
 			if app.deploysTo(req) {
-				due = append(due, app)
+				matching = append(matching, app)
 			}
 		}
 		if next = page.Metadata.Continue; next == "" {
-			return due, nil
+			return matching, nil
 		}
 	}
 }
 
-func nudge(ctx context.Context, api rest.Interface, app application, sync bool) error {
+func refresh(ctx context.Context, api rest.Interface, app application, sync bool) error {
 	var patch struct {
 		Metadata struct {
 			Annotations map[string]string `json:"annotations"`

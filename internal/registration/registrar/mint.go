@@ -29,111 +29,112 @@ const (
 	rightsWait = 5 * time.Second
 )
 
-// order is all that a token is minted from.
-type order struct {
+// mintRequest is everything that is needed to create a service account in a cluster and request its token.
+type mintRequest struct {
+	// cluster has the source's credential.
 	cluster cluster.Cluster
-	terms   cluster.TokenSpec
+	spec    cluster.TokenSpec
 	holder  string
-	// replaces is the token that is not good enough, if any.
+	// replaces is the current token, if any.
 	replaces string
 }
 
-// mint works on one order, on a goroutine of its own, until it succeeds or is cancelled.
-type mint struct {
-	order  order
-	cancel context.CancelFunc
-	// wanted is set by each plan that asks for it. The first that does not cancels it.
-	wanted bool
+// mintTask retries one request on its own goroutine until it succeeds or is cancelled.
+type mintTask struct {
+	request mintRequest
+	cancel  context.CancelFunc
+	// used is set by each decision that asks for the token. The task is cancelled after the first one that does not.
+	used bool
 
 	token *cluster.Token
 	err   error
 }
 
-// minter holds the mints, by source and by the cluster Secret that they are for.
+// minter holds the tasks, by source and then by cluster Secret.
 type minter struct {
 	mu      sync.Mutex
-	mints   map[types.NamespacedName]map[types.NamespacedName]*mint
+	tasks   map[types.NamespacedName]map[types.NamespacedName]*mintTask
 	running sync.WaitGroup
 }
 
-// tokenFor returns the token to write in mode ServiceAccount, and never waits for
-// a cluster. It may return a token that is good for now along with the reason why there is no better.
-func (r *Registrar) tokenFor(ctx context.Context, d registration.Decision, terms cluster.TokenSpec) (*cluster.Token, error) {
-	c, held := d.Candidate, d.Held()
-	if held != nil && held.Equal(terms) && !held.Due(r.hub.Clock.Now()) && !r.rejected(d.Existing, held.Value) {
-		return held, nil
+// token implements registration.Input.Token. It never waits for a cluster:
+// if a new token is needed, it starts a task, which queues the source again when it has a result.
+func (r *Registrar) token(ctx context.Context, want registration.TokenRequest) (*cluster.Token, error) {
+	c, current, now := want.Candidate, want.Current, r.hub.Clock.Now()
+	if want.Reusable(now) && !r.rejected(want.Existing, current.Value) {
+		return current, nil
 	}
 	if r.hub.Writer.DryRun {
-		return &cluster.Token{TokenSpec: terms, Token: satoken.Token{Value: "not-minted-in-a-dry-run"}}, nil
+		return want.DryRunToken(), nil
 	}
-	o := order{cluster: c.Cluster, terms: terms, holder: fmt.Sprintf("%s/%s/%s", r.hub.Installation, c.Synchronizer.Namespace, c.Cluster.Name)}
-	if held != nil {
-		o.replaces = held.Value
+	req := mintRequest{cluster: c.Cluster, spec: want.Spec, holder: fmt.Sprintf("%s/%s/%s", r.hub.Installation, c.Synchronizer.Namespace, c.Cluster.Name)}
+	req.cluster.Labels, req.cluster.Annotations = nil, nil // A change of these must not restart the task.
+	if current != nil {
+		req.replaces = current.Value
 	}
 
 	r.minter.mu.Lock()
 	defer r.minter.mu.Unlock()
-	m := r.minter.mints[c.Source][c.Output()]
-	if m == nil || !m.serves(o) {
-		m = r.startMint(ctx, c, o, m)
+	task := r.minter.tasks[c.Source][c.Output()]
+	if task == nil || !task.satisfies(req) {
+		task = r.startMint(ctx, c, req, task)
 	}
-	m.wanted = true
+	task.used = true
 	switch {
-	case m.token != nil && m.token.Value == o.replaces && r.rejected(d.Existing, o.replaces):
-		// A lasting token is the same again once its rights are back. It has been tried, so the verdict on it is out of date.
-		r.hub.Fleet.Reprobe(d.Existing.Key())
-		m.wanted = false
-		return m.token, nil
-	case m.token != nil:
-		return m.token, nil
-	case m.err != nil && held != nil && !held.Expires.IsZero() && held.Expires.Before(r.hub.Clock.Now()):
-		return held, refusal.New(v1alpha1.ReasonCredentialsExpired, "Secret %s: the token for cluster %s has expired, and there is no new one: %v", c.Source, c.Cluster.Name, m.err)
-	case m.err != nil:
-		return held, fmt.Errorf("Secret %s: no token for cluster %s: %w", c.Source, c.Cluster.Name, m.err)
-	case held != nil:
-		return held, nil
+	case task.token != nil && task.token.Value == req.replaces && r.rejected(want.Existing, req.replaces):
+		// A long-lived token stays the same when its rights are restored. The task has seen it work, so the last probe is out of date.
+		r.hub.Fleet.Reprobe(want.Existing.Key())
+		task.used = false
+		return task.token, nil
+	case task.token != nil:
+		return task.token, nil
+	case task.err != nil && current != nil && !current.Expires.IsZero() && current.Expires.Before(now):
+		return current, refusal.New(v1alpha1.ReasonCredentialsExpired, "Secret %s: the token for cluster %s has expired, and there is no new one: %v", c.Source, c.Cluster.Name, task.err)
+	case task.err != nil:
+		return current, fmt.Errorf("Secret %s: no token for cluster %s: %w", c.Source, c.Cluster.Name, task.err)
+	case current != nil:
+		return current, nil
 	}
 	return nil, refusal.New(v1alpha1.ReasonPending, "Secret %s: a token is being minted in cluster %s", c.Source, c.Cluster.Name)
 }
 
-// serves reports whether the mint's result will do for an order. A source that rotates does not spoil a finished one.
-func (m *mint) serves(o order) bool {
-	mine := m.order
-	if m.token != nil {
-		mine.cluster.Credential = o.cluster.Credential
+// satisfies reports whether the task's result can be used for req. A finished token stays valid when the source's credential rotates.
+func (t *mintTask) satisfies(req mintRequest) bool {
+	if t.token != nil {
+		req.cluster.Credential = t.request.cluster.Credential
 	}
-	return reflect.DeepEqual(mine, o)
+	return reflect.DeepEqual(t.request, req)
 }
 
-// rejected reports whether the last probe found this very token unknown, or without rights.
+// rejected reports whether the last probe found this token unknown or without rights.
 func (r *Registrar) rejected(output *registration.Existing, value string) bool {
 	member, ok := r.hub.Fleet.BySecret(output.Key())
 	return ok && member.Rejected && member.Credential.Token == value
 }
 
-// startMint replaces last, whose failure stands until there is a new result. The caller holds the minter's lock.
-func (r *Registrar) startMint(ctx context.Context, c *registration.Candidate, o order, last *mint) *mint {
+// startMint replaces last, whose error is reported until there is a new result. The caller holds the minter's lock.
+func (r *Registrar) startMint(ctx context.Context, c *registration.Candidate, req mintRequest, last *mintTask) *mintTask {
 	ctx, cancel := context.WithCancel(ctx)
-	m := &mint{order: o, cancel: cancel}
+	task := &mintTask{request: req, cancel: cancel}
 	if last != nil {
 		last.cancel()
-		m.err = last.err
+		task.err = last.err
 	}
-	if r.minter.mints[c.Source] == nil {
-		r.minter.mints[c.Source] = map[types.NamespacedName]*mint{}
+	if r.minter.tasks[c.Source] == nil {
+		r.minter.tasks[c.Source] = map[types.NamespacedName]*mintTask{}
 	}
-	r.minter.mints[c.Source][c.Output()] = m
+	r.minter.tasks[c.Source][c.Output()] = task
 
 	r.minter.running.Go(func() {
 		for pause := time.Second; ; pause = min(2*pause, time.Minute) {
-			minted, err := r.mint(ctx, o)
+			minted, err := r.mint(ctx, req)
 			if ctx.Err() != nil {
 				return
 			}
 			r.minter.mu.Lock()
-			m.token, m.err = minted, err
+			task.token, task.err = minted, err
 			r.minter.mu.Unlock()
-			r.replan(registration.SourceClaim(c.Source))
+			r.enqueue(registration.SourceClaim(c.Source))
 			if err == nil {
 				return
 			}
@@ -143,20 +144,20 @@ func (r *Registrar) startMint(ctx context.Context, c *registration.Candidate, o 
 			}
 		}
 	})
-	return m
+	return task
 }
 
-// mint makes the account with the source's credential, and returns a token that has been seen to work.
-func (r *Registrar) mint(ctx context.Context, o order) (*cluster.Token, error) {
+// mint creates the service account with the source's credential, and returns a token that has been seen to work.
+func (r *Registrar) mint(ctx context.Context, req mintRequest) (*cluster.Token, error) {
 	ctx, cancel := context.WithTimeout(ctx, mintTimeout)
 	defer cancel()
-	conn, err := fleet.Dial(o.cluster)
+	conn, err := fleet.Dial(req.cluster)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
 	conn.LimitReplies(maxReply)
-	health := conn.Probe(ctx, o.terms.Namespaces)
+	health := conn.Probe(ctx, req.spec.Namespaces)
 	if health.Err != nil {
 		return nil, refusal.New(v1alpha1.ReasonUnreachable, "with the source's credential, %v", health.Err)
 	}
@@ -165,20 +166,20 @@ func (r *Registrar) mint(ctx context.Context, o order) (*cluster.Token, error) {
 		return nil, err
 	}
 
-	grant := provision.Grant{Account: o.terms.Account(), ClusterRole: o.terms.ClusterRole, Namespaces: o.terms.Namespaces, Holder: o.holder}
+	grant := provision.Grant{Account: req.spec.Account(), ClusterRole: req.spec.ClusterRole, Namespaces: req.spec.Namespaces, Holder: req.holder}
 	if err := grant.Ensure(ctx, remote); err != nil {
 		return nil, err
 	}
-	minted := &cluster.Token{TokenSpec: o.terms, ClusterUID: health.UID}
-	if o.terms.Lifetime.Duration == 0 {
+	minted := &cluster.Token{TokenSpec: req.spec, ClusterUID: health.UID}
+	if req.spec.Lifetime.Duration == 0 {
 		minted.Token, err = token.LongLived(ctx, remote, grant.Account)
 	} else {
-		minted.Token, err = token.Mint(ctx, remote, token.Request{Account: grant.Account, Lifetime: o.terms.Lifetime.Duration}, r.hub.Clock.Now())
+		minted.Token, err = token.Mint(ctx, remote, token.Request{Account: grant.Account, Lifetime: req.spec.Lifetime.Duration}, r.hub.Clock.Now())
 	}
 	if err == nil {
-		err = try(ctx, o, minted.Value)
+		err = checkToken(ctx, req, minted.Value)
 	}
-	if errors.Is(err, fleet.ErrUnauthorized) && o.terms.Lifetime.Duration == 0 {
+	if errors.Is(err, fleet.ErrUnauthorized) && req.spec.Lifetime.Duration == 0 {
 		// The cluster's signing key has changed. The next attempt gets a new token.
 		err = errors.Join(err, token.DeleteLongLived(ctx, remote, grant.Account))
 	}
@@ -188,30 +189,30 @@ func (r *Registrar) mint(ctx context.Context, o order) (*cluster.Token, error) {
 	return minted, nil
 }
 
-// try keeps a token that cannot work from being written, rejected and minted again without end.
-func try(ctx context.Context, o order, value string) error {
-	if !satoken.IsFor(value, o.terms.Account()) {
-		return fmt.Errorf("the server's token is not one of ServiceAccount %s; use mode Copy for this cluster", o.terms.Account())
+// checkToken keeps a token that cannot work from being written, rejected and minted again without end.
+func checkToken(ctx context.Context, req mintRequest, value string) error {
+	if !satoken.IsFor(value, req.spec.Account()) {
+		return fmt.Errorf("the server's token is not one of ServiceAccount %s; use mode Copy for this cluster", req.spec.Account())
 	}
-	o.cluster.Credential = cluster.Credential{Token: value}
-	conn, err := fleet.Dial(o.cluster)
+	req.cluster.Credential = cluster.Credential{Token: value}
+	conn, err := fleet.Dial(req.cluster)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	var health fleet.Health
 	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, rightsWait, true, func(context.Context) (bool, error) {
-		health = conn.Probe(ctx, o.terms.Namespaces)
+		health = conn.Probe(ctx, req.spec.Namespaces)
 		return !health.Rejected, nil
 	})
 	if health.Err != nil {
-		return fmt.Errorf("the new token does not work; check that ClusterRole %s exists, and that no proxy turns service accounts away: %w", o.terms.ClusterRole, health.Err)
+		return fmt.Errorf("the new token does not work; check that ClusterRole %s exists, and that no proxy rejects service accounts: %w", req.spec.ClusterRole, health.Err)
 	}
 	return nil
 }
 
-// dropUnwanted cancels the mints of a group's sources that its plan did not ask for.
-func (m *minter) dropUnwanted(g *group) {
+// cancelUnused cancels the tasks of a group's sources that the last decision did not ask for.
+func (m *minter) cancelUnused(g *group) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for claim := range g.claims {
@@ -219,15 +220,15 @@ func (m *minter) dropUnwanted(g *group) {
 		if !ok {
 			continue
 		}
-		for output, mint := range m.mints[source] {
-			if !mint.wanted {
-				mint.cancel()
-				delete(m.mints[source], output)
+		for output, task := range m.tasks[source] {
+			if !task.used {
+				task.cancel()
+				delete(m.tasks[source], output)
 			}
-			mint.wanted = false
+			task.used = false
 		}
-		if len(m.mints[source]) == 0 {
-			delete(m.mints, source)
+		if len(m.tasks[source]) == 0 {
+			delete(m.tasks, source)
 		}
 	}
 }

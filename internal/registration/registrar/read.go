@@ -17,34 +17,33 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
-// subject is what is to be read: one source, or all those of a synchronizer.
-type subject struct {
+// readRequest asks for one source to be read, or for all sources of a synchronizer.
+type readRequest struct {
 	source       types.NamespacedName
 	synchronizer ownership.Owner
-	// again reads a synchronizer's sources although it has not changed.
-	again bool
+	// force reads a synchronizer's sources even if it has not changed.
+	force bool
 }
 
 // read runs on one goroutine, the only one that changes the active synchronizers and the candidates.
-func (r *Registrar) read(ctx context.Context, what subject) work.Next {
-	if what.source.Name != "" {
-		return r.readSource(ctx, what.source)
+func (r *Registrar) read(ctx context.Context, req readRequest) work.Next {
+	if req.source.Name != "" {
+		return r.readSource(ctx, req.source)
 	}
 	r.mu.Lock()
-	active := r.active[what.synchronizer]
-	current := active != nil && active.Resource == r.declared[what.synchronizer]
+	active := r.active[req.synchronizer]
+	current := active != nil && active.Resource == r.declared[req.synchronizer]
 	r.mu.Unlock()
-	if !current || what.again {
-		r.activate(ctx, what.synchronizer)
+	if !current || req.force {
+		r.activate(ctx, req.synchronizer)
 	}
 	return work.Next{}
 }
 
-// activate makes a synchronizer what was last declared, which may be nothing.
+// activate replaces a synchronizer and its candidates with those of the last declared version, or removes them.
 func (r *Registrar) activate(ctx context.Context, owner ownership.Owner) {
 	r.mu.Lock()
 	resource := r.declared[owner]
@@ -54,7 +53,8 @@ func (r *Registrar) activate(ctx context.Context, owner ownership.Owner) {
 	var found map[types.NamespacedName][]*registration.Candidate
 	secrets := r.hub.Secrets.List()
 	if resource != nil {
-		next = &synchronizer{Synchronizer: r.compile(resource)}
+		next = &synchronizer{Synchronizer: registration.Compile(resource, r.hub.Policy)}
+		next.CheckVisibility(r.hub.Secrets.Complete, r.hub.Namespaces != nil)
 		found = r.readAll(ctx, next.Synchronizer, secrets)
 	}
 	affected := sets.KeySet(found)
@@ -74,12 +74,12 @@ func (r *Registrar) activate(ctx context.Context, owner ownership.Owner) {
 	r.active = maps.Clone(r.active) // Groups hold on to the old map.
 	delete(r.active, owner)
 	if next != nil {
-		next.unplanned = affected
+		next.undecided = affected
 		r.active[owner] = next
 	}
 	r.mu.Unlock()
 
-	r.replan(claims...)
+	r.enqueue(claims...)
 	r.changed(owner.Key())
 }
 
@@ -90,7 +90,7 @@ func (r *Registrar) readAll(ctx context.Context, s *registration.Synchronizer, s
 		key := client.ObjectKeyFromObject(secrets[i])
 		var again work.Next
 		if read[i], again = r.candidatesIn(ctx, s, key); again.Retry {
-			r.reads.Schedule(subject{source: key}, again)
+			r.reads.Schedule(readRequest{source: key}, again)
 		}
 	})
 	found := map[types.NamespacedName][]*registration.Candidate{}
@@ -100,21 +100,6 @@ func (r *Registrar) readAll(ctx context.Context, s *registration.Synchronizer, s
 		}
 	}
 	return found
-}
-
-// compile adds the faults that come from what this process can see.
-func (r *Registrar) compile(resource *v1alpha1.SecretSynchronizer) *registration.Synchronizer {
-	s := registration.Compile(resource, r.hub.Policy)
-	if s.Fault != nil {
-		return s
-	}
-	if err := r.hub.Secrets.Complete(s.Namespace); err != nil {
-		s.Fault = fmt.Errorf("the cluster Secrets in %s cannot be read: %w", s.Namespace, err)
-	} else if r.hub.Namespaces == nil && s.Namespaces.UsesLabels() {
-		s.Fault = refusal.New(v1alpha1.ReasonNotWatched,
-			"spec.source.namespaces selects by label, which is unusable under --watch-namespaces; list the names instead")
-	}
-	return s
 }
 
 func (r *Registrar) readSource(ctx context.Context, source types.NamespacedName) (next work.Next) {
@@ -138,16 +123,16 @@ func (r *Registrar) readSource(ctx context.Context, source types.NamespacedName)
 		claims = append(claims, r.candidates.replace(s.Owner, source, found[i])...)
 	}
 	r.mu.Unlock()
-	if claim := registration.SourceClaim(source); len(r.standing.Get(string(claim))) > 0 {
+	if claim := registration.SourceClaim(source); len(r.secretsByClaim.Get(string(claim))) > 0 {
 		claims = append(claims, claim)
 	}
-	r.replan(claims...)
+	r.enqueue(claims...)
 	return next
 }
 
 func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchronizer, key types.NamespacedName) ([]*registration.Candidate, work.Next) {
 	secret := r.hub.Secret(key)
-	if s.Fault != nil || secret == nil || change.Trimmed(secret) && !s.MayHold(secret) {
+	if s.Fault != nil || secret == nil || change.Trimmed(secret) && !s.HasKey(secret) {
 		return nil, work.Next{}
 	}
 	// Until its namespace is known, a source would be registered without that namespace's labels.
@@ -159,8 +144,8 @@ func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchroniz
 	if s.NeedsOwner() {
 		source.Owner = r.owners.Of(secret)
 	}
-	if held := r.reusable(s, source); held != nil {
-		return held, work.Next{}
+	if cached := r.cachedCandidates(s, source); cached != nil {
+		return cached, work.Next{}
 	}
 
 	obj, err := r.hub.Secrets.Whole(ctx, secret)
@@ -176,13 +161,13 @@ func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchroniz
 	return candidates, work.Next{}
 }
 
-// reusable returns the candidates that were read from these very objects, if any.
-func (r *Registrar) reusable(s *registration.Synchronizer, source registration.Source) []*registration.Candidate {
+// cachedCandidates returns the candidates that were already read from the same objects, or nil.
+func (r *Registrar) cachedCandidates(s *registration.Synchronizer, source registration.Source) []*registration.Candidate {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	held := r.candidates.byOwner[s.Owner][secretKey(source.Secret)]
-	if len(held) > 0 && held[0].Synchronizer == s && held[0].ReadFrom == source {
-		return held
+	cached := r.candidates.byOwner[s.Owner][client.ObjectKeyFromObject(source.Secret)]
+	if len(cached) > 0 && cached[0].Synchronizer == s && cached[0].ReadFrom == source {
+		return cached
 	}
 	return nil
 }
@@ -200,14 +185,14 @@ func newCandidateIndex() candidateIndex {
 	}
 }
 
-// replace sets what one synchronizer finds in one source, and returns the claims that this touches.
-func (x candidateIndex) replace(owner ownership.Owner, source types.NamespacedName, candidates []*registration.Candidate) (touched []registration.Claim) {
+// replace sets what one synchronizer finds in one source, and returns the claims that are affected.
+func (x candidateIndex) replace(owner ownership.Owner, source types.NamespacedName, candidates []*registration.Candidate) (affected []registration.Claim) {
 	if slices.Equal(x.byOwner[owner][source], candidates) {
 		return nil
 	}
 	for _, old := range x.byOwner[owner][source] {
 		for _, claim := range old.Claims() {
-			touched = append(touched, claim)
+			affected = append(affected, claim)
 			x.byClaim[claim] = slices.DeleteFunc(x.byClaim[claim], func(c *registration.Candidate) bool { return c == old })
 			if len(x.byClaim[claim]) == 0 {
 				delete(x.byClaim, claim)
@@ -216,7 +201,7 @@ func (x candidateIndex) replace(owner ownership.Owner, source types.NamespacedNa
 	}
 	for _, c := range candidates {
 		for _, claim := range c.Claims() {
-			touched = append(touched, claim)
+			affected = append(affected, claim)
 			x.byClaim[claim] = append(x.byClaim[claim], c)
 		}
 	}
@@ -230,5 +215,5 @@ func (x candidateIndex) replace(owner ownership.Owner, source types.NamespacedNa
 	if len(x.byOwner[owner]) == 0 {
 		delete(x.byOwner, owner)
 	}
-	return touched
+	return affected
 }

@@ -16,22 +16,22 @@ import (
 )
 
 const (
-	// settleTime lets Argo CD see the new cluster Secret before it is asked to look at the cluster.
-	settleTime      = time.Second
+	// redeployDelay lets Argo CD see the new cluster Secret before its Applications are refreshed.
+	redeployDelay   = time.Second
 	redeployTimeout = 2 * time.Minute
 )
 
-// redeployment is how far Argo CD has been told of one incarnation. The output
-// records that it is due, so a restart repeats it rather than losing it.
+// redeployment tracks the refresh of a recreated cluster's Applications.
+// The cluster Secret records that it is due, so after a restart it is repeated and not lost.
 type redeployment struct {
 	secret      types.UID
 	incarnation int
 	due         time.Time
-	// A kubeconfig is often written before its server is up. Argo CD is then told
-	// twice: at once, since it may reach what the operator cannot, and when the cluster answers.
-	told, done bool
-	// nudged holds the Applications that the current round has dealt with, so that a retry syncs none twice.
-	nudged sets.Set[types.NamespacedName]
+	// A kubeconfig is often written before its server is up. The Applications are then refreshed twice:
+	// at once, because Argo CD may reach a cluster that the operator cannot, and again when the cluster answers.
+	refreshedOnce, done bool
+	// refreshed holds the Applications that are done in the current round, so that a retry syncs none twice.
+	refreshed sets.Set[types.NamespacedName]
 }
 
 func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work.Next {
@@ -42,9 +42,9 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 	if state.due.After(r.hub.Clock.Now()) {
 		return work.Next{At: state.due}
 	}
-	cluster, probed := r.hub.Fleet.BySecret(key)
-	up := !probed || r.hub.Fleet.ProbeInterval() == 0 || cluster.Probed && cluster.Err == nil
-	if state.told && !up {
+	member, inFleet := r.hub.Fleet.BySecret(key)
+	up := !inFleet || r.hub.Fleet.ProbeInterval() == 0 || member.Probed && member.Err == nil
+	if state.refreshedOnce && !up {
 		return work.Next{}
 	}
 
@@ -52,31 +52,31 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 	defer cancel()
 	result, err := redeploy.Run(ctx, r.hub.API.REST, redeploy.Request{
 		Namespace: key.Namespace, Name: output.Name, Server: output.Server,
-		Sync: owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateSync, Nudged: state.nudged,
+		Sync: owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateSync, Done: state.refreshed,
 	})
 	about := events.About("Secret", key, fmt.Sprint("incarnation ", state.incarnation))
 	if err != nil {
-		r.post(owner.Synchronizer, events.Event{About: about, Warning: true, Reason: v1alpha1.ReasonFailed, Message: fmt.Sprintf(
+		r.recordEvent(owner.Synchronizer, events.Event{About: about, Warning: true, Reason: v1alpha1.ReasonFailed, Message: fmt.Sprintf(
 			"Argo CD cannot be told that cluster %s was recreated: %v; let the operator list and patch Applications, or set spec.argocd.onRecreate to None", output.Name, err)})
 		return work.Next{Retry: true}
 	}
 	if result.Refreshed > 0 {
-		r.post(owner.Synchronizer, events.Event{About: about, Reason: v1alpha1.ReasonRedeployed, Message: fmt.Sprintf(
+		r.recordEvent(owner.Synchronizer, events.Event{About: about, Reason: v1alpha1.ReasonRedeployed, Message: fmt.Sprintf(
 			"the Applications of cluster %s are looked at again: %d refreshed, %d of them synced", output.Name, result.Refreshed, result.Synced)})
 	}
 
-	state.told, state.done = true, up
-	state.nudged.Clear()
+	state.refreshedOnce, state.done = true, up
+	state.refreshed.Clear()
 	r.mu.Lock()
 	r.redeployed[key] = state
 	r.mu.Unlock()
-	r.replan(registration.SecretClaim(key))
+	r.enqueue(registration.SecretClaim(key))
 	return work.Next{}
 }
 
-// redeploymentOf returns a nil output if none is due.
+// redeploymentOf returns a nil output if no refresh is due.
 func (r *Registrar) redeploymentOf(key types.NamespacedName) (*registration.Existing, *synchronizer, redeployment) {
-	output := r.stand(r.hub.Secrets.Get(key))
+	output := r.parse(r.hub.Secrets.Get(key))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if output == nil || !output.Record.RedeployDue() || r.active[output.Mark.Owner] == nil {
@@ -85,8 +85,8 @@ func (r *Registrar) redeploymentOf(key types.NamespacedName) (*registration.Exis
 	}
 	state := r.redeployed[key]
 	if state.secret != output.Secret.UID || state.incarnation != output.Incarnation() {
-		state = redeployment{secret: output.Secret.UID, incarnation: output.Incarnation(), due: r.hub.Clock.Now().Add(settleTime)}
-		state.nudged = sets.New[types.NamespacedName]()
+		state = redeployment{secret: output.Secret.UID, incarnation: output.Incarnation(), due: r.hub.Clock.Now().Add(redeployDelay)}
+		state.refreshed = sets.New[types.NamespacedName]()
 		r.redeployed[key] = state
 	}
 	return output, r.active[output.Mark.Owner], state

@@ -1,0 +1,243 @@
+package registration
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+)
+
+// match pairs candidates with existing Secrets, and resolves conflicts over names and servers. It returns a Decision,
+// still without a Change, for every candidate and for every managed Secret that is left over. Other Secrets only
+// block their names and servers. The result does not depend on the order of the input.
+func match(candidates []*Candidate, existing []*Existing, managed func(*Existing) bool) []Decision {
+	candidates = slices.SortedFunc(slices.Values(candidates), precedence)
+	existing = slices.SortedFunc(slices.Values(existing), func(a, b *Existing) int {
+		return cmp.Or(a.Secret.CreationTimestamp.Compare(b.Secret.CreationTimestamp.Time), cmp.Compare(a.Key().String(), b.Key().String()))
+	})
+	m := matcher{holders: map[Claim][]*Existing{}, winners: map[Claim]*Candidate{}, unpaired: map[*Existing]bool{}, paired: map[*Candidate][]*Existing{}}
+	for _, s := range existing {
+		for _, claim := range s.Claims() {
+			m.holders[claim] = append(m.holders[claim], s)
+		}
+		m.unpaired[s] = managed(s)
+	}
+	m.pairAll(candidates)
+	m.findMoves(candidates)
+
+	// Registered clusters go first. Invalid candidates go last, so that those whose server has a winner are reported as duplicates.
+	for _, inRound := range []func(*Candidate) bool{
+		func(c *Candidate) bool { return c.Err == nil && len(m.paired[c]) > 0 },
+		func(c *Candidate) bool { return c.Err == nil && len(m.paired[c]) == 0 },
+		func(c *Candidate) bool { return c.Err != nil },
+	} {
+		for _, c := range candidates {
+			if inRound(c) {
+				m.resolve(c)
+			}
+		}
+	}
+	for _, s := range existing {
+		if m.unpaired[s] {
+			m.decisions = append(m.decisions, Decision{Existing: s})
+		}
+	}
+	return m.decisions
+}
+
+// precedence orders competing candidates: the older source first, then by name.
+func precedence(a, b *Candidate) int {
+	return cmp.Or(
+		a.sourceCreated.Compare(b.sourceCreated),
+		cmp.Compare(a.Source.Namespace, b.Source.Namespace),
+		cmp.Compare(a.Source.Name, b.Source.Name),
+		a.Synchronizer.Resource.CreationTimestamp.Compare(b.Synchronizer.Resource.CreationTimestamp.Time),
+		a.Synchronizer.Owner.Compare(b.Synchronizer.Owner),
+		cmp.Compare(a.Entry.Context, b.Entry.Context),
+	)
+}
+
+type matcher struct {
+	// holders are the Secrets that have each claim, and winners the candidates that have been given one so far.
+	holders map[Claim][]*Existing
+	winners map[Claim]*Candidate
+	// unpaired holds the managed Secrets that no candidate has taken so far.
+	unpaired map[*Existing]bool
+	paired   map[*Candidate][]*Existing
+	// moving holds the Secrets whose server is about to change.
+	moving    map[*Existing]bool
+	decisions []Decision
+}
+
+// pairAll pairs each Secret with the candidate that it was written for, trying the most exact match first.
+func (m *matcher) pairAll(candidates []*Candidate) {
+	sameOwner := func(c *Candidate, s *Existing) bool { return s.Mark.Owner == c.Synchronizer.Owner }
+	sameNamespace := func(c *Candidate, s *Existing) bool { return s.Secret.Namespace == c.Synchronizer.Namespace }
+	m.pair(candidates, bySource, func(c *Candidate, s *Existing) bool {
+		return sameOwner(c, s) && (c.allContexts || sameNamespace(c, s) && s.Record.Context == c.Entry.Context)
+	})
+	// The current context may have a different name in each version of a source.
+	m.pair(candidates, bySource, func(c *Candidate, s *Existing) bool {
+		return sameOwner(c, s) && sameNamespace(c, s) && c.Synchronizer.query.Contexts == nil
+	})
+	// Another source with the same cluster name takes over a Secret that would otherwise be deleted.
+	// It must be in the same namespace, or anyone could take over a cluster by guessing its name.
+	m.pair(candidates, byName, func(c *Candidate, s *Existing) bool {
+		return c.Err == nil && s.Mark.Source.Namespace == c.Source.Namespace && s.requestedName() == c.Cluster.Name
+	})
+	// After a change of spec.argocd.namespace, the old Secret stays until the new one exists.
+	for _, c := range candidates {
+		for _, s := range m.holders[bySource(c)] {
+			if len(m.paired[c]) == 0 && sameOwner(c, s) && !sameNamespace(c, s) && (c.Synchronizer.query.Contexts == nil || s.Record.Context == c.Entry.Context) {
+				m.unpaired[s] = false
+			}
+		}
+	}
+}
+
+// findMoves lets recreated clusters swap addresses. Otherwise each would wait for the other to give up its server.
+func (m *matcher) findMoves(candidates []*Candidate) {
+	m.moving = map[*Existing]bool{}
+	var movers []*Candidate
+	requested := map[Claim]bool{}
+	for _, c := range candidates {
+		if c.Err == nil && len(m.paired[c]) == 1 && !slices.Contains(m.holders[byServer(c)], m.paired[c][0]) && !requested[byServer(c)] {
+			requested[byServer(c)], m.moving[m.paired[c][0]] = true, true
+			movers = append(movers, c)
+		}
+	}
+	// Cancel each move to a server whose holder stays. That can block other moves, so repeat until nothing changes.
+	for changed := true; changed; {
+		changed = false
+		for _, c := range movers {
+			if m.moving[m.paired[c][0]] && slices.ContainsFunc(m.holders[byServer(c)], func(s *Existing) bool { return !m.moving[s] }) {
+				m.moving[m.paired[c][0]], changed = false, true
+			}
+		}
+	}
+}
+
+func bySource(c *Candidate) Claim { return SourceClaim(c.Source) }
+func byName(c *Candidate) Claim   { return nameClaim(c.Synchronizer.Namespace, c.Cluster.Name) }
+func byServer(c *Candidate) Claim { return serverClaim(c.Synchronizer.Namespace, c.Cluster.Server) }
+
+func (m *matcher) pair(candidates []*Candidate, claim func(*Candidate) Claim, matches func(*Candidate, *Existing) bool) {
+	for _, c := range candidates {
+		for _, s := range m.holders[claim(c)] {
+			if m.unpaired[s] && (c.allContexts || len(m.paired[c]) == 0) && matches(c, s) {
+				m.unpaired[s] = false
+				if c.mayWriteTo(s) {
+					m.paired[c] = append(m.paired[c], s)
+				}
+			}
+		}
+	}
+}
+
+// mayWriteTo guards against the users of an Argo CD project. They can create a cluster Secret with any markers, though
+// not with a name of their choice. If it stayed in their project, they could use a credential that is written to it.
+func (c *Candidate) mayWriteTo(s *Existing) bool {
+	projectStays := c.Cluster.Project == "" && argocd.HasProject(s.Secret, s.Mark.Keys...)
+	return c.Err != nil || !projectStays || s.Key() == c.Output() || c.Synchronizer.Resource.Spec.Adopt
+}
+
+func (m *matcher) resolve(c *Candidate) {
+	if len(m.paired[c]) == 0 {
+		existing, err := m.admit(c)
+		m.record(Decision{Candidate: c, Existing: existing, Err: err})
+	}
+	for _, existing := range m.paired[c] {
+		err := c.Err
+		if err == nil && !m.moving[existing] && !slices.Contains(m.holders[byServer(c)], existing) {
+			err = m.checkServerFree(c)
+		}
+		m.record(Decision{Candidate: c, Existing: existing, Err: err})
+	}
+}
+
+func (m *matcher) record(d Decision) {
+	if c := d.Candidate; d.Err == nil {
+		m.winners[byServer(c)] = c
+		if d.Existing == nil {
+			m.winners[byName(c)] = c
+		}
+	}
+	d.Synchronizer = d.Candidate.Synchronizer
+	m.decisions = append(m.decisions, d)
+}
+
+// admit checks a candidate that has no Secret yet. It returns the Secret to adopt, if any.
+func (m *matcher) admit(c *Candidate) (*Existing, error) {
+	if c.Cluster.Server != "" {
+		if s := m.adoptable(c); s != nil {
+			return s, nil
+		}
+		// A second source for a registered cluster is only a duplicate, even if it is also invalid.
+		if err := m.checkServerFree(c); err != nil {
+			return nil, err
+		}
+	}
+	if c.Err != nil {
+		return nil, c.Err
+	}
+	return nil, m.checkNameFree(c)
+}
+
+func (m *matcher) adoptable(c *Candidate) *Existing {
+	holders := m.holders[byServer(c)]
+	if c.Err != nil || !c.Synchronizer.Resource.Spec.Adopt || len(holders) != 1 || m.winners[byServer(c)] != nil {
+		return nil
+	}
+	if _, marked := ownership.Read(holders[0].Secret); marked {
+		return nil
+	}
+	return holders[0]
+}
+
+func (m *matcher) checkServerFree(c *Candidate) error {
+	remedy := "nothing needs doing if they are the same cluster"
+	holder := m.holder(byServer(c))
+	if holders := m.holders[byServer(c)]; len(holders) > 0 {
+		switch mark, marked := ownership.Read(holders[0].Secret); {
+		case !marked:
+			remedy = "delete that Secret, or set spec.adopt to take it over"
+		case !holders[0].Ours && mark.Output == v1alpha1.OutputCluster:
+			remedy = fmt.Sprintf("it belongs to the kubeferry installation %q, so remove it there", mark.Installation)
+		}
+	}
+	if holder == "" {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonDuplicateServer, "Secret %s: the server %s is already that of %s; %s", c.Source, c.Cluster.Server, holder, remedy)
+}
+
+func (m *matcher) checkNameFree(c *Candidate) error {
+	if secrets := m.holders[SecretClaim(c.Output())]; len(secrets) > 0 && secrets[0].Server == "" {
+		return refusal.New(v1alpha1.ReasonConflict,
+			"Secret %s: %s exists and is not a cluster Secret; delete it, or choose another name in spec.cluster.name", c.Source, secrets[0])
+	}
+	holder := cmp.Or(m.holder(byName(c)), m.holder(SecretClaim(c.Output())))
+	if c.Cluster.Name == v1alpha1.InCluster {
+		holder = "the local cluster"
+	}
+	if holder == "" {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonNameConflict,
+		"Secret %s: the name %q is taken by %s; rename one of them, or tell them apart in spec.cluster.name", c.Source, c.Cluster.Name, holder)
+}
+
+// holder describes the Secret that has a claim, or is about to. It is empty if the claim is free.
+func (m *matcher) holder(claim Claim) string {
+	if holders := m.holders[claim]; len(holders) > 0 {
+		return holders[0].String()
+	}
+	if winner := m.winners[claim]; winner != nil {
+		return describeOutput(winner.Output(), winner.Source)
+	}
+	return ""
+}

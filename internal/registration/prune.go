@@ -1,0 +1,108 @@
+package registration
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+)
+
+// origin is the synchronizer and the source that a cluster Secret's markers name, as the decision saw them.
+type origin struct {
+	// synchronizer is nil if it is deleted.
+	synchronizer *Synchronizer
+	// source is nil if it could not be looked up.
+	source *Source
+}
+
+// originOf looks up the source of a cluster Secret. If the source gives no candidate, and is not known to be
+// gone or unselected either, originOf also returns a refused candidate for it, which keeps the cluster Secret.
+func (in Input) originOf(s *Synchronizer, output *Existing) (origin, *Candidate) {
+	key := output.Mark.Source
+	if i := slices.IndexFunc(in.Candidates, func(c *Candidate) bool { return c.Source == key && s != nil && c.Synchronizer.Owner == s.Owner }); i >= 0 {
+		return origin{s, &in.Candidates[i].ReadFrom}, nil
+	}
+	source, err := in.Source(key)
+	switch {
+	case err != nil && (s == nil || !s.Namespaces.MatchesName(key.Namespace)):
+		return origin{synchronizer: s}, nil // It is unwanted whatever the source holds.
+	case err != nil:
+		return origin{synchronizer: s}, s.Refuse(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}, err)
+	case s == nil || source.Secret == nil:
+		return origin{s, &source}, nil
+	}
+	err = s.Selects(source.Secret, source.Namespace)
+	if errors.Is(err, ErrNotSelected) {
+		return origin{s, &source}, nil
+	}
+	if err == nil {
+		err = s.whyNoCandidate(source.Secret)
+	}
+	return origin{s, &source}, s.Refuse(source.Secret, err)
+}
+
+// whyNoCandidate returns the refusal for a selected source that was registered, and now gives no candidate.
+func (s *Synchronizer) whyNoCandidate(secret *corev1.Secret) error {
+	key := types.NamespacedName{Namespace: secret.Namespace, Name: secret.Name}
+	switch {
+	case !change.Trimmed(secret) && s.Finds(secret):
+		return refusal.New(v1alpha1.ReasonPending, "Secret %s is about to be read", key)
+	case len(secret.Data) == 0:
+		return refusal.New(v1alpha1.ReasonPending, "Secret %s has no data; wait for its producer to fill it, or delete it", key)
+	}
+	return refusal.New(v1alpha1.ReasonInvalidKubeconfig,
+		"Secret %s no longer holds the kubeconfig that the spec asks for; restore it, check spec.source, or delete the Secret", key)
+}
+
+// prune applies the deletion policy to a cluster Secret that is no longer wanted. While the Secret stays, Err says for how long.
+func (in Input) prune(output *Existing, from origin) Decision {
+	mark := output.Mark
+	cause := change.Cause{Reason: fmt.Sprintf("%s is gone", mark.Owner), Evidence: from.evidence(output)}
+	deletion, known := in.DeletedPolicies[mark.Owner]
+	if s := from.synchronizer; s != nil {
+		deletion, cause.Reason = s.Deletion, fmt.Sprintf("its source %s is gone, no longer selected, or registered elsewhere", mark.Source)
+	} else if !known {
+		deletion = mark.Deletion
+	}
+
+	d := Decision{Synchronizer: from.synchronizer, Existing: output, Change: in.planner().Prune(output.Secret, deletion, cause)}
+	switch deadline := d.Change.Mark.DeleteAfter; {
+	case deletion.Retain:
+		d.Err = refusal.New(v1alpha1.ReasonSourceGone,
+			"Secret %s is gone or no longer selected; cluster Secret %s is retained, so delete it when the cluster is no longer needed", mark.Source, output.Key())
+	case deadline.After(in.Now):
+		d.RecheckAt = deadline
+		d.Err = refusal.New(v1alpha1.ReasonSourceGone,
+			"Secret %s is gone or no longer selected; cluster Secret %s is deleted at %s unless it comes back", mark.Source, output.Key(), deadline.UTC().Format(time.RFC3339))
+	}
+	return d
+}
+
+// evidence lists what must still be true for a cluster Secret to be unwanted. Synchronizers, Secrets and namespaces
+// come from separate watches. If one is ahead of another, a source can seem unselected although it never was.
+func (o origin) evidence(output *Existing) []change.Evidence {
+	rule, source := change.RuleRef(output.Mark.Owner), change.OnHub(secretKind, output.Mark.Source)
+	evidence := []change.Evidence{change.Absent(rule)}
+	if o.synchronizer != nil {
+		evidence[0] = change.SameSpec(rule, o.synchronizer.Resource)
+	}
+	switch {
+	case o.source == nil:
+		return evidence
+	case o.source.Secret == nil:
+		return append(evidence, change.Absent(source))
+	}
+	evidence = append(evidence, change.Unchanged(source, o.source.Secret))
+	if namespace := o.source.Namespace; namespace != nil && o.synchronizer != nil && o.synchronizer.Namespaces.UsesLabels() {
+		evidence = append(evidence, change.SameLabels(change.OnHub(namespaceKind, types.NamespacedName{Name: namespace.Name}), namespace.Labels))
+	}
+	return evidence
+}

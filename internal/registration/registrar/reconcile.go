@@ -1,0 +1,145 @@
+package registrar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/registration"
+)
+
+// request asks for the group of a claim to be reconciled.
+type request struct {
+	claim registration.Claim
+	// timed is true for a retry or a deadline, which is due even though nothing has changed.
+	timed bool
+}
+
+// result is a decision, and the error of its write.
+type result struct {
+	registration.Decision
+	writeErr error
+}
+
+var errNotObserved = errors.New("the synchronizer is not watched, or has not been read yet")
+
+// reconcile gathers the group of a claim, decides, writes the changes and reports the results.
+func (r *Registrar) reconcile(ctx context.Context, req request) work.Next {
+	g := r.acquire(req)
+	if g == nil {
+		return work.Next{}
+	}
+	r.markVerified(g)
+	decisions := registration.Decide(r.input(ctx, g))
+	r.minter.cancelUnused(g)
+
+	results := make([]result, len(decisions))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), workers, len(decisions), func(i int) {
+		results[i] = result{decisions[i], r.write(ctx, decisions[i])}
+	})
+
+	r.reportAndRelease(g, results)
+	return r.schedule(req, results)
+}
+
+// markVerified adds to the fleet those cluster Secrets of a group that a user of Argo CD cannot have forged.
+func (r *Registrar) markVerified(g *group) {
+	for _, s := range g.existing {
+		if owner := g.active[s.Mark.Owner]; s.Ours && owner != nil && owner.Namespace == s.Secret.Namespace && s.HasTrustedName() {
+			r.hub.Fleet.MarkVerified(s.Secret)
+		}
+	}
+}
+
+func (r *Registrar) input(ctx context.Context, g *group) registration.Input {
+	return registration.Input{
+		Installation: r.hub.Installation, Now: r.hub.Clock.Now(), Candidates: g.candidates, Existing: g.existing, DeletedPolicies: g.deletedPolicies,
+		Synchronizer: func(owner ownership.Owner) (*registration.Synchronizer, error) {
+			if s := g.active[owner]; s != nil {
+				return s.Synchronizer, nil
+			}
+			if g.declared[owner] || !r.hub.Watches(owner.Namespace) {
+				return nil, errNotObserved
+			}
+			return nil, nil
+		},
+		Source: func(key types.NamespacedName) (registration.Source, error) {
+			err := r.hub.Secrets.Complete(key.Namespace) // Ask first: a Secret that is missing after this is really absent.
+			return registration.Source{Secret: r.hub.Secret(key), Namespace: r.hub.Namespace(key.Namespace)}, err
+		},
+		Observed: r.observed,
+		Token:    func(request registration.TokenRequest) (*cluster.Token, error) { return r.token(ctx, request) },
+	}
+}
+
+func (r *Registrar) observed(output *registration.Existing) registration.Observation {
+	member, _ := r.hub.Fleet.BySecret(output.Key())
+	seen := registration.Observation{Identity: member.Identity()}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if state := r.redeployed[output.Key()]; state.done && state.secret == output.Secret.UID {
+		seen.Redeployed = state.incarnation
+	}
+	return seen
+}
+
+// write makes a decision's change, and starts what follows from it.
+func (r *Registrar) write(ctx context.Context, d registration.Decision) error {
+	err := r.hub.Apply(ctx, d.Change)
+	if refusal.Is(err, v1alpha1.ReasonNamespaceMissing) {
+		return fmt.Errorf("%w in spec.argocd.namespace or --argocd-namespace", err)
+	}
+	if err != nil {
+		return err
+	}
+	r.recordChange(d)
+	if d.Registration == nil {
+		return nil
+	}
+	key := client.ObjectKeyFromObject(d.Registration.Secret)
+	if written := r.hub.Secret(key); written != nil {
+		r.hub.Fleet.MarkVerified(written)
+	}
+	if d.Registration.Record.RedeployDue() && !r.hub.Writer.DryRun {
+		r.redeploys.Add(key)
+	}
+	return nil
+}
+
+// schedule sets one timer for each source, whichever claim led to its group. It returns the timer of req itself.
+func (r *Registrar) schedule(req request, results []result) (own work.Next) {
+	timers := map[request]work.Next{}
+	for _, res := range results {
+		timer := request{claim: registration.SourceClaim(res.Source()), timed: true}
+		timers[timer] = timers[timer].And(res.next())
+	}
+	for timer, next := range timers {
+		if timer != req {
+			r.requests.Schedule(timer, next)
+		}
+	}
+	return timers[req]
+}
+
+func (res result) next() work.Next {
+	if res.writeErr == nil {
+		// If the synchronizer is not running, its next change brings the group back.
+		return work.Next{At: res.RecheckAt, Retry: res.Candidate != nil && refusal.Is(res.Err, v1alpha1.ReasonFailed)}
+	}
+	return work.Next{Retry: res.stale() || refusal.Is(res.writeErr, v1alpha1.ReasonFailed) || refusal.Is(res.writeErr, v1alpha1.ReasonNamespaceMissing)}
+}
+
+// stale reports whether the decision is about to be made again, so that its result should not be reported.
+func (res result) stale() bool {
+	return errors.Is(res.writeErr, change.ErrStale) || res.Candidate != nil && res.Candidate.ReadFrom.Owner.Pending
+}

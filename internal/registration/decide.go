@@ -129,7 +129,7 @@ func (in Input) register(d Decision) Decision {
 		Object: r.Secret, Type: v1alpha1.OutputCluster, Owner: s.Owner, Source: c.Source, Deletion: s.Deletion,
 		Evidence: []change.Evidence{change.SameSpec(change.RuleRef(s.Owner), s.Resource)},
 		TakeOver: func(change.Object) bool { return true }, // match has given the Secret to this candidate.
-		InPlace:  true,                                     // Argo CD deletes a cluster's Applications if its Secret is missing even briefly.
+		InPlace:  true,                                     // An ApplicationSet deletes a cluster's Applications if its Secret is missing even briefly.
 	}
 	if r.Recreation != "" && r.Record.RedeployDue() {
 		// This makes Argo CD drop its cache of the old cluster.

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	errTimeout      = errors.New("its token service does not answer in time; check the network between the operator and it")
+	errTimeout     = errors.New("its token service does not answer in time; check the network between the operator and it")
 	errUnreachable = errors.New("its token service cannot be reached; check the operator's DNS, proxy, trusted CAs and network policies")
 )
 

@@ -1,20 +1,17 @@
 package controllers
 
 import (
-	"context"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet/hub"
@@ -47,15 +44,14 @@ type Set struct {
 	manager manager.Manager
 	client  client.WithWatch
 	hub     *hub.Hub
-	// queues has the work queue of each kind, from the time that its controller starts.
-	queues  map[string]*atomic.Pointer[requestQueue]
+	queues  map[string]requestQueue
 	mirrors []*mirror.Mirror
 }
 
 // NewSet returns a Set without controllers. Add them before the manager starts.
 func NewSet(mgr manager.Manager, h *hub.Hub) (*Set, error) {
 	c, err := client.NewWithWatch(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
-	return &Set{manager: mgr, client: c, hub: h, queues: map[string]*atomic.Pointer[requestQueue]{}}, err
+	return &Set{manager: mgr, client: c, hub: h, queues: map[string]requestQueue{}}, err
 }
 
 // Mirrors returns the mirrors that the controllers read their resources from. The caller must run them.
@@ -68,10 +64,8 @@ func (s *Set) Synced() bool {
 
 // Wake queues a resource for a status update. It does not block.
 func (s *Set) Wake(kind string, key types.NamespacedName) {
-	if holder := s.queues[kind]; holder != nil {
-		if queue := holder.Load(); queue != nil {
-			(*queue).AddAfter(reconcile.Request{NamespacedName: key}, status.Debounce)
-		}
+	if queue := s.queues[kind]; queue != nil {
+		queue.AddAfter(reconcile.Request{NamespacedName: key}, status.Debounce)
 	}
 }
 
@@ -94,22 +88,18 @@ func add[T resource](s *Set, kind string, h handler[T]) error {
 	})
 	s.mirrors = append(s.mirrors, resources)
 
-	holder := &atomic.Pointer[requestQueue]{}
-	s.queues[kind] = holder
-	return builder.ControllerManagedBy(s.manager).Named(strings.ToLower(kind)).
-		WatchesRawSource(source.Func(func(_ context.Context, queue requestQueue) error {
-			holder.Store(&queue)
-			// Wake did nothing until now.
-			for _, obj := range resources.List() {
-				s.Wake(kind, client.ObjectKeyFromObject(obj))
-			}
-			return nil
-		})).
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: 4, ReconciliationTimeout: mirror.RequestTimeout,
-			RateLimiter: work.NewBackoff[reconcile.Request](100*time.Millisecond, 30*time.Second),
-		}).
-		Complete(&statusReconciler[T]{Set: s, kind: kind, resources: resources, handler: h})
+	// The queue is created here, and not when the controller starts, so that it keeps every earlier call of Wake.
+	name := strings.ToLower(kind)
+	queue := priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) {
+		o.RateLimiter = work.NewBackoff[reconcile.Request](100*time.Millisecond, 30*time.Second)
+	})
+	s.queues[kind] = queue
+	_, err := controller.New(name, s.manager, controller.Options{
+		Reconciler:              &statusReconciler[T]{Set: s, kind: kind, resources: resources, handler: h},
+		NewQueue:                func(string, workqueue.TypedRateLimiter[reconcile.Request]) requestQueue { return queue },
+		MaxConcurrentReconciles: 4, ReconciliationTimeout: mirror.RequestTimeout,
+	})
+	return err
 }
 
 // notifyEngine tells the engine of a change, unless it is only to the status or the metadata.

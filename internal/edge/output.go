@@ -1,7 +1,16 @@
 package edge
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -88,4 +97,111 @@ func (p Plan) sourceRef(kind schema.GroupVersionKind, key types.NamespacedName) 
 		return change.Ref{Cluster: Upstream, Kind: kind, NamespacedName: key}
 	}
 	return change.Ref{Cluster: p.Edge, Kind: kind, NamespacedName: key}
+}
+
+// Convert returns the output for a source, without its status, and a digest of that output.
+// The digest is salted with the source's UID, because it may cover a Secret's data.
+func (p Plan) Convert(source *unstructured.Unstructured, kind schema.GroupVersionKind, key types.NamespacedName) (*unstructured.Unstructured, string, error) {
+	obj := &unstructured.Unstructured{Object: map[string]any{}}
+	for field, value := range source.Object {
+		if field != "metadata" && field != "status" {
+			obj.Object[field] = runtime.DeepCopyJSONValue(value)
+		}
+	}
+	obj.SetGroupVersionKind(kind)
+	obj.SetNamespace(key.Namespace)
+	obj.SetName(key.Name)
+
+	labels, annotations := p.syncedKeys(source.GetLabels()), p.syncedKeys(source.GetAnnotations())
+	if !p.IsDown() {
+		labels[v1alpha1.LabelEdge] = p.Edge
+	}
+	annotations[v1alpha1.AnnotationSyncedKind] = kind.GroupKind().String()
+	scrub(draft{Unstructured: obj, source: source, labels: labels, annotations: annotations})
+	obj.SetLabels(labels)
+	obj.SetAnnotations(annotations)
+	if _, group, _ := strings.Cut(key.Name, "."); kind.GroupKind() == CRD && key.Name != source.GetName() {
+		if err := unstructured.SetNestedField(obj.Object, group, "spec", "group"); err != nil {
+			return nil, "", err
+		}
+	}
+
+	digest := sha256.New()
+	digest.Write([]byte(source.GetUID()))
+	err := json.NewEncoder(digest).Encode(obj.Object)
+	return obj, hex.EncodeToString(digest.Sum(nil)[:12]), err
+}
+
+// syncedKeys returns the labels or annotations that are synced, which excludes kubeferry's markers. Going up, it also drops the tracking
+// keys of GitOps tools, which would prune the output. Going down it keeps them, because charts use them in selectors.
+func (p Plan) syncedKeys(set map[string]string) map[string]string {
+	kept := make(map[string]string, len(set))
+	for key, value := range set {
+		if key != corev1.LastAppliedConfigAnnotation && !ownership.IsMarker(key) && (p.IsDown() || !ownership.Tracks(key)) {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// KeepLocal copies into want the pull secrets and CA bundles that others added to existing. They are in lists, which an update replaces whole.
+func KeepLocal(want, existing *unstructured.Unstructured) {
+	switch want.GroupVersionKind().GroupKind() {
+	case serviceAccount:
+		lastSynced := strings.Split(existing.GetAnnotations()[v1alpha1.AnnotationPullSecrets], ",")
+		wanted := byName(want.Object, "imagePullSecrets")
+		list, _ := want.Object["imagePullSecrets"].([]any)
+		present := byName(existing.Object, "imagePullSecrets")
+		for _, name := range slices.Sorted(maps.Keys(present)) {
+			if wanted[name] == nil && !slices.Contains(lastSynced, name) {
+				list = append(list, maps.Clone(present[name]))
+			}
+		}
+		if len(list) > 0 {
+			want.Object["imagePullSecrets"] = list
+		}
+	case validatingWebhooks, mutatingWebhooks:
+		present := byName(existing.Object, "webhooks")
+		for name, webhook := range byName(want.Object, "webhooks") {
+			if bundle := stringAt(present[name], "clientConfig", "caBundle"); bundle != "" && stringAt(webhook, "clientConfig", "caBundle") == "" {
+				_ = unstructured.SetNestedField(webhook, bundle, "clientConfig", "caBundle") // Validation ensures that clientConfig is an object.
+			}
+		}
+	}
+}
+
+// needsRecreate reports whether the server would accept an update from existing to want, but ignore it: a headless Service never gets a cluster IP.
+func needsRecreate(want, existing *unstructured.Unstructured) bool {
+	if existing == nil || want.GroupVersionKind().GroupKind() != service {
+		return false
+	}
+	return stringAt(existing.Object, "spec", "clusterIP") == corev1.ClusterIPNone && stringAt(want.Object, "spec", "clusterIP") == "" &&
+		stringAt(want.Object, "spec", "type") != string(corev1.ServiceTypeExternalName)
+}
+
+func stringAt(obj map[string]any, path ...string) string {
+	value, _, _ := unstructured.NestedString(obj, path...)
+	return value
+}
+
+// items returns the objects in the list at a path, without copying them.
+func items(obj map[string]any, path ...string) (found []map[string]any) {
+	value, _, _ := unstructured.NestedFieldNoCopy(obj, path...)
+	list, _ := value.([]any)
+	for _, item := range list {
+		if fields, ok := item.(map[string]any); ok {
+			found = append(found, fields)
+		}
+	}
+	return found
+}
+
+func byName(obj map[string]any, path ...string) map[string]map[string]any {
+	found := map[string]map[string]any{}
+	for _, item := range items(obj, path...) {
+		if name, ok := item["name"].(string); ok {
+			found[name] = item
+		}
+	}
+	return found
 }

@@ -79,17 +79,24 @@ func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) 
 	p := Plan{Edge: config.Name, Direction: direction, Adopt: config.Spec.Adopt}
 	p.configUnchanged = change.SameSpec(change.RuleRef(p.Owner()), config)
 	resources := config.Spec.DownSyncedResources
-	for _, c := range config.Spec.Conversions {
-		p.conversions = append(p.conversions, conversion{from: c.Upstream, to: c.Downstream})
-	}
-	if direction == v1alpha1.SyncUp {
+	if !p.IsDown() {
 		resources, p.TargetNamespace = config.Spec.UpSyncedResources, config.Spec.UpSyncNamespace
-		for i, c := range p.conversions {
-			p.conversions[i] = conversion{from: c.to, to: c.from}
+	}
+
+	// A conversion that names an object comes before one for its whole kind.
+	var forObjects, forKinds []conversion
+	for _, c := range config.Spec.Conversions {
+		from, to := c.Upstream, c.Downstream
+		if !p.IsDown() {
+			from, to = to, from
+		}
+		if named(from.Name) {
+			forObjects = append(forObjects, conversion{from, to})
+		} else {
+			forKinds = append(forKinds, conversion{from, to})
 		}
 	}
-	// A conversion that names an object comes before one for its whole kind.
-	slices.SortStableFunc(p.conversions, func(a, b conversion) int { return cmp.Compare(precedence(a.from), precedence(b.from)) })
+	p.conversions = slices.Concat(forObjects, forKinds)
 
 	for _, resource := range resources {
 		p.Entries = append(p.Entries, p.compile(resource))
@@ -100,13 +107,6 @@ func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) 
 // IsEmpty reports whether a config lists nothing, in either direction.
 func IsEmpty(config *v1alpha1.EdgeSyncConfig) bool {
 	return len(config.Spec.DownSyncedResources)+len(config.Spec.UpSyncedResources) == 0
-}
-
-func precedence(name v1alpha1.ResourceName) int {
-	if named(name.Name) {
-		return 0
-	}
-	return 1
 }
 
 func named(name string) bool { return name != "" && name != Wildcard }

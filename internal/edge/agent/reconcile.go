@@ -55,20 +55,21 @@ type source struct {
 	cache *mirror.Discovered
 }
 
-// target holds what one reconcile knows about its target.
+// target is the kind, namespace and name of one output, with what one reconcile has read about it.
 type target struct {
 	*syncer
 	targetState
 	ref     edge.Ref
 	sources []source
 	cache   *mirror.Discovered
-	// existing is the object at the target, or nil. mark is set if it is ours, which means an output of this syncer.
+	// existing is the object at the target, or nil. ours says that it is an output of this syncer, and mark then holds its markers.
 	existing *unstructured.Unstructured
-	mark     ownership.Mark
 	ours     bool
+	mark     ownership.Mark
 	next     work.Next
 }
 
+// reconcile reads the caches, writes or prunes one target as package edge decides, and records the result for the status.
 func (s *syncer) reconcile(ctx context.Context, ref edge.Ref) work.Next {
 	t, err := s.gather(ref)
 	switch {

@@ -10,6 +10,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -127,31 +129,29 @@ func (m *Mirror) Complete(namespace string) error {
 		m.scopes[namespace] = s
 		m.startScope(s)
 	}
-	return s.complete()
+	switch {
+	case s.err != nil:
+		return fmt.Errorf("cannot watch %s objects: %w", m.kind.Kind, s.err)
+	case !s.listed:
+		return refusal.New(v1alpha1.ReasonPending, "the %s objects have not been read yet", m.kind.Kind)
+	}
+	return nil
 }
 
 // FirstListEnded reports whether the first list of every namespace has either succeeded or failed.
 func (m *Mirror) FirstListEnded() bool {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for _, s := range m.scopes {
-		if !s.listed && s.err == nil {
-			return false
-		}
-	}
-	return true
+	return m.allScopes(func(s *scope) bool { return s.listed || s.err != nil })
 }
 
 // HasSynced reports whether the first list of every namespace has succeeded. Like an informer's, it stays true if a watch fails later.
 func (m *Mirror) HasSynced() bool {
+	return m.allScopes(func(s *scope) bool { return s.listed })
+}
+
+func (m *Mirror) allScopes(test func(*scope) bool) bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	for _, s := range m.scopes {
-		if !s.listed {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(slices.Collect(maps.Values(m.scopes)), func(s *scope) bool { return !test(s) })
 }
 
 // Err is Complete for all of the mirror's namespaces at once.
@@ -176,20 +176,7 @@ func (m *Mirror) LastActivity() time.Time {
 }
 
 func (m *Mirror) scopeOf(namespace string) *scope {
-	if s, ok := m.scopes[namespace]; ok {
-		return s
-	}
-	return m.scopes[corev1.NamespaceAll]
-}
-
-func (s *scope) complete() error {
-	switch {
-	case s.err != nil:
-		return fmt.Errorf("cannot watch %s objects: %w", s.mirror.kind.Kind, s.err)
-	case !s.listed:
-		return refusal.New(v1alpha1.ReasonPending, "the %s objects have not been read yet", s.mirror.kind.Kind)
-	}
-	return nil
+	return cmp.Or(m.scopes[namespace], m.scopes[corev1.NamespaceAll])
 }
 
 // Get returns an object, or nil. Its payload may be missing: see Whole.
@@ -203,11 +190,7 @@ func (m *Mirror) Get(key types.NamespacedName) client.Object {
 func (m *Mirror) List() []client.Object {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	objects := make([]client.Object, 0, len(m.objects))
-	for _, obj := range m.objects {
-		objects = append(objects, obj)
-	}
-	return objects
+	return slices.AppendSeq(make([]client.Object, 0, len(m.objects)), maps.Values(m.objects))
 }
 
 // In returns the objects in a namespace, in no order.
@@ -246,8 +229,5 @@ func (m *Mirror) edit(f func() []event) {
 
 // Either returns the object of a change: the new one, or the old one if it is gone.
 func Either(before, after client.Object) client.Object {
-	if after != nil {
-		return after
-	}
-	return before
+	return cmp.Or(after, before)
 }

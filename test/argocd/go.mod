@@ -1,4 +1,4 @@
-// Pins Argo CD: the programs that the tests run, and the types that decodes kubeferry's output.
+// Pins Argo CD: the programs that the tests run, and the types that decode kubeferry's output.
 module kubeferry.dev/kubeferry/test/argocd
 
 go 1.26.0

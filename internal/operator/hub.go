@@ -119,7 +119,7 @@ func namespaceUID(ctx context.Context, c client.Reader, name string, opts Option
 // related picks the objects whose payload is worth keeping: outputs, cluster Secrets and kubeconfigs.
 func related(installation ownership.Installation) func(client.Object) bool {
 	return func(obj client.Object) bool {
-		if obj.GetLabels()[v1alpha1.LabelInstallation] == string(installation) {
+		if installation.MayOwn(obj) {
 			return true
 		}
 		secret, ok := obj.(*corev1.Secret)

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,6 +111,11 @@ func (c *Change) AddRestarts(workloads []string) {
 
 // mayOverwrite returns the mark on existing, if want may be written over it.
 func (p Planner) mayOverwrite(want Output, existing Object) (ownership.Mark, error) {
+	if mark, ok := p.Installation.Reclaims(existing, want.Owner, want.Type); ok {
+		// A digest that was lost with the annotations is no reason to replace the object.
+		mark.Digest = cmp.Or(mark.Digest, want.Digest)
+		return mark, nil
+	}
 	mark, marked := ownership.Read(existing)
 	switch {
 	case marked && mark.Installation != string(p.Installation):

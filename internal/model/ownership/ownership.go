@@ -101,11 +101,21 @@ type Written struct {
 
 // Read returns the mark on obj, of whichever installation.
 func Read(obj metav1.Object) (Mark, bool) {
-	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
-	mark := Mark{Installation: labels[v1alpha1.LabelInstallation], Output: labels[v1alpha1.LabelOutput]}
+	mark := readLabels(obj)
 	if mark.Installation == "" {
 		return Mark{}, false
 	}
+	return withAnnotations(mark, obj)
+}
+
+func readLabels(obj metav1.Object) Mark {
+	labels := obj.GetLabels()
+	return Mark{Installation: labels[v1alpha1.LabelInstallation], Output: labels[v1alpha1.LabelOutput]}
+}
+
+// withAnnotations adds to mark what obj's annotations hold. It returns false unless they were written for obj.
+func withAnnotations(mark Mark, obj metav1.Object) (Mark, bool) {
+	annotations := obj.GetAnnotations()
 	owner := strings.SplitN(annotations[v1alpha1.AnnotationOwner], "/", 3)
 	if len(owner) != 3 {
 		return Mark{}, false

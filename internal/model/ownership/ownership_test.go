@@ -63,3 +63,37 @@ func TestADamagedRecordKeepsTheOutput(t *testing.T) {
 	assert.True(t, marked)
 	assert.True(t, mark.Retain)
 }
+
+func TestHalfOfTheMarkersLetOnlyTheOwnerTakeAnOutputBack(t *testing.T) {
+	const hub = ownership.Installation("hub-1")
+	whole, _ := ownership.Read(stored())
+	replaceLabels := func(obj *metav1.ObjectMeta) { obj.Labels = map[string]string{"a": "b"} }
+	replaceAnnotations := func(obj *metav1.ObjectMeta) { obj.Annotations = map[string]string{"a": "b"} }
+	for name, tc := range map[string]struct {
+		replace, edit func(*metav1.ObjectMeta)
+		reclaimed     bool
+	}{
+		"labels replaced":      {replaceLabels, func(*metav1.ObjectMeta) {}, true},
+		"annotations replaced": {replaceAnnotations, func(*metav1.ObjectMeta) {}, true},
+		"both replaced":        {replaceLabels, replaceAnnotations, false},
+		"carried elsewhere":    {replaceLabels, func(obj *metav1.ObjectMeta) { obj.Namespace = "team-b" }, false},
+		"another rule's":       {replaceLabels, func(obj *metav1.ObjectMeta) { obj.Annotations[v1alpha1.AnnotationOwner] = "Secret/a/b" }, false},
+		"another hub's":        {replaceAnnotations, func(obj *metav1.ObjectMeta) { obj.Labels[v1alpha1.LabelInstallation] = "hub-2" }, false},
+		"another kind":         {replaceAnnotations, func(obj *metav1.ObjectMeta) { obj.Labels[v1alpha1.LabelOutput] = v1alpha1.OutputToken }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			obj := stored()
+			tc.replace(obj)
+			tc.edit(obj)
+			_, reclaimed := hub.Reclaims(obj, whole.Owner, v1alpha1.OutputCopy)
+			assert.Equal(t, tc.reclaimed, reclaimed)
+			_, mayDelete := hub.Owns(obj, v1alpha1.OutputCopy)
+			assert.False(t, mayDelete)
+		})
+	}
+
+	obj := stored()
+	replaceLabels(obj)
+	mark, _ := hub.Reclaims(obj, whole.Owner, v1alpha1.OutputCopy)
+	assert.Equal(t, whole, mark)
+}

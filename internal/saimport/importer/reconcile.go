@@ -75,6 +75,9 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 	}
 	if secret := i.hub.Secret(types.NamespacedName{Namespace: key.Namespace, Name: v1alpha1.ImportSecretName(key.Name)}); secret != nil {
 		mark, marked := i.hub.Installation.Owns(secret, v1alpha1.OutputToken)
+		if !marked && r.Import != nil {
+			mark, marked = i.hub.Installation.Reclaims(secret, r.owner, v1alpha1.OutputToken)
+		}
 		if r.SecretTaken = !marked || mark.Owner != r.owner; !r.SecretTaken {
 			r.secret, r.Record, r.data = secret, saimport.ReadRecord(secret), maps.Clone(secret.Data)
 			maps.DeleteFunc(r.data, func(key string, _ []byte) bool { return !slices.Contains(mark.Keys, key) })
@@ -123,6 +126,9 @@ func (r *reconciliation) writeSecret(ctx context.Context) error {
 	case r.SecretTaken, r.secret == nil && r.Record.Token == nil:
 		return nil
 	case r.Record.IsEmpty():
+		if _, whole := ownership.Read(r.secret); !whole {
+			return nil // Its record was lost with its annotations, so it may still hold a token that pods use.
+		}
 		deletion := r.hub.Planner().Delete(r.secret, change.Cause{Reason: "its import has no token"})
 		r.secret = nil
 		return r.hub.Apply(ctx, deletion)

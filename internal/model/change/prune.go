@@ -36,7 +36,8 @@ func (p Planner) Keep(existing Object, deletion ownership.Deletion) Change {
 	return p.recordDeletion(existing, deletion, time.Time{})
 }
 
-// Delete returns the change that deletes an output at once. A placeholder is emptied instead.
+// Delete returns the change that deletes an output at once. A placeholder is emptied instead,
+// and an adopted object that holds someone else's keys loses only what kubeferry wrote.
 func (p Planner) Delete(existing Object, cause Cause) Change {
 	c := p.noChange(existing)
 	switch {
@@ -45,6 +46,8 @@ func (p Planner) Delete(existing Object, cause Cause) Change {
 	case c.Mark.Output == v1alpha1.OutputPlaceholder:
 		c = p.Release(existing)
 		mergeContent(c.Object, emptied(existing, c.Mark.Keys), c.Mark.Keys, true)
+	case partlyForeign(existing, c.Mark.Notes, c.Mark):
+		c = p.withdraw(existing)
 	default:
 		c.Action = Delete
 	}

@@ -28,6 +28,10 @@ type Output struct {
 	Digest string
 	// Reads is recorded as ownership.Written.Reads.
 	Reads []string
+	// Notes are recorded, but never cause a write. Put works out Adopted.
+	Notes ownership.Notes
+	// Inherited are keys that another tool wrote for the same purpose. They go unless they are wanted.
+	Inherited []string
 	// SetOnce holds annotations that are set along with this write, and then belong to the program that they are meant for.
 	SetOnce map[string]string
 
@@ -60,13 +64,18 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 		return Change{}, refusal.New(v1alpha1.ReasonPending, "%s is being deleted, and is made again once its finalizers let it go", c.Ref)
 	}
 
+	before.Keys = slices.Concat(before.Keys, want.Inherited)
 	c.Object = Clone(existing)
 	diff, dataChanged := mergeContent(c.Object, want.Object, before.Keys, before.Digest != want.Digest)
 	diff = max(diff, mergeMetadata(c.Object, want.Object, before.Written))
 	c.DataChanged, c.Mark.Restart, c.Mark.RestartFor = dataChanged, before.Restart, before.RestartFor
+	c.Mark.Adopted = before.Installation == "" || before.Adopted || partlyForeign(c.Object, before.Notes, c.Mark)
 	switch {
 	case diff == incompatible && want.InPlace:
 		return Change{}, refusal.New(v1alpha1.ReasonConflict, "%s is immutable and out of date; delete it to have it made again", c.Ref)
+	case diff == incompatible && before.Installation == "":
+		return Change{}, refusal.New(v1alpha1.ReasonConflict,
+			"%s cannot be adopted, since its type or another immutable field would have to change; delete it, or choose another name", c.Ref)
 	case diff == incompatible:
 		c.Action = Recreate
 	case before.Installation == "":
@@ -76,10 +85,14 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 	default:
 		c.Action = Update
 	}
-	c.Mark.Stamp(c.Object)
-	if c.Action == Mark && sameMetadata(c.Object, existing) {
-		return Change{Ref: c.Ref, Existing: existing, Mark: c.Mark}, nil
+	if c.Action == Mark {
+		recorded := c.Mark
+		recorded.Notes = before.Notes
+		if recorded.Stamp(c.Object); sameMetadata(c.Object, existing) {
+			return Change{Ref: c.Ref, Existing: existing, Mark: recorded}, nil
+		}
 	}
+	c.Mark.Stamp(c.Object)
 	c.Object.SetAnnotations(overlay(c.Object.GetAnnotations(), want.SetOnce, nil))
 
 	// Only the server knows what is immutable in an unstructured object.
@@ -139,6 +152,7 @@ func (p Planner) markFor(want Output) ownership.Mark {
 		Written: fieldsOf(want.Object),
 	}
 	mark.Deletion, mark.Reads, mark.Digest, mark.At = want.Deletion, want.Reads, want.Digest, metav1.NewTime(p.Now)
+	mark.Notes = want.Notes
 	if p.Cluster != v1alpha1.InCluster {
 		mark.Via = p.Cluster
 	}

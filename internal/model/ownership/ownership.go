@@ -97,7 +97,30 @@ type Written struct {
 	RestartFor string `json:"restartFor,omitempty"`
 
 	Deletion
+	Notes
 }
+
+// Notes are recorded only along with a write that is due anyway, so an output of an older release may lack them.
+type Notes struct {
+	// Permit is what allowed the write, for the outputs that need a permission.
+	Permit Permit `json:"permit,omitempty"`
+	// Adopted says that the object was someone else's before.
+	Adopted bool `json:"adopted,omitempty"`
+	// GraceSet says that the rule gave its grace period itself.
+	GraceSet bool `json:"graceSet,omitempty"`
+}
+
+// Permit is a kind of permission.
+type Permit string
+
+const (
+	// PermitTrust is for a rule in a namespace that the operator's flags trust.
+	PermitTrust Permit = "trust"
+	// PermitGrant is for a rule that has only its own namespace, and what others have granted or accept.
+	PermitGrant Permit = "grant"
+	// PermitSource is for a placeholder whose source's own annotations hold a grant.
+	PermitSource Permit = "source"
+)
 
 // Read returns the mark on obj, of whichever installation.
 func Read(obj metav1.Object) (Mark, bool) {

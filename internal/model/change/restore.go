@@ -1,0 +1,47 @@
+package change
+
+import (
+	"time"
+
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+)
+
+const (
+	// RestoreWait is the least time that a restored output waits for the rest of its backup.
+	RestoreWait = time.Hour
+	// clockTolerance allows for a slow request, and for an API server whose clock is ahead of the
+	// operator's. With a larger difference a new output looks restored, and is only kept longer.
+	clockTolerance = 5 * time.Second
+)
+
+// Restored reports whether an object that a server created at this time is younger than an output's marker.
+// kubeferry writes the marker as it creates the output, so someone else has created this object again.
+func Restored(mark ownership.Mark, created time.Time) bool {
+	return !mark.At.IsZero() && created.After(mark.At.Add(clockTolerance))
+}
+
+// AwaitRestore returns the change that keeps an output whose rule, source or grant may be yet to be restored. It returns
+// false if nothing was restored, or once the wait is over. Call it only if the operator has never seen the output together
+// with what is missing: otherwise someone has deleted that.
+//
+// created is the output's creationTimestamp or, for an output in another cluster, that of something restored on the hub.
+// The change's Mark.DeleteAfter is the end of the wait: decide again then. The recorded deletion policy stays as it is.
+func (p Planner) AwaitRestore(existing Object, created time.Time, cause Cause) (Change, bool) {
+	mark, _ := ownership.Read(existing)
+	if !Restored(mark, created) {
+		return Change{}, false
+	}
+	deadline := mark.DeleteAfter
+	// An earlier deadline came with the backup.
+	if earliest := created.Add(RestoreWait); deadline.Before(earliest) {
+		if deadline = ceilSecond(p.Now.Add(max(RestoreWait, mark.Grace.Duration))); deadline.Before(earliest) {
+			deadline = ceilSecond(earliest)
+		}
+	}
+	if !deadline.After(p.Now) {
+		return Change{}, false
+	}
+	c := p.recordDeletion(existing, mark.Deletion, deadline)
+	c.Cause = cause
+	return c, true
+}

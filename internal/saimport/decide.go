@@ -36,6 +36,8 @@ type Input struct {
 	Clusters map[string]*corev1.Secret
 	// ClustersErr is set if the hub's cluster Secret may be missing only because it could not be read.
 	ClustersErr error
+	// GrantedIn is the last GrantNamespace that the token has had since the operator started. It overrides the recorded one.
+	GrantedIn string
 	// SecretTaken is true if someone else's Secret has the name of the import's.
 	SecretTaken       bool
 	NamespaceDeleting bool
@@ -57,7 +59,7 @@ func Decide(in Input) (d Decision) {
 		gone := change.Absent(change.OnHub(v1alpha1.GroupVersion.WithKind(v1alpha1.KindServiceAccountImport), in.Key))
 		return Decision{Revoke: &change.Cause{Reason: "its import was deleted", Evidence: []change.Evidence{gone}}}
 	}
-	if token := in.Record.Token; token != nil && in.isForbidden(token.Account) {
+	if token := in.Record.Token; token != nil && in.isForbidden(token.Account) && in.neededGrant(token) {
 		withdrawn := &change.Cause{Reason: "its grant was withdrawn"}
 		if secret := in.Clusters[token.Cluster]; secret != nil {
 			ref := change.OnHub(corev1.SchemeGroupVersion.WithKind("Secret"), types.NamespacedName{Namespace: secret.Namespace, Name: secret.Name})
@@ -82,6 +84,21 @@ func Decide(in Input) (d Decision) {
 		d.Want = &want
 	}
 	return d
+}
+
+// neededGrant reports whether a token was allowed by a grant that the operator would still see. If it was not, then
+// a flag has changed, such as --trusted-namespaces or --argocd-namespace. The token is then left to expire.
+func (in Input) neededGrant(token *IssuedToken) bool {
+	namespace := cmp.Or(in.GrantedIn, token.GrantedIn)
+	return namespace != "" && (namespace == in.Policy.Namespace || namespace == in.Policy.ArgoCDNamespace)
+}
+
+// GrantNamespace returns the namespace of the cluster Secret whose grant allows an account. It is empty if none does, or none is needed.
+func (in Input) GrantNamespace(account Account) string {
+	if in.Policy.Trusts(in.Key.Namespace) || in.checkAccess(account) != nil {
+		return ""
+	}
+	return in.Clusters[account.Cluster].Namespace
 }
 
 // DueRevocations returns the pending revocations to carry out now. It leaves out the account that the import

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
@@ -26,7 +27,7 @@ var (
 )
 
 func clusterSecret(grants string) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "prod", ResourceVersion: grants, Annotations: map[string]string{v1alpha1.AnnotationAllowImports: grants}}}
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "argocd", Name: "prod", ResourceVersion: grants, Annotations: map[string]string{v1alpha1.AnnotationAllowImports: grants}}}
 }
 
 func readerToken(lifetime time.Duration) IssuedToken {
@@ -39,10 +40,13 @@ func readerToken(lifetime time.Duration) IssuedToken {
 
 // grantedImport is in a namespace that is not trusted, and has a token.
 func grantedImport() Input {
+	token := readerToken(time.Hour)
+	token.GrantedIn = "argocd"
 	return Input{
 		Key:    types.NamespacedName{Namespace: "team", Name: "reader"},
 		Import: &v1alpha1.ServiceAccountImport{Spec: v1alpha1.ServiceAccountImportSpec{ClusterName: "Prod", Namespace: "apps", Name: "reader"}},
-		Record: Record{Token: new(readerToken(time.Hour))}, Clusters: map[string]*corev1.Secret{"Prod": granted},
+		Record: Record{Token: &token}, Clusters: map[string]*corev1.Secret{"Prod": granted},
+		Policy: access.Policy{ArgoCDNamespace: "argocd"},
 	}
 }
 
@@ -54,6 +58,15 @@ func TestDecideRefuses(t *testing.T) {
 		revoke, revokeLost bool
 	}{
 		"withdrawn grant": {func(in *Input) { in.Clusters["Prod"] = clusterSecret("") }, v1alpha1.ReasonNotAllowed, true, true},
+		"no longer trusted": {func(in *Input) {
+			in.Clusters["Prod"], in.Record.Token.GrantedIn = clusterSecret(""), ""
+		}, v1alpha1.ReasonNotAllowed, false, true},
+		"withdrawn grant that is remembered, and not recorded": {func(in *Input) {
+			in.Clusters["Prod"], in.Record.Token.GrantedIn, in.GrantedIn = clusterSecret(""), "", "argocd"
+		}, v1alpha1.ReasonNotAllowed, true, true},
+		"grant in another Argo CD namespace": {func(in *Input) {
+			in.Clusters["Prod"], in.Policy.ArgoCDNamespace = nil, "argcod"
+		}, v1alpha1.ReasonNotAllowed, false, true},
 		"invalid grant": {func(in *Input) {
 			in.Clusters["Prod"] = clusterSecret("team")
 		}, v1alpha1.ReasonInvalidSpec, false, false},

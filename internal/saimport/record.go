@@ -46,6 +46,8 @@ type IssuedToken struct {
 	TokenSpec
 	satoken.Token
 	Identity cluster.Identity `json:"identity"`
+	// GrantedIn is the namespace of the cluster Secret whose grant allowed the token. It is empty if no grant was needed, or if that is not known.
+	GrantedIn string `json:"grantedIn,omitempty"`
 	// OlderTokensExpire is set if a token that this one replaced is valid for longer than this one.
 	OlderTokensExpire time.Time `json:"earlier,omitzero"`
 }

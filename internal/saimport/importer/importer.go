@@ -42,6 +42,8 @@ type state struct {
 	resource *v1alpha1.ServiceAccountImport
 	// record is the last one seen. It is needed if the Secret is edited, or deleted with its namespace.
 	record saimport.Record
+	// grantedIn is saimport.Input.GrantedIn. It also covers a token whose record lacks that, or has been edited.
+	grantedIn string
 	// verifiedAt is when the cluster last accepted the token.
 	verifiedAt time.Time
 	// warned has the Until of each failed revocation that an Event was posted for. Only the import's worker uses it.

@@ -91,6 +91,9 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 			}
 		}
 	}
+	if token := r.Record.Token; token != nil {
+		r.GrantedIn = cmp.Or(r.GrantNamespace(token.Account), remembered.grantedIn)
+	}
 	if namespace := i.hub.Namespace(key.Namespace); namespace != nil {
 		r.NamespaceDeleting = namespace.DeletionTimestamp != nil
 	}
@@ -156,7 +159,7 @@ func (r *reconciliation) report(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.imports[r.Key]
-	s.record, s.verifiedAt = r.Record, r.verifiedAt
+	s.record, s.verifiedAt, s.grantedIn = r.Record, r.verifiedAt, r.GrantedIn
 	if s.resource == nil && r.Record.IsEmpty() && err == nil {
 		delete(r.imports, r.Key)
 	}

@@ -28,7 +28,7 @@ func (r *reconciliation) ensureToken(ctx context.Context, want saimport.TokenSpe
 		return err
 	}
 	conn, identity := member.Connection, member.Identity()
-	renewErr := r.renew(ctx, member, saimport.IssuedToken{TokenSpec: want, Identity: identity})
+	renewErr := r.renew(ctx, member, saimport.IssuedToken{TokenSpec: want, Identity: identity, GrantedIn: r.GrantNamespace(want.Account)})
 	// Repair the files of the last token too, if it could not be renewed.
 	if r.Record.Token.BelongsTo(want.Account, identity) {
 		endpoint := clientcmdapi.Cluster{Server: conn.Server, TLSServerName: conn.ServerName, CertificateAuthorityData: conn.CA, InsecureSkipTLSVerify: conn.Insecure}
@@ -57,7 +57,7 @@ func (r *reconciliation) renew(ctx context.Context, member fleet.Cluster, want s
 		if err := r.request(ctx, member, &want); err != nil {
 			return err
 		}
-		r.Record = r.Record.WithToken(want)
+		r.Record, r.GrantedIn = r.Record.WithToken(want), want.GrantedIn
 	}
 	if renewal != saimport.Keep {
 		r.verifiedAt = now

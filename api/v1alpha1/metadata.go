@@ -38,6 +38,10 @@ const (
 	AnnotationIncarnation = Prefix + "incarnation"
 	// AnnotationRegistration records, as JSON, the cluster's original name and the data used to detect that it was recreated.
 	AnnotationRegistration = Prefix + "registration"
+	// LabelIncarnation repeats AnnotationIncarnation once that is above 1, in case another tool replaces the annotations.
+	LabelIncarnation = Prefix + "incarnation"
+	// AnnotationRenameTo is set by a user. It allows a registered cluster to take this name, if its synchronizer now gives it that name.
+	AnnotationRenameTo = Prefix + "rename-to"
 )
 
 // Markers on the account and the bindings that mode ServiceAccount creates in a registered cluster.

@@ -44,6 +44,8 @@ const (
 	ReasonCredentialsExpired Reason = "CredentialsExpired"
 	// ReasonOwnerUnreadable means that a template needs the source's owner, which cannot be read.
 	ReasonOwnerUnreadable Reason = "OwnerUnreadable"
+	// ReasonOwnerMissing means that a source has lost its owner, so its cluster keeps the values that came from that owner.
+	ReasonOwnerMissing Reason = "OwnerMissing"
 	// ReasonUnsafeKubeconfig is a kubeconfig that would run a program, open a file or allow interception.
 	ReasonUnsafeKubeconfig Reason = "UnsafeKubeconfig"
 	// ReasonNameConflict means that another cluster has the name.

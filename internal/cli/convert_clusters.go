@@ -112,12 +112,12 @@ func (c *conversion) secrets() (secrets []corev1.Secret) {
 	byServer, byName := map[string]*foundEntry{}, map[string]*foundEntry{}
 	for i, candidate := range candidates {
 		if errs[candidate] == nil {
-			byServer[cluster.CanonicalServer(candidate.Cluster.Server)], byName[candidate.Cluster.Name] = &c.entries[i], &c.entries[i]
+			byServer[cluster.Destination(candidate.Cluster.Server)], byName[candidate.Cluster.Name] = &c.entries[i], &c.entries[i]
 		}
 	}
 	for i, candidate := range candidates {
 		found, name := c.entries[i], candidate.Cluster.Name
-		switch err, winner := errs[candidate], byServer[cluster.CanonicalServer(candidate.Cluster.Server)]; {
+		switch err, winner := errs[candidate], byServer[cluster.Destination(candidate.Cluster.Server)]; {
 		case err == nil:
 			secret, err := c.encode(candidate.Cluster, found.source)
 			if err != nil {

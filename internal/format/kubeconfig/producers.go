@@ -43,6 +43,10 @@ func exclusionReason(secret *corev1.Secret) string {
 	if secret.Labels[LabelArgoCDSecretType] != "" {
 		return "it is one of Argo CD's own Secrets"
 	}
+	_, hasCAKey := secret.Data["ca.key"]
+	if _, hasScheduler := secret.Data["scheduler.conf"]; hasCAKey && hasScheduler {
+		return "it holds a control plane's own keys and logins, as vcluster's Secret <name>-certs does"
+	}
 	stem, ok := strings.CutSuffix(secret.Name, "-kubeconfig")
 	if !ok || stem == secret.Labels[LabelClusterName] {
 		return ""

@@ -95,6 +95,7 @@ func TestUnrelatedSecretsAreIgnored(t *testing.T) {
 		"vcluster's Helm values":       secret("vc-config-demo", "Opaque", data{"config.yaml": "sync: {}\nclusters: []\n"}),
 		"JSON with nested clusters":    secret("envoy", "Opaque", data{"config": `{"static": {"clusters": [], "contexts": [], "kind": "Config"}}`}),
 		"another group's Config":       secret("x", "Opaque", data{"config": "apiVersion: example.com/v1\nkind: Config\nclusters: []\n"}),
+		"vcluster's certificates":      secret("dev-certs", "Opaque", data{"admin.conf": tokenConfig, "scheduler.conf": tokenConfig, "ca.key": canary}),
 		"Kamaji's scheduler":           secret("demo-scheduler-kubeconfig", "Opaque", data{"scheduler.conf": tokenConfig}),
 		"Kamaji's controller manager":  secret("demo-controller-manager-kubeconfig", "Opaque", data{"controller-manager.conf": tokenConfig}),
 		"an Argo CD cluster":           labelled(secret("cluster-kubeconfig", "Opaque", data{"config": "{}"}), kubeconfig.LabelArgoCDSecretType, "cluster"),

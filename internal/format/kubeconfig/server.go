@@ -40,12 +40,27 @@ func (e Entry) WithServer(server string) Entry {
 	case !ok:
 		e.serverErr.err = e.malformedServerError()
 	default:
-		e.Server = u.Scheme + "://" + strings.ReplaceAll(u.Host, "%", "%25") + strings.TrimRight(u.EscapedPath(), "/")
+		e.Server = u.Scheme + "://" + strings.ReplaceAll(u.Host, "%", "%25") + strings.TrimRight(u.EscapedPath(), "/") + publicQuery(u.RawQuery)
 		if u.User != nil {
 			e.serverErr = serverError{e.Server, e.userinfoError()}
 		}
 	}
 	return e
+}
+
+// credentialParameter matches the name of a query parameter that probably holds a credential.
+var credentialParameter = regexp.MustCompile(`(?i)token|secret|passw|credential|signature|^(auth|authorization|sig|jwt|key|api[-_]?key)$`)
+
+// publicQuery returns a query with its "?", or "". It leaves out credentials, because Argo CD and the status show a server to everyone.
+func publicQuery(raw string) string {
+	parameters := slices.DeleteFunc(strings.Split(strings.TrimRight(raw, "/"), "&"), func(parameter string) bool {
+		name, _, _ := strings.Cut(parameter, "=")
+		return parameter == "" || credentialParameter.MatchString(name)
+	})
+	if len(parameters) == 0 {
+		return ""
+	}
+	return "?" + strings.Join(parameters, "&")
 }
 
 func (e Entry) validateServer() (*url.URL, error) {
@@ -61,7 +76,7 @@ func (e Entry) validateServer() (*url.URL, error) {
 	case inCluster(u.Hostname()):
 		return nil, e.origin.unsafe("the server of context %s is the in-cluster address, where Argo CD would deploy to its own cluster "+
 			"with its own account; set spec.cluster.server to an address that reaches the cluster from outside", quote(e.Context))
-	case strings.ContainsAny(e.Server, "?#"):
+	case strings.Contains(e.Server, "#"):
 		return nil, e.malformedServerError()
 	}
 	return u, nil

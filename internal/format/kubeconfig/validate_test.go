@@ -72,7 +72,12 @@ func TestEachRiskNeedsItsOwnAllowance(t *testing.T) {
 }
 
 func TestReplacingTheServer(t *testing.T) {
-	t.Run("a query is dropped", func(t *testing.T) {
+	t.Run("a query is kept", func(t *testing.T) {
+		e := findOne(t, secretWithKubeconfig(config("server: "+server+"/?team=red&access_token="+canary+"&x", tokenUser)))
+		assert.Equal(t, server+"?team=red&x", e.Server)
+		assert.NoError(t, e.Validate(nil))
+	})
+	t.Run("a credential in the query is dropped", func(t *testing.T) {
 		assert.Equal(t, server, findOne(t, secretWithKubeconfig(config("server: "+server+"/?token="+canary, tokenUser))).Server)
 	})
 	t.Run("the error about the old address is cleared", func(t *testing.T) {

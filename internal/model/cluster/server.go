@@ -36,6 +36,21 @@ func SameServer(a, b string) bool {
 	return a == b || CanonicalServer(a) == CanonicalServer(b)
 }
 
+// Destination is CanonicalServer with the query kept. Argo CD sends no query to a cluster, but it does tell cluster
+// Secrets apart by it, so users add one to register the same cluster several times with different credentials.
+func Destination(server string) string {
+	if query := Query(server); query != "" {
+		return CanonicalServer(server) + "?" + query
+	}
+	return CanonicalServer(server)
+}
+
+// Query returns what follows the "?" in server.
+func Query(server string) string {
+	_, query, _ := strings.Cut(strings.TrimRight(server, "/ "), "?")
+	return query
+}
+
 // WithScheme turns a bare host or IP address into an https:// URL.
 func WithScheme(server string) string {
 	server = strings.TrimSpace(server)

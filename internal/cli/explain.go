@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kubeferry.dev/kubeferry/internal/explain"
-	"kubeferry.dev/kubeferry/internal/replication"
 	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 func newExplainCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the rules, the registered clusters, the copies, imports and edges, and what is amiss",
-		Long: `Show the rules, the registered clusters, the copies, imports and edges, and what is amiss.
+		Short: "Show the rules, the registered clusters, the copies, imports and edges, and any problems",
+		Long: `Show the rules, the registered clusters, the copies, imports and edges, and any problems.
 
 It covers the rules in every namespace that you may list or, with -n, in one,
 and their outputs wherever those are. With -n, edges are left out. No secret value is shown.`,

@@ -1,122 +1,212 @@
 package explain
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// aboutReaders returns what each rule of replication makes of an object as its source.
-func (q *inquiry) aboutReaders(ctx context.Context, source replication.Ref) (answers []Answer, _ error) {
-	for _, c := range q.book.sorted() {
-		// aboutAnnotations tells of the object's own dialects.
-		if carrier, _ := replication.AnnotatedObject(c.Owner); c.Source != source || carrier == source && refusal.Is(c.Fault, ReasonDialectOff) {
+// explainSource says what each rule and each grant does with an object as its source.
+func (s *snapshot) explainSource(source replication.Ref) (answers []Answer) {
+	for _, rule := range s.sortedRules() {
+		// explainAnnotations reports the object's own dialects.
+		if annotated, _ := replication.AnnotatedObject(rule.Owner); rule.Source != source || annotated == source && refusal.Is(rule.Fault, ReasonDialectOff) {
 			continue
 		}
-		copies, err := q.aboutCopies(ctx, c, source)
-		if err != nil {
-			return nil, err
-		}
-		if len(copies) == 0 && len(c.warnings) == 0 {
-			copies = append(copies, c.nowhere(q.namespaces != nil))
-		}
-		answers = append(answers, copies...)
-	}
-	for _, g := range q.book.granters {
-		if len(g.BySource[source]) > 0 {
-			answers = append(answers, Answer{Rule: new(ruleRef(g.Owner)), Verdict: g.verdict()})
+		switch copies := s.explainCopies(ruleSource{rule, source}); {
+		case len(copies) > 0 || len(rule.warnings) > 0:
+			answers = append(answers, copies...)
+		case s.listed[kindNamespace].all:
+			answers = append(answers, answerOf(rule.Owner, Verdict{ReasonNotSelected, "no namespace of any cluster matches its targets; widen them, or label a namespace"}))
+		default:
+			answers = append(answers, answerOf(rule.Owner, Verdict{ReasonUnknown, "you may not list the namespaces that it picks from; ask for that right"}))
 		}
 	}
-	return answers, nil
+	for _, grants := range s.grants[source.Namespace] {
+		if len(grants.BySource[source]) > 0 {
+			answers = append(answers, answerOf(grants.Owner, s.grantVerdict(grants)))
+		}
+	}
+	return answers
 }
 
-// nowhere is the answer of a rule for which no place was found. certain says that all namespaces were tried.
-func (c *copier) nowhere(certain bool) Answer {
-	if !certain {
-		return Answer{Rule: c.ref(), Verdict: Verdict{ReasonUnknown, "you may not list the namespaces that it picks from; ask for that right"}}
-	}
-	return Answer{Rule: c.ref(), Verdict: Verdict{ReasonNotSelected, "no namespace of any cluster matches its targets; widen them, or label a namespace"}}
-}
-
-func (g granter) verdict() Verdict {
-	if g.Fault != nil {
-		return verdictOf(g.Fault)
-	}
+func (s *snapshot) grantVerdict(grants replication.Grants) Verdict {
 	var patterns []string
-	for _, allowed := range g.config.Spec.AllowedNamespaces {
+	for _, allowed := range s.grantConfigs[grants.Owner].Spec.AllowedNamespaces {
 		patterns = append(patterns, string(allowed.Name))
 	}
-	if len(patterns) == 0 {
+	switch {
+	case grants.Fault != nil:
+		return verdictOf(grants.Fault)
+	case len(patterns) == 0:
 		return Verdict{v1alpha1.ReasonNotAllowed, "it lets no namespace pull; list some in spec.allowedNamespaces"}
 	}
 	return Verdict{v1alpha1.ReasonGranted, "these namespaces may pull it: " + strings.Join(patterns, ", ")}
 }
 
-// aboutCopies says what becomes of each copy that one rule asks for of one source.
-func (q *inquiry) aboutCopies(ctx context.Context, c *copier, source replication.Ref) (answers []Answer, _ error) {
+// explainCopies says what happens to each copy that one rule makes of one source.
+func (s *snapshot) explainCopies(c ruleSource) (answers []Answer) {
 	if c.Fault != nil {
-		return []Answer{{Rule: c.ref(), Verdict: verdictOf(c.Fault)}}, nil
+		return []Answer{answerOf(c.Owner, verdictOf(c.Fault))}
 	}
-	namespaces, err := q.namespacesFor(ctx, c, source)
-	if err != nil {
-		return nil, err
+	namespacesListed := s.listed[kindNamespace].all
+	namespaces, complete := c.namedNamespaces(c.source)
+	if !complete && namespacesListed {
+		namespaces = namespaces.Union(sets.KeySet(s.namespaces))
+	} else if !complete {
+		s.notePartial("you may not list namespaces, so the copies that %s places by pattern or label may be missing", c.Owner)
 	}
-	feed, names := q.feed(ctx, c, source), c.namesFor(source)
-	judged := sets.New[Place]()
+	names, answered := c.copyNames(c.source), sets.New[Place]()
 	for _, name := range names {
-		for _, namespace := range namespaces {
-			slot := q.slot(ctx, replication.Ref{Kind: source.Kind, NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}})
-			if _, wanted := feed.Claim(slot); wanted {
-				answers = append(answers, q.judge(ctx, feed, slot))
-				judged.Insert(localPlace(slot.Ref))
+		for _, namespace := range sets.List(namespaces) {
+			if dest := s.destination(refTo(c.source.Kind, namespace, name)); c.selects(dest) {
+				answers = append(answers, s.explainClaim(c, dest)...)
+				answered.Insert(localPlace(dest.Ref))
 			}
 		}
 	}
-	if !c.current() {
-		remote, err := q.aboutRemote(ctx, c, feed)
-		return append(answers, remote...), err
+	if !c.statusIsCurrent() {
+		return append(answers, s.explainOtherClusters(c)...)
 	}
-	// The user's rights end at the hub, so only the operator can tell of other clusters.
+	// Only the status can tell about other clusters, and about namespaces that the user cannot see.
 	for _, target := range c.reported {
-		unseen := target.Cluster != v1alpha1.InCluster || target.Namespace == "" || q.namespaces == nil
-		if unseen && !judged.Has(placeOf(target)) && (target.Name == "" || slices.Contains(names, target.Name)) {
-			answers = append(answers, c.fromTarget(target))
+		outOfSight := target.Cluster != v1alpha1.InCluster || target.Namespace == "" || !namespacesListed
+		if outOfSight && !answered.Has(placeOf(target)) && (target.Name == "" || slices.Contains(names, target.Name)) {
+			answers = append(answers, c.answerFromStatus(target))
 		}
 	}
-	if c.overflow() != none && slices.ContainsFunc(c.Targets, func(t replication.Target) bool { return !t.Local() }) {
-		q.miss("the status of %s is capped at %d copies, so some in other clusters may be missing", c.Owner, v1alpha1.MaxStatusEntries)
+	if c.truncation() != notTruncated && c.targetsOtherClusters() {
+		s.notePartial("the status of %s is capped at %d copies, so some in other clusters may be missing", c.Owner, v1alpha1.MaxStatusEntries)
 	}
-	return answers, nil
+	return answers
 }
 
-// namespacesFor returns the namespaces of the hub that a rule could want a copy in.
-func (q *inquiry) namespacesFor(ctx context.Context, c *copier, source replication.Ref) ([]string, error) {
-	if err := q.listNamespaces(ctx); err != nil {
-		return nil, err
-	}
-	namespaces := sets.New[string]()
-	for _, target := range c.Targets {
-		names, complete := target.NamespacesIn(hubCluster, source).Names()
-		namespaces.Insert(names...)
-		switch {
-		case complete:
-		case q.namespaces == nil:
-			q.miss("you may not list namespaces, so the copies that %s places by pattern or label may be missing", c.Owner)
-		default:
-			namespaces = namespaces.Union(sets.KeySet(q.namespaces))
+// explainDestination returns the answer of each rule that wants a copy at ref, or that has left one there.
+func (s *snapshot) explainDestination(ref replication.Ref) (answers []Answer) {
+	dest, place, answered := s.destination(ref), localPlace(ref), sets.New[ownership.Owner]()
+	for _, c := range s.copiers[refTo(ref.Kind, "", ref.Name)] {
+		if !c.selects(dest) {
+			continue
+		}
+		answered.Insert(c.Owner)
+		if c.Fault == nil {
+			answers = append(answers, s.explainClaim(c, dest)...)
+		} else if !c.Placeholder || !refusal.Is(c.Fault, ReasonDialectOff) { // explainAnnotations reports a placeholder's dialect.
+			answers = append(answers, copyAnswer(c.Owner, place, verdictOf(c.Fault)))
 		}
 	}
-	return sets.List(namespaces), nil
+	// The user may not see all the cluster Secrets that a synchronizer copies.
+	for _, rule := range s.sortedRules() {
+		if entry, listed := rule.statusAt(place); listed && !answered.Has(rule.Owner) {
+			answers = append(answers, entry)
+			answered.Insert(rule.Owner)
+		}
+	}
+	if mark, ours := s.markOf(s.objects[ref]); ours && s.getErrors[ref] == nil && !answered.Has(mark.Owner) {
+		answers = append(answers, s.explainUnclaimed(dest, mark)...)
+	}
+	return answers
 }
 
-func replicated(place Place) Verdict {
-	return Verdict{v1alpha1.ReasonReplicated, fmt.Sprintf("the copy %s in cluster %s is up to date", place.Path(), place.Cluster)}
+// explainClaim puts into words what the decision for a destination means for one rule and source.
+func (s *snapshot) explainClaim(c ruleSource, dest replication.Destination) []Answer {
+	d, err := s.decideCopy(dest)
+	i := slices.IndexFunc(d.Claims, func(claim replication.Claim) bool {
+		return claim.Source.Owner == c.Owner && claim.Source.Ref == c.source
+	})
+	if i < 0 {
+		return nil
+	}
+	claim, place, existing := d.Claims[i], localPlace(dest.Ref), s.objects[dest.Ref]
+	a := Answer{Rule: new(Ref(c.Owner)), Copy: &place, optional: claim.Optional}
+	switch mark, ours := s.markOf(existing); {
+	case refusal.Is(claim.Err, v1alpha1.ReasonSourceGone) && ours && mark.Owner == c.Owner:
+		a.Verdict = orphaned(place.Ref, mark, c.source.String()+" is gone")
+	case claim.Err != nil:
+		a.Verdict = verdictOf(claim.Err)
+	case existing == nil:
+		a.Verdict = c.pending("%s is due to be copied to %s", c.source, dest.NamespacedName)
+	case !ours && c.Placeholder:
+		a.Verdict = c.pending("%s is due to be filled from %s", dest.Ref, c.source)
+	case !ours:
+		a.Verdict = c.pending("%s is due to be adopted as a copy of %s", dest.Ref, c.source)
+	case err != nil || d.Change.Action != change.None:
+		a.Verdict = c.pending("the copy %s is due to be updated", dest.NamespacedName)
+	default:
+		a.Verdict = upToDate(place)
+	}
+
+	// The status knows about failed writes and about what the user cannot see, but its "Replicated" may be out of date.
+	// It also reflects --trusted-namespaces, which decides what is allowed and which metadata is copied.
+	entry, listed := c.statusAt(place)
+	failed := a.Reason == ReasonNotYetSeen && entry.Reason != v1alpha1.ReasonReplicated
+	dependsOnFlags := a.Reason == v1alpha1.ReasonNotAllowed || d.Writes && d.Change.Action == change.Update && !d.Change.DataChanged
+	if listed && (a.Reason == ReasonUnknown || failed || dependsOnFlags && !s.flagsKnown()) {
+		return []Answer{entry}
+	}
+	return []Answer{a}
+}
+
+// explainUnclaimed says what happens to a copy whose rule does not select it.
+func (s *snapshot) explainUnclaimed(dest replication.Destination, mark ownership.Mark) []Answer {
+	rule, place := s.rules[mark.Owner], Place{Cluster: mark.Cluster(), Ref: objectRef(dest.Ref)}
+	d, _ := s.decideCopy(dest)
+	source := replication.Ref{Kind: dest.Kind, NamespacedName: mark.Source}
+	var verdict Verdict
+	switch entry, listed := rule.statusAt(place); {
+	case listed:
+		return []Answer{entry}
+	case d.Revokes && s.flagsKnown() && place.Cluster == v1alpha1.InCluster:
+		verdict = Verdict{v1alpha1.ReasonNotAllowed, "the copy is no longer allowed, so it is due to be removed; restore its permission to keep it"}
+	case s.isDeleted(mark.Owner):
+		verdict = orphaned(place.Ref, mark, ruleIsGone(mark.Owner))
+	case rule == nil, rule.Placeholder && rule.Fault != nil: // explainAnnotations reports a placeholder's fault.
+		return nil
+	case rule.Fault != nil:
+		verdict = verdictOf(rule.Fault)
+	case rule.Incomplete() != nil:
+		verdict = Verdict{v1alpha1.ReasonInvalidAnnotation, rule.Incomplete().Error()}
+	case s.getErrors[source] != nil:
+		verdict = verdictOf(s.getErrors[source])
+	case s.objects[source] == nil:
+		verdict = orphaned(place.Ref, mark, "its source is gone")
+	case place.Cluster != v1alpha1.InCluster:
+		verdict = verdictf(ReasonUnknown, "it was written to the hub under the name %s; explain its source to learn more", place.Cluster)
+	default:
+		verdict = Verdict{ReasonNotSelected, "the rule does not ask for this copy; add it to the rule's targets, or delete it"}
+	}
+	return []Answer{copyAnswer(mark.Owner, place, verdict)}
+}
+
+// statusAt returns what a current status says about a place. Of several entries, a problem comes first. r may be nil.
+func (r *rule) statusAt(place Place) (Answer, bool) {
+	if r != nil && r.statusIsCurrent() {
+		if i := slices.IndexFunc(r.reported, func(t v1alpha1.TargetStatus) bool { return placeOf(t) == place }); i >= 0 {
+			return r.answerFromStatus(r.reported[i]), true
+		}
+	}
+	return Answer{}, false
+}
+
+func (r *rule) answerFromStatus(target v1alpha1.TargetStatus) Answer {
+	if target.Phase == v1alpha1.ReasonReplicated {
+		return copyAnswer(r.Owner, placeOf(target), upToDate(placeOf(target)))
+	}
+	return copyAnswer(r.Owner, placeOf(target), Verdict{target.Phase, target.Message})
+}
+
+func (r *rule) pending(format string, args ...any) Verdict {
+	return pendingWrite(r.Owner, r.statusIsCurrent() && r.truncation() == restUnknown, fmt.Sprintf(format, args...))
+}
+
+func upToDate(place Place) Verdict {
+	return verdictf(v1alpha1.ReasonReplicated, "the copy %s in cluster %s is up to date", place.Path(), place.Cluster)
 }

@@ -1,7 +1,8 @@
-// Package explain answers `kubeferry status` and `kubeferry explain`.
+// Package explain answers `kubeferry status` and `kubeferry explain`, in three steps.
 //
-// It reads the hub with the user's own rights, and writes nothing. A current
-// status entry is believed, since only the operator knows of probes and failed
-// writes. What no entry covers is worked out with the operator's own functions.
-// Whatever the user may not read becomes a note, and is never taken for absent.
+// A reader lists the hub with the user's own rights, and fills a snapshot (read.go). The operator's own decision code is
+// run on that snapshot (decide.go). The other files put those decisions, and the resources' statuses, into words.
+//
+// A current status entry is trusted, because only the operator knows of probes and failed writes.
+// What the user may not read becomes a note, and is never treated as absent. Nothing is written.
 package explain

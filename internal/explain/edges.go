@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,51 +26,38 @@ const staleAfter = 2 * time.Minute
 // ErrNotSynced means that ExplainSynced has nothing to say.
 var ErrNotSynced = errors.New("no edge has synced it")
 
-// edges belong to no namespace, so a status of one namespace has none.
-func (inv inventory) edges(ctx context.Context) ([]Edge, error) {
-	rows := []Edge{}
-	if !inv.where.all {
-		return rows, nil
+// addEdges adds a row for each edge. Edges belong to no namespace, so the status of one namespace has none.
+func (r reader) addEdges(ctx context.Context, where scope, status *Status) error {
+	if !where.all {
+		return nil
 	}
-	found, err := query[*v1alpha1.EdgeSyncConfig]{empty: &v1alpha1.EdgeSyncConfigList{}}.in(ctx, inv.Client, metav1.NamespaceAll)
+	configs, err := r.listEdges(ctx)
 	switch {
 	case apierrors.IsForbidden(err):
-		inv.miss("you may not list EdgeSyncConfigs, so edges are missing")
+		r.notePartial("you may not list EdgeSyncConfigs, so edges are missing")
 	case meta.IsNoMatchError(err):
-		inv.noteMissingCRD(v1alpha1.KindEdgeSyncConfig)
+		r.noteMissingCRD(v1alpha1.KindEdgeSyncConfig)
 	case err != nil:
-		return nil, err
+		return err
 	default:
-		inv.book.read[v1alpha1.KindEdgeSyncConfig] = everywhere()
+		r.listed[v1alpha1.KindEdgeSyncConfig] = everywhere()
 	}
-	for _, config := range found {
-		rows = append(rows, edgeOf(config, time.Now()))
+	for _, config := range configs {
+		status.Edges = append(status.Edges, edgeOf(config, time.Now()))
 	}
-	slices.SortFunc(rows, func(a, b Edge) int { return a.compare(b.Ref) })
-	return rows, nil
+	slices.SortFunc(status.Edges, func(a, b Edge) int { return a.compare(b.Ref) })
+	return nil
 }
 
-// edgesAlone is the status of an upstream that has no operator, which edges do not need.
-func (inv inventory) edgesAlone(ctx context.Context) (*Status, error) {
-	edges, err := inv.edges(ctx)
-	if err != nil || len(edges) == 0 {
-		return nil, cmp.Or(err, errCRDsMissing)
-	}
-	return &Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Status"}, Caveats: Caveats{Notes: []string{}},
-		Rules: []Rule{}, Clusters: []Cluster{}, Copies: []Copy{}, Imports: []Import{}, Edges: edges,
-	}, nil
+func (r reader) listEdges(ctx context.Context) ([]*v1alpha1.EdgeSyncConfig, error) {
+	return query[*v1alpha1.EdgeSyncConfig]{empty: &v1alpha1.EdgeSyncConfigList{}}.in(ctx, r.Client, metav1.NamespaceAll)
 }
 
-// excuseOperator takes back the advice to install the operator, if an edge accounts for the object.
-func (e *Explanation) excuseOperator() {
-	ofEdge := func(rule *Ref) bool { return rule != nil && rule.Kind == v1alpha1.KindEdgeSyncConfig }
-	if e.Origin != nil && ofEdge(e.Origin.Rule) || slices.ContainsFunc(e.Answers, func(a Answer) bool { return ofEdge(a.Rule) }) {
-		e.Answers = slices.DeleteFunc(e.Answers, func(a Answer) bool { return a.Reason == ReasonCRDsMissing })
-	}
+func (e *Explanation) involvesEdge() bool {
+	return e.Origin.synced() || slices.ContainsFunc(e.Answers, func(a Answer) bool { return a.Rule != nil && a.Rule.Kind == v1alpha1.KindEdgeSyncConfig })
 }
 
-// edgeOf does not believe the Ready of a silent agent, since nothing else would ever correct it.
+// edgeOf overrides the Ready condition if the heartbeat has stopped, because only the agent updates the status.
 func edgeOf(config *v1alpha1.EdgeSyncConfig, now time.Time) Edge {
 	const checkAgent = "check that the agent runs on the edge, and reaches this server"
 	status, ready := config.Status, readyOf(config, config.Observed())
@@ -92,40 +78,9 @@ func edgeOf(config *v1alpha1.EdgeSyncConfig, now time.Time) Edge {
 	return row
 }
 
-// originOfSynced returns nil for an object that no edge's agent wrote. The markers do not have the source's kind, which a conversion may have changed.
-func originOfSynced(kind string, mark ownership.Mark) *Origin {
-	source := Ref{Kind: kind, Namespace: mark.Source.Namespace, Name: mark.Source.Name}
-	o := &Origin{Output: mark.Output, Installation: mark.Installation, Rule: new(ruleRef(mark.Owner)), Source: &source}
-	switch mark.Output {
-	case v1alpha1.OutputUpSynced:
-		o.Message = fmt.Sprintf("it is upsynced from %s on edge %s, and belongs to %s", source.Path(), mark.Owner.Name, o.Rule)
-	case v1alpha1.OutputDownSynced:
-		o.Message = fmt.Sprintf("it is downsynced from %s on this edge's upstream, and belongs to %s there", source.Path(), o.Rule)
-	default:
-		return nil
-	}
-	return o
-}
-
-// aboutEdge says how the edge that an object was upsynced from stands.
-func (v *view) aboutEdge(ctx context.Context, owner ownership.Owner) ([]Answer, error) {
-	var config v1alpha1.EdgeSyncConfig
-	verdict := Verdict{v1alpha1.ReasonSourceGone, departure(owner) + ", so nothing updates this object; delete it when it is no longer needed"}
-	switch err := v.Client.Get(ctx, types.NamespacedName{Name: owner.Name}, &config); {
-	case apierrors.IsForbidden(err):
-		v.miss("you may not get %s, so its state cannot be told", owner)
-		return nil, nil
-	case err == nil:
-		verdict = edgeOf(&config, time.Now()).Verdict
-	case !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err):
-		return nil, err
-	}
-	return []Answer{{Rule: new(ruleRef(owner)), Verdict: verdict}}, nil
-}
-
-// aboutDownsync has an answer from each edge that pulls an object. It has none for a user who may not see the edges.
-func (v *view) aboutDownsync(ctx context.Context, kind schema.GroupKind, obj metav1.Object) (answers []Answer, _ error) {
-	configs, err := query[*v1alpha1.EdgeSyncConfig]{empty: &v1alpha1.EdgeSyncConfigList{}}.in(ctx, v.Client, metav1.NamespaceAll)
+// explainDownsync has an answer from each edge that pulls an object. It has none for a user who may not see the edges.
+func (r reader) explainDownsync(ctx context.Context, kind schema.GroupKind, obj metav1.Object) (answers []Answer, _ error) {
+	configs, err := r.listEdges(ctx)
 	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
 		return nil, err
 	}
@@ -134,14 +89,14 @@ func (v *view) aboutDownsync(ctx context.Context, kind schema.GroupKind, obj met
 		plan := edge.Compile(config, v1alpha1.SyncDown)
 		if entry, picked := plan.EntryFor(kind, obj); picked {
 			row := edgeOf(config, time.Now())
-			answers = append(answers, Answer{Rule: &row.Ref, Verdict: row.about(source, entry.Ref(), plan.Destination(entry, source.NamespacedName))})
+			answers = append(answers, Answer{Rule: &row.Ref, Verdict: row.verdictOn(source, entry.Ref(), plan.Destination(entry, source.NamespacedName))})
 		}
 	}
 	return answers, nil
 }
 
-// about says how one object that an entry picks stands on the edge.
-func (e Edge) about(source, entry, destination edge.Ref) Verdict {
+// verdictOn reports the state, on the edge, of one object that an entry of the spec selects.
+func (e Edge) verdictOn(source, entry, destination edge.Ref) Verdict {
 	if e.Stale || slices.Contains([]v1alpha1.Reason{ReasonNotYetSeen, v1alpha1.ReasonSuspended}, e.Reason) {
 		return e.Verdict
 	}
@@ -160,10 +115,10 @@ func (e Edge) about(source, entry, destination edge.Ref) Verdict {
 	return Verdict{v1alpha1.ReasonSynced, fmt.Sprintf("it goes to edge %s as %s, and the edge reports no problem with it", e.Name, destination)}
 }
 
-// ExplainSynced says where an object of a kind that only edges carry comes from, or goes to. The kind is
+// ExplainSynced says where an object of a kind that only edges sync comes from, or goes to. The kind is
 // written as for kubectl, with its group after a dot. The namespace of a cluster-scoped kind is ignored.
 func (h Hub) ExplainSynced(ctx context.Context, kind string, key types.NamespacedName) (*Explanation, error) {
-	v := &view{Hub: h, Caveats: Caveats{Notes: []string{}}}
+	r := h.newReader()
 	served, err := h.Client.RESTMapper().KindFor(schema.ParseGroupResource(strings.ToLower(kind)).WithVersion(""))
 	if err != nil {
 		return nil, err
@@ -175,22 +130,25 @@ func (h Hub) ExplainSynced(ctx context.Context, kind string, key types.Namespace
 	} else if !namespaced {
 		key.Namespace = ""
 	}
-	e := &Explanation{TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Explanation"}, Object: Ref{served.Kind, key.Namespace, key.Name}}
+	e := newExplanation(Ref{served.Kind, key.Namespace, key.Name})
 	if err := h.Client.Get(ctx, key, obj); apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("there is no %s, so %w", e.Object, ErrNotSynced)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", e.Object, err)
 	}
 	mark, _ := ownership.Read(obj)
-	e.Origin = originOfSynced(served.Kind, mark)
-	owner, err := v.aboutOwner(ctx, e.Origin)
+	if origin := originOfMarked(served.Kind, mark); origin.synced() {
+		e.Origin = origin
+	}
+	owner, err := r.explainOwner(ctx, e.Origin)
 	if err != nil {
 		return nil, err
 	}
-	pulled, err := v.aboutDownsync(ctx, served.GroupKind(), obj)
+	pulled, err := r.explainDownsync(ctx, served.GroupKind(), obj)
 	if err == nil && e.Origin == nil && len(pulled) == 0 {
 		return nil, fmt.Errorf("%s: %w", e.Object, ErrNotSynced)
 	}
-	e.Answers, e.Caveats = append(append([]Answer{}, owner...), pulled...), v.Caveats
+	e.add(owner, pulled)
+	e.Caveats = r.Caveats
 	return e, err
 }

@@ -8,8 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/kube"
-	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
@@ -17,7 +15,7 @@ import (
 // It is a public contract: fields and reasons may be added, and none may change or go.
 const APIVersion = "cli." + v1alpha1.Group + "/v1"
 
-// Reasons that no status carries, because the operator passes over these cases in silence.
+// Reasons that no status carries, because the operator does not report these cases.
 const (
 	ReasonNotFound       v1alpha1.Reason = "NotFound"
 	ReasonCRDsMissing    v1alpha1.Reason = "CRDsMissing"
@@ -44,7 +42,7 @@ type Caveats struct {
 	Notes   []string `json:"notes"`
 }
 
-// Status is the state of all that kubeferry looks after.
+// Status is the state of everything that kubeferry manages.
 type Status struct {
 	metav1.TypeMeta `json:",inline"`
 	Caveats         `json:",inline"`
@@ -64,7 +62,7 @@ type Explanation struct {
 	Object Ref `json:"object"`
 	// Origin is set if the object is an output, a placeholder or a cluster Secret.
 	Origin *Origin `json:"origin,omitempty"`
-	// Answers has the rules that take the object before those that pass over it.
+	// Answers has the rules that use the object before those that ignore it.
 	Answers []Answer `json:"answers"`
 }
 
@@ -75,13 +73,13 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
-// Verdict is a reason, and a message that gives the cause and the remedy of whatever is amiss.
+// Verdict is a reason, and a message that gives the cause and the remedy of any problem.
 type Verdict struct {
 	Reason  v1alpha1.Reason `json:"reason"`
 	Message string          `json:"message,omitempty"`
 }
 
-// Rule is a resource of any of kubeferry's kinds and its Ready condition, or an annotated object and what stands in for that.
+// Rule is a resource of any of kubeferry's kinds and its Ready condition, or an annotated object and the equivalent that is computed for it.
 type Rule struct {
 	Ref     `json:",inline"`
 	Ready   bool `json:"ready"`
@@ -154,7 +152,7 @@ type Origin struct {
 	Message      string `json:"message"`
 }
 
-// Answer is what one rule makes of the object, for one cluster or one copy.
+// Answer is what one rule does with the object, for one cluster or one copy.
 type Answer struct {
 	// Rule is unset in an answer that holds for all rules.
 	Rule    *Ref `json:"rule,omitempty"`
@@ -162,8 +160,8 @@ type Answer struct {
 	Cluster *Registration `json:"cluster,omitempty"`
 	Copy    *Place        `json:"copy,omitempty"`
 
-	// excused answers do not count against their rule.
-	excused bool
+	// optional says that a problem here does not keep the rule from being Ready.
+	optional bool
 }
 
 // Path returns namespace/name, without the part that is empty.
@@ -179,10 +177,8 @@ func (p Place) compare(other Place) int {
 	return cmp.Or(cmp.Compare(p.Cluster, other.Cluster), p.Ref.compare(other.Ref))
 }
 
-func ruleRef(owner ownership.Owner) Ref { return Ref(owner) }
-
 func secretRef(key types.NamespacedName) Ref {
-	return Ref{Kind: kube.Secret.Kind, Namespace: key.Namespace, Name: key.Name}
+	return Ref{Kind: replication.KindSecret, Namespace: key.Namespace, Name: key.Name}
 }
 
 func objectRef(ref replication.Ref) Ref {

@@ -4,126 +4,151 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
-	"kubeferry.dev/kubeferry/internal/registration"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/replication"
 )
 
 // Status reports on the rules in a namespace and on their outputs, wherever those are. The empty namespace means all.
 func (h Hub) Status(ctx context.Context, namespace string) (*Status, error) {
-	q, err := h.inquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	inv := inventory{inquiry: q, where: everywhere()}
+	r, where := h.newReader(), everywhere()
 	if namespace != "" {
-		inv.where = only(namespace)
+		where = only(namespace)
 	}
-	if q.rules, err = q.listSynchronizers(ctx, inv.where); errors.Is(err, errCRDsMissing) {
-		return inv.edgesAlone(ctx)
+	status := &Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Status"},
+		Rules:    []Rule{}, Clusters: []Cluster{}, Copies: []Copy{}, Imports: []Import{}, Edges: []Edge{},
+	}
+	if err := r.readRules(ctx, where); errors.Is(err, errCRDsMissing) {
+		// An upstream of edges needs no operator.
+		if err := r.addEdges(ctx, where, status); err != nil || len(status.Edges) == 0 {
+			return nil, cmp.Or(err, errCRDsMissing)
+		}
+		status.Notes = []string{}
+		return status, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if err := q.listRules(ctx, inv.where); err != nil {
+	if err := r.readOutputs(ctx); err != nil {
 		return nil, err
 	}
-	if q.outputs, err = q.listRegistrations(ctx, q.rules); err != nil {
+	r.addClusters(where, status)
+	copies, listed, err := r.readMarkedCopies(ctx, where)
+	if err != nil {
 		return nil, err
 	}
-
-	status := &Status{TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Status"}, Rules: []Rule{}, Clusters: inv.clusters(), Copies: []Copy{}}
-	if err := inv.replication(ctx, status); err != nil {
+	r.addRules(where, listed, status)
+	r.addMarkedCopies(copies, status)
+	err = listKind(ctx, r, v1alpha1.KindServiceAccountImport, &v1alpha1.ServiceAccountImportList{}, where, func(resource *v1alpha1.ServiceAccountImport) {
+		status.Imports = append(status.Imports, r.importOf(resource))
+	})
+	if err := cmp.Or(err, r.addEdges(ctx, where, status)); err != nil {
 		return nil, err
 	}
-	if status.Imports, err = inv.imports(ctx); err != nil {
-		return nil, err
-	}
-	if status.Edges, err = inv.edges(ctx); err != nil {
-		return nil, err
-	}
-	if q.book.unreadable() {
+	if len(r.rules) == 0 && !slices.ContainsFunc(resourceKinds, func(kind string) bool { return !r.listed[kind].empty() }) {
 		return nil, errors.New("you may not list SecretSynchronizers, or any other kind of rule, in " + cmp.Or(namespace, "any namespace that was tried") +
 			"; name one where you may with -n, or ask for that right")
 	}
-	status.Caveats = q.Caveats
+	status.Caveats = r.Caveats
 	return status, nil
 }
 
-func (s synchronizer) summary() Rule {
-	return summaryOf(s.Owner, readyOf(s.Resource, s.Resource.Observed()), s.Fault)
+var resourceKinds = []string{
+	v1alpha1.KindSecretSynchronizer, v1alpha1.KindReplicationConfig, v1alpha1.KindReplicationTargetConfig, v1alpha1.KindReplicationSourceConfig,
+	v1alpha1.KindServiceAccountImport, v1alpha1.KindEdgeSyncConfig,
 }
 
-// inventory joins the lists in statuses, which are capped, with the markers on outputs.
-type inventory struct {
-	*inquiry
-	where scope
-}
-
-func (inv inventory) clusters() []Cluster {
-	outputs := inv.outputs
-	clusters, listed := []Cluster{}, map[*registration.Existing]bool{}
-	for _, s := range inv.rules.all {
-		for _, entry := range s.Resource.Status.Clusters {
-			output := outputs.behind(s.Owner, entry)
-			listed[output] = true
-			row := Cluster{Registration: reported(entry, output), Rule: *s.ref(), Source: secretRef(sourceOf(entry)), Verdict: Verdict{entry.Reason, entry.Message}}
-			if s.Fault != nil {
-				row.Reachable, row.Verdict = nil, Verdict{Reason: s.summary().Reason}
+// addClusters adds a row for each entry in a synchronizer's status, and for each cluster Secret that no status lists.
+func (s *snapshot) addClusters(where scope, status *Status) {
+	inStatus := sets.New[Ref]()
+	for _, sync := range s.synchronizers {
+		for _, entry := range sync.Resource.Status.Clusters {
+			row := Cluster{Registration: s.registrationFromStatus(sync, entry), Rule: Ref(sync.Owner), Verdict: Verdict{entry.Reason, entry.Message}}
+			row.Source.Kind = replication.KindSecret
+			row.Source.Namespace, row.Source.Name, _ = strings.Cut(entry.Source, "/")
+			if sync.Fault != nil {
+				row.Reachable, row.Verdict = nil, Verdict{Reason: summaryOf(sync.Owner, sync.ready, sync.Fault).Reason}
 			}
-			clusters = append(clusters, row)
+			if row.Secret != nil {
+				inStatus.Insert(*row.Secret)
+			}
+			status.Clusters = append(status.Clusters, row)
 		}
-		inv.noteOverflow(s.Owner, "clusters", s.clusterOverflow(), outputs.read.has(s.Namespace))
+		s.noteTruncation(sync.Owner, "clusters", sync.truncation(), s.outputsListed.has(sync.Namespace))
 	}
-	if !outputs.read.covers(only(inv.rules.outputNamespaces()...)) {
-		inv.miss("%s, so incarnations, and outputs that no status lists, may be missing", outputs.read.limit("Secrets"))
+	if !s.outputsListed.covers(only(s.outputNamespaces()...)) {
+		s.notePartial("%s, so incarnations, and outputs that no status lists, may be missing", s.outputsListed.describe(replication.KindSecret))
 	}
-	for _, output := range outputs.all {
-		if mark := output.Mark; !listed[output] && inv.where.has(mark.Owner.Namespace) {
-			clusters = append(clusters, Cluster{
-				Registration: recorded(output), Rule: ruleRef(mark.Owner), Source: secretRef(mark.Source),
-				Verdict: inv.unlisted(secretRef(output.Key()), mark),
+	for _, output := range s.outputs {
+		if ref, mark := secretRef(output.Key()), output.Mark; !inStatus.Has(ref) && where.has(mark.Owner.Namespace) {
+			status.Clusters = append(status.Clusters, Cluster{
+				Registration: registrationFromSecret(output), Rule: Ref(mark.Owner), Source: secretRef(mark.Source), Verdict: s.unlistedVerdict(ref, mark),
 			})
 		}
 	}
-	slices.SortStableFunc(clusters, func(a, b Cluster) int {
+	slices.SortStableFunc(status.Clusters, func(a, b Cluster) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Source.compare(b.Source), a.Rule.compare(b.Rule))
 	})
-	return clusters
 }
 
-// unlisted is the verdict on a cluster Secret that no status lists.
-func (inv inventory) unlisted(output Ref, mark ownership.Mark) Verdict {
-	s, known := inv.rules.find(mark.Owner)
+// unlistedVerdict is the verdict on a cluster Secret or a copy that its rule's status does not list.
+func (s *snapshot) unlistedVerdict(output Ref, mark ownership.Mark) Verdict {
+	var ready *metav1.Condition
+	var fault error
+	rest, healthy := notTruncated, v1alpha1.ReasonReplicated
+	if sync := s.synchronizer(mark.Owner); sync != nil && mark.Output == v1alpha1.OutputCluster {
+		ready, fault, rest, healthy = sync.ready, sync.Fault, sync.truncation(), v1alpha1.ReasonRegistered
+	} else if rule := s.rules[mark.Owner]; rule != nil {
+		ready, fault, rest = rule.ready, rule.Fault, rule.truncation()
+	}
 	switch {
-	case inv.rules.gone(mark.Owner):
-		return outlived(output, mark, departure(mark.Owner))
-	case known && s.Fault != nil:
-		return Verdict{Reason: s.summary().Reason}
+	case s.isDeleted(mark.Owner):
+		return orphaned(output, mark, ruleIsGone(mark.Owner))
+	case refusal.Is(fault, ReasonDialectOff):
+		return verdictOf(fault)
+	case fault != nil:
+		return Verdict{Reason: summaryOf(mark.Owner, ready, fault).Reason}
 	case !mark.DeleteAfter.IsZero():
-		return outlived(output, mark, secretRef(mark.Source).String()+" is gone or no longer selected")
-	case known && s.current() && s.clusterOverflow() == healthy:
-		return Verdict{Reason: v1alpha1.ReasonRegistered}
+		return orphaned(output, mark, fmt.Sprintf("%s %s is gone or no longer selected", output.Kind, mark.Source))
+	case ready != nil && rest == restHealthy:
+		return Verdict{Reason: healthy}
 	}
 	return Verdict{Reason: ReasonUnknown}
 }
 
-func (inv inventory) noteOverflow(owner ownership.Owner, what string, rest overflow, completed bool) {
+// noteTruncation notes what a truncated status hides. outputsVisible says that the markers on the outputs show the rest.
+func (c *Caveats) noteTruncation(owner ownership.Owner, what string, rest truncation, outputsVisible bool) {
 	const capped = "the status of %s is capped at %d %s, and "
 	switch {
-	case rest == troubled:
-		inv.miss(capped+"all those have something amiss, so more may have; explain tells of any one object", owner, v1alpha1.MaxStatusEntries, what)
-	case rest == healthy && !completed:
-		inv.miss(capped+"you cannot see the objects that would show the rest", owner, v1alpha1.MaxStatusEntries, what)
+	case rest == restUnknown:
+		c.notePartial(capped+"all of those have a problem, so more may have one; use explain for any one object", owner, v1alpha1.MaxStatusEntries, what)
+	case rest == restHealthy && !outputsVisible:
+		c.notePartial(capped+"you cannot see the objects that would show the rest", owner, v1alpha1.MaxStatusEntries, what)
 	}
 }
 
-func sourceOf(entry v1alpha1.ClusterStatus) (key types.NamespacedName) {
-	key.Namespace, key.Name, _ = strings.Cut(entry.Source, "/")
-	return key
+func (s *snapshot) importOf(resource *v1alpha1.ServiceAccountImport) Import {
+	owner := ownership.OwnerOf(v1alpha1.KindServiceAccountImport, resource)
+	row := Import{
+		Rule:           summaryOf(owner, readyOf(resource, resource.Observed()), s.checkWatched(owner.Kind, owner.Namespace)),
+		Account:        Place{Cluster: resource.Spec.ClusterName, Ref: Ref{Kind: "ServiceAccount", Namespace: string(resource.Spec.Namespace), Name: resource.Spec.Name}},
+		ExpirationTime: resource.Status.ExpirationTime,
+	}
+	if len(resource.Status.Secrets) > 0 {
+		row.Secret = &Ref{Kind: replication.KindSecret, Namespace: resource.Namespace, Name: resource.Status.Secrets[0].Name}
+	}
+	// If the operator has stopped, the status still says Ready.
+	if row.Ready && row.ExpirationTime != nil && row.ExpirationTime.Time.Before(time.Now()) {
+		row.Ready, row.Verdict = false, Verdict{v1alpha1.ReasonCredentialsExpired, "the token has expired and has not been renewed; check that the operator is running"}
+	}
+	return row
 }

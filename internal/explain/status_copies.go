@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -15,152 +14,136 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// marked is a copy or a placeholder in the hub.
-type marked struct {
+// markedCopy is a copy or a placeholder in the hub, with its markers.
+type markedCopy struct {
 	ref replication.Ref
 	ownership.Mark
 }
 
-// replication adds the rules of every kind, and their copies, to a status.
-func (inv inventory) replication(ctx context.Context, status *Status) error {
-	outputs, read, err := inv.listMarked(ctx)
-	if err != nil {
-		return err
-	}
-	inv.indexFeeds()
-	for _, c := range inv.book.sorted() {
-		if !inv.where.has(c.Owner.Namespace) || refusal.Is(c.Fault, ReasonDialectOff) {
-			continue
-		}
-		rule, rows := c.summary(), c.reportedRows()
-		if c.annotated() {
-			answers, err := inv.aboutCopies(ctx, c, c.Source)
-			if err != nil {
-				return err
-			}
-			rule, rows = c.judgedSummary(answers), c.judgedRows(answers)
-		}
-		status.Rules, status.Copies = append(status.Rules, rule), append(status.Copies, rows...)
-		local := !slices.ContainsFunc(c.Targets, func(t replication.Target) bool { return !t.Local() })
-		inv.noteOverflow(c.Owner, "copies", c.overflow(), local && read[c.Source.Kind].all)
-	}
-	for _, g := range inv.book.granters {
-		if inv.where.has(g.Owner.Namespace) {
-			status.Rules = append(status.Rules, g.summary())
-		}
-	}
-	status.Copies = inv.join(status.Copies, outputs)
-	slices.SortFunc(status.Rules, func(a, b Rule) int { return a.compare(b.Ref) })
-	slices.SortStableFunc(status.Copies, func(a, b Copy) int { return cmp.Or(a.compare(b.Place), a.Rule.compare(b.Rule)) })
-	return nil
-}
-
-// listMarked returns the outputs of the rules in scope, and where each kind could be listed. It shelves the kinds whose annotations matter.
-func (inv inventory) listMarked(ctx context.Context) (outputs []marked, read map[string]scope, _ error) {
-	likely := slices.Clone(inv.where.names)
-	for _, c := range inv.book.copiers {
-		for _, target := range c.reported {
-			likely = append(likely, target.Namespace)
-		}
-	}
-	replicated, err := labels.Parse(v1alpha1.LabelOutput + " in (" + v1alpha1.OutputCopy + "," + v1alpha1.OutputPlaceholder + ")")
-	if err != nil {
-		return nil, nil, err
-	}
-	read = map[string]scope{}
-	for _, kind := range slices.Sorted(maps.Keys(replication.Kinds)) {
-		found, where, err := metadataOf(kind, client.MatchingLabelsSelector{Selector: replicated}).list(ctx, inv.view, everywhere(likely...))
-		if err != nil {
+// readMarkedCopies returns the copies of the rules in a scope, and where those of each kind could be listed.
+// It also reads the rules in annotations and what they copy, because they have no status.
+func (r reader) readMarkedCopies(ctx context.Context, where scope) (copies []markedCopy, listed map[string]scope, err error) {
+	kinds := slices.Sorted(maps.Keys(replication.Kinds))
+	listed = map[string]scope{}
+	for _, kind := range kinds {
+		var found []client.Object
+		if found, listed[kind], err = metadataOf(kind, replicated).list(ctx, r, r.likelyNamespaces(where.names...)); err != nil {
 			return nil, nil, err
 		}
-		read[kind] = where
-		annotated := len(inv.dialects()) > 0
+		annotated := len(r.dialects) > 0
 		for _, obj := range found {
-			if mark, ours := inv.markOf(obj); ours && inv.where.has(mark.Owner.Namespace) {
+			if mark, ours := r.markOf(obj); ours && where.has(mark.Owner.Namespace) {
 				_, byAnnotation := replication.AnnotatedObject(mark.Owner)
-				outputs, annotated = append(outputs, marked{refOf(kind, obj), mark}), annotated || byAnnotation
+				copies, annotated = append(copies, markedCopy{refOf(kind, obj), mark}), annotated || byAnnotation
 			}
 		}
 		if annotated {
-			if err := inv.shelve(ctx, kind, likely...); err != nil {
+			if err := r.readMetadata(ctx, kind, where.names...); err != nil {
 				return nil, nil, err
 			}
 		}
 	}
-	return outputs, read, nil
+	r.indexCopiers()
+	for _, kind := range kinds {
+		needed := func(_ string, c ruleSource) bool {
+			return c.annotated() && c.Fault == nil && where.has(c.Owner.Namespace)
+		}
+		if err := r.readCopies(ctx, kind, needed); err != nil {
+			return nil, nil, err
+		}
+	}
+	return copies, listed, nil
 }
 
-func (c *copier) row(place Place, verdict Verdict) Copy {
-	row := Copy{Place: place, Rule: *c.ref(), Verdict: verdict}
-	if c.Source.Name != "" {
-		row.Source = new(objectRef(c.Source))
+// addRules adds the rules and grants in a scope, and the copies that the rules report.
+func (s *snapshot) addRules(where scope, copiesListed map[string]scope, status *Status) {
+	for _, rule := range s.sortedRules() {
+		switch {
+		case !where.has(rule.Owner.Namespace) || refusal.Is(rule.Fault, ReasonDialectOff):
+		case rule.annotated():
+			rule.addFromAnswers(s.explainCopies(ruleSource{rule, rule.Source}), status)
+		default:
+			rule.addFromStatus(status)
+			s.noteTruncation(rule.Owner, "copies", rule.truncation(), !rule.targetsOtherClusters() && copiesListed[rule.Source.Kind].all)
+		}
+	}
+	for namespace, all := range s.grants {
+		for _, grants := range all {
+			if config := s.grantConfigs[grants.Owner]; where.has(namespace) {
+				status.Rules = append(status.Rules, summaryOf(grants.Owner, readyOf(config, config.Observed()), grants.Fault))
+			}
+		}
+	}
+	slices.SortFunc(status.Rules, func(a, b Rule) int { return a.compare(b.Ref) })
+}
+
+func (r *rule) row(place Place, verdict Verdict) Copy {
+	row := Copy{Place: place, Rule: Ref(r.Owner), Verdict: verdict}
+	if r.Source.Name != "" {
+		row.Source = new(objectRef(r.Source))
 	}
 	return row
 }
 
-func (c *copier) reportedRows() (rows []Copy) {
-	for _, target := range c.reported {
-		row := c.row(placeOf(target), Verdict{target.Phase, target.Message})
-		if row.ReplicatedAt = target.ReplicatedAt; c.Fault != nil {
-			row.Verdict = Verdict{Reason: c.summary().Reason}
+func (r *rule) addFromStatus(status *Status) {
+	summary := summaryOf(r.Owner, r.ready, r.Fault)
+	status.Rules = append(status.Rules, summary)
+	for _, target := range r.reported {
+		row := r.row(placeOf(target), Verdict{target.Phase, target.Message})
+		if row.ReplicatedAt = target.ReplicatedAt; r.Fault != nil {
+			row.Verdict = Verdict{Reason: summary.Reason}
 		}
-		rows = append(rows, row)
+		status.Copies = append(status.Copies, row)
 	}
-	return rows
 }
 
-// judgedRows keeps only the messages of problems, as a status does.
-func (c *copier) judgedRows(answers []Answer) (rows []Copy) {
+// addFromAnswers computes the status that a rule in annotations lacks. As in a status, only problems have a message.
+func (r *rule) addFromAnswers(answers []Answer, status *Status) {
+	summary, required := Rule{Ref: Ref(r.Owner)}, 0
+	if len(r.warnings) > 0 {
+		summary.Verdict = Verdict{v1alpha1.ReasonInvalidAnnotation, r.warnings[0]}
+	}
 	for _, a := range answers {
-		if a.Reason == v1alpha1.ReasonReplicated || a.Reason == ReasonUnknown && a.excused {
+		if !a.optional {
+			required++
+		}
+		if a.Reason == v1alpha1.ReasonReplicated || a.Reason == ReasonUnknown && a.optional {
 			a.Message = ""
+		} else if !a.optional {
+			summary.Verdict = cmp.Or(summary.Verdict, a.Verdict)
 		}
 		if a.Copy != nil {
-			rows = append(rows, c.row(*a.Copy, a.Verdict))
+			status.Copies = append(status.Copies, r.row(*a.Copy, a.Verdict))
 		}
 	}
-	return rows
+	if summary.Reason == "" {
+		summary.Ready, summary.Verdict = true, verdictf(v1alpha1.ReasonReplicated, "%d of %[1]d copies in the hub are up to date", required)
+	}
+	status.Rules = append(status.Rules, summary)
 }
 
-// join completes the rows from the markers, and adds one for each output that has none.
-func (inv inventory) join(rows []Copy, outputs []marked) []Copy {
-	type claim struct {
+// addMarkedCopies completes the rows from the markers on the copies, and adds a row for each copy that has none.
+func (s *snapshot) addMarkedCopies(copies []markedCopy, status *Status) {
+	type key struct {
 		rule  Ref
 		place Place
 	}
-	listed := map[claim]int{}
+	rows, index := status.Copies, map[key]int{}
 	for i, row := range rows {
-		// Of several entries for one place, that of the source which has it comes last.
-		listed[claim{row.Rule, row.Place}] = i
+		// Of several entries for one place, the one whose source has the copy comes last.
+		index[key{row.Rule, row.Place}] = i
 	}
-	for _, output := range outputs {
-		place := Place{Cluster: output.Cluster(), Ref: objectRef(output.ref)}
-		i, ok := listed[claim{ruleRef(output.Owner), place}]
+	for _, c := range copies {
+		place := Place{Cluster: c.Cluster(), Ref: objectRef(c.ref)}
+		i, ok := index[key{Ref(c.Owner), place}]
 		if !ok {
-			i, rows = len(rows), append(rows, Copy{Place: place, Rule: ruleRef(output.Owner), Verdict: inv.unlistedCopy(output)})
+			i, rows = len(rows), append(rows, Copy{Place: place, Rule: Ref(c.Owner), Verdict: s.unlistedVerdict(place.Ref, c.Mark)})
 		}
-		rows[i].Source = new(objectRef(replication.Ref{Kind: output.ref.Kind, NamespacedName: output.Source}))
-		if rows[i].ReplicatedAt == nil && !output.At.IsZero() {
-			rows[i].ReplicatedAt = &output.At
+		rows[i].Source = &Ref{Kind: c.ref.Kind, Namespace: c.Source.Namespace, Name: c.Source.Name}
+		if rows[i].ReplicatedAt == nil && !c.At.IsZero() {
+			rows[i].ReplicatedAt = &c.At
 		}
 	}
-	return rows
-}
-
-// unlistedCopy is the verdict on a copy of which its rule says nothing.
-func (inv inventory) unlistedCopy(output marked) Verdict {
-	c, ref := inv.book.copiers[output.Owner], objectRef(output.ref)
-	switch {
-	case inv.book.gone(output.Owner):
-		return outlived(ref, output.Mark, departure(output.Owner))
-	case c != nil && refusal.Is(c.Fault, ReasonDialectOff):
-		return verdictOf(c.Fault)
-	case c != nil && c.Fault != nil:
-		return Verdict{Reason: c.summary().Reason}
-	case !output.DeleteAfter.IsZero():
-		return outlived(ref, output.Mark, output.ref.Kind+" "+output.Source.String()+" is gone or no longer selected")
-	case c != nil && c.current() && c.overflow() == healthy:
-		return Verdict{Reason: v1alpha1.ReasonReplicated}
-	}
-	return Verdict{Reason: ReasonUnknown}
+	slices.SortStableFunc(rows, func(a, b Copy) int { return cmp.Or(a.compare(b.Place), a.Rule.compare(b.Rule)) })
+	status.Copies = rows
 }

@@ -98,9 +98,9 @@ const (
 	cannotWrite
 )
 
-// RankClaims returns the claims to a destination, best first: the rule that owns the copy there, then the older
+// rankClaims returns the claims to a destination, best first: the rule that owns the copy there, then the older
 // rule, then by name. won says that the first has the destination: it writes there or, if it has an Err, keeps what is there.
-func RankClaims(dest Destination, sources []*Source, existing *ownership.Mark) (claims []Claim, won bool) {
+func rankClaims(dest Destination, sources []*Source, existing *ownership.Mark) (claims []Claim, won bool) {
 	for _, source := range sources {
 		if claim, ok := source.Claim(dest); ok {
 			claims = append(claims, claim)

@@ -110,7 +110,7 @@ func (d Decider) Decide(in Input) (Decision, error) {
 		}
 	}
 	var decision Decision
-	decision.Claims, decision.Won = RankClaims(dest, in.Sources, q.mark)
+	decision.Claims, decision.Won = rankClaims(dest, in.Sources, q.mark)
 
 	unknown := in.Err
 	if refusal.Is(dest.NamespaceErr, v1alpha1.ReasonPending) {

@@ -1,0 +1,138 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/registration"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
+)
+
+var hubCluster = replication.Cluster{Name: v1alpha1.InCluster, Hub: true}
+
+// decider returns the operator's replication code, for the installation that obj belongs to. obj may be nil.
+func (s *snapshot) decider(obj change.Object) replication.Decider {
+	d := replication.Decider{Installation: s.installationOf(obj), Policy: s.settings.Policy(), Hub: s, AllDialects: annotations.All}
+	if len(s.dialects) > 0 {
+		d.Dialects = s.dialects
+	}
+	return d
+}
+
+func (s *snapshot) destination(ref replication.Ref) replication.Destination {
+	dest := replication.Destination{Cluster: hubCluster, Ref: ref}
+	if len(s.settings.WatchNamespaces) > 0 {
+		dest.NamespaceErr = refusal.New(v1alpha1.ReasonNotWatched, "the operator reads no namespaces under --watch-namespaces; name each one, from a trusted namespace")
+	} else {
+		dest.NamespaceObject, dest.NamespaceErr = s.namespaces[ref.Namespace], s.namespaceErr(ref.Namespace)
+	}
+	return dest
+}
+
+// selects reports whether the rule targets a destination, even if it is suspended.
+func (c ruleSource) selects(dest replication.Destination) bool {
+	resumed := *c.Rule
+	resumed.Fault = nil
+	_, claimed := (&replication.Source{Rule: &resumed, Ref: c.source}).Claim(dest)
+	return claimed
+}
+
+func (s *snapshot) source(c ruleSource) *replication.Source {
+	decider := s.decider(s.objects[c.source])
+	if c.Owner.Kind == v1alpha1.KindSecretSynchronizer {
+		decider.Policy = s.policyFor(c.Owner.Namespace, c.ready)
+	}
+	source := decider.Read(c.Rule, c.source)
+	if refusal.Is(source.Err, v1alpha1.ReasonNotWatched) && len(s.settings.WatchNamespaces) == 0 {
+		// A grant selects by namespace labels, which the operator can read although the user cannot.
+		source.Err = cmp.Or(s.namespaceErr(c.Owner.Namespace), source.Err)
+	}
+	return source
+}
+
+// decideCopy returns what the operator would do at a destination in the hub. The error is change.ErrTrimmed
+// if it would write over an object whose payload was not read, and the decision's claims are then still valid.
+func (s *snapshot) decideCopy(dest replication.Destination) (replication.Decision, error) {
+	in := replication.Input{Destination: dest, Now: time.Now()}
+	in.Existing, in.Err = s.Object(dest.Ref)
+	mark, ours := s.markOf(in.Existing)
+	if rule := s.rules[mark.Owner]; ours && rule != nil {
+		in.Owner.Rule = rule.Rule
+	} else if ours && !s.isDeleted(mark.Owner) {
+		in.Owner.Err = unreadable("list %s", mark.Owner)
+	}
+	for _, c := range s.copiers[refTo(dest.Kind, "", dest.Name)] {
+		in.Owner.HasSource = in.Owner.HasSource || c.Owner == mark.Owner && c.source.NamespacedName == mark.Source
+		if !c.selects(dest) {
+			continue
+		}
+		source := s.source(c)
+		if in.Existing != nil {
+			// The operator looks up which of the source's owners are cluster-scoped. Assume that the copy has the right ones.
+			source.Owners = in.Existing.GetOwnerReferences()
+		}
+		in.Sources = append(in.Sources, source)
+	}
+	return s.decider(in.Existing).Decide(in)
+}
+
+// markOf returns the mark on one of the installation's copies or placeholders. obj may be nil.
+func (s *snapshot) markOf(obj change.Object) (ownership.Mark, bool) {
+	if obj == nil {
+		return ownership.Mark{}, false
+	}
+	return s.decider(obj).MarkOf(obj)
+}
+
+// decideClusters returns what the operator would do for one synchronizer and one of the snapshot's kubeconfigs.
+func (s *snapshot) decideClusters(owner ownership.Owner, key types.NamespacedName) []registration.Decision {
+	in := registration.Input{Installation: s.settings.Installation, Now: time.Now()}
+	sources := map[types.NamespacedName]registration.Source{}
+	for _, source := range s.kubeconfigs {
+		existing := registration.ParseExisting(source.Secret, s.installationOf(source.Secret))
+		if existing.Ours && existing.Mark.Source == key {
+			in.Installation = s.installationOf(source.Secret)
+		}
+		in.Existing, sources[existing.Key()] = append(in.Existing, existing), source
+		for _, sync := range s.synchronizers {
+			if sync.Fault == nil && sync.Selects(source.Secret, source.Namespace) == nil {
+				candidates, _ := sync.Read(source)
+				in.Candidates = append(in.Candidates, candidates...)
+			}
+		}
+	}
+	in.Source = func(key types.NamespacedName) (registration.Source, error) { return sources[key], nil }
+	in.Synchronizer = func(owner ownership.Owner) (*registration.Synchronizer, error) {
+		if sync := s.synchronizer(owner); sync != nil {
+			return sync.Synchronizer, nil
+		}
+		if s.isDeleted(owner) {
+			return nil, nil
+		}
+		return nil, unreadable("list %s", owner)
+	}
+	return slices.DeleteFunc(registration.Decide(in), func(d registration.Decision) bool { return d.Owner() != owner || d.Source() != key })
+}
+
+// decideFleet returns the clusters other than the hub that the operator would connect to, given these cluster Secrets.
+func (s *snapshot) decideFleet(secrets []*corev1.Secret) map[string]fleet.Cluster {
+	membership := fleet.Membership{Namespace: s.settings.Namespace, ArgoCDNamespace: s.settings.ArgoCDNamespace}
+	for _, secret := range secrets {
+		membership.Installation = cmp.Or(membership.Installation, s.installationOf(secret))
+	}
+	clusters := membership.Clusters(secrets, func(secret *corev1.Secret) bool {
+		return registration.ParseExisting(secret, s.installationOf(secret)).Ours
+	})
+	delete(clusters, v1alpha1.InCluster)
+	return clusters
+}

@@ -1,0 +1,156 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
+	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/registration"
+	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
+)
+
+// Hub is the cluster that the operator runs against, as one user sees it.
+type Hub struct {
+	Client            client.Client
+	OperatorNamespace string
+	// UserNamespace is tried if the user may list neither across the cluster nor the namespaces.
+	UserNamespace string
+}
+
+// reader fills a snapshot. Only its methods make requests.
+type reader struct {
+	Hub
+	*snapshot
+}
+
+var errCRDsMissing = refusal.New(ReasonCRDsMissing,
+	"kubeferry's CRDs are not installed in this cluster; check --context, or run kubectl apply -k config/default")
+
+func (h Hub) newReader() reader {
+	return reader{h, &snapshot{
+		Caveats: Caveats{Notes: []string{}}, listed: map[string]scope{}, namespaces: map[string]*corev1.Namespace{},
+		objects: map[replication.Ref]change.Object{}, getErrors: map[replication.Ref]error{},
+		rules: map[ownership.Owner]*rule{}, copiers: map[replication.Ref][]ruleSource{},
+		grants: map[string][]replication.Grants{}, grantConfigs: map[ownership.Owner]*v1alpha1.ReplicationSourceConfig{},
+	}}
+}
+
+// readRules reads the operator's flags, the namespaces, and the resources in a scope. It may return errCRDsMissing.
+func (r reader) readRules(ctx context.Context, where scope) error {
+	if err := r.readSettings(ctx); err != nil {
+		return err
+	}
+	namespaces, err := query[*corev1.Namespace]{empty: &corev1.NamespaceList{}}.in(ctx, r.Client, metav1.NamespaceAll)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	r.listed[kindNamespace] = scope{all: err == nil}
+	for _, namespace := range namespaces {
+		r.namespaces[namespace.Name] = namespace
+	}
+	if err := listKind(ctx, r, v1alpha1.KindSecretSynchronizer, &v1alpha1.SecretSynchronizerList{}, where, r.addSynchronizer); err != nil {
+		return err
+	}
+	return cmp.Or(
+		listKind(ctx, r, v1alpha1.KindReplicationConfig, &v1alpha1.ReplicationConfigList{}, where, func(config *v1alpha1.ReplicationConfig) {
+			addRule(r.snapshot, config, &config.Status, replication.ForConfig)
+		}),
+		listKind(ctx, r, v1alpha1.KindReplicationTargetConfig, &v1alpha1.ReplicationTargetConfigList{}, where, func(config *v1alpha1.ReplicationTargetConfig) {
+			addRule(r.snapshot, config, &config.Status, replication.ForTargetConfig)
+		}),
+		listKind(ctx, r, v1alpha1.KindReplicationSourceConfig, &v1alpha1.ReplicationSourceConfigList{}, where, r.addGrants),
+	)
+}
+
+func (r reader) readSettings(ctx context.Context) (err error) {
+	r.settings, err = settings.Read(ctx, r.Client, r.OperatorNamespace)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("cannot reach the cluster: %w", failed)
+	}
+	remedy := "if the operator runs in another namespace, set --operator-namespace"
+	switch {
+	case err == nil:
+		// An operator of another version may have dialects that this one does not know.
+		r.dialects, _ = annotations.Parse(slices.DeleteFunc(annotations.All.Names(), func(name string) bool { return !slices.Contains(r.settings.Dialects, name) }))
+		return nil
+	case apierrors.IsUnauthorized(err):
+		return errors.New("the cluster refuses your credential; log in again, or choose another --context")
+	case apierrors.IsForbidden(err):
+		err, remedy = fmt.Errorf("you may not get ConfigMap %s/%s", r.OperatorNamespace, settings.Name), "ask for that right"
+	}
+	r.settings, r.dialects = settings.Defaults(r.OperatorNamespace), annotations.All
+	r.note("the operator's flags are taken to be the defaults: %v; %s", err, remedy)
+	return nil
+}
+
+// listKind calls add for each resource of one of kubeferry's kinds, in the order of their names. It notes if some of the scope is left out.
+func listKind[T client.Object](ctx context.Context, r reader, kind string, empty client.ObjectList, where scope, add func(T)) error {
+	tried := where
+	if kind == v1alpha1.KindReplicationSourceConfig {
+		tried.all = true // The grant that a rule needs is in another namespace.
+	}
+	found, listed, err := query[T]{empty: empty}.list(ctx, r, tried)
+	switch {
+	case meta.IsNoMatchError(err) && kind == v1alpha1.KindSecretSynchronizer:
+		return errCRDsMissing
+	case meta.IsNoMatchError(err):
+		r.noteMissingCRD(kind)
+		return nil
+	case err != nil:
+		return err
+	case !listed.covers(where):
+		r.notePartial("%s, so some may be missing", listed.describe(kind))
+	}
+	r.listed[kind] = listed
+	slices.SortFunc(found, func(a, b T) int { return ownership.OwnerOf(kind, a).Compare(ownership.OwnerOf(kind, b)) })
+	for _, resource := range found {
+		add(resource)
+	}
+	return nil
+}
+
+func (c *Caveats) noteMissingCRD(kind string) {
+	c.note("the CRD of %s is not installed; run kubectl apply -k config/default", kind)
+}
+
+func (s *snapshot) addSynchronizer(resource *v1alpha1.SecretSynchronizer) {
+	ready := readyOf(resource, resource.Observed())
+	sync := registration.Compile(resource, s.policyFor(resource.Namespace, ready))
+	sync.Fault = cmp.Or(s.checkWatched(sync.Owner.Kind, resource.Namespace), sync.Fault)
+	sync.CheckVisibility(func(namespace string) error { return s.checkWatched(replication.KindSecret, namespace) }, len(s.settings.WatchNamespaces) == 0)
+	s.synchronizers = append(s.synchronizers, &synchronizer{sync, ready})
+	copies := cmp.Or(resource.Status.Copies, &v1alpha1.CopiesStatus{})
+	s.rules[sync.Owner] = &rule{Rule: replication.ForSynchronizer(sync.SecretSet()), ready: ready, reported: copies.Targets}
+}
+
+func addRule[T metav1.Object](s *snapshot, config T, status *v1alpha1.ReplicationStatus, compile func(T, access.Policy) *replication.Rule) {
+	ready := readyOf(config, &status.Observed)
+	compiled := compile(config, s.policyFor(config.GetNamespace(), ready))
+	compiled.Fault = cmp.Or(s.checkWatched(compiled.Owner.Kind, config.GetNamespace()), compiled.Fault)
+	s.rules[compiled.Owner] = &rule{Rule: compiled, ready: ready, reported: status.Targets}
+}
+
+func (s *snapshot) addGrants(config *v1alpha1.ReplicationSourceConfig) {
+	grants := replication.ForSourceConfig(config)
+	if err := s.checkWatched(grants.Owner.Kind, config.Namespace); err != nil {
+		grants.BySource, grants.Fault = nil, err
+	}
+	s.grants[config.Namespace] = append(s.grants[config.Namespace], grants)
+	s.grantConfigs[grants.Owner] = config
+}

@@ -131,7 +131,8 @@ func (s *snapshot) decideFleet(secrets []*corev1.Secret) map[string]fleet.Cluste
 		membership.Installation = cmp.Or(membership.Installation, s.installationOf(secret))
 	}
 	clusters := membership.Clusters(secrets, func(secret *corev1.Secret) bool {
-		return registration.ParseExisting(secret, s.installationOf(secret)).Ours
+		existing := registration.ParseExisting(secret, s.installationOf(secret))
+		return existing.Ours && existing.HasTrustedName()
 	})
 	delete(clusters, v1alpha1.InCluster)
 	return clusters

@@ -83,7 +83,7 @@ func (s *snapshot) explainCopies(c ruleSource) (answers []Answer) {
 			answers = append(answers, c.answerFromStatus(target))
 		}
 	}
-	if c.truncation() != notTruncated && c.targetsOtherClusters() {
+	if c.truncation() != notTruncated && c.TargetsOtherClusters() {
 		s.notePartial("the status of %s is capped at %d copies, so some in other clusters may be missing", c.Owner, v1alpha1.MaxStatusEntries)
 	}
 	return answers
@@ -155,7 +155,7 @@ func (s *snapshot) explainClaim(c ruleSource, dest replication.Destination) []An
 	return []Answer{a}
 }
 
-// explainUnclaimed says what happens to a copy whose rule does not select it.
+// explainUnclaimed puts into words the decision about a copy whose rule does not select it.
 func (s *snapshot) explainUnclaimed(dest replication.Destination, mark ownership.Mark) []Answer {
 	rule, place := s.rules[mark.Owner], Place{Cluster: mark.Cluster(), Ref: objectRef(dest.Ref)}
 	d, _ := s.decideCopy(dest)
@@ -170,10 +170,8 @@ func (s *snapshot) explainUnclaimed(dest replication.Destination, mark ownership
 		verdict = orphaned(place.Ref, mark, ruleIsGone(mark.Owner))
 	case rule == nil, rule.Placeholder && rule.Fault != nil: // explainAnnotations reports a placeholder's fault.
 		return nil
-	case rule.Fault != nil:
-		verdict = verdictOf(rule.Fault)
-	case rule.Incomplete() != nil:
-		verdict = Verdict{v1alpha1.ReasonInvalidAnnotation, rule.Incomplete().Error()}
+	case d.Kept != nil:
+		verdict = verdictOf(d.Kept)
 	case s.getErrors[source] != nil:
 		verdict = verdictOf(s.getErrors[source])
 	case s.objects[source] == nil:

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -125,7 +126,7 @@ func (s *snapshot) decideClusters(owner ownership.Owner, key types.NamespacedNam
 }
 
 // decideFleet returns the clusters other than the hub that the operator would connect to, given these cluster Secrets.
-func (s *snapshot) decideFleet(secrets []*corev1.Secret) map[string]fleet.Cluster {
+func (s *snapshot) decideFleet(secrets []*corev1.Secret) (others []replication.Cluster) {
 	membership := fleet.Membership{Namespace: s.settings.Namespace, ArgoCDNamespace: s.settings.ArgoCDNamespace}
 	for _, secret := range secrets {
 		membership.Installation = cmp.Or(membership.Installation, s.installationOf(secret))
@@ -135,5 +136,9 @@ func (s *snapshot) decideFleet(secrets []*corev1.Secret) map[string]fleet.Cluste
 		return existing.Ours && existing.HasTrustedName()
 	})
 	delete(clusters, v1alpha1.InCluster)
-	return clusters
+	for _, name := range slices.Sorted(maps.Keys(clusters)) {
+		member := clusters[name]
+		others = append(others, replication.ClusterOf(member.Cluster, member.Record, member.Secret))
+	}
+	return others
 }

@@ -169,7 +169,7 @@ func (r reader) readCopies(ctx context.Context, kind string, needed func(name st
 			named, _ := c.namedNamespaces(c.source)
 			namespaces.Insert(named.Insert(c.Owner.Namespace).UnsortedList()...)
 			sources.Insert(c.source)
-			needsFleet = needsFleet || !c.statusIsCurrent() && c.targetsOtherClusters()
+			needsFleet = needsFleet || !c.statusIsCurrent() && c.TargetsOtherClusters()
 		}
 	}
 	if len(names) == 0 {

@@ -2,10 +2,7 @@ package explain
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/replication"
@@ -24,22 +21,14 @@ func (s *snapshot) explainOtherClusters(c ruleSource) (answers []Answer) {
 				answers = append(answers, a)
 			}
 		}
-		names, _ := target.Clusters.Names()
-		missing := sets.New(names...).Delete(v1alpha1.InCluster)
-		for _, name := range slices.Sorted(maps.Keys(s.fleet)) {
-			member := s.fleet[name]
-			cluster := replication.Cluster{Name: name, Labels: member.Labels, Annotations: member.Annotations}
-			cluster.Context, cluster.ContextNamespace = member.Record.TrustedContext()
-			if missing.Delete(name); target.ByContext {
-				missing.Delete(cluster.Context)
-			}
+		for _, cluster := range s.fleet {
 			if target.Reaches(cluster) {
-				add(name, s.remoteVerdict(c, cluster))
+				add(cluster.Name, s.remoteVerdict(c, cluster))
 			}
 		}
-		for _, name := range sets.List(missing) {
+		for _, name := range target.MissingFrom(s.fleet) {
 			if s.fleetComplete {
-				add(name, verdictf(v1alpha1.ReasonUnknownCluster, "the fleet has no cluster %s; register it, or correct the name", name))
+				add(name, verdictOf(replication.UnknownCluster(name)))
 			} else {
 				add(name, verdictf(ReasonUnknown, "you may not list the cluster Secrets, so nothing is known of cluster %s; ask for that right", name))
 			}
@@ -49,9 +38,8 @@ func (s *snapshot) explainOtherClusters(c ruleSource) (answers []Answer) {
 }
 
 func (s *snapshot) remoteVerdict(c ruleSource, cluster replication.Cluster) Verdict {
-	// That cluster's namespaces are not known, so ask about the rule's own, for which only the cluster has to accept copies.
-	source, dest := s.source(c), replication.Destination{Cluster: cluster, Ref: replication.Ref{NamespacedName: c.Owner.Key()}}
-	if err := cmp.Or(source.Policy.MayWrite(dest.WriteBy(c.Owner.Namespace)), source.Err); err != nil {
+	source := s.source(c)
+	if err := cmp.Or(c.MayWriteTo(cluster, source.Policy), source.Err); err != nil {
 		return verdictOf(err)
 	}
 	unreachable := func(e v1alpha1.ClusterStatus) bool {

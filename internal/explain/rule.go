@@ -46,10 +46,6 @@ func (r *rule) annotated() bool {
 	return annotated
 }
 
-func (r *rule) targetsOtherClusters() bool {
-	return slices.ContainsFunc(r.Targets, func(t replication.Target) bool { return !t.Local() })
-}
-
 func (r *rule) copyNames(source replication.Ref) []string {
 	names := sets.New[string]()
 	for _, target := range r.Targets {

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/change"
@@ -51,7 +50,7 @@ type snapshot struct {
 	// kubeconfigs are the Secrets that compete for cluster names and servers. They are read only if a status is out of date.
 	kubeconfigs []registration.Source
 	// fleet is read only if a rule without a current status targets other clusters.
-	fleet         map[string]fleet.Cluster
+	fleet         []replication.Cluster
 	fleetComplete bool
 }
 

@@ -64,7 +64,7 @@ func (s *snapshot) addRules(where scope, copiesListed map[string]scope, status *
 			rule.addFromAnswers(s.explainCopies(ruleSource{rule, rule.Source}), status)
 		default:
 			rule.addFromStatus(status)
-			s.noteTruncation(rule.Owner, "copies", rule.truncation(), !rule.targetsOtherClusters() && copiesListed[rule.Source.Kind].all)
+			s.noteTruncation(rule.Owner, "copies", rule.truncation(), !rule.TargetsOtherClusters() && copiesListed[rule.Source.Kind].all)
 		}
 	}
 	for namespace, all := range s.grants {

@@ -13,6 +13,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
 // DefaultGracePeriod is how long a copy is kept after its source has gone.
@@ -74,11 +75,13 @@ type Rule struct {
 }
 
 // Incomplete returns why the rule may be meant to select more than it does, or nil.
-func (r *Rule) Incomplete() (err error) {
+func (r *Rule) Incomplete() error {
 	for _, check := range r.Checks {
-		err = cmp.Or(err, check())
+		if err := check(); err != nil {
+			return refusal.New(v1alpha1.ReasonInvalidAnnotation, "%v", err)
+		}
 	}
-	return err
+	return nil
 }
 
 // Reaches reports whether any of the rule's targets selects a cluster.

@@ -48,12 +48,7 @@ type member struct {
 }
 
 func (r *Replicator) describe(c fleet.Cluster) *member {
-	m := &member{Cluster: replication.Cluster{Name: c.Name, Labels: c.Labels}, namespaces: c.Namespaces, conn: c.Connection}
-	m.Context, m.ContextNamespace = c.Record.TrustedContext()
-	if c.Secret != nil {
-		m.Secret = client.ObjectKeyFromObject(c.Secret)
-		m.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: c.Annotations[v1alpha1.AnnotationAcceptFrom]}
-	}
+	m := &member{Cluster: replication.ClusterOf(c.Cluster, c.Record, c.Secret), namespaces: c.Namespaces, conn: c.Connection}
 	uid := cmp.Or(c.UID, c.Record.UID)
 	m.identities, m.identified = identities(string(uid), c.Server), uid != ""
 	home, _ := r.hub.Fleet.Get(v1alpha1.InCluster)
@@ -184,7 +179,7 @@ func (r *Replicator) updateRemoteRules(owner ownership.Owner, rule *replication.
 		}
 	}
 	r.remoteRules.Delete(owner)
-	if rule == nil || rule.Fault != nil || !slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return !t.Local() }) {
+	if rule == nil || rule.Fault != nil || !rule.TargetsOtherClusters() {
 		return
 	}
 	r.remoteRules.Insert(owner)

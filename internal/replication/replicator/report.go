@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/events"
@@ -142,18 +141,15 @@ func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEnt
 			report(v1alpha1.InCluster, target, r.hubWorker().namespacesUnknown(rule, target))
 			continue
 		}
-		names, _ := target.Clusters.Names()
-		missing := sets.New(names...).Delete(v1alpha1.InCluster)
+		var fleet []replication.Cluster
 		for name, m := range r.members {
-			if missing.Delete(name); target.ByContext {
-				missing.Delete(m.Context)
-			}
+			fleet = append(fleet, m.Cluster)
 			if target.Reaches(m.Cluster) && r.mayKnow(rule, m.Cluster) {
 				report(name, target, cmp.Or(m.err, r.workers[name].namespacesUnknown(rule, target)))
 			}
 		}
-		for name := range missing {
-			report(name, target, refusal.New(v1alpha1.ReasonUnknownCluster, "the fleet has no cluster %s; register it, or correct the name", name))
+		for _, name := range target.MissingFrom(fleet) {
+			report(name, target, replication.UnknownCluster(name))
 		}
 	}
 	return entries
@@ -161,8 +157,7 @@ func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEnt
 
 // mayKnow reports whether a rule's status may name a cluster: it names it, or may write to it.
 func (r *Replicator) mayKnow(rule *replication.Rule, cluster replication.Cluster) bool {
-	ownNamespace := replication.Destination{Cluster: cluster, Ref: replication.Ref{NamespacedName: rule.Owner.Key()}}
-	return r.hub.Policy.MayWrite(ownNamespace.WriteBy(rule.Owner.Namespace)) == nil || slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.Names(cluster) })
+	return rule.MayWriteTo(cluster, r.hub.Policy) == nil || slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.Names(cluster) })
 }
 
 // namespacesUnknown returns why a worker, which may be nil, cannot tell which namespaces a target covers.

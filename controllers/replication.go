@@ -76,7 +76,7 @@ func (h grantHandler) set(config *v1alpha1.ReplicationSourceConfig) {
 }
 
 func (h grantHandler) remove(config *v1alpha1.ReplicationSourceConfig) {
-	h.copies.RemoveGrants(ownership.OwnerOf(v1alpha1.KindReplicationSourceConfig, config))
+	h.copies.RemoveGrants(replication.ForSourceConfig(config))
 }
 
 func (h grantHandler) fillStatus(config *v1alpha1.ReplicationSourceConfig) readiness {

@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -63,6 +65,13 @@ type statusReconciler[T resource] struct {
 type timing struct {
 	status.Pacer
 	nextCompute time.Time
+	// refused is the version of the resource whose last status, as written here, was NotAllowed.
+	refused specVersion
+}
+
+type specVersion struct {
+	uid        types.UID
+	generation int64
 }
 
 func (r *statusReconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -84,6 +93,14 @@ func (r *statusReconciler[T]) Reconcile(ctx context.Context, req reconcile.Reque
 	if result.unknown {
 		return reconcile.Result{}, nil
 	}
+	var refused specVersion
+	if result.reason == v1alpha1.ReasonNotAllowed {
+		refused = specVersion{current.GetUID(), current.GetGeneration()}
+		// Another operator, whose flags allow the resource, has replaced the refusal. Writing it again would have no end.
+		if ready := meta.FindStatusCondition(current.Observed().Conditions, v1alpha1.ConditionReady); t.refused == refused && ready != nil && ready.Reason != string(result.reason) {
+			return reconcile.Result{}, nil
+		}
+	}
 	conditionChanged := status.SetReady(updated.Observed(), updated.GetGeneration(), result.ready, result.reason, result.message)
 	delay := t.Delay(time.Now(), status.MinInterval, result.busy)
 	if r.hub.Writer.DryRun || equality.Semantic.DeepEqual(current, updated) {
@@ -98,6 +115,7 @@ func (r *statusReconciler[T]) Reconcile(ctx context.Context, req reconcile.Reque
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
+	t.refused = refused
 	if conditionChanged && result.recordEvent {
 		r.hub.Events.Record(events.Event{
 			To: events.Ref(r.kind, updated), About: events.About(r.kind, req.NamespacedName, updated.GetResourceVersion()),

@@ -90,6 +90,8 @@ const (
 	ReasonInvalidAnnotation Reason = "InvalidAnnotation"
 	// ReasonLeftover warns of an older tool's copy that no rule wants. It is not deleted.
 	ReasonLeftover Reason = "Leftover"
+	// ReasonTypeMismatch warns of a placeholder that holds registry credentials, and whose type makes the kubelet ignore them.
+	ReasonTypeMismatch Reason = "TypeMismatch"
 	// ReasonNotRevoked warns that a token is still valid after its import or grant was removed, because the Secret that it is bound to cannot be deleted.
 	ReasonNotRevoked Reason = "NotRevoked"
 	// ReasonDeleted says that an output was deleted.

@@ -54,6 +54,7 @@ var staticMapper = func() meta.RESTMapper {
 	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Deployment", "StatefulSet", "DaemonSet")
 	add(authorizationv1.SchemeGroupVersion, meta.RESTScopeRoot, "SelfSubjectAccessReview", "SelfSubjectRulesReview")
 	add(v1alpha1.GroupVersion, meta.RESTScopeRoot, v1alpha1.KindEdgeSyncConfig)
+	add(v1alpha1.GroupVersion, meta.RESTScopeNamespace, v1alpha1.KindReplicationConfig, v1alpha1.KindReplicationSourceConfig, v1alpha1.KindReplicationTargetConfig)
 	return mapper
 }()
 

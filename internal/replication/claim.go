@@ -16,6 +16,8 @@ type Claim struct {
 	Target *Target
 	// Err is why the copy cannot be written.
 	Err error
+	// Warning is why a copy that is written may be of no use.
+	Warning error
 	// Optional says that Err does not keep the rule from being Ready: a selector matches a namespace that is being deleted.
 	Optional bool
 	// Hidden says that a selector matches a destination that refuses the rule. The rule's author must not learn its name.
@@ -83,7 +85,7 @@ func (t *Target) selects(namespaces Matcher, dest Destination, named bool) error
 }
 
 func (s *Source) checkCycle(dest Destination) error {
-	if dest.Cluster.Hub && slices.Contains(s.Ancestors, dest.Ref) {
+	if dest.Cluster.Hub && slices.Contains(s.Ancestors, dest.Ref) || dest.isOriginOf(s.Object) {
 		return refusal.New(v1alpha1.ReasonConflict,
 			"%s is itself a copy of %s, so this rule closes a cycle; remove one of the rules", s.Ref, dest.Ref)
 	}

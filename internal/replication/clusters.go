@@ -15,10 +15,11 @@ import (
 
 // ClusterOf returns a cluster of the fleet as rules see it, apart from whether it is the hub. secret is its cluster Secret, or nil.
 func ClusterOf(member cluster.Cluster, record cluster.Record, secret *corev1.Secret) Cluster {
-	c := Cluster{Name: member.Name, Labels: member.Labels}
+	c := Cluster{Name: member.Name, Labels: member.Labels, UID: record.UID}
 	c.Context, c.ContextNamespace = record.TrustedContext()
 	if secret != nil {
 		c.Secret = types.NamespacedName{Namespace: secret.Namespace, Name: secret.Name}
+		c.Registered = secret.CreationTimestamp.Time
 		c.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: member.Annotations[v1alpha1.AnnotationAcceptFrom]}
 	}
 	return c

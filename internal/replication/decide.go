@@ -51,6 +51,11 @@ type Input struct {
 	// Owner describes the rule that Existing's markers name. It is from the same moment as Sources.
 	Owner   OwnerState
 	Aliases []Alias
+	// Seen is that of the last Decision about Existing. It is zero after a start.
+	Seen Seen
+	// SourceThere says that the destination is in another hub, where a rule has it as its source.
+	// That takes requests to find out, so it is set to decide a second time, if the first Decision DependsOnSourceThere.
+	SourceThere bool
 	// WriteErr is set to decide a second time, after the server has refused the copy that the first decision wrote.
 	WriteErr error
 	Now      time.Time
@@ -84,6 +89,13 @@ type Decision struct {
 	Kept error
 	// Retry says that no watch will tell when the first claim's Err ends.
 	Retry bool
+	// Seen is for the next decision about the same copy.
+	Seen Seen
+}
+
+// DependsOnSourceThere reports whether the change adopts someone's object, or prunes an adopted one.
+func (d Decision) DependsOnSourceThere() bool {
+	return d.Change.Action == change.Adopt || d.Change.Destructive && d.Change.Mark.Adopted && !d.Writes && !d.Revokes
 }
 
 // MarkOf returns the mark on this installation's copy, or on a placeholder that it fills.
@@ -100,6 +112,11 @@ type question struct {
 	mark *ownership.Mark
 }
 
+// sourceRef returns the source that the existing copy's markers name.
+func (q question) sourceRef() Ref {
+	return Ref{Kind: q.Destination.Kind, NamespacedName: q.mark.Source}
+}
+
 // Decide returns what should happen at one destination. The only error is change.ErrTrimmed.
 func (d Decider) Decide(in Input) (Decision, error) {
 	dest := in.Destination
@@ -109,7 +126,7 @@ func (d Decider) Decide(in Input) (Decision, error) {
 			q.mark = &mark
 		}
 	}
-	var decision Decision
+	decision := Decision{Seen: in.Seen}
 	decision.Claims, decision.Won = rankClaims(dest, in.Sources, q.mark)
 
 	unknown := in.Err
@@ -129,7 +146,7 @@ func (d Decider) Decide(in Input) (Decision, error) {
 		case err == nil, errors.Is(err, change.ErrTrimmed):
 			return decision, err
 		case errors.Is(err, errAlias):
-			return Decision{Claims: decision.Claims[1:]}, nil
+			return Decision{Claims: decision.Claims[1:], Seen: in.Seen}, nil
 		}
 		decision.Claims[0].Err = err
 	}

@@ -1,12 +1,15 @@
 package replication
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
 // Cluster is a cluster as rules see it.
@@ -15,6 +18,10 @@ type Cluster struct {
 	// Secret is the cluster Secret that the labels and annotations are from. The hub may have none.
 	Secret              types.NamespacedName
 	Labels, Annotations map[string]string
+	// Registered is when the cluster Secret was created.
+	Registered time.Time
+	// UID is that of the cluster's kube-system namespace, if it is known.
+	UID types.UID
 	// Hub marks the local cluster, under whichever name.
 	Hub bool
 	// Removed marks a cluster that has left the fleet, so that its labels are not known.
@@ -49,6 +56,16 @@ func (d Destination) WriteBy(namespace string) access.Write {
 		By: namespace, Cluster: d.Cluster.Name, ClusterAnnotations: d.Cluster.Annotations, Hub: d.Cluster.Hub,
 		Namespace: d.Namespace, NamespaceObject: d.NamespaceObject, NamespaceErr: d.NamespaceErr,
 	}
+}
+
+// isOriginOf reports whether the destination is in another hub, whose operator has copied it to obj. obj may be nil.
+// That operator is recognized by its default --instance-id.
+func (d Destination) isOriginOf(obj change.Object) bool {
+	if obj == nil || d.Cluster.Hub {
+		return false
+	}
+	mark, marked := ownership.Read(obj)
+	return marked && mark.Installation == string(d.Cluster.UID) && mark.Source == d.NamespacedName
 }
 
 // evidence holds for as long as the destination's namespace and cluster are selected, and accept copies, as they do now.

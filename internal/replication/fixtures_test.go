@@ -36,12 +36,16 @@ type hub struct {
 	grants   []replication.Grants
 	dialects annotations.Set
 	aliases  []replication.Alias
+	policy   access.Policy
+	seen     replication.Seen
+	// sourceThere says that the destination is the source of another hub's rule.
+	sourceThere bool
 	// Each of these, if set, is why that part of the hub is not known.
 	sourceErr, grantsErr, rulesErr, existingErr error
 }
 
 func newHub(rules ...*replication.Rule) *hub {
-	return &hub{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), dest: dest, rules: rules, source: secret("home", "password", "one")}
+	return &hub{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), dest: dest, policy: policy, rules: rules, source: secret("home", "password", "one")}
 }
 
 func secret(namespace, key, value string) *corev1.Secret {
@@ -106,7 +110,7 @@ func (*hub) IsRead(ref replication.Ref) bool               { return ref == sourc
 func (*hub) Watches(string) bool                           { return true }
 
 func (h *hub) decider() replication.Decider {
-	d := replication.Decider{Installation: "test", Policy: policy, Hub: h, AllDialects: annotations.All}
+	d := replication.Decider{Installation: "test", Policy: h.policy, Hub: h, AllDialects: annotations.All}
 	if h.dialects != nil {
 		d.Dialects = h.dialects
 	}
@@ -115,6 +119,7 @@ func (h *hub) decider() replication.Decider {
 
 func (h *hub) input() replication.Input {
 	in := replication.Input{Destination: h.dest, Now: h.now, Aliases: h.aliases, Err: h.existingErr, Owner: replication.OwnerState{Err: h.rulesErr}}
+	in.Seen, in.SourceThere = h.seen, h.sourceThere
 	var mark ownership.Mark
 	if h.existing != nil {
 		in.Existing = h.existing
@@ -144,10 +149,10 @@ func (h *hub) reconcile() replication.Decision {
 	if err != nil {
 		panic(err) // No object here is trimmed.
 	}
-	switch d.Change.Action {
+	switch h.seen = d.Seen; d.Change.Action {
 	case change.None:
 	case change.Delete:
-		h.existing = nil
+		h.existing, h.seen = nil, replication.Seen{}
 	default:
 		h.existing = d.Change.Object.(*corev1.Secret)
 	}

@@ -2,6 +2,7 @@ package replication
 
 import (
 	"cmp"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,22 @@ type Grants struct {
 	BySource map[Ref][]access.Grant
 	// Fault is an invalid pattern, beside which the others work, or spec.suspend.
 	Fault error
+	// Expires is set once the resource is deleted, and Resource is then nil.
+	Expires time.Time
+}
+
+// Deleted returns the grants as they are for a moment after their resource has gone, in case it is being
+// replaced, as by `kubectl replace --force`. They allow nothing new, and the existing copies stay.
+func (g Grants) Deleted(expires time.Time) Grants {
+	deleted := Grants{Owner: g.Owner, BySource: map[Ref][]access.Grant{}, Expires: expires}
+	paused := refusal.New(v1alpha1.ReasonPending, "%s has just been deleted", g.Owner)
+	for ref, grants := range g.BySource {
+		for _, grant := range grants {
+			grant.Paused = paused
+			deleted.BySource[ref] = append(deleted.BySource[ref], grant)
+		}
+	}
+	return deleted
 }
 
 // ForSourceConfig never fails: what is wrong with the resource is the result's Fault.

@@ -13,14 +13,17 @@ import (
 )
 
 const (
-	reasonSourceGone = "its source is gone"
-	reasonUnwanted   = "nothing asks for it any more"
+	reasonSourceGone    = "its source is gone"
+	reasonSourceChanged = "its rule now names another source, which cannot be read"
+	reasonUnwanted      = "nothing asks for it any more"
 )
 
 // keepOrRemove decides about this installation's copy when no claim can write over it.
 func (q question) keepOrRemove(d *Decision) {
-	if c, revoked := q.revoke(); revoked {
-		d.Change, d.Revokes = c, c.Destructive
+	if source, _ := q.Hub.Object(q.sourceRef()); source != nil && q.Owner.Rule != nil {
+		d.Seen.Inputs = true
+	}
+	if q.revoke(d) {
 		return
 	}
 	if !d.Won {
@@ -30,7 +33,7 @@ func (q question) keepOrRemove(d *Decision) {
 	switch claim, source := &d.Claims[0], d.Claims[0].Source; {
 	case refusal.Is(claim.Err, v1alpha1.ReasonSourceGone):
 		cause := change.Cause{Reason: reasonSourceGone, Evidence: slices.Concat(source.Rule.Evidence, source.Evidence)}
-		d.Change = q.planner.Prune(q.Existing, source.Deletion, cause)
+		d.Change = q.pruneForMissing(source.Deletion, cause)
 		if deadline := d.Change.Mark.DeleteAfter; !deadline.IsZero() {
 			claim.Err = fmt.Errorf("%w; the copy is deleted at %s", claim.Err, deadline.UTC().Format(time.RFC3339))
 		}
@@ -61,20 +64,48 @@ func (q question) prune() (change.Change, error) {
 		return q.planner.Keep(q.Existing, deletion), nil
 	}
 	cause := change.Cause{Reason: reasonUnwanted, Evidence: q.unwantedEvidence()}
-	sourceRef := Ref{Kind: q.Destination.Kind, NamespacedName: q.mark.Source}
-	source, unknown := q.Hub.Object(sourceRef)
+	source, unknown := q.Hub.Object(q.sourceRef())
+	sameSource := change.Unchanged(q.sourceRef().OnHub(), source)
 	switch _, annotated := AnnotatedObject(q.mark.Owner); {
+	case q.SourceThere || q.Destination.isOriginOf(source):
+		return q.planner.Release(q.Existing), nil
 	case annotated && source == nil:
 		// The rule went with the source that it was written on.
+		cause.Evidence = append(cause.Evidence, sameSource)
 	case q.followsClusterSecret():
 		if unknown != nil || q.isOwnersClusterSecret(source) {
 			return change.Change{}, unknown
 		}
+		cause.Evidence = append(cause.Evidence, sameSource)
+	case rule == nil && !annotated:
+		// Only a rule that was already missing at the start leaves its copies a grace period.
+		if q.Seen.Inputs || q.Owner.DeletedWith != nil || !q.setsGracePeriod() {
+			deletion.Grace.Duration = 0
+		}
+	case q.newSourceFails():
+		cause.Reason = reasonSourceChanged
 	default:
-		return q.planner.Delete(q.Existing, cause), nil
+		deletion.Grace.Duration = 0
+		return q.planner.Prune(q.Existing, deletion, cause), nil
 	}
-	cause.Evidence = append(cause.Evidence, change.Unchanged(sourceRef.OnHub(), source))
-	return q.planner.Prune(q.Existing, deletion, cause), nil
+	return q.pruneForMissing(deletion, cause), nil
+}
+
+// pruneForMissing applies a deletion policy to a copy whose rule or source is missing.
+func (q question) pruneForMissing(deletion ownership.Deletion, cause change.Cause) change.Change {
+	if q.SourceThere {
+		return q.planner.Release(q.Existing)
+	}
+	if c, waits := q.awaitRestore(q.Seen.Inputs, cause); waits && !deletion.Retain {
+		return c
+	}
+	return q.planner.Prune(q.Existing, deletion, cause)
+}
+
+// newSourceFails reports whether the copy's rule now names another source, and cannot read it. The name may be misspelt.
+func (q question) newSourceFails() bool {
+	rule := q.Owner.Rule
+	return rule != nil && rule.Source.Name != "" && rule.Source != q.sourceRef() && q.Read(rule, rule.Source).Err != nil
 }
 
 // ownerKeeps returns why the copy's rule keeps it without a claim: it is suspended or invalid, or it is not known to be gone.

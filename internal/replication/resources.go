@@ -77,6 +77,7 @@ func ForTargetConfig(config *v1alpha1.ReplicationTargetConfig, policy access.Pol
 
 func (r *Rule) withUpkeep(upkeep v1alpha1.Upkeep) *Rule {
 	r.Adopt, r.Deletion = upkeep.Adopt, ownership.DeletionFor(upkeep.Deletion, DefaultGracePeriod)
+	r.GraceSet = upkeep.Deletion.GracePeriod != nil
 	if upkeep.Suspend {
 		r.Fault = refusal.New(v1alpha1.ReasonSuspended, "spec.suspend is set, so the copies stay as they are; unset it to go on")
 	}

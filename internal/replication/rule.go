@@ -65,6 +65,8 @@ type Rule struct {
 	Targets  []Target
 	Adopt    bool
 	Deletion ownership.Deletion
+	// GraceSet says that the grace period is the rule's own, and not the default.
+	GraceSet bool
 	// Placeholder says that the target is the user's own object. It is never created or deleted, and always needs a grant.
 	Placeholder bool
 	// Checks each return why a part of the rule cannot be read, or nil. The rest of such a rule works, and nothing is pruned.

@@ -21,6 +21,8 @@ type Source struct {
 	Ref    Ref
 	// Permit has the keys that the rule may read.
 	access.Permit
+	// HoldsGrant says that Object's own annotations have a grant. It is set only for a placeholder.
+	HoldsGrant bool
 	// Object is nil if Err is set.
 	Object change.Object
 	// Err is SourceGone if the object is known to be absent. Any other error leaves the copies as they are.
@@ -41,6 +43,9 @@ func (d Decider) Read(rule *Rule, ref Ref) *Source {
 	source := &Source{Rule: rule, Policy: d.Policy, Ref: ref}
 	obj, unknown := d.Hub.Object(ref)
 	source.Permit, source.Evidence, source.Err = d.mayRead(rule.Owner, ref, rule.Placeholder, obj, unknown)
+	if obj == nil && refusal.Is(source.Err, v1alpha1.ReasonNotAllowed) && d.filledFromDeleted(rule, ref) {
+		source.Err = nil
+	}
 	switch {
 	case source.Err != nil:
 		return source
@@ -51,9 +56,21 @@ func (d Decider) Read(rule *Rule, ref Ref) *Source {
 		source.Err = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or correct the rule's source", ref)
 	default:
 		source.Object, source.Ancestors = obj, d.ancestors(ref.Kind, obj)
+		source.HoldsGrant = rule.Placeholder && d.Dialects != nil && len(d.Dialects.Read(ref.Kind, obj).Grants) > 0
 	}
 	source.Evidence = append(source.Evidence, change.Unchanged(ref.OnHub(), obj))
 	return source
+}
+
+// permit returns the kind of permission that the source's copies are written under.
+func (s *Source) permit() ownership.Permit {
+	switch {
+	case s.HoldsGrant:
+		return ownership.PermitSource
+	case !s.Placeholder && s.Policy.Trusts(s.Owner.Namespace):
+		return ownership.PermitTrust
+	}
+	return ownership.PermitGrant
 }
 
 // mayRead judges a rule's read of an object by the grants that exist now, and returns what the answer rests on.

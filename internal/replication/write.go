@@ -8,6 +8,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
 // errAlias says that the destination is the source itself, or a copy, under another name of the same cluster. It needs no write, and is not reported.
@@ -23,6 +24,9 @@ func (q question) write(d *Decision) error {
 		return q.WriteErr
 	case source.Placeholder && (q.Existing == nil || q.Existing.GetUID() != source.Resource.UID):
 		return refusal.New(v1alpha1.ReasonPending, "%s has gone, or has been made again", q.Destination.Ref)
+	case q.mark == nil && q.SourceThere:
+		return refusal.New(v1alpha1.ReasonConflict,
+			"%s in cluster %s is the source of a rule there, and a source is never adopted; remove one of the rules", q.Destination.Ref, q.Destination.Cluster.Name)
 	case q.mark == nil:
 	case q.mark.Owner != source.Owner && (q.ownerKeeps() != nil || q.wantedUnderAlias(&q.mark.Owner)):
 		d.Retry = true
@@ -31,6 +35,9 @@ func (q question) write(d *Decision) error {
 	default:
 		if alias, ok := q.writtenUnderAlias(); ok && alias.Connected && q.wantedIn(alias.Cluster, &source.Owner) {
 			return errAlias
+		}
+		if err := q.needsLostTrust(source); err != nil {
+			return err
 		}
 	}
 
@@ -42,11 +49,28 @@ func (q question) write(d *Decision) error {
 	d.Change, err = q.planner.Put(change.Output{
 		Object: made.Object, Reads: made.Reads, Type: source.OutputType(), Owner: source.Owner, Source: source.Ref.NamespacedName,
 		Deletion: source.Deletion, Evidence: slices.Concat(source.Rule.Evidence, source.Evidence), InPlace: source.Placeholder,
+		Notes: ownership.Notes{Permit: source.permit(), GraceSet: source.GraceSet}, Inherited: q.inheritedKeys(source),
 		Adoptable: !annotated && !source.Adopt && source.Owner.Kind != v1alpha1.KindSecretSynchronizer && q.mayAdopt(source),
 		TakeOver:  func(change.Object) bool { return q.mayTakeOver(claim, len(d.Claims) == 1) },
 	}, q.Existing)
-	d.Writes = err == nil
-	return err
+	if err != nil {
+		return err
+	}
+	d.Writes, d.Seen = true, Seen{Inputs: true, Permission: true}
+	if source.Placeholder {
+		d.Claims[0].Warning = CheckPlaceholderType(source.Object, q.Existing)
+	}
+	return nil
+}
+
+// inheritedKeys returns the keys that mittwald's replicator wrote to the existing object, and that the source has lost since.
+// Its list counts until kubeferry has recorded Notes: after that, a key of such a name is someone else's.
+func (q question) inheritedKeys(source *Source) []string {
+	if q.Existing == nil || q.mark != nil && q.mark.Permit != "" || !source.Placeholder && source.Ref.Name != q.Destination.Name {
+		return nil
+	}
+	listed, present := selector.Split(q.Existing.GetAnnotations()[v1alpha1.PrefixMittwald+"replicated-keys"]), DataKeys(source.Object)
+	return slices.DeleteFunc(DataKeys(q.Existing), func(key string) bool { return !slices.Contains(listed, key) || slices.Contains(present, key) })
 }
 
 func (q question) mayAdopt(source *Source) bool {

@@ -88,7 +88,7 @@ func testCopyAcrossRestart(t *testing.T, env *testEnv) {
 func testCopyAfterDowntime(t *testing.T, env *testEnv) {
 	p, source, leaves := env.createGrantedPull(), env.createSecret("db"), env.createTeamNamespace()
 	narrowed := env.createPushRule(`{source: {name: db}, targets: [%s, {name: edited}, {name: deleted}, {name: dropped}]}`, env.teamsTarget())
-	removed := env.createPushRule(`{source: {name: db}, targets: [{name: orphan}], deletion: {gracePeriod: 1h}}`)
+	removed := env.createPushRule(`{source: {name: db}, targets: [{name: orphan}]}`)
 	retaining := env.createPushRule(`{source: {name: db}, targets: [{name: retained}], deletion: {policy: Retain}}`)
 	replica := func(name string) *corev1.Secret { return env.awaitCopy(source, env.ns, name) }
 	unwanted := []client.Object{replica("dropped"), replica("orphan"), env.awaitCopy(source, leaves.Name, "db"), p.replica}

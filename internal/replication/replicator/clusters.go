@@ -35,8 +35,6 @@ type member struct {
 	replication.Cluster
 	// identities are equal between two names of one cluster: its kube-system UID, and its server.
 	identities []string
-	// identified says that the UID is among them.
-	identified bool
 	namespaces []string
 	conn       *fleet.Connection
 	// err is why there is no connection.
@@ -50,7 +48,7 @@ type member struct {
 func (r *Replicator) describe(c fleet.Cluster) *member {
 	m := &member{Cluster: replication.ClusterOf(c.Cluster, c.Record, c.Secret), namespaces: c.Namespaces, conn: c.Connection}
 	uid := cmp.Or(c.UID, c.Record.UID)
-	m.identities, m.identified = identities(string(uid), c.Server), uid != ""
+	m.identities, m.UID = identities(string(uid), c.Server), uid
 	home, _ := r.hub.Fleet.Get(v1alpha1.InCluster)
 	m.Hub = c.Connection == home.Connection || sets.New(m.identities...).HasAny(identities(string(home.UID), home.Server)...)
 

@@ -62,6 +62,7 @@ func (w *clusterWorker) gather(ref replication.Ref) (replication.Input, writer.S
 	if in.Existing != nil {
 		if mark, ours := w.decider.MarkOf(in.Existing); ours {
 			in.Owner, in.Aliases = w.ownerState(mark), w.aliases(ref.Kind, mark.Cluster())
+			in.Seen = w.seen.get(ref, in.Existing)
 		}
 	}
 	return in, writer.Store{Mirror: cache.Mirror, Cluster: w.name}, true
@@ -101,5 +102,5 @@ func (w *clusterWorker) aliases(kind, via string) (aliases []replication.Alias) 
 // that was restored from another's backup has such copies, and another UID. The caller holds the lock.
 func (w *clusterWorker) mayBeAlias(name string) bool {
 	own, other := w.members[w.name], w.members[name]
-	return own != nil && other != nil && name != w.name && (!own.identified || !other.identified || slices.Contains(w.aliasesOf(own), name))
+	return own != nil && other != nil && name != w.name && (own.UID == "" || other.UID == "" || slices.Contains(w.aliasesOf(own), name))
 }

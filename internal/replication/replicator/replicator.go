@@ -37,6 +37,8 @@ type Replicator struct {
 	annotations   *annotationCache
 
 	loadQueue *work.Queue[load]
+	// expiryQueue holds the names of deleted grants.
+	expiryQueue *work.Queue[ownership.Owner]
 	// clusterQueue and searchQueue hold the names of clusters.
 	clusterQueue, searchQueue *work.Queue[string]
 	changed                   func(ownership.Owner)
@@ -64,6 +66,7 @@ func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *R
 	r := &Replicator{
 		hub: h, dialects: dialects, changed: changed,
 		loadQueue: work.NewQueue[load](h.Clock), clusterQueue: work.NewQueue[string](h.Clock), searchQueue: work.NewQueue[string](h.Clock),
+		expiryQueue:     work.NewQueue[ownership.Owner](h.Clock),
 		foreignCopies:   map[string]*mirror.Index{},
 		annotations:     &annotationCache{dialects: dialects, events: h.Events, entries: map[replication.Ref]annotationEntry{}},
 		declared:        map[ownership.Owner]*replication.Rule{},
@@ -119,9 +122,7 @@ func (r *Replicator) Set(rule *replication.Rule) {
 func (r *Replicator) Remove(rule *replication.Rule) {
 	r.mu.Lock()
 	delete(r.declared, rule.Owner)
-	if len(r.results.byOwner[rule.Owner]) > 0 || rule.Deletion.Retain {
-		r.deletedPolicies[rule.Owner] = rule.Deletion
-	}
+	r.deletedPolicies[rule.Owner] = rule.Deletion
 	r.mu.Unlock()
 	r.loadQueue.Add(load{owner: rule.Owner})
 }
@@ -148,6 +149,7 @@ func (r *Replicator) Start(ctx context.Context) error {
 	r.mu.Unlock()
 
 	r.running.Go(func() { r.loadQueue.Run(ctx, 1, r.load) })
+	r.running.Go(func() { r.expiryQueue.Run(ctx, 1, r.expireGrants) })
 	r.running.Go(func() { r.clusterQueue.Run(ctx, 1, r.reconcileCluster) })
 	r.running.Go(func() { r.searchQueue.Run(ctx, 4, r.searchForCopies) })
 	r.running.Go(func() { hubWorker.run(ctx) })

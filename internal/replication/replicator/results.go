@@ -23,8 +23,10 @@ type destinationKey struct {
 type result struct {
 	source *replication.Source
 	// reason is empty until the destination has been reconciled.
-	reason           v1alpha1.Reason
-	message          string
+	reason  v1alpha1.Reason
+	message string
+	// warned says that the claim's Warning has been recorded as an Event.
+	warned           bool
 	optional, hidden bool
 	written          time.Time
 }
@@ -84,7 +86,7 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 	ref := in.Destination.Ref
 	results := make([]result, 0, len(claims))
 	for _, claim := range claims {
-		r := result{source: claim.Source, reason: v1alpha1.ReasonReplicated, optional: claim.Optional, hidden: claim.Hidden}
+		r := result{source: claim.Source, reason: v1alpha1.ReasonReplicated, optional: claim.Optional, hidden: claim.Hidden, warned: claim.Warning != nil}
 		if claim.Err != nil {
 			r.reason, r.message = refusal.ReasonOf(claim.Err), claim.Err.Error()
 		} else if written := store.Get(ref.NamespacedName); written != nil {
@@ -119,6 +121,11 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 
 	if slices.Equal(before, results) {
 		return
+	}
+	for _, claim := range claims {
+		if claim.Warning != nil && !slices.ContainsFunc(before, func(old result) bool { return old.isFor(claim.Source) && old.warned }) {
+			w.event(claim.Source.Rule, ref, refusal.ReasonOf(claim.Warning), true, claim.Warning.Error())
+		}
 	}
 	for _, r := range results {
 		known := slices.ContainsFunc(before, func(old result) bool { return old.isFor(r.source) && old.message == r.message })

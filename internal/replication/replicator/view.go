@@ -1,29 +1,53 @@
 package replicator
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
+// replaceWindow is how long the copies of a deleted grant stay, so that it can be deleted and created again.
+const replaceWindow = 3 * time.Second
+
 // SetGrants declares a ReplicationSourceConfig, or a new version of one.
 func (r *Replicator) SetGrants(grants replication.Grants) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.replaceGrants(grants.Owner, grants)
 }
 
-// RemoveGrants takes a ReplicationSourceConfig away.
-func (r *Replicator) RemoveGrants(owner ownership.Owner) {
-	r.replaceGrants(owner)
+// RemoveGrants takes a ReplicationSourceConfig away. grants is its last state.
+func (r *Replicator) RemoveGrants(grants replication.Grants) {
+	r.SetGrants(grants.Deleted(r.hub.Clock.Now().Add(replaceWindow)))
+	r.expiryQueue.Add(grants.Owner)
 }
 
-func (r *Replicator) replaceGrants(owner ownership.Owner, with ...replication.Grants) {
+// expireGrants forgets a deleted ReplicationSourceConfig once its time is up.
+func (r *Replicator) expireGrants(_ context.Context, owner ownership.Owner) work.Next {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, grants := range r.grants[owner.Namespace] {
+		if grants.Owner != owner || grants.Expires.IsZero() {
+			continue
+		}
+		if grants.Expires.After(r.hub.Clock.Now()) {
+			return work.Next{At: grants.Expires}
+		}
+		r.replaceGrants(owner)
+	}
+	return work.Next{}
+}
+
+// replaceGrants queues all that the change concerns. The caller holds the lock.
+func (r *Replicator) replaceGrants(owner ownership.Owner, with ...replication.Grants) {
 	before := r.grants[owner.Namespace]
 	after := append(slices.DeleteFunc(slices.Clone(before), func(g replication.Grants) bool { return g.Owner == owner }), with...)
 	slices.SortFunc(after, func(a, b replication.Grants) int { return a.Owner.Compare(b.Owner) })

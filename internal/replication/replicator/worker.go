@@ -25,6 +25,7 @@ type clusterWorker struct {
 	client    client.WithWatch
 	queue     *work.Queue[replication.Ref]
 	restarter *restart.Restarter
+	seen      seenCopies
 	// namespaces is nil under --watch-namespaces.
 	namespaces *mirror.Mirror
 

@@ -1,6 +1,7 @@
 package replicator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -22,7 +23,12 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 	dest, mirrored := in.Destination, in.Existing
 	decide := func(existing change.Object) (_ change.Change, err error) {
 		in.Existing = existing
-		if d, err = w.decider.Decide(in); err == nil && d.Change.DataChanged {
+		if d, err = w.decider.Decide(in); err == nil && !dest.Cluster.Hub && d.DependsOnSourceThere() {
+			if in.SourceThere, err = w.isSourceThere(ctx, dest.Ref); in.SourceThere {
+				d, err = w.decider.Decide(in)
+			}
+		}
+		if err == nil && d.Change.DataChanged {
 			var users []string
 			users, err = w.restarter.Users(ctx, dest.Kind, dest.NamespacedName, d.Claims[0].Source.Loaded)
 			d.Change.AddRestarts(users)
@@ -36,6 +42,7 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 		}
 	}
 	if err == nil {
+		w.seen.set(dest.Ref, cmp.Or(made.Object, in.Existing), d.Seen)
 		w.announceWrite(in, d, made)
 	}
 	return d, err
@@ -51,8 +58,8 @@ func (w *clusterWorker) announceWrite(in replication.Input, d replication.Decisi
 		source := d.Claims[0].Source
 		w.event(source.Rule, ref, v1alpha1.ReasonAdopted, false, fmt.Sprintf("%s in cluster %s is adopted as a copy of %s", ref, w.name, source.Ref))
 	case in.Owner.Rule == nil:
-	case d.Revokes:
-		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, true, fmt.Sprintf("what was copied to %s in cluster %s is removed, since %s", ref, w.name, made.Reason))
+	case d.Revokes, made.Destructive && !d.Writes && made.Action != change.Delete:
+		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, d.Revokes, fmt.Sprintf("what was copied to %s in cluster %s is removed, since %s", ref, w.name, made.Reason))
 	case made.Action == change.Delete:
 		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, false, fmt.Sprintf("%s in cluster %s is deleted, since %s", ref, w.name, made.Reason))
 	}

@@ -44,6 +44,8 @@ type state struct {
 	record saimport.Record
 	// grantedIn is saimport.Input.GrantedIn. It also covers a token whose record lacks that, or has been edited.
 	grantedIn string
+	// seenSecret is the UID of the last Secret that was seen with its import, and with a token that could stay.
+	seenSecret types.UID
 	// verifiedAt is when the cluster last accepted the token.
 	verifiedAt time.Time
 	// warned has the Until of each failed revocation that an Event was posted for. Only the import's worker uses it.

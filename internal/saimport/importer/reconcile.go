@@ -33,6 +33,7 @@ type reconciliation struct {
 	secret     *corev1.Secret
 	data       map[string][]byte
 	verifiedAt time.Time
+	seenSecret types.UID
 	warned     map[saimport.Account]time.Time
 	next       work.Next
 }
@@ -69,7 +70,7 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 	i.mu.Unlock()
 
 	r := &reconciliation{
-		Importer: i, verifiedAt: remembered.verifiedAt, warned: remembered.warned,
+		Importer: i, verifiedAt: remembered.verifiedAt, seenSecret: remembered.seenSecret, warned: remembered.warned,
 		Input: saimport.Input{Key: key, Import: remembered.resource, Policy: i.hub.Policy, Clusters: map[string]*corev1.Secret{}},
 		owner: ownership.Owner{Kind: v1alpha1.KindServiceAccountImport, Namespace: key.Namespace, Name: key.Name},
 	}
@@ -102,6 +103,10 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 
 // write carries out a decision. It returns why the import has no token, or why its token is not renewed.
 func (r *reconciliation) write(ctx context.Context, d saimport.Decision) error {
+	if wait, ok := r.awaitRestore(d); ok {
+		r.next.At = wait.Mark.DeleteAfter
+		return cmp.Or(r.hub.Apply(ctx, wait), d.Refusal)
+	}
 	if d.Revoke != nil && (r.secret != nil || !r.Record.IsEmpty()) {
 		if err := r.hub.Guard.Verify(ctx, d.Revoke.Evidence...); err != nil {
 			return err
@@ -121,6 +126,18 @@ func (r *reconciliation) write(ctx context.Context, d saimport.Decision) error {
 		}
 	}
 	return cmp.Or(r.writeSecret(ctx), problem)
+}
+
+// awaitRestore returns the change that keeps a restored Secret and its token, while the import or its grant may be yet to be restored.
+func (r *reconciliation) awaitRestore(d saimport.Decision) (change.Change, bool) {
+	if r.secret == nil || r.Record.Token == nil || r.secret.UID == r.seenSecret {
+		return change.Change{}, false
+	}
+	if d.Revoke == nil {
+		r.seenSecret = r.secret.UID
+		return change.Change{}, false
+	}
+	return r.hub.Planner().AwaitRestore(r.secret, r.secret.CreationTimestamp.Time, *d.Revoke)
 }
 
 // writeSecret makes the import's Secret match the record, and deletes it once the record is empty.
@@ -159,7 +176,7 @@ func (r *reconciliation) report(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.imports[r.Key]
-	s.record, s.verifiedAt, s.grantedIn = r.Record, r.verifiedAt, r.GrantedIn
+	s.record, s.verifiedAt, s.grantedIn, s.seenSecret = r.Record, r.verifiedAt, r.GrantedIn, r.seenSecret
 	if s.resource == nil && r.Record.IsEmpty() && err == nil {
 		delete(r.imports, r.Key)
 	}

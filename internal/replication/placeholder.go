@@ -1,0 +1,34 @@
+package replication
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+)
+
+// CheckPlaceholderType returns a warning if a placeholder holds registry credentials, and has a type that makes the kubelet ignore them.
+func CheckPlaceholderType(source, placeholder change.Object) error {
+	from, isSecret := source.(*corev1.Secret)
+	to, _ := placeholder.(*corev1.Secret)
+	if !isSecret || to == nil || from.Type == to.Type || from.Type != corev1.SecretTypeDockerConfigJson && from.Type != corev1.SecretTypeDockercfg {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonTypeMismatch,
+		"Secret %s/%s is filled, but cannot be used to pull images, since its type is %s; create it again with the type %s", to.Namespace, to.Name, to.Type, from.Type)
+}
+
+// filledFromDeleted reports whether a rule's placeholder was filled from an object that may have taken its grant with it when it was deleted.
+func (d Decider) filledFromDeleted(rule *Rule, source Ref) bool {
+	if !rule.Placeholder {
+		return false
+	}
+	ref, _ := AnnotatedObject(rule.Owner)
+	placeholder, _ := d.Hub.Object(ref)
+	if placeholder == nil {
+		return false
+	}
+	mark, filled := d.MarkOf(placeholder)
+	return filled && mark.Source == source.NamespacedName && outlivesSource(mark)
+}

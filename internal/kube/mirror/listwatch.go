@@ -32,7 +32,8 @@ func (s *scope) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		// The reflector's own backoff applies while the server is down or busy. It is short, because a shutdown may have to wait for it.
 		reflector := cache.NewReflectorWithOptions(lw, s.mirror.newObject(), s, cache.ReflectorOptions{Name: s.mirror.kind.Kind, Backoff: backoff(3 * time.Second)})
-		s.listedAt = time.Time{}
+		reflector.WatchListPageSize = pageSize
+		s.listedAt, s.seenBeforeList = time.Time{}, s.latestVersion()
 		_ = reflector.ListAndWatchWithContext(ctx)
 		if !s.listedAt.IsZero() && time.Since(s.listedAt) > resetBackoffAfter {
 			delay = backoff(delay.Cap)
@@ -59,7 +60,8 @@ func (s *scope) list(ctx context.Context, raw metav1.ListOptions) (runtime.Objec
 	listCtx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	// If the request has a resource version, the server may ignore the limit and send everything at once.
-	raw.ResourceVersion, raw.ResourceVersionMatch, raw.Limit = "", "", pageSize
+	// The limit must stay as it is: after a page has expired, the reflector asks for everything, and takes the answer for that.
+	raw.ResourceVersion, raw.ResourceVersionMatch = "", ""
 	page := s.mirror.newList()
 	if err := s.mirror.client.List(listCtx, page, s.options(raw)); err != nil {
 		s.setErr(ctx, err)

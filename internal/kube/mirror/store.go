@@ -22,8 +22,10 @@ type scope struct {
 	mirror       *Mirror
 	namespace    string
 	lastActivity atomic.Pointer[time.Time]
-	// listedAt is used only by the goroutine that calls run.
+	// listedAt and seenBeforeList are used only by the goroutine that calls run.
 	listedAt time.Time
+	// seenBeforeList is the latest resource version that the mirror knew when the last list began.
+	seenBeforeList string
 
 	// Guarded by the mirror's lock.
 	stop   context.CancelFunc
@@ -103,7 +105,7 @@ func (s *scope) replace(listed map[types.NamespacedName]client.Object, version s
 	m := s.mirror
 	// Keep an object that was written during the list, and so is newer than it. If the server's resource
 	// versions have gone backwards, as after a restore of etcd, they cannot be compared and the list wins.
-	restored := s.version != "" && newer(s.version, version)
+	restored := s.seenBeforeList != "" && newer(s.seenBeforeList, version)
 	newerThanList := func(cached client.Object) bool { return !restored && newer(cached.GetResourceVersion(), version) }
 
 	var changes []event
@@ -124,6 +126,19 @@ func (s *scope) replace(listed map[types.NamespacedName]client.Object, version s
 		}
 	}
 	return changes
+}
+
+// latestVersion returns the latest resource version of any list, event or write.
+func (s *scope) latestVersion() string {
+	s.mirror.mu.RLock()
+	defer s.mirror.mu.RUnlock()
+	latest := s.version
+	for _, obj := range s.mirror.objects {
+		if version := obj.GetResourceVersion(); newer(version, latest) {
+			latest = version
+		}
+	}
+	return latest
 }
 
 // stopNamespaceWatches stops the watches that Options.Narrow started while this cluster-wide one was forbidden.

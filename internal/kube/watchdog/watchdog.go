@@ -1,4 +1,4 @@
-// Package watchdog ends requests on which the server has stopped sending data.
+// Package watchdog ends requests on which the server has stopped sending data, and watches that are ahead of a restored server.
 //
 // HTTP/2 pings detect a dead connection, but not a stream that a proxy keeps open without forwarding data. The watchdog
 // wraps the HTTP transport, so it covers every watch.
@@ -35,7 +35,7 @@ func Configure(config *rest.Config, timeout time.Duration) *rest.Config {
 //
 // A watch that times out ends as if the server had closed it, so the caller resumes from its last resourceVersion
 // without an error or a new list. A request that gets no response headers fails, and its connection is closed so that
-// the next request does not reuse it.
+// the next request does not reuse it. A watch that resumes at a version which the server has not reached gets 410 Gone.
 func Wrap(next http.RoundTripper, timeout time.Duration) http.RoundTripper {
 	return &transport{next: next, timeout: cmp.Or(timeout, DefaultTimeout)}
 }
@@ -43,12 +43,31 @@ func Wrap(next http.RoundTripper, timeout time.Duration) http.RoundTripper {
 type transport struct {
 	next    http.RoundTripper
 	timeout time.Duration
+	// interrupted is when a watch last failed, was cut off, or missed its bookmarks.
+	interrupted atomic.Pointer[time.Time]
 }
 
-func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	if !isWatch(req) {
+		return t.send(req)
+	}
+	if t.needsCheck(req) {
+		resp, err = t.checkVersion(req)
+	}
+	if resp == nil && err == nil {
+		resp, err = t.send(req)
+	}
+	if err != nil && req.Context().Err() == nil || err == nil && resp.StatusCode == http.StatusTooManyRequests {
+		t.recordInterruption() // After these, a reflector tries the same version again.
+	}
+	return resp, err
+}
+
+func (t *transport) send(req *http.Request) (*http.Response, error) {
 	if _, hasDeadline := req.Context().Deadline(); hasDeadline {
 		return t.next.RoundTrip(req)
 	}
+	end := plannedEnd(req)
 	var conn atomic.Pointer[net.Conn]
 	ctx, cancel := context.WithCancel(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) { conn.Store(&info.Conn) },
@@ -57,7 +76,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.next.RoundTrip(req.WithContext(ctx))
 	timedOut := !timer.Stop()
 	if err == nil && !timedOut {
-		resp.Body = &body{ReadCloser: resp.Body, transport: t, timer: timer, cancel: cancel, watch: req.URL.Query().Get("watch") == "true"}
+		resp.Body = &body{ReadCloser: resp.Body, transport: t, timer: timer, cancel: cancel, request: req, plannedEnd: end}
 		return resp, nil
 	}
 	cancel()
@@ -84,11 +103,13 @@ func (t *transport) timeoutError() error {
 
 type body struct {
 	io.ReadCloser
-	transport *transport
-	timer     *time.Timer
-	cancel    context.CancelFunc
-	watch     bool
-	timedOut  bool
+	transport  *transport
+	timer      *time.Timer
+	cancel     context.CancelFunc
+	request    *http.Request
+	plannedEnd time.Time
+	timedOut   bool
+	closed     atomic.Bool
 }
 
 // Read runs the timer only while it waits for data, so that a slow reader does not cause a timeout.
@@ -96,16 +117,31 @@ func (b *body) Read(p []byte) (int, error) {
 	b.timer.Reset(b.transport.timeout)
 	n, err := b.ReadCloser.Read(p)
 	b.timedOut = !b.timer.Stop() || b.timedOut
+	if err != nil && b.wasInterrupted() {
+		b.transport.recordInterruption()
+	}
 	switch {
 	case err == nil || !b.timedOut:
 		return n, err
-	case b.watch:
+	case isWatch(b.request):
 		return n, io.EOF
 	}
 	return n, b.transport.timeoutError()
 }
 
+// wasInterrupted reports whether the body is that of a watch, and has ended in a way that a healthy one does not.
+func (b *body) wasInterrupted() bool {
+	switch {
+	case !isWatch(b.request), b.closed.Load(), b.request.Context().Err() != nil:
+		return false
+	case b.timedOut:
+		return b.transport.timeout > bookmarkInterval
+	}
+	return time.Now().Before(b.plannedEnd)
+}
+
 func (b *body) Close() error {
+	b.closed.Store(true)
 	defer b.cancel()
 	return b.ReadCloser.Close()
 }

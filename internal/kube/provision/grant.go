@@ -16,6 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/kube"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
@@ -30,11 +32,9 @@ type Grant struct {
 }
 
 // Ensure creates the account and its bindings, and deletes the bindings of an earlier, different grant.
+// The earlier ones stay unless the server would accept the new ones, and their role exists.
 func (g Grant) Ensure(ctx context.Context, c client.Client) error {
 	if err := Run(ctx, c, nil, Create(Account{NamespacedName: g.Account}.ServiceAccount())); err != nil {
-		return err
-	}
-	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return g.recordHolder(ctx, c) }); err != nil {
 		return err
 	}
 	// The account's name is hashed because it may not fit into a label value.
@@ -51,13 +51,46 @@ func (g Grant) Ensure(ctx context.Context, c client.Client) error {
 		existing = append(existing, found...)
 	}
 	missing, unwanted := g.compare(account, existing)
-	// A binding's role cannot be changed, so the old binding must go before one of the same name is created.
-	if err := Run(ctx, c, nil, Delete(unwanted...)...); err != nil {
+	if len(unwanted) > 0 && len(missing) > 0 {
+		if err := g.checkBindings(ctx, c, missing); err != nil {
+			return fmt.Errorf("ServiceAccount %s keeps its old rights: %w", g.Account, err)
+		}
+	}
+	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return g.recordHolder(ctx, c) }); err != nil {
 		return err
 	}
 	for _, binding := range missing {
+		// A binding's role cannot be changed, so an old binding of the same name must go first. All others go last.
+		if i := slices.IndexFunc(unwanted, func(old client.Object) bool { return Describe(old) == Describe(binding) }); i >= 0 {
+			if err := Run(ctx, c, nil, Delete(unwanted[i])...); err != nil {
+				return err
+			}
+			unwanted = slices.Delete(unwanted, i, i+1)
+		}
 		if err := createWithNamespace(ctx, c, binding); err != nil {
 			return fmt.Errorf("bind ClusterRole %s to ServiceAccount %s: %w", g.ClusterRole, g.Account, err)
+		}
+	}
+	return Run(ctx, c, nil, Delete(unwanted...)...)
+}
+
+// checkBindings returns why the bindings would be refused, or would grant nothing. It changes nothing.
+func (g Grant) checkBindings(ctx context.Context, c client.Client, bindings []client.Object) error {
+	missingRole := fmt.Errorf("ClusterRole %s does not exist; create it, or correct the name", g.ClusterRole)
+	// An administrator may bind a role that does not exist. For a credential that may not read roles, only the dry run can tell.
+	switch err := c.Get(ctx, types.NamespacedName{Name: g.ClusterRole}, &rbacv1.ClusterRole{}); {
+	case apierrors.IsNotFound(err):
+		return missingRole
+	case err != nil && !apierrors.IsForbidden(err):
+		return fmt.Errorf("read ClusterRole %s: %w", g.ClusterRole, err)
+	}
+	for _, binding := range bindings {
+		switch err := c.Create(ctx, change.Clone(binding), client.DryRunAll); {
+		case err == nil, apierrors.IsAlreadyExists(err), kube.NamespaceNotFound(err):
+		case apierrors.IsNotFound(err):
+			return missingRole
+		default:
+			return fmt.Errorf("%s would be refused: %w", Describe(binding), err)
 		}
 	}
 	return nil

@@ -69,22 +69,14 @@ func (p Plan) Output(source Source, kind ServedKind, existing *unstructured.Unst
 	}
 	return change.Output{
 		Object: obj, Digest: digest, Type: p.OutputLabel(), Owner: p.Owner(), Source: from.NamespacedName,
-		Deletion: p.Deletion(source), Evidence: p.evidenceFor(source),
-		InPlace: !replaceable(to.GroupKind), Replace: needsRecreate(obj, existing), Adoptable: true,
+		Deletion: p.Deletion(source), Evidence: p.evidenceFor(source), Revision: digest, Notes: ownership.Notes{Config: p.config.UID},
+		InPlace: !replaceable(to.GroupKind), Replace: needsRecreate(obj, existing) || p.jobReplaced(existing, source), Adoptable: true,
 		TakeOver: func(other change.Object) bool {
 			// A namespace that the agent created bare is taken over once it is synced itself.
 			_, marked := ownership.Read(other)
 			return !marked && !p.CreateOnly(source) && (p.Adopt || other.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == p.Edge)
 		},
 	}, nil
-}
-
-// JobReplaced returns the cause for deleting a Job on the edge, if source has replaced the upstream Job that it was made from.
-func (p Plan) JobReplaced(job *unstructured.Unstructured, source Source) (_ change.Cause, replaced bool) {
-	if uid := job.GetAnnotations()[v1alpha1.AnnotationJobUID]; uid == "" || uid == string(source.GetUID()) {
-		return change.Cause{}, false
-	}
-	return change.Cause{Reason: "its source has been recreated", Evidence: p.evidenceFor(source)}, true
 }
 
 // evidenceFor returns the evidence that neither the config nor the source has changed.

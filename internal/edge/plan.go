@@ -57,6 +57,7 @@ type Plan struct {
 
 	conversions     []conversion
 	configUnchanged change.Evidence
+	config          *metav1.ObjectMeta
 }
 
 // Entry is an item of downSyncedResources or upSyncedResources, with the kind and name that its sources have.
@@ -67,7 +68,7 @@ type Entry struct {
 	Namespace, Name string
 	Labels          labels.Selector
 	Prune           *bool
-	// Err says why the entry is invalid. Outputs that it might select are then not pruned.
+	// Err says why the entry is invalid. It then counts as unread, which stops pruning.
 	Err error
 }
 
@@ -78,6 +79,7 @@ type conversion struct{ from, to v1alpha1.ResourceName }
 func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) Plan {
 	p := Plan{Edge: config.Name, Direction: direction, Adopt: config.Spec.Adopt}
 	p.configUnchanged = change.SameSpec(change.RuleRef(p.Owner()), config)
+	p.config = &config.ObjectMeta
 	resources := config.Spec.DownSyncedResources
 	if !p.IsDown() {
 		resources, p.TargetNamespace = config.Spec.UpSyncedResources, config.Spec.UpSyncNamespace

@@ -2,6 +2,7 @@ package edge
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -12,6 +13,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
 // PruneInput is what the agent's watches show about one of its outputs.
@@ -19,15 +21,24 @@ type PruneInput struct {
 	Output change.Object
 	// ConfigCurrent means that the watch of the config works, and shows the generation that the plan was compiled from.
 	ConfigCurrent bool
+	// Unread has each entry, of whatever kind, whose watch does not work or has not listed all objects.
+	Unread []UnreadEntry
+	// SourceSeen means that the output has had a source since the plan was compiled.
+	SourceSeen bool
 	// Entries has each entry whose outputs can be of this kind.
 	Entries []EntryState
+}
+
+// UnreadEntry is an entry whose objects are not known.
+type UnreadEntry struct {
+	Entry
+	// Served means that the server is known to have the entry's kind.
+	Served bool
 }
 
 // EntryState is what the watch of one entry shows about an output.
 type EntryState struct {
 	Entry
-	// Complete means that the watch works and has listed all objects, so that one which it lacks does not exist.
-	Complete bool
 	// SourceKind is the entry's kind in the version that is watched. Namespaced is its scope.
 	SourceKind schema.GroupVersionKind
 	Namespaced bool
@@ -40,30 +51,59 @@ type EntryState struct {
 // PruneDecision is a delete with its evidence, or no change.
 type PruneDecision struct {
 	change.Change
-	// WaitsForConfig means that the output is kept only because the config is not current.
-	WaitsForConfig bool
+	// Waits means that the output is kept only until the config or an entry can be read.
+	Waits bool
+	// Kept is the problem to report for an output that is kept although it has no source.
+	Kept error
 }
 
-// DecidePrune deletes an output only if the config and every entry that could target it have been read in full, and none has a source for it.
+// DecidePrune deletes an output only if the config and every entry that may mean it have been read in full, and none has a source for it.
 func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 	output := RefTo(planner.Kind.GroupKind(), in.Output)
 	mark, ours := planner.Installation.Owns(in.Output, p.OutputLabel())
-	mayBeWanted := func(e EntryState) bool {
-		return e.HasSource || !e.Complete && p.MayTarget(e.Entry, output, mark.Source)
-	}
+	hasSource := func(e EntryState) bool { return e.HasSource }
+	mayMeanIt := func(e UnreadEntry) bool { return p.mayMean(e, output, mark.Source) }
 	// A server may show one object as two kinds, as it does with Events. Only the kind that it was written as prunes it.
 	writtenAsOtherKind := in.Output.GetAnnotations()[v1alpha1.AnnotationSyncedKind] != output.GroupKind.String()
 
 	switch {
-	case !ours, writtenAsOtherKind, slices.ContainsFunc(in.Entries, mayBeWanted),
+	case !ours, writtenAsOtherKind, slices.ContainsFunc(in.Entries, hasSource),
 		p.Retains(output.GroupKind, mark.Source, in.Output.GetLabels(), mark.Retain):
 		return PruneDecision{}
-	case !in.ConfigCurrent:
-		return PruneDecision{WaitsForConfig: true}
+	case !in.ConfigCurrent, slices.ContainsFunc(in.Unread, mayMeanIt):
+		return PruneDecision{Waits: true}
+	case !in.SourceSeen && p.mayAwaitRestore(in.Output, output, mark):
+		return PruneDecision{Kept: refusal.New(v1alpha1.ReasonSourceGone,
+			"%s is kept: it was written under an earlier EdgeSyncConfig, so upstream may have been rebuilt; restore its source %s, or delete it on the edge",
+			output, strings.TrimPrefix(mark.Source.String(), "/"))}
 	}
 	// The config is evidence because an entry may have been added to it just before a source was relabelled.
 	evidence := append(p.sourceEvidence(in.Entries, output, mark), p.configUnchanged)
 	return PruneDecision{Change: planner.Delete(in.Output, change.Cause{Reason: "no entry selects a source for it", Evidence: evidence})}
+}
+
+// mayMean reports whether an entry that cannot be read may be meant to select the source of an output. Its kind or
+// its namespace may be misspelt, so only an entry for a single object of a known kind and another name is ruled out.
+func (p Plan) mayMean(e UnreadEntry, output Ref, source types.NamespacedName) bool {
+	return !e.Served || slices.Contains([]string{Wildcard, source.Name, output.Name}, e.Name) ||
+		slices.ContainsFunc(p.conversions, func(c conversion) bool { return kindOf(c.to).GroupKind() == output.GroupKind })
+}
+
+// mayAwaitRestore reports whether a downsynced output is older than the config, and nobody has since said that it is
+// unwanted. Its source may then never have been in this upstream, so that its absence is not a deletion.
+func (p Plan) mayAwaitRestore(obj change.Object, output Ref, mark ownership.Mark) bool {
+	older := mark.Config != p.config.UID
+	if mark.Config == "" {
+		older = mark.At.Before(&p.config.CreationTimestamp) // Earlier releases did not record the UID.
+	}
+	selects := func(e Entry) bool { return p.wouldSelect(e, output.GroupKind, mark.Source, obj.GetLabels()) }
+	// Nobody has taken an entry out of a config that was never edited.
+	return p.IsDown() && older && (p.config.Generation == 1 || slices.ContainsFunc(p.Entries, selects))
+}
+
+// wouldSelect reports whether an entry would make an output of a kind from a source with these labels.
+func (p Plan) wouldSelect(e Entry, kind schema.GroupKind, source types.NamespacedName, set labels.Set) bool {
+	return e.Err == nil && e.Covers(source) && e.Labels.Matches(set) && p.Destination(e, source).GroupKind == kind
 }
 
 // sourceEvidence returns what each entry shows of an output's source, if several cover it. A change of labels may have
@@ -92,7 +132,7 @@ var holdsData = []schema.GroupKind{Namespace, CRD, pvc, pv}
 // would select its source says so. If no entry would, the result is recorded: the policy that is stored on the output.
 func (p Plan) Retains(kind schema.GroupKind, source types.NamespacedName, set labels.Set, recorded bool) bool {
 	for _, e := range p.Entries {
-		if e.Err != nil || !e.Covers(source) || !e.Labels.Matches(set) || p.Destination(e, source).GroupKind != kind {
+		if !p.wouldSelect(e, kind, source, set) {
 			continue
 		}
 		if !ptr.Deref(e.Prune, !slices.Contains(holdsData, kind)) {
@@ -101,11 +141,4 @@ func (p Plan) Retains(kind schema.GroupKind, source types.NamespacedName, set la
 		recorded = false
 	}
 	return recorded
-}
-
-// MayTarget reports whether an entry could have a source for an output. Because conversions
-// can be added and removed, that need not be the source that the output was written from.
-func (p Plan) MayTarget(e Entry, output Ref, source types.NamespacedName) bool {
-	return e.Covers(source) || e.Covers(output.NamespacedName) ||
-		slices.ContainsFunc(p.conversions, func(c conversion) bool { return kindOf(c.to).GroupKind() == output.GroupKind })
 }

@@ -32,11 +32,16 @@ func TestDecidePrune(t *testing.T) {
 		require.NoError(t, err)
 		p, in := plan(t, down, "downSyncedResources: ["+entries+"]"), edge.PruneInput{Output: created.Object, ConfigCurrent: true}
 		for _, entry := range p.Entries {
-			in.Entries = append(in.Entries, edge.EntryState{Entry: entry, Complete: true, SourceKind: planner.Kind, Namespaced: true})
+			in.Entries = append(in.Entries, edge.EntryState{Entry: entry, SourceKind: planner.Kind, Namespaced: true})
 		}
 		return p, in
 	}
 	asIs := func(*edge.PruneInput) {}
+	unread := func(served bool) func(*edge.PruneInput) {
+		return func(in *edge.PruneInput) {
+			in.Unread = []edge.UnreadEntry{{Entry: in.Entries[0].Entry, Served: served}}
+		}
+	}
 
 	// evidence counts the pieces of evidence for the delete. It is zero if the output is kept.
 	for name, c := range map[string]struct {
@@ -44,11 +49,15 @@ func TestDecidePrune(t *testing.T) {
 		edit     func(*edge.PruneInput)
 		evidence int
 	}{
-		"its source is deleted":                {byName, asIs, 1},
-		"its entry is removed":                 {``, asIs, 1},
-		"two entries cover its source":         {byName + byLabel + unrelated, asIs, 3},
-		"an unrelated entry cannot be read":    {unrelated, func(in *edge.PruneInput) { in.Entries[0].Complete = false }, 1},
-		"its entry cannot be read":             {byName, func(in *edge.PruneInput) { in.Entries[0].Complete = false }, 0},
+		"its source is deleted":         {byName, asIs, 1},
+		"its entry is removed":          {``, asIs, 1},
+		"two entries cover its source":  {byName + byLabel + unrelated, asIs, 3},
+		"another object cannot be read": {`{kind: Secret, namespace: a, name: z}`, unread(true), 1},
+		"its entry cannot be read":      {byName, unread(true), 0},
+		"a kind is misspelt":            {`{kind: Secrte, namespace: a, name: z}`, unread(false), 0},
+		"a namespace is misspelt":       {`{kind: Secret, namespace: b, name: "*"}`, unread(true), 0},
+		"a conversion may have changed": {`{kind: Secret, namespace: a, name: z}], conversions: [
+			{upstream: {kind: Secret, name: z}, downstream: {kind: Secret, name: x}}`, unread(true), 0},
 		"another entry has a source for it":    {byName + byLabel, func(in *edge.PruneInput) { in.Entries[1].HasSource = true }, 0},
 		"the config is not current":            {byName, func(in *edge.PruneInput) { in.ConfigCurrent = false }, 0},
 		"its entry sets prune to false":        {`{kind: Secret, namespace: a, name: x, prune: false}`, asIs, 0},
@@ -60,7 +69,7 @@ func TestDecidePrune(t *testing.T) {
 			decision := p.DecidePrune(planner, in)
 			assert.Equal(t, c.evidence > 0, decision.Action == change.Delete)
 			assert.Len(t, decision.Evidence, c.evidence)
-			assert.Equal(t, !in.ConfigCurrent, decision.WaitsForConfig)
+			assert.Equal(t, !in.ConfigCurrent || in.Unread != nil && c.evidence == 0, decision.Waits)
 		})
 	}
 
@@ -74,14 +83,17 @@ func TestDecidePrune(t *testing.T) {
 		assert.False(t, evidence[2].Holds(&metav1.ObjectMeta{Generation: 1}))
 	})
 
-	t.Run("it deletes exactly when everything relevant was read and no source was found", rapid.MakeCheck(func(t *rapid.T) {
+	t.Run("it deletes exactly when everything was read and no source was found", rapid.MakeCheck(func(t *rapid.T) {
 		entries := rapid.SliceOfN(rapid.SampledFrom([]string{byName, byLabel, unrelated}), 3, 3).Draw(t, "entries")
 		p, in := sourceGone(entries[0] + entries[1] + entries[2])
 		in.ConfigCurrent = rapid.Bool().Draw(t, "config is current")
-		for i := range in.Entries {
-			in.Entries[i].Complete, in.Entries[i].HasSource = rapid.Bool().Draw(t, "complete"), rapid.IntRange(0, 5).Draw(t, "has source") == 5
+		if rapid.Bool().Draw(t, "an entry is unread") {
+			unread(rapid.Bool().Draw(t, "served"))(&in)
 		}
-		blocked := slices.ContainsFunc(in.Entries, func(e edge.EntryState) bool { return e.HasSource || !e.Complete && e.Namespace != "b" })
+		for i := range in.Entries {
+			in.Entries[i].HasSource = rapid.IntRange(0, 5).Draw(t, "has source") == 5
+		}
+		blocked := in.Unread != nil || slices.ContainsFunc(in.Entries, func(e edge.EntryState) bool { return e.HasSource })
 		assert.Equal(t, in.ConfigCurrent && !blocked, p.DecidePrune(planner, in).Destructive)
 	}))
 }
@@ -111,21 +123,4 @@ func TestRetains(t *testing.T) {
 		assert.True(t, retains(edge.Namespace, others, true))
 		assert.False(t, retains(edge.Namespace, others, false))
 	})
-}
-
-func TestMayTarget(t *testing.T) {
-	const renamed = `conversions: [{upstream: {kind: Secret, name: there}, downstream: {kind: Secret, name: here}}]`
-	output := edge.Ref{GroupKind: schema.GroupKind{Kind: "Secret"}, NamespacedName: key("a", "here")}
-	for name, c := range map[string]struct {
-		spec, source string
-		want         bool
-	}{
-		"the entry of its source":            {both(`kind: Secret, namespace: a, name: here`), "here", true},
-		"an entry of another name":           {both(`kind: Secret, namespace: a, name: there`), "here", false},
-		"an entry that now converts to it":   {both(`kind: Secret, namespace: a, name: there`) + renamed, "here", true},
-		"an entry whose conversion has gone": {both(`kind: Secret, namespace: a, name: here`), "there", true},
-	} {
-		p := plan(t, down, c.spec)
-		assert.Equal(t, c.want, p.MayTarget(p.Entries[0], output, key("a", c.source)), name)
-	}
 }

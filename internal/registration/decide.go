@@ -128,6 +128,7 @@ func (in Input) register(d Decision) Decision {
 	want := change.Output{
 		Object: r.Secret, Type: v1alpha1.OutputCluster, Owner: s.Owner, Source: c.Source, Deletion: s.Deletion,
 		Evidence: []change.Evidence{change.SameSpec(change.RuleRef(s.Owner), s.Resource)},
+		Revision: fmt.Sprint(s.Resource.Generation, "/", c.SourceVersion),
 		TakeOver: func(change.Object) bool { return true }, // match has given the Secret to this candidate.
 		InPlace:  true,                                     // An ApplicationSet deletes a cluster's Applications if its Secret is missing even briefly.
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -13,10 +14,17 @@ import (
 // prune deletes an output that has no source, if edge.Plan.DecidePrune says so.
 func (t *target) prune(ctx context.Context) error {
 	input := edge.PruneInput{Output: t.existing, ConfigCurrent: t.configs.Err() == nil && t.generation.matches(t.latestConfig())}
+	// Ask first, so that the objects are no older than the answer that the caches are complete.
+	for _, entry := range t.entries {
+		if cache, err := entry.read(); err != nil {
+			input.Unread = append(input.Unread, edge.UnreadEntry{Entry: entry.Entry, Served: cache.Mirror != nil})
+		}
+	}
+	t.mu.Lock()
+	input.SourceSeen = t.sourceSeen.Has(t.ref)
+	t.mu.Unlock()
 	for _, entry := range t.entriesFor[t.ref.GroupKind] {
-		// Read the objects after the error, so that they are no older than the answer that the cache is complete.
-		cache, err := entry.read()
-		seen := edge.EntryState{Entry: entry.Entry, Complete: err == nil}
+		cache, seen := entry.Current(), edge.EntryState{Entry: entry.Entry}
 		if cache.Mirror != nil {
 			seen.SourceKind, seen.Namespaced = cache.Kind.GroupVersionKind, cache.Kind.Namespaced
 			seen.LastSource = cache.Mirror.Get(t.mark.Source)
@@ -25,10 +33,11 @@ func (t *target) prune(ctx context.Context) error {
 		input.Entries = append(input.Entries, seen)
 	}
 	decision := t.plan.DecidePrune(t.planner(), input)
-	if decision.WaitsForConfig {
+	if decision.Waits {
 		t.next.At = time.Now().Add(recheckDelay)
 	}
-	return t.apply(ctx, decision.Change)
+	_, err := t.writer.Apply(ctx, t.store(), decision.Change)
+	return cmp.Or(err, decision.Kept)
 }
 
 // evidenceReader returns the client with which the guard reads the config or a source again.

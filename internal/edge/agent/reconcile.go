@@ -37,7 +37,8 @@ type targetState struct {
 	reason  v1alpha1.Reason
 	message string
 
-	writeHistory
+	// createdAt is when the output was created or adopted. waitingSince is when a kind that is applied last began to wait.
+	createdAt, waitingSince time.Time
 	// synced and statusSynced let the reconcile that follows each write skip the comparison.
 	synced, statusSynced versionPair
 }
@@ -74,6 +75,11 @@ func (s *syncer) reconcile(ctx context.Context, ref edge.Ref) work.Next {
 	t, err := s.gather(ref)
 	switch {
 	case len(t.sources) == 0 && !t.ours:
+		s.mu.Lock()
+		if err == nil && len(s.sourcesOf(ref)) == 0 {
+			s.sourceSeen.Delete(ref)
+		}
+		s.mu.Unlock()
 		err = nil // There is nothing to write, so an incomplete cache is not this target's problem.
 	case len(t.sources) == 0:
 		err = t.prune(ctx)
@@ -84,6 +90,7 @@ func (s *syncer) reconcile(ctx context.Context, ref edge.Ref) work.Next {
 		return work.Next{Retry: true}
 	}
 	t.record(err)
+	t.next = t.next.And(work.Next{At: refusal.RetryAt(err)})
 	t.next.Retry = err != nil && t.next.At.IsZero() && !errors.Is(err, errNotListed)
 	return t.next
 }

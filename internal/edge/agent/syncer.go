@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,6 +45,8 @@ type syncer struct {
 	mu      sync.Mutex
 	outputs map[schema.GroupKind]*kindCache
 	states  map[edge.Ref]targetState
+	// sourceSeen has the targets that have had a source in this generation, until their output is gone too.
+	sourceSeen sets.Set[edge.Ref]
 	// lastActivity is when a target was last queued or written, not counting the kinds that are applied last.
 	lastActivity time.Time
 }
@@ -58,7 +61,7 @@ func newSyncer(a *agent, g *generation, direction v1alpha1.SyncDirection, from, 
 	s := &syncer{
 		agent: a, plan: edge.Compile(g.config, direction), generation: g, from: from, to: to,
 		queue: work.NewQueue[edge.Ref](clock.RealClock{}), entriesFor: map[schema.GroupKind][]entryCache{},
-		outputs: map[schema.GroupKind]*kindCache{}, states: map[edge.Ref]targetState{}, lastActivity: time.Now(),
+		outputs: map[schema.GroupKind]*kindCache{}, states: map[edge.Ref]targetState{}, sourceSeen: sets.New[edge.Ref](), lastActivity: time.Now(),
 	}
 	s.writer = &writer.Writer{
 		Installation: ownership.Installation(edge.Installation(a.Name)), Clock: clock.RealClock{},
@@ -157,12 +160,11 @@ func (s *syncer) outputSelector() labels.Selector {
 
 func (s *syncer) sourceChanged(target edge.Ref) {
 	s.mu.Lock()
+	s.sourceSeen.Insert(target)
 	if _, known := s.states[target]; !known {
 		s.states[target] = targetState{inProgress: true}
 	}
-	if !edge.AppliedLast(target.GroupKind) {
-		s.lastActivity = time.Now()
-	}
+	s.recordActivity(target)
 	s.mu.Unlock()
 	s.queue.Add(target)
 }

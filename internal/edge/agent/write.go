@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -27,48 +27,50 @@ func (t *target) write(ctx context.Context, source edge.Source) error {
 	if source.GetDeletionTimestamp() != nil || t.existing != nil && t.synced == versionsOf(source.Unstructured, t.existing) {
 		return nil
 	}
-	// Each upstream Job runs once: not again after it is cleaned up on the edge, but again if it is recreated upstream.
-	if t.ref.GroupKind == edge.Job && t.plan.IsDown() {
-		if t.ours {
-			if cause, replaced := t.plan.JobReplaced(t.existing, source); replaced {
-				return cmp.Or(t.apply(ctx, t.planner().Delete(t.existing, cause)), change.ErrStale)
-			}
-		} else if t.finishedJobs.has(source.GetUID()) {
-			return nil
-		}
+	// Each upstream Job runs once: not again after it is cleaned up on the edge.
+	if t.existing == nil && t.ref.GroupKind == edge.Job && t.plan.IsDown() && t.finishedJobs.has(source.GetUID()) {
+		return nil
 	}
-	if t.ours && t.plan.CreateOnly(source) {
-		return t.apply(ctx, t.planner().Keep(t.existing, t.plan.Deletion(source)))
-	}
-
-	kind := t.cache.Kind
-	want, err := t.plan.Output(source, edge.ServedKind{GroupVersionKind: kind.GroupVersionKind, Namespaced: kind.Namespaced, HasStatus: kind.HasStatus}, t.existing)
-	if err != nil {
-		return err
-	}
-	if proceed, err := t.mayWrite(want); !proceed {
-		return err
-	}
-	switch written, err := t.put(ctx, want); {
-	case refusal.Is(err, v1alpha1.ReasonConflict) && t.plan.CreateOnly(source):
+	switch written, err := t.put(ctx, source); {
+	case refusal.Is(err, v1alpha1.ReasonConflict) && t.plan.CreateOnly(source) && refusal.RetryAt(err).IsZero():
 		t.next.At = time.Now().Add(createOnlyPollInterval)
 		return nil
 	case err != nil:
 		return err
 	case written.Action != change.None:
-		t.recordWrite(want, written)
+		t.recordWrite(written)
 	}
-	t.synced = versionsOf(source.Unstructured, t.existing)
+	if t.existing != nil {
+		t.synced = versionsOf(source.Unstructured, t.existing)
+	}
 	return nil
 }
 
-// put writes an output. If its namespace is missing, put creates that, unless it is about to be synced itself.
-func (t *target) put(ctx context.Context, want change.Output) (change.Change, error) {
+func (t *target) recordWrite(written change.Change) {
+	t.existing, _ = written.Object.(*unstructured.Unstructured)
+	if t.waitingSince = (time.Time{}); !t.ours || written.Action == change.Recreate {
+		t.createdAt = time.Now()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.recordActivity(t.ref)
+}
+
+// put writes the output of a source. If its namespace is missing, put creates that, unless it is about to be synced itself.
+func (t *target) put(ctx context.Context, source edge.Source) (change.Change, error) {
 	var existing change.Object
 	if t.existing != nil {
 		existing = t.existing
 	}
-	written, err := t.writer.Put(ctx, t.store(), want, existing)
+	kind := edge.ServedKind{GroupVersionKind: t.cache.Kind.GroupVersionKind, Namespaced: t.cache.Kind.Namespaced, HasStatus: t.cache.Kind.HasStatus}
+	decide := func(existing change.Object) (change.Change, error) {
+		c, err := t.plan.DecideWrite(t.planner(), source, kind, existing)
+		if err == nil && c.Mark.Digest != t.mark.Digest {
+			err = t.waitForOtherKinds()
+		}
+		return c, err
+	}
+	written, err := t.writer.Write(ctx, t.store(), existing, decide)
 	if !refusal.Is(err, v1alpha1.ReasonNamespaceMissing) {
 		return written, err
 	}
@@ -83,7 +85,7 @@ func (t *target) put(ctx context.Context, want change.Output) (change.Change, er
 	if client.IgnoreAlreadyExists(t.to.client.Create(createCtx, namespace)) != nil {
 		return written, err
 	}
-	return t.writer.Put(ctx, t.store(), want, existing)
+	return t.writer.Write(ctx, t.store(), existing, decide)
 }
 
 func (t *target) store() writer.Store {
@@ -91,8 +93,3 @@ func (t *target) store() writer.Store {
 }
 
 func (t *target) planner() change.Planner { return t.writer.Planner(t.store()) }
-
-func (t *target) apply(ctx context.Context, c change.Change) error {
-	_, err := t.writer.Apply(ctx, t.store(), c)
-	return err
-}

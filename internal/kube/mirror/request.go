@@ -2,10 +2,8 @@ package mirror
 
 import (
 	"context"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -45,15 +43,19 @@ func (m *Mirror) Create(ctx context.Context, obj client.Object) error {
 	return m.write(ctx, obj, func(ctx context.Context) error { return m.client.Create(ctx, obj) })
 }
 
-// Validate creates obj as a dry run, to replace an existing object. It ignores the errors that deleting that object would end: a taken name and a full quota.
-func (m *Mirror) Validate(ctx context.Context, obj client.Object) error {
+// DryRunCreate returns the error that creating obj would get.
+func (m *Mirror) DryRunCreate(ctx context.Context, obj client.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	err := m.client.Create(ctx, change.Clone(obj), client.DryRunAll)
-	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
-		return nil
-	}
-	return client.IgnoreAlreadyExists(err)
+	return m.client.Create(ctx, change.Clone(obj), client.DryRunAll)
+}
+
+// DryRunUpdate returns what the server would store for an update of obj.
+func (m *Mirror) DryRunUpdate(ctx context.Context, obj client.Object) (client.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	obj = change.Clone(obj)
+	return obj, m.client.Update(ctx, obj, client.DryRunAll)
 }
 
 // Update updates obj and caches it, so the caller must not change it afterwards.

@@ -35,7 +35,7 @@ func explain(err error, store Store, c change.Change) error {
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
 			"%s cannot be written: namespace %s is being deleted; create it again, or choose another", c.Ref, c.Ref.Namespace)
-	case namespaceNotFound(err):
+	case kube.NamespaceNotFound(err):
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
 			"%s cannot be written: namespace %s does not exist; create it, or choose another", c.Ref, c.Ref.Namespace)
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && store.Get(c.Ref.NamespacedName) != nil:
@@ -45,11 +45,6 @@ func explain(err error, store Store, c change.Change) error {
 		err = fmt.Errorf("%w; install the component config/components/rbac-replication", err)
 	}
 	return refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", c.Ref, redact(redact(err.Error(), c.Object), c.Existing))
-}
-
-func namespaceNotFound(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
 }
 
 // refusesAField tells the server's own validation from an admission policy or webhook, which may answer with the same code.

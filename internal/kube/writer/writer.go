@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
@@ -32,6 +31,8 @@ type Writer struct {
 	DryRun bool
 	// Observe is told of every change that is made. It may be nil.
 	Observe func(change.Change)
+
+	history history
 }
 
 // Planner returns the planner for the outputs in a store, at the current time.
@@ -76,12 +77,25 @@ func fetchWhole(ctx context.Context, store Store, trimmed change.Object) (change
 
 // Apply makes a change, and returns the one that it made, whose Object is then as the server stored it.
 // It returns change.ErrStale if the object or the evidence has changed since the decision.
+//
+// It makes no change if the object is what the server made of the same write before. If something keeps undoing the
+// write, it returns a Conflict refusal with a RetryAt: decide again then.
 func (w *Writer) Apply(ctx context.Context, store Store, c change.Change) (change.Change, error) {
 	if c.Action == change.None {
 		return c, nil
 	}
 	if c.Mark.Installation != string(w.Installation) || c.Existing != nil && change.Trimmed(c.Existing) {
 		return change.Change{}, fmt.Errorf("%s is not an output of this installation", c.Ref)
+	}
+	meant := intentOf(c)
+	if due, err := w.history.check(c, meant, w.Clock.Now()); !due {
+		return change.Change{}, err
+	}
+	// The history is empty after a restart, so ask the server whether the data would really change. An error means that it may.
+	if c.Disrupts() && !w.DryRun {
+		if stored, err := store.DryRunUpdate(ctx, c.Object); err == nil {
+			c = c.Previewed(stored)
+		}
 	}
 	err := w.send(ctx, store, c)
 	if c.Replacement != nil && refusesAField(err) {
@@ -90,6 +104,9 @@ func (w *Writer) Apply(ctx context.Context, store Store, c change.Change) (chang
 	}
 	if err != nil {
 		return change.Change{}, explain(err, store, c)
+	}
+	if !w.DryRun {
+		w.history.record(c, meant, w.Clock.Now())
 	}
 	if w.Observe != nil {
 		w.Observe(c)
@@ -144,18 +161,4 @@ func (w *Writer) delete(ctx context.Context, store Store, c change.Change) error
 	}
 	store.Forget(c.Existing)
 	return nil
-}
-
-// recreate replaces an object whose change the server would refuse. The old one stays if the new one would be refused too.
-func (w *Writer) recreate(ctx context.Context, store Store, c change.Change) error {
-	c.Object.SetUID("")
-	c.Object.SetResourceVersion("")
-	c.Object.SetCreationTimestamp(metav1.Time{})
-	if err := store.Validate(ctx, c.Object); err != nil {
-		return err
-	}
-	if err := w.delete(ctx, store, c); err != nil {
-		return err
-	}
-	return store.Create(ctx, c.Object)
 }

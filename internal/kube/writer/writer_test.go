@@ -56,6 +56,13 @@ func TestWriter(t *testing.T) {
 		_, err := w.Apply(t.Context(), store, w.Planner(store).Delete(existing, change.Cause{}))
 		return err
 	}
+	deleteAsRival := func(t *testing.T, name string) {
+		require.NoError(t, cluster.Client.Delete(t.Context(), output(name, "").Object))
+		// The watch is in order, so it has seen the deletion once it has seen a later write.
+		sentinel := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "sentinel-"}}
+		require.NoError(t, cluster.Client.Create(t.Context(), sentinel))
+		require.Eventually(t, func() bool { return get(sentinel.Name) != nil }, time.Minute, 10*time.Millisecond)
+	}
 
 	t.Run("it removes its own keys and keeps those of others", func(t *testing.T) {
 		edited := put(t, output("keys", "", "a", "b"), change.Create).DeepCopy()
@@ -113,6 +120,30 @@ func TestWriter(t *testing.T) {
 		clock.Step(time.Minute)
 		assert.Zero(t, pruneAfter(time.Minute))
 		require.Eventually(t, func() bool { return get("grace") == nil }, time.Minute, 10*time.Millisecond)
+	})
+
+	t.Run("a write that keeps being undone waits longer each time, and a new one does not wait", func(t *testing.T) {
+		var pauses []time.Duration
+		for range 11 {
+			want, start := output("contested", "", "a"), clock.Now()
+			if _, err := w.Put(t.Context(), store, want, nil); err != nil {
+				require.True(t, refusal.Is(err, v1alpha1.ReasonConflict), err)
+				clock.SetTime(refusal.RetryAt(err))
+				put(t, want, change.Create)
+			}
+			pauses = append(pauses, clock.Since(start)/time.Second)
+			deleteAsRival(t, "contested")
+		}
+		assert.Equal(t, []time.Duration{0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 60}, pauses)
+		put(t, output("contested", "", "b"), change.Create)
+	})
+
+	t.Run("occasional drift is always repaired at once", func(t *testing.T) {
+		for range 10 {
+			put(t, output("occasional", "", "a"), change.Create)
+			clock.Step(11 * time.Second)
+			deleteAsRival(t, "occasional")
+		}
 	})
 
 	t.Run("a policy that quotes the Secret leaks nothing", func(t *testing.T) {

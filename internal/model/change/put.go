@@ -26,6 +26,9 @@ type Output struct {
 
 	// Digest is that of an unstructured Object. The server adds defaults, so a comparison cannot tell that something was taken out of a list.
 	Digest string
+	// Revision identifies the source and the rule, for an Object that differs each time that it is repaired, as one with a
+	// new token does. The writer slows down repeated repairs of one revision. It may be empty.
+	Revision string
 	// Reads is recorded as ownership.Written.Reads.
 	Reads []string
 	// Notes are recorded, but never cause a write. Put works out Adopted.
@@ -49,7 +52,7 @@ type Output struct {
 // Put returns the change that makes an object what a rule wants. existing is the
 // object of that name, or nil. Someone else's object is a Conflict refusal.
 func (p Planner) Put(want Output, existing Object) (Change, error) {
-	c := Change{Action: Create, Ref: p.Ref(want.Object), Existing: existing, Mark: p.markFor(want)}
+	c := Change{Action: Create, Ref: p.Ref(want.Object), Existing: existing, Want: &want, Mark: p.markFor(want)}
 	if existing == nil {
 		c.Object = stamped(want.Object, c.Mark)
 		return c, nil

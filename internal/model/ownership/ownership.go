@@ -108,6 +108,8 @@ type Notes struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// GraceSet says that the rule gave its grace period itself.
 	GraceSet bool `json:"graceSet,omitempty"`
+	// Config is the UID of the EdgeSyncConfig that the output was written under. It changes when upstream is rebuilt.
+	Config types.UID `json:"config,omitempty"`
 }
 
 // Permit is a kind of permission.

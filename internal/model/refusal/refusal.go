@@ -5,6 +5,7 @@ package refusal
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
@@ -14,6 +15,8 @@ import (
 type Error struct {
 	Reason  v1alpha1.Reason
 	Message string
+	// RetryAt, if set, is when the refusal ends. No watch reports that.
+	RetryAt time.Time
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -30,6 +33,14 @@ func ReasonOf(err error) v1alpha1.Reason {
 		return refused.Reason
 	}
 	return v1alpha1.ReasonFailed
+}
+
+// RetryAt returns the RetryAt of the first Error in err's chain, or the zero time.
+func RetryAt(err error) time.Time {
+	if refused, ok := errors.AsType[*Error](err); ok {
+		return refused.RetryAt
+	}
+	return time.Time{}
 }
 
 // Is reports whether err is not nil, and has that reason.

@@ -136,7 +136,7 @@ func (res result) next() work.Next {
 		// If the synchronizer is not running, its next change brings the group back.
 		return work.Next{At: res.RecheckAt, Retry: res.Candidate != nil && refusal.Is(res.Err, v1alpha1.ReasonFailed)}
 	}
-	return work.Next{Retry: res.stale() || refusal.Is(res.writeErr, v1alpha1.ReasonFailed) || refusal.Is(res.writeErr, v1alpha1.ReasonNamespaceMissing)}
+	return work.Next{At: refusal.RetryAt(res.writeErr), Retry: res.stale() || refusal.Is(res.writeErr, v1alpha1.ReasonFailed) || refusal.Is(res.writeErr, v1alpha1.ReasonNamespaceMissing)}
 }
 
 // stale reports whether the decision is about to be made again, so that its result should not be reported.

@@ -54,7 +54,7 @@ func (i *Importer) reconcile(ctx context.Context, key types.NamespacedName) work
 	case errors.Is(err, change.ErrStale), refusal.Is(err, v1alpha1.ReasonFailed), refusal.Is(err, v1alpha1.ReasonSourceGone):
 		r.next.Retry = true
 	}
-	return r.next
+	return r.next.And(work.Next{At: refusal.RetryAt(err)})
 }
 
 // gather reads an import's inputs from memory. It returns nil if there is nothing to reconcile.
@@ -162,6 +162,9 @@ func (r *reconciliation) writeSecret(ctx context.Context) error {
 		existing = r.secret
 	}
 	want := change.Output{Object: secret, Type: v1alpha1.OutputToken, Owner: r.owner, Source: r.Key}
+	if r.Import != nil {
+		want.Revision = fmt.Sprint(r.Import.UID, "/", r.Import.Generation)
+	}
 	if _, err := r.hub.Writer.Put(ctx, r.hub.SecretStore(), want, existing); err != nil || r.hub.Writer.DryRun {
 		return err
 	}

@@ -1,0 +1,42 @@
+package edge
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/change"
+)
+
+// DecideWrite returns the change that makes the output of a source. existing is the object that has the output's name now, or nil.
+func (p Plan) DecideWrite(planner change.Planner, source Source, kind ServedKind, existing change.Object) (change.Change, error) {
+	present, _ := existing.(*unstructured.Unstructured)
+	keepsContent := present != nil && p.CreateOnly(source) && !p.jobReplaced(present, source)
+	if keepsContent {
+		if _, ours := planner.Installation.Owns(present, p.OutputLabel()); ours {
+			return planner.Keep(present, p.Deletion(source)), nil
+		}
+	}
+	want, err := p.Output(source, kind, present)
+	if err != nil {
+		return change.Change{}, err
+	}
+	c, err := planner.Put(want, existing)
+	if err != nil || !keepsContent {
+		return c, err
+	}
+	// Put has accepted the object, so it is an output that has lost its labels or its annotations. Only the markers are put back.
+	marked := present.DeepCopy()
+	marked.SetAnnotations(labels.Merge(marked.GetAnnotations(), labels.Set{v1alpha1.AnnotationSyncedKind: kind.GroupKind().String()}))
+	c.Mark.Stamp(marked)
+	return change.Change{Action: change.Mark, Ref: c.Ref, Existing: existing, Object: marked, Want: c.Want, Mark: c.Mark}, nil
+}
+
+// jobReplaced reports whether existing is a Job on the edge that was made from an earlier upstream Job of source's name.
+func (p Plan) jobReplaced(existing *unstructured.Unstructured, source Source) bool {
+	if existing == nil || !p.IsDown() || existing.GroupVersionKind().GroupKind() != Job {
+		return false
+	}
+	uid := existing.GetAnnotations()[v1alpha1.AnnotationJobUID]
+	return uid != "" && uid != string(source.GetUID())
+}

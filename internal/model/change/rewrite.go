@@ -1,0 +1,43 @@
+package change
+
+import (
+	"slices"
+	"strings"
+
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+)
+
+// A mutating webhook can make a server store something other than what is sent. These methods let the writer tell that from drift.
+
+// ChangesMarkers reports whether an update changes the markers in more than the time of the write, the notes and the pending restarts.
+func (c Change) ChangesMarkers() bool {
+	before, _ := ownership.Read(c.Existing)
+	mark := c.Mark
+	mark.At, mark.Notes, mark.Restart, mark.RestartFor = before.At, before.Notes, before.Restart, before.RestartFor
+	return !sameMetadata(stamped(c.Existing, mark), c.Existing)
+}
+
+// WritesStatus reports whether the output's content includes its status, as it can for a kind without a status subresource.
+func (c Change) WritesStatus() bool {
+	return slices.ContainsFunc(c.Mark.Keys, func(pointer string) bool { return strings.HasPrefix(pointer+"/", "/status/") })
+}
+
+// Disrupts reports whether a change of data restarts workloads, or deletes the object.
+func (c Change) Disrupts() bool {
+	return c.DataChanged && (c.Action == Recreate || len(c.Mark.Restart) > 0)
+}
+
+// Previewed takes what the server would store for c.Object as an update. If that has the data that is there
+// already, it returns a plain update that restarts nothing. Otherwise it returns c.
+func (c Change) Previewed(stored Object) Change {
+	before, _ := ownership.Read(c.Existing)
+	if _, changed := mergeContent(Clone(c.Existing), stored, before.Keys, false); changed {
+		return c
+	}
+	if c.Action == Recreate {
+		c.Action = Update
+	}
+	c.DataChanged, c.Mark.Restart, c.Mark.RestartFor = false, before.Restart, before.RestartFor
+	c.Object = stamped(c.Object, c.Mark)
+	return c
+}

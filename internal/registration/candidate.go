@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"text/template"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,10 @@ type Candidate struct {
 	allContexts bool
 	// derivedLabels names the labels that were copied or templated from another object.
 	derivedLabels []string
+	// unchangedEntry is Entry before the spec was applied to it.
+	unchangedEntry kubeconfig.Entry
+	// lastResults is nil except in a candidate from withLastOwnerValues.
+	lastResults map[*template.Template]string
 }
 
 // HasKey reports whether a Secret has the key in spec.source.key. It also works on a trimmed Secret.
@@ -78,7 +83,7 @@ func (s *Synchronizer) Read(source Source) ([]*Candidate, error) {
 	candidates := make([]*Candidate, len(entries))
 	for i, entry := range entries {
 		c := s.newCandidate(source.Secret)
-		c.Entry, c.ReadFrom = entry, source
+		c.Entry, c.unchangedEntry, c.ReadFrom = entry, entry, source
 		c.Err = c.build()
 		candidates[i] = c
 	}
@@ -154,7 +159,7 @@ func (c *Candidate) values(source Source) values {
 	v := values{
 		Name: kubeconfig.ClusterName(secret), Namespace: secret.Namespace, SecretName: secret.Name,
 		Context: c.Entry.Context, Server: c.Entry.Server, Labels: secret.Labels,
-		Owner: ownerValues{Kind: source.Owner.Kind, Name: source.Owner.Name},
+		Owner: ownerValues{Kind: source.Owner.Kind, Name: source.Owner.Name}, lastResults: c.lastResults,
 	}
 	if c.Synchronizer.query.Contexts != nil {
 		v.Name = c.Entry.Context
@@ -168,15 +173,12 @@ func (c *Candidate) values(source Source) values {
 
 func (c *Candidate) applyTemplates(source Source, v values) (err error) {
 	s := c.Synchronizer
-	if c.Cluster.Name, err = s.name(v); err != nil {
-		return err
-	}
-	if s.templates.server != nil {
-		server, err := executeRequired(s.templates.server, v, "")
-		if err != nil {
-			return err
-		}
+	server, serverErr := executeRequired(s.templates.server, v, "")
+	if server != "" {
 		c.Entry = c.Entry.WithServer(server)
+	}
+	if c.Cluster.Name, err = s.name(v); err != nil || serverErr != nil {
+		return cmp.Or(err, serverErr)
 	}
 	if c.Cluster.Project, err = executeRequired(s.templates.project, v, ""); err != nil {
 		return err
@@ -217,14 +219,19 @@ func (c *Candidate) copyMetadata(source Source) {
 
 func copyMatching(to, from map[string]string, wanted func(key string) bool) {
 	for key, value := range from {
-		if wanted(key) && !access.Privileged(key) && !ownership.Tracks(key) {
+		if wanted(key) && mayCopy(key) {
 			to[key] = value
 		}
 	}
 }
 
+func mayCopy(key string) bool {
+	return !access.Privileged(key) && !ownership.Tracks(key)
+}
+
 func (c *Candidate) setLabels(v values) error {
 	s := c.Synchronizer
+	c.derivedLabels = nil
 	fixed := map[string]string{argocd.LabelSecretType: argocd.SecretTypeCluster}
 	for _, key := range slices.Sorted(maps.Keys(s.Resource.Spec.Cluster.Labels)) {
 		t := s.templates.labels[key]
@@ -236,11 +243,13 @@ func (c *Candidate) setLabels(v values) error {
 			continue
 		}
 		value, err := execute(t, v)
-		if err != nil {
-			return err
-		}
 		if problems := validation.IsValidLabelValue(value); len(problems) > 0 {
-			return fmt.Errorf("%s gives %q: %s", t.Name(), value, problems[0])
+			err = fmt.Errorf("%s gives %q: %s", t.Name(), value, problems[0])
+		}
+		if err != nil && c.lastResults != nil && usesOwner(s.Resource.Spec.Cluster.Labels[key]) {
+			continue // The label keeps the value that the missing owner gave it.
+		} else if err != nil {
+			return err
 		}
 		if value != "" {
 			c.Cluster.Labels[key] = value

@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"cmp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -17,8 +18,9 @@ func nameClaim(namespace, name string) Claim {
 	return Claim("name " + namespace + "/" + name)
 }
 
-func serverClaim(namespace, server string) Claim {
-	return Claim("server " + namespace + "/" + cluster.CanonicalServer(server))
+// ServerClaim is the claim to a server in one Argo CD's namespace.
+func ServerClaim(namespace, server string) Claim {
+	return Claim("server " + namespace + "/" + cluster.Destination(server))
 }
 
 // SecretClaim is the claim to a Secret's namespace and name.
@@ -52,8 +54,9 @@ func (c *Candidate) Output() types.NamespacedName {
 func (c *Candidate) Claims() []Claim {
 	namespace := c.Synchronizer.Namespace
 	claims := []Claim{SourceClaim(c.Source)}
-	if c.Cluster.Server != "" {
-		claims = append(claims, serverClaim(namespace, c.Cluster.Server))
+	// A candidate that fails for lack of its owner may yet be registered, with the values that it had.
+	if server := cmp.Or(c.Cluster.Server, c.Entry.Server); server != "" {
+		claims = append(claims, ServerClaim(namespace, server))
 	}
 	if c.Err == nil {
 		claims = append(claims, nameClaim(namespace, c.Cluster.Name), SecretClaim(c.Output()))
@@ -72,7 +75,7 @@ func (s *Existing) Claims() []Claim {
 		claims = append(claims, nameClaim(namespace, s.Record.AdoptedAs))
 	}
 	if s.Server != "" {
-		claims = append(claims, serverClaim(namespace, s.Server))
+		claims = append(claims, ServerClaim(namespace, s.Server))
 	}
 	if s.Ours {
 		claims = append(claims, SourceClaim(s.Mark.Source))

@@ -38,6 +38,9 @@ type Input struct {
 	DeletedPolicies map[ownership.Owner]ownership.Deletion
 	// Observed may be nil if no cluster has been probed.
 	Observed func(*Existing) Observation
+	// LastSeen returns the cluster Secret that last had a SecretClaim or a ServerClaim, as it was before someone
+	// else deleted it or replaced its markers. It returns nil if that is not known, and may itself be nil.
+	LastSeen func(Claim) *corev1.Secret
 	// Token returns the token for mode ServiceAccount, or why there is none. It may return an old token along with the
 	// reason why it is not renewed. If Token is nil, the current token is used while it is Reusable, and otherwise a DryRunToken.
 	Token func(TokenRequest) (*cluster.Token, error)
@@ -60,14 +63,20 @@ type Decision struct {
 	Err error
 	// RecheckAt is when to decide again even if no object changes. Zero means never.
 	RecheckAt time.Time
+
+	// renames is true if the cluster takes the candidate's name. renameErr is why it cannot, although a user has asked for it.
+	renames   bool
+	renameErr error
 }
 
 // Decide returns a decision for every candidate, and for the installation's cluster Secrets that no candidate takes.
 // It reads nothing and writes nothing, and its result does not depend on the order of the input.
 // It asks for a delete only if the synchronizer, or the source, is known to be gone or no longer wants the cluster.
 func Decide(in Input) []Decision {
-	in.Candidates = slices.Clone(in.Candidates)
-	var paused []Decision
+	in.Existing = in.reclaim()
+	in.Candidates = in.withoutMissingOwners()
+	// unmatched holds the decisions about the cluster Secrets that no candidate may take.
+	var unmatched []Decision
 	// managed holds the cluster Secrets that may be updated or deleted.
 	managed := map[*Existing]origin{}
 	for _, output := range in.Existing {
@@ -76,9 +85,11 @@ func Decide(in Input) []Decision {
 		}
 		switch s, err := in.Synchronizer(output.Mark.Owner); {
 		case err != nil:
-			paused = append(paused, Decision{Existing: output, Err: err})
+			unmatched = append(unmatched, Decision{Existing: output, Err: err})
 		case s != nil && s.Fault != nil:
-			paused = append(paused, in.pause(s, output))
+			unmatched = append(unmatched, in.pause(s, output))
+		case in.renamedTo(output) != nil:
+			unmatched = append(unmatched, in.deleteRenamed(s, output, in.renamedTo(output)))
 		default:
 			origin, standIn := in.originOf(s, output)
 			if managed[output] = origin; standIn != nil {
@@ -93,12 +104,36 @@ func Decide(in Input) []Decision {
 		case d.Candidate == nil:
 			decisions[i] = in.prune(d.Existing, managed[d.Existing])
 		case d.Err != nil:
-			decisions[i] = in.refuse(d, d.Err)
+			decisions[i] = in.storeMarkers(in.refuse(d, d.Err))
 		default:
-			decisions[i] = in.register(d)
+			decisions[i] = in.storeMarkers(in.register(d))
 		}
 	}
-	return append(decisions, paused...)
+	warnOfLeftovers(decisions)
+	return append(decisions, unmatched...)
+}
+
+// withoutMissingOwners returns the candidates, with the last known values in those whose owner is missing.
+func (in Input) withoutMissingOwners() []*Candidate {
+	candidates := slices.Clone(in.Candidates)
+	for i, c := range candidates {
+		if c.allContexts || c.Err == nil && !c.Synchronizer.requiresOwner() {
+			continue
+		}
+		if j := slices.IndexFunc(in.Existing, c.isRegisteredIn); j >= 0 {
+			if output := in.Existing[j]; c.lostOwner(cmp.Or(output.Record.Origins, in.observed(output).Origins)) {
+				candidates[i] = c.withLastOwnerValues(output)
+			}
+		}
+	}
+	return candidates
+}
+
+func (in Input) observed(output *Existing) Observation {
+	if output == nil || in.Observed == nil {
+		return Observation{}
+	}
+	return in.Observed(output)
 }
 
 func (in Input) planner() change.Planner {
@@ -107,28 +142,43 @@ func (in Input) planner() change.Planner {
 
 // register writes the cluster Secret of a candidate that has won its name and server.
 func (in Input) register(d Decision) Decision {
-	c, s := d.Candidate, d.Synchronizer
-	token, tokenErr := in.token(c, d.Existing)
+	token, tokenErr := in.token(d.Candidate, d.Existing)
 	if token == nil && tokenErr != nil {
 		return in.refuse(d, tokenErr)
 	}
-	var existing change.Object
-	var seen Observation
-	if d.Existing != nil {
-		if existing = d.Existing.Secret; in.Observed != nil {
-			seen = in.Observed(d.Existing)
-		}
+	last := d.Existing
+	if last == nil {
+		last = in.deletedOutput(d.Candidate)
 	}
-	r, err := render(c, d.Existing, token, seen, in.Now)
-	if err != nil {
-		d.Err = err
+	r := render(d, last, token, in.observed(d.Existing), in.Now)
+	if r.Secret, d.Err = r.encode(d); d.Err != nil {
 		return d
 	}
+	if d.renames && argocd.IsCluster(d.Existing.Secret) {
+		return in.hide(d)
+	}
+	if d.Change, d.Err = in.put(d, r, r.Secret); d.Err != nil {
+		return d
+	}
+	// What the first release did not record is added only along with a write that is due anyway.
+	if d.Existing != nil && d.Existing.Ours && d.Existing.Record.Origins == nil {
+		if secret, err := r.asFirstRelease().encode(d); err == nil {
+			if unchanged, err := in.put(d, r, secret); err == nil && unchanged.Action == change.None {
+				d.Change = unchanged
+			}
+		}
+	}
+	d.Registration, d.RecheckAt, d.Err = r, r.recheck, cmp.Or(tokenErr, r.problem)
+	return d
+}
 
+// put returns the change that writes a registration's Secret.
+func (in Input) put(d Decision, r *Registration, secret *corev1.Secret) (change.Change, error) {
+	s := d.Synchronizer
 	want := change.Output{
-		Object: r.Secret, Type: v1alpha1.OutputCluster, Owner: s.Owner, Source: c.Source, Deletion: s.Deletion,
+		Object: secret, Type: v1alpha1.OutputCluster, Owner: s.Owner, Source: d.Source(), Deletion: s.Deletion,
 		Evidence: []change.Evidence{change.SameSpec(change.RuleRef(s.Owner), s.Resource)},
-		Revision: fmt.Sprint(s.Resource.Generation, "/", c.SourceVersion),
+		Revision: fmt.Sprint(s.Resource.Generation, "/", d.Candidate.SourceVersion),
 		TakeOver: func(change.Object) bool { return true }, // match has given the Secret to this candidate.
 		InPlace:  true,                                     // An ApplicationSet deletes a cluster's Applications if its Secret is missing even briefly.
 	}
@@ -136,10 +186,13 @@ func (in Input) register(d Decision) Decision {
 		// This makes Argo CD drop its cache of the old cluster.
 		want.SetOnce = map[string]string{argocd.AnnotationRefresh: in.Now.UTC().Format(time.RFC3339)}
 	}
-	if d.Change, d.Err = in.planner().Put(want, existing); d.Err == nil {
-		d.Registration, d.RecheckAt, d.Err = r, r.recheck, cmp.Or(tokenErr, r.problem)
+	switch {
+	case d.Existing == nil:
+		return in.planner().Put(want, nil)
+	case d.renames:
+		return in.putRenamed(want, d.Existing)
 	}
-	return d
+	return in.planner().Put(want, d.Existing.Secret)
 }
 
 // refuse reports why a candidate is not registered. Its last good cluster Secret stays, and a running grace period ends.

@@ -2,7 +2,6 @@ package registration
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"time"
 
@@ -25,6 +24,9 @@ type Existing struct {
 	Ours   bool
 	Mark   ownership.Mark
 	Record cluster.Record
+
+	// reclaimed is true if Secret is a copy on which the markers were put back, and the server still lacks them.
+	reclaimed bool
 }
 
 // ParseExisting reads a Secret's markers, name and server.
@@ -67,13 +69,10 @@ func describeOutput(secret, source types.NamespacedName) string {
 	return "cluster Secret " + secret.String() + ", registered from " + source.String()
 }
 
-// generatedName matches the suffix of every Secret name that Argo CD's API generates.
-var generatedName = regexp.MustCompile(`-[0-9]+$`)
-
 // HasTrustedName reports whether the Secret's name shows that it was not created through Argo CD's API.
 // A user of that API can forge the markers, but cannot choose the name.
 func (s *Existing) HasTrustedName() bool {
-	return s.Secret.Name == argocd.SecretName(s.Name) && !generatedName.MatchString(s.Secret.Name)
+	return s.Secret.Name == argocd.SecretName(s.Name) && !argocd.HasGeneratedName(s.Secret)
 }
 
 // CredentialExpires returns the expiry of the token in mode ServiceAccount. It is zero for any other credential.

@@ -57,6 +57,7 @@ type hub struct {
 	synchronizer *registration.Synchronizer
 	sources      []*corev1.Secret
 	namespace    *corev1.Namespace
+	owner        registration.Owner
 	// The errors are returned in place of an object that is not there.
 	synchronizerErr, sourceErr error
 }
@@ -85,7 +86,7 @@ func (h *hub) decide() []registration.Decision {
 	}
 	for _, secret := range h.sources {
 		if s := h.synchronizer; s != nil && s.Fault == nil && s.Selects(secret, h.namespace) == nil {
-			found, _ := s.Read(registration.Source{Secret: secret, Namespace: h.namespace})
+			found, _ := s.Read(registration.Source{Secret: secret, Namespace: h.namespace, Owner: h.owner})
 			in.Candidates = append(in.Candidates, found...)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
@@ -105,7 +106,7 @@ func (m *matcher) findMoves(candidates []*Candidate) {
 	var movers []*Candidate
 	requested := map[Claim]bool{}
 	for _, c := range candidates {
-		if c.Err == nil && len(m.paired[c]) == 1 && !slices.Contains(m.holders[byServer(c)], m.paired[c][0]) && !requested[byServer(c)] {
+		if c.Err == nil && len(m.paired[c]) == 1 && !cluster.SameServer(c.Cluster.Server, m.paired[c][0].Server) && !requested[byServer(c)] {
 			requested[byServer(c)], m.moving[m.paired[c][0]] = true, true
 			movers = append(movers, c)
 		}
@@ -123,7 +124,7 @@ func (m *matcher) findMoves(candidates []*Candidate) {
 
 func bySource(c *Candidate) Claim { return SourceClaim(c.Source) }
 func byName(c *Candidate) Claim   { return nameClaim(c.Synchronizer.Namespace, c.Cluster.Name) }
-func byServer(c *Candidate) Claim { return serverClaim(c.Synchronizer.Namespace, c.Cluster.Server) }
+func byServer(c *Candidate) Claim { return ServerClaim(c.Synchronizer.Namespace, c.Cluster.Server) }
 
 func (m *matcher) pair(candidates []*Candidate, claim func(*Candidate) Claim, matches func(*Candidate, *Existing) bool) {
 	for _, c := range candidates {
@@ -155,14 +156,19 @@ func (m *matcher) resolve(c *Candidate) {
 		if err == nil && !m.moving[existing] && !slices.Contains(m.holders[byServer(c)], existing) {
 			err = m.checkServerFree(c)
 		}
-		m.record(Decision{Candidate: c, Existing: existing, Err: err})
+		d := Decision{Candidate: c, Existing: existing, Err: err}
+		if err == nil && c.mayRename(existing) {
+			d.renameErr = m.checkNameFree(c, existing)
+			d.renames = d.renameErr == nil
+		}
+		m.record(d)
 	}
 }
 
 func (m *matcher) record(d Decision) {
 	if c := d.Candidate; d.Err == nil {
 		m.winners[byServer(c)] = c
-		if d.Existing == nil {
+		if d.Existing == nil || d.renames {
 			m.winners[byName(c)] = c
 		}
 	}
@@ -184,7 +190,7 @@ func (m *matcher) admit(c *Candidate) (*Existing, error) {
 	if c.Err != nil {
 		return nil, c.Err
 	}
-	return nil, m.checkNameFree(c)
+	return nil, m.checkNameFree(c, nil)
 }
 
 func (m *matcher) adoptable(c *Candidate) *Existing {
@@ -199,28 +205,34 @@ func (m *matcher) adoptable(c *Candidate) *Existing {
 }
 
 func (m *matcher) checkServerFree(c *Candidate) error {
-	remedy := "nothing needs doing if they are the same cluster"
-	holder := m.holder(byServer(c))
-	if holders := m.holders[byServer(c)]; len(holders) > 0 {
-		switch mark, marked := ownership.Read(holders[0].Secret); {
-		case !marked:
-			remedy = "delete that Secret, or set spec.adopt to take it over"
-		case !holders[0].Ours && mark.Output == v1alpha1.OutputCluster:
-			remedy = fmt.Sprintf("it belongs to the kubeferry installation %q, so remove it there", mark.Installation)
-		}
-	}
+	holder := m.holder(byServer(c), nil)
 	if holder == "" {
 		return nil
 	}
-	return refusal.New(v1alpha1.ReasonDuplicateServer, "Secret %s: the server %s is already that of %s; %s", c.Source, c.Cluster.Server, holder, remedy)
+	reason, remedy := v1alpha1.ReasonDuplicateServer, "nothing needs doing if they are the same cluster"
+	if holders := m.holders[byServer(c)]; len(holders) > 0 && !holders[0].Ours {
+		mark, marked := ownership.Read(holders[0].Secret)
+		switch _, damaged := ownership.Remnant(holders[0].Secret); {
+		case damaged:
+			reason, remedy = v1alpha1.ReasonConflict, "it has only some of kubeferry's markers and is not kept up to date, so delete it, or set spec.adopt to take it over"
+		case !marked:
+			remedy = "delete that Secret, or set spec.adopt to take it over"
+		case mark.Output == v1alpha1.OutputCluster:
+			remedy = fmt.Sprintf("it belongs to the kubeferry installation %q, so remove it there", mark.Installation)
+		default:
+			remedy = fmt.Sprintf("it is a copy that %s makes, so change that rule if this source should be used", mark.Owner)
+		}
+	}
+	return refusal.New(reason, "Secret %s: the server %s is already that of %s; %s", c.Source, c.Cluster.Server, holder, remedy)
 }
 
-func (m *matcher) checkNameFree(c *Candidate) error {
+// checkNameFree ignores the claims of own, which may be nil.
+func (m *matcher) checkNameFree(c *Candidate, own *Existing) error {
 	if secrets := m.holders[SecretClaim(c.Output())]; len(secrets) > 0 && secrets[0].Server == "" {
 		return refusal.New(v1alpha1.ReasonConflict,
 			"Secret %s: %s exists and is not a cluster Secret; delete it, or choose another name in spec.cluster.name", c.Source, secrets[0])
 	}
-	holder := cmp.Or(m.holder(byName(c)), m.holder(SecretClaim(c.Output())))
+	holder := cmp.Or(m.holder(byName(c), own), m.holder(SecretClaim(c.Output()), own))
 	if c.Cluster.Name == v1alpha1.InCluster {
 		holder = "the local cluster"
 	}
@@ -232,9 +244,11 @@ func (m *matcher) checkNameFree(c *Candidate) error {
 }
 
 // holder describes the Secret that has a claim, or is about to. It is empty if the claim is free.
-func (m *matcher) holder(claim Claim) string {
-	if holders := m.holders[claim]; len(holders) > 0 {
-		return holders[0].String()
+func (m *matcher) holder(claim Claim, except *Existing) string {
+	for _, s := range m.holders[claim] {
+		if s != except {
+			return s.String()
+		}
 	}
 	if winner := m.winners[claim]; winner != nil {
 		return describeOutput(winner.Output(), winner.Source)

@@ -45,6 +45,8 @@ type Owner struct {
 	Kind, Name string
 	// Object is nil if the owner is absent, Pending or Unreadable.
 	Object metav1.Object
+	// Fallback is true if the Secret names another owner first, which does not exist.
+	Fallback bool
 	// Pending is true until the first read has ended.
 	Pending bool
 	// Unreadable is the cause, if the read failed.

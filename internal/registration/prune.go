@@ -21,6 +21,8 @@ type origin struct {
 	synchronizer *Synchronizer
 	// source is nil if it could not be looked up.
 	source *Source
+	// wanted is true if the source still gives a candidate.
+	wanted bool
 }
 
 // originOf looks up the source of a cluster Secret. If the source gives no candidate, and is not known to be
@@ -28,7 +30,7 @@ type origin struct {
 func (in Input) originOf(s *Synchronizer, output *Existing) (origin, *Candidate) {
 	key := output.Mark.Source
 	if i := slices.IndexFunc(in.Candidates, func(c *Candidate) bool { return c.Source == key && s != nil && c.Synchronizer.Owner == s.Owner }); i >= 0 {
-		return origin{s, &in.Candidates[i].ReadFrom}, nil
+		return origin{s, &in.Candidates[i].ReadFrom, true}, nil
 	}
 	source, err := in.Source(key)
 	switch {
@@ -37,16 +39,16 @@ func (in Input) originOf(s *Synchronizer, output *Existing) (origin, *Candidate)
 	case err != nil:
 		return origin{synchronizer: s}, s.Refuse(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}, err)
 	case s == nil || source.Secret == nil:
-		return origin{s, &source}, nil
+		return origin{s, &source, false}, nil
 	}
 	err = s.Selects(source.Secret, source.Namespace)
 	if errors.Is(err, ErrNotSelected) {
-		return origin{s, &source}, nil
+		return origin{s, &source, false}, nil
 	}
 	if err == nil {
 		err = s.whyNoCandidate(source.Secret)
 	}
-	return origin{s, &source}, s.Refuse(source.Secret, err)
+	return origin{s, &source, false}, s.Refuse(source.Secret, err)
 }
 
 // whyNoCandidate returns the refusal for a selected source that was registered, and now gives no candidate.
@@ -65,6 +67,11 @@ func (s *Synchronizer) whyNoCandidate(secret *corev1.Secret) error {
 // prune applies the deletion policy to a cluster Secret that is no longer wanted. While the Secret stays, Err says for how long.
 func (in Input) prune(output *Existing, from origin) Decision {
 	mark := output.Mark
+	if s := from.synchronizer; from.wanted && s.movedByFlag(output) {
+		return Decision{Synchronizer: s, Existing: output, Change: in.planner().Keep(output.Secret, s.Deletion), Err: refusal.New(v1alpha1.ReasonConflict,
+			"Secret %s: cluster Secret %s is kept, and no longer updated, since --argocd-namespace is now %s; correct the flag, or delete that Secret",
+			mark.Source, output.Key(), s.Namespace)}
+	}
 	cause := change.Cause{Reason: fmt.Sprintf("%s is gone", mark.Owner), Evidence: from.evidence(output)}
 	deletion, known := in.DeletedPolicies[mark.Owner]
 	if s := from.synchronizer; s != nil {
@@ -74,6 +81,12 @@ func (in Input) prune(output *Existing, from origin) Decision {
 	}
 
 	d := Decision{Synchronizer: from.synchronizer, Existing: output, Change: in.planner().Prune(output.Secret, deletion, cause)}
+	// A backup is restored in any order, so what is missing may be yet to come.
+	if missing := from.synchronizer == nil || from.source != nil && from.source.Secret == nil; missing && !known && !deletion.Retain && !in.observed(output).SourceSeen {
+		if wait, ok := in.planner().AwaitRestore(output.Secret, output.Secret.CreationTimestamp.Time, cause); ok {
+			d.Change = wait
+		}
+	}
 	switch deadline := d.Change.Mark.DeleteAfter; {
 	case deletion.Retain:
 		d.Err = refusal.New(v1alpha1.ReasonSourceGone,
@@ -84,6 +97,26 @@ func (in Input) prune(output *Existing, from origin) Decision {
 			"Secret %s is gone or no longer selected; cluster Secret %s is deleted at %s unless it comes back", mark.Source, output.Key(), deadline.UTC().Format(time.RFC3339))
 	}
 	return d
+}
+
+// movedByFlag reports whether a cluster Secret may be in the wrong namespace only because --argocd-namespace has changed.
+func (s *Synchronizer) movedByFlag(output *Existing) bool {
+	origins := output.Record.Origins
+	return output.Secret.Namespace != s.Namespace && s.Resource.Spec.ArgoCD.Namespace == "" && (origins == nil || !origins.ArgoCDNamespaceInSpec)
+}
+
+// warnOfLeftovers reports a cluster Secret that movedByFlag keeps on its successor, since it has no place of its own in the status.
+func warnOfLeftovers(decisions []Decision) {
+	for _, left := range decisions {
+		if left.Candidate != nil || !refusal.Is(left.Err, v1alpha1.ReasonConflict) {
+			continue
+		}
+		for _, d := range decisions {
+			if d.Registration != nil && d.Candidate.isSourceOf(left.Existing) {
+				d.Registration.Warning = left.Err.Error()
+			}
+		}
+	}
 }
 
 // evidence lists what must still be true for a cluster Secret to be unwanted. Synchronizers, Secrets and namespaces

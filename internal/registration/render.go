@@ -3,6 +3,7 @@ package registration
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"strconv"
 	"strings"
@@ -26,6 +27,10 @@ type Observation struct {
 	Identity cluster.Identity
 	// Redeployed is the last incarnation whose Applications have been refreshed.
 	Redeployed int
+	// SourceSeen is true once the operator has seen the Secret together with its synchronizer and its source.
+	SourceSeen bool
+	// Origins are those of the last Registration. They stand in for a record that has none.
+	Origins *cluster.Origins
 }
 
 // Registration is the desired state of one registered cluster.
@@ -47,54 +52,98 @@ type Registration struct {
 	recheck time.Time
 }
 
-// render returns the desired state for a candidate. existing may be nil. token is nil unless the mode is ServiceAccount.
-func render(c *Candidate, existing *Existing, token *cluster.Token, seen Observation, now time.Time) (*Registration, error) {
-	r := &Registration{Cluster: c.Cluster, Incarnation: 1, Record: cluster.Record{
+// render returns the desired state for a decision's candidate. last is the cluster Secret that the candidate
+// has, or had until someone deleted it, and may be nil. token is nil unless the mode is ServiceAccount.
+func render(d Decision, last *Existing, token *cluster.Token, seen Observation, now time.Time) *Registration {
+	c := d.Candidate
+	r := &Registration{Cluster: c.Cluster, Incarnation: 1, problem: d.renameErr, Record: cluster.Record{
 		Name: c.Cluster.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace, Tenant: c.Synchronizer.tenants(),
-		Identity: cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, ""), DerivedLabels: map[string]*time.Time{},
+		Identity: cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, ""), Origins: c.origins(),
+		DerivedLabels: map[string]*time.Time{}, DerivedAnnotations: map[string]*time.Time{},
 	}}
 	// Merge makes a copy that is never nil.
 	r.Cluster.Labels, r.Cluster.Annotations = labels.Merge(c.Cluster.Labels, nil), labels.Merge(c.Cluster.Annotations, nil)
 	for _, key := range c.derivedLabels {
 		r.Record.DerivedLabels[key] = nil
 	}
+	for key := range c.Cluster.Annotations {
+		if !has(c.Synchronizer.Resource.Spec.Cluster.Annotations, key) {
+			r.Record.DerivedAnnotations[key] = nil
+		}
+	}
 	if token != nil {
 		r.Record.UID = token.ClusterUID
 	}
-	if existing != nil {
-		r.keepNameAndServer(c, existing)
-		r.keepOwnerMetadata(c, existing)
-		r.keepRemovedLabels(c, existing, now)
-		r.detectRecreation(c, existing, seen, now)
+	if d.Existing != nil {
+		r.keepServer(c, d.Existing)
+		if !d.renames {
+			r.keepName(c, d.Existing)
+		}
+	}
+	if last != nil && last.Ours {
+		r.keepWhileOriginIsMissing(c, last, cmp.Or(last.Record.Origins, seen.Origins))
+		r.keepForGracePeriod(c, last, now)
+	}
+	if last != nil {
+		r.detectRecreation(c, last, seen, now)
 	}
 	r.setCredential(c, token, now)
 	if c.ReadFrom.Owner.Unreadable != "" {
 		r.Warning = c.ownerUnreadableMessage()
 	}
+	r.Cluster.Name, r.Cluster.Server = r.Record.Name, r.Record.Server
+	r.Cluster.Annotations[v1alpha1.AnnotationIncarnation] = strconv.Itoa(r.Incarnation)
+	if r.Incarnation > 1 {
+		r.Cluster.Labels[v1alpha1.LabelIncarnation] = strconv.Itoa(r.Incarnation)
+	}
+	return r
+}
 
+// encode returns the cluster Secret, without the ownership markers.
+func (r *Registration) encode(d Decision) (*corev1.Secret, error) {
 	record, err := json.Marshal(r.Record)
 	if err != nil {
 		return nil, err
 	}
-	r.Cluster.Name, r.Cluster.Server = r.Record.Name, r.Record.Server
-	r.Cluster.Annotations[v1alpha1.AnnotationRegistration] = string(record)
-	r.Cluster.Annotations[v1alpha1.AnnotationIncarnation] = strconv.Itoa(r.Incarnation)
-	if r.Secret, err = argocd.Encode(r.Cluster, c.Synchronizer.Namespace); err != nil {
-		return nil, refusal.New(v1alpha1.ReasonInvalidKubeconfig, "Secret %s: Argo CD could not use the result: %v", c.Source, err)
+	c := r.Cluster
+	c.Annotations = labels.Merge(c.Annotations, labels.Set{v1alpha1.AnnotationRegistration: string(record)})
+	secret, err := argocd.Encode(c, d.Synchronizer.Namespace)
+	if err != nil {
+		return nil, refusal.New(v1alpha1.ReasonInvalidKubeconfig, "Secret %s: Argo CD could not use the result: %v", d.Source(), err)
 	}
-	if existing != nil {
-		r.Secret.Name = existing.Secret.Name
-		argocd.KeepEquivalentConfig(r.Secret.Data, existing.Secret.Data)
+	if d.Existing != nil {
+		argocd.KeepEquivalentConfig(secret.Data, d.Existing.Secret.Data)
+		if !d.renames {
+			secret.Name = d.Existing.Secret.Name
+		}
 	}
-	return r, nil
+	return secret, nil
 }
 
-// keepNameAndServer keeps the existing name, because a new one makes an ApplicationSet replace its Applications.
-func (r *Registration) keepNameAndServer(c *Candidate, existing *Existing) {
-	// Keep the server's spelling too: Argo CD compares an Application's destination with it as a string.
-	if cluster.SameServer(existing.Server, r.Record.Server) {
-		r.Record.Server = strings.TrimRight(existing.Server, "/")
+// asFirstRelease returns the registration without what the first release did not record. A running grace period stays.
+func (r Registration) asFirstRelease() *Registration {
+	r.Record.Origins, r.Record.DerivedAnnotations, r.Cluster.Labels = nil, maps.Clone(r.Record.DerivedAnnotations), maps.Clone(r.Cluster.Labels)
+	maps.DeleteFunc(r.Record.DerivedAnnotations, func(_ string, until *time.Time) bool { return until == nil })
+	delete(r.Cluster.Labels, v1alpha1.LabelIncarnation)
+	return &r
+}
+
+// keepServer keeps the spelling of an unchanged address, because Argo CD compares an Application's destination with it
+// as a string. For the same reason it neither adds nor removes a query, which the first release left out.
+func (r *Registration) keepServer(c *Candidate, existing *Existing) {
+	before, next := cluster.Query(existing.Server), cluster.Query(r.Record.Server)
+	if !cluster.SameServer(existing.Server, r.Record.Server) || before != next && before != "" && next != "" {
+		return
 	}
+	r.Record.Server = strings.TrimRight(existing.Server, "/")
+	if before != next {
+		r.Warning = fmt.Sprintf("Secret %s: the cluster keeps the server %s and does not get %s, since Applications may name it; delete Secret %s to change it",
+			c.Source, r.Record.Server, c.Cluster.Server, existing.Key())
+	}
+}
+
+// keepName keeps the existing name, because a new one makes an ApplicationSet replace its Applications.
+func (r *Registration) keepName(c *Candidate, existing *Existing) {
 	r.Record.Name = cmp.Or(existing.Name, c.Cluster.Name)
 	switch {
 	case r.Record.Name == c.Cluster.Name:
@@ -102,57 +151,9 @@ func (r *Registration) keepNameAndServer(c *Candidate, existing *Existing) {
 		r.Record.AdoptedAs = c.Cluster.Name
 	default:
 		r.Record.AdoptedAs = existing.Record.AdoptedAs
-		r.problem = refusal.New(v1alpha1.ReasonRenameRefused,
-			"Secret %s: the cluster keeps the name %q and does not become %q, since Argo CD would replace its Applications; delete Secret %s to rename it",
-			c.Source, r.Record.Name, c.Cluster.Name, existing.Key())
-	}
-}
-
-// keepOwnerMetadata keeps the labels and annotations that may have come from an owner that cannot be read now.
-func (r *Registration) keepOwnerMetadata(c *Candidate, existing *Existing) {
-	if c.ReadFrom.Owner.Unreadable == "" {
-		return
-	}
-	spec, source := c.Synchronizer.Resource.Spec.Cluster, c.ReadFrom.Secret
-	for key, until := range existing.Record.DerivedLabels {
-		text, inSpec := spec.Labels[key]
-		_, inSource := source.Labels[key]
-		if value, present := existing.Secret.Labels[key]; present && (usesOwner(text) || !inSpec && !inSource && c.Synchronizer.copyLabels.Matches(key)) {
-			r.Cluster.Labels[key], r.Record.DerivedLabels[key] = value, until
-		}
-	}
-	for _, key := range existing.Mark.Annotations {
-		_, inSpec := spec.Annotations[key]
-		_, inSource := source.Annotations[key]
-		if value, present := existing.Secret.Annotations[key]; present && !inSpec && !inSource && c.Synchronizer.copyAnnotations.Matches(key) {
-			r.Cluster.Annotations[key] = value
-		}
-	}
-}
-
-// keepRemovedLabels keeps a derived label for the grace period after its origin has lost it.
-// If the label is missing even briefly, an ApplicationSet that selects by it deletes the cluster's workloads.
-func (r *Registration) keepRemovedLabels(c *Candidate, existing *Existing, now time.Time) {
-	derived := map[string]*time.Time{}
-	if existing.Mark.Owner != c.Synchronizer.Owner {
-		// After a takeover, the previous synchronizer's labels get the grace period as well.
-		for _, key := range existing.Mark.Labels {
-			derived[key] = nil
-		}
-	}
-	maps.Copy(derived, existing.Record.DerivedLabels)
-	for key, until := range derived {
-		value, present := existing.Secret.Labels[key]
-		if _, wanted := r.Cluster.Labels[key]; wanted || !present {
-			continue
-		}
-		if until == nil {
-			until = new(now.Add(c.Synchronizer.Deletion.Grace.Duration).UTC().Truncate(time.Millisecond))
-		}
-		if until.After(now) {
-			r.Cluster.Labels[key], r.Record.DerivedLabels[key] = value, until
-			r.recheckAt(*until)
-		}
+		r.problem = cmp.Or(r.problem, refusal.New(v1alpha1.ReasonRenameRefused,
+			"Secret %s: the cluster keeps the name %q and does not become %q, since Argo CD would replace its Applications; annotate Secret %s with %s=%[3]s to rename it",
+			c.Source, r.Record.Name, c.Cluster.Name, existing.Key(), v1alpha1.AnnotationRenameTo))
 	}
 }
 

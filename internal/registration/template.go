@@ -22,6 +22,9 @@ type values struct {
 	Name, Namespace, SecretName, Context, Server string
 	Labels                                       map[string]string
 	Owner                                        ownerValues
+
+	// lastResults replaces the results of the templates that need an owner which is missing.
+	lastResults map[*template.Template]string
 }
 
 type ownerValues struct {
@@ -90,6 +93,9 @@ func execute(t *template.Template, v values) (string, error) {
 func executeRequired(t *template.Template, v values, fallback string) (string, error) {
 	if t == nil {
 		return fallback, nil
+	}
+	if text, ok := v.lastResults[t]; ok {
+		return text, nil
 	}
 	text, err := execute(t, v)
 	if err == nil && text == "" {

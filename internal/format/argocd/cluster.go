@@ -4,7 +4,9 @@ package argocd
 
 import (
 	"fmt"
+	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,6 +49,29 @@ func IsCluster(object metav1.Object) bool {
 
 // SecretName returns the name of the Secret for a cluster, whose name must be DNS-safe.
 func SecretName(clusterName string) string { return "cluster-" + clusterName }
+
+// numbered matches a Secret name that ends in a number, and captures what is between that and the prefix.
+var numbered = regexp.MustCompile(`^cluster-(.*)-[0-9]+$`)
+
+// HasGeneratedName reports whether Argo CD's API may have named a cluster Secret. It uses the form cluster-<host>-<hash>.
+// The hash proves nothing, because it is taken from a spelling of the server that is not stored.
+func HasGeneratedName(secret *corev1.Secret) bool {
+	match := numbered.FindStringSubmatch(secret.Name)
+	if match == nil {
+		return false
+	}
+	server, err := url.Parse(string(secret.Data[keyServer]))
+	return err != nil || server.Hostname() == "" || strings.EqualFold(hostInName(server.Hostname()), match[1])
+}
+
+// hostInName returns a host as Argo CD spells it in a Secret's name.
+func hostInName(host string) string {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return strings.ReplaceAll(addr.String(), ":", "-")
+	}
+	host, _, _ = strings.Cut(host, ":")
+	return host
+}
 
 // NameAndServer reads just these two fields, which is much cheaper than Decode.
 func NameAndServer(secret *corev1.Secret) (name, server string) {

@@ -32,8 +32,23 @@ type Record struct {
 	// DerivedLabels lists the labels that were copied or templated from another object.
 	// The value is nil while that object has the label, and then the end of the label's grace period.
 	DerivedLabels map[string]*time.Time `json:"derived,omitempty"`
+	// DerivedAnnotations is the same for the annotations that were copied.
+	DerivedAnnotations map[string]*time.Time `json:"derivedAnnotations,omitempty"`
+	// Origins is nil if they are not known, as in a record of the first release.
+	Origins *Origins `json:"origins,omitempty"`
 	// RedeployBy is set while the Applications of a recreated cluster still need a refresh. It is when to give up.
 	RedeployBy time.Time `json:"redeployBy,omitzero"`
+}
+
+// Origins says where a cluster's values came from, besides its source. It tells an origin that has gone missing from a value that was removed.
+type Origins struct {
+	// OwnerKind and OwnerName are empty if the source had no owner.
+	OwnerKind string `json:"ownerKind,omitempty"`
+	OwnerName string `json:"ownerName,omitempty"`
+	// Namespace is true if the source's namespace was read for labels or annotations to copy.
+	Namespace bool `json:"namespace,omitempty"`
+	// ArgoCDNamespaceInSpec is true if the synchronizer named the cluster Secret's namespace, and false if a flag did.
+	ArgoCDNamespaceInSpec bool `json:"argocdNamespaceInSpec,omitempty"`
 }
 
 // RecordOf returns the record on a cluster Secret, or the zero value if it is missing or malformed.

@@ -3,6 +3,7 @@ package redeploy
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -13,9 +14,10 @@ import (
 // application is the part of Argo CD's Application that matters here.
 type application struct {
 	Metadata struct {
-		Namespace         string       `json:"namespace"`
-		Name              string       `json:"name"`
-		DeletionTimestamp *metav1.Time `json:"deletionTimestamp"`
+		Namespace         string                  `json:"namespace"`
+		Name              string                  `json:"name"`
+		DeletionTimestamp *metav1.Time            `json:"deletionTimestamp"`
+		OwnerReferences   []metav1.OwnerReference `json:"ownerReferences"`
 	} `json:"metadata"`
 	Spec struct {
 		Destination struct {
@@ -47,13 +49,14 @@ type operation struct {
 	Retry json.RawMessage `json:"retry,omitempty"`
 }
 
-func (a application) deploysTo(req Request) bool {
-	// An Application in another namespace names the Argo CD that manages it in its status.
-	if cmp.Or(a.Status.ControllerNamespace, a.Metadata.Namespace) != req.Namespace || a.Metadata.DeletionTimestamp != nil {
-		return false
-	}
+// argoCDNamespace returns the namespace of the Argo CD that manages the Application. One that is elsewhere names it in its status.
+func (a application) argoCDNamespace() string {
+	return cmp.Or(a.Status.ControllerNamespace, a.Metadata.Namespace)
+}
+
+func (a application) deploysTo(server string, names ...string) bool {
 	to := a.Spec.Destination
-	return to.Name == req.Name || to.Server != "" && cluster.SameServer(to.Server, req.Server)
+	return to.Name != "" && slices.Contains(names, to.Name) || to.Server != "" && cluster.Destination(to.Server) == cluster.Destination(server)
 }
 
 // needsManualSync reports whether the Application would go OutOfSync and stay so, although it is automated.

@@ -1,4 +1,4 @@
-// Package redeploy makes Argo CD deploy into a recreated cluster.
+// Package redeploy makes Argo CD deploy into a recreated cluster, and finds the Applications that a cluster must wait for.
 //
 // A changed cluster Secret is not enough: the Applications stay Synced and
 // Healthy over the new, empty cluster until Argo CD's next periodic resync.
@@ -44,15 +44,11 @@ type Result struct {
 
 // Run refreshes the cluster's Applications. Where Argo CD is not installed it does nothing.
 func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
-	apps, err := list(ctx, api, metav1.NamespaceAll, req)
-	if apierrors.IsForbidden(err) {
-		apps, err = list(ctx, api, req.Namespace, req)
-	}
-	if apierrors.IsNotFound(err) {
-		return Result{}, nil
-	}
+	apps, err := list(ctx, api, req.Namespace, true, func(a application) bool {
+		return a.Metadata.DeletionTimestamp == nil && a.deploysTo(req.Server, req.Name)
+	})
 	if err != nil {
-		return Result{}, fmt.Errorf("list Applications: %w", err)
+		return Result{}, err
 	}
 
 	var result Result
@@ -76,7 +72,22 @@ func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
 	return result, errors.Join(errs...)
 }
 
-func list(ctx context.Context, api rest.Interface, namespace string, req Request) ([]application, error) {
+// list returns the wanted Applications of the Argo CD in a namespace. It searches the other namespaces too if it is asked and allowed to.
+func list(ctx context.Context, api rest.Interface, namespace string, allNamespaces bool, wanted func(application) bool) (apps []application, err error) {
+	matches := func(a application) bool { return a.argoCDNamespace() == namespace && wanted(a) }
+	if allNamespaces {
+		apps, err = listIn(ctx, api, metav1.NamespaceAll, matches)
+	}
+	if !allNamespaces || apierrors.IsForbidden(err) {
+		apps, err = listIn(ctx, api, namespace, matches)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("list Applications: %w", err)
+	}
+	return apps, nil
+}
+
+func listIn(ctx context.Context, api rest.Interface, namespace string, matches func(application) bool) ([]application, error) {
 	var matching []application
 	for next := ""; ; {
 		body, err := api.Get().AbsPath(apiPath).NamespaceIfScoped(namespace, namespace != "").Resource(resource).
@@ -92,7 +103,7 @@ func list(ctx context.Context, api rest.Interface, namespace string, req Request
 			return nil, err
 		}
 		for _, app := range page.Items {
-			if app.deploysTo(req) {
+			if matches(app) {
 				matching = append(matching, app)
 			}
 		}

@@ -45,7 +45,11 @@ func (r *Registrar) reconcile(ctx context.Context, req request) work.Next {
 
 	results := make([]result, len(decisions))
 	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), workers, len(decisions), func(i int) {
-		results[i] = result{decisions[i], r.write(ctx, decisions[i])}
+		res := result{Decision: decisions[i], writeErr: r.waitForApplications(ctx, decisions[i])}
+		if res.writeErr == nil {
+			res.writeErr = r.write(ctx, res.Decision)
+		}
+		results[i] = res
 	})
 
 	r.reportAndRelease(g, results)
@@ -78,6 +82,7 @@ func (r *Registrar) input(ctx context.Context, g *group) registration.Input {
 			return registration.Source{Secret: r.hub.Secret(key), Namespace: r.hub.Namespace(key.Namespace)}, err
 		},
 		Observed: r.observed,
+		LastSeen: r.history.lastSeen,
 		Token:    func(request registration.TokenRequest) (*cluster.Token, error) { return r.token(ctx, request) },
 	}
 }
@@ -85,6 +90,11 @@ func (r *Registrar) input(ctx context.Context, g *group) registration.Input {
 func (r *Registrar) observed(output *registration.Existing) registration.Observation {
 	member, _ := r.hub.Fleet.BySecret(output.Key())
 	seen := registration.Observation{Identity: member.Identity()}
+	r.history.with(registration.SecretClaim(output.Key()), func(last *seenSecret) {
+		if last.secret.UID == output.Secret.UID {
+			seen.Origins, seen.SourceSeen = last.origins, last.sourceSeen
+		}
+	})
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if state := r.redeployed[output.Key()]; state.done && state.secret == output.Secret.UID {
@@ -103,6 +113,7 @@ func (r *Registrar) write(ctx context.Context, d registration.Decision) error {
 		return err
 	}
 	r.recordChange(d)
+	r.history.recordDecision(d)
 	if d.Registration == nil {
 		return nil
 	}

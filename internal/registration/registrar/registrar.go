@@ -40,6 +40,8 @@ type Registrar struct {
 	changed        func(types.NamespacedName)
 	owners         *sourceowner.Tracker
 	minter         minter
+	history        history
+	applications   applicationLists
 	// started is false during the first list, whose Secrets need no queue entries because Start reads them all.
 	started atomic.Bool
 
@@ -79,6 +81,7 @@ func New(h *hub.Hub, changed func(types.NamespacedName)) *Registrar {
 		redeployed:      map[types.NamespacedName]redeployment{},
 	}
 	r.minter.tasks = map[types.NamespacedName]map[types.NamespacedName]*mintTask{}
+	r.history.byClaim, r.applications.byNamespace = map[registration.Claim]*seenSecret{}, map[string]applicationList{}
 	r.owners = sourceowner.NewTracker(h.API, h.Secrets, h.WatchNamespaces, func(source types.NamespacedName) { r.reads.Add(readRequest{source: source}) })
 	r.secretsByClaim = h.Secrets.AddIndex(func(obj client.Object) (values []string) {
 		if s := r.parse(obj); s != nil {
@@ -161,6 +164,9 @@ func (r *Registrar) parse(obj client.Object) *registration.Existing {
 
 func (r *Registrar) secretChanged(before, after client.Object) {
 	key := client.ObjectKeyFromObject(mirror.Either(before, after))
+	if before != nil && argocd.IsCluster(before) || after != nil && argocd.IsCluster(after) {
+		r.remember(key)
+	}
 	if strings.HasPrefix(key.Name, argocd.SecretName("")) {
 		r.enqueue(registration.SecretClaim(key))
 	}

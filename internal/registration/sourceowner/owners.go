@@ -18,8 +18,8 @@ import (
 
 // findOwner returns the first of a Secret's possible owners that exists or cannot be read. get returns nil for one that does not exist.
 func findOwner(secret metav1.Object, get func(registration.OwnerRef) (metav1.Object, error)) registration.Owner {
-	for _, ref := range registration.OwnerRefs(secret) {
-		owner := registration.Owner{Kind: ref.Kind, Name: ref.Name}
+	for i, ref := range registration.OwnerRefs(secret) {
+		owner := registration.Owner{Kind: ref.Kind, Name: ref.Name, Fallback: i > 0}
 		switch obj, err := get(ref); {
 		case refusal.Is(err, v1alpha1.ReasonPending):
 			owner.Pending = true

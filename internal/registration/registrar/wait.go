@@ -1,0 +1,80 @@
+package registrar
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+	"kubeferry.dev/kubeferry/internal/registration"
+	"kubeferry.dev/kubeferry/internal/registration/redeploy"
+)
+
+// applicationPoll is how often the Applications are listed while a cluster waits for some of them.
+const applicationPoll = 2 * time.Second
+
+// applicationLists holds the last list of each Argo CD's Applications, which all its clusters share.
+type applicationLists struct {
+	mu          sync.Mutex
+	byNamespace map[string]applicationList
+}
+
+type applicationList struct {
+	redeploy.Deletions
+	at  time.Time
+	err error
+}
+
+// waitForApplications returns a Pending refusal if a change would give Argo CD a cluster whose Applications it is still deleting.
+// Argo CD would then delete their workloads too.
+func (r *Registrar) waitForApplications(ctx context.Context, d registration.Decision) error {
+	if d.Registration == nil || d.Change.Object == nil || d.Change.Existing != nil && argocd.IsCluster(d.Change.Existing) || r.hub.Writer.DryRun {
+		return nil
+	}
+	key, record, now := d.Change.Ref.NamespacedName, d.Registration.Record, r.hub.Clock.Now()
+	names := []string{record.Name}
+	if d.Existing != nil {
+		names = append(names, d.Existing.Name)
+	}
+	var removed time.Time
+	for _, claim := range []registration.Claim{registration.SecretClaim(key), registration.ServerClaim(key.Namespace, record.Server)} {
+		r.history.with(claim, func(seen *seenSecret) {
+			if secret := r.hub.Secret(client.ObjectKeyFromObject(seen.secret)); secret != nil && argocd.IsCluster(secret) {
+				return
+			}
+			r.history.markRemoved(seen, now)
+			if names = append(names, seen.name); seen.removedAt.After(removed) {
+				removed = seen.removedAt
+			}
+		})
+	}
+	pending := func(list applicationList) bool {
+		return list.Pending(names, record.Server, removed, now) || list.err != nil && now.Sub(removed) < redeploy.GeneratorWait
+	}
+
+	r.applications.mu.Lock()
+	defer r.applications.mu.Unlock()
+	// For a new cluster any list will do. The first one finds what was deleted while the operator was down.
+	list := r.applications.byNamespace[key.Namespace]
+	if !list.at.After(removed) || pending(list) && now.Sub(list.at) >= applicationPoll/2 {
+		ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
+		defer cancel()
+		list.at = r.hub.Clock.Now()
+		deletions, err := redeploy.ListDeletions(ctx, r.hub.API.REST, key.Namespace, len(r.hub.WatchNamespaces) == 0)
+		if list.err = err; err == nil {
+			list.Deletions = deletions
+		}
+		r.applications.byNamespace[key.Namespace] = list
+	}
+	if !pending(list) {
+		return nil
+	}
+	return &refusal.Error{Reason: v1alpha1.ReasonPending, RetryAt: r.hub.Clock.Now().Add(applicationPoll), Message: fmt.Sprintf(
+		"Secret %s: cluster %s is registered once Argo CD has finished deleting its former Applications, so that their workloads stay", d.Source(), record.Name)}
+}

@@ -1,0 +1,74 @@
+package registration
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
+)
+
+// An ApplicationSet replaces the Applications of a renamed cluster, and Argo CD deletes their workloads if it can
+// still reach the cluster. A rename therefore takes three writes, and can continue from any of them after a restart:
+//
+//  1. hide takes Argo CD's label off the Secret. Argo CD then deletes the Applications and leaves their workloads.
+//  2. putRenamed creates the new Secret. The registrar delays that write until those Applications have gone.
+//  3. deleteRenamed deletes the old Secret.
+
+// mayRename reports whether a user has allowed a cluster Secret to take the candidate's name.
+func (c *Candidate) mayRename(s *Existing) bool {
+	return s.Name != c.Cluster.Name && s.Secret.Annotations[v1alpha1.AnnotationRenameTo] == c.Cluster.Name
+}
+
+func (in Input) hide(d Decision) Decision {
+	s, old := d.Synchronizer, d.Existing
+	hidden := old.Secret.DeepCopy()
+	delete(hidden.Labels, argocd.LabelSecretType)
+	d.Change = change.Change{
+		Action: change.Update, Ref: in.planner().Ref(hidden), Existing: old.Secret, Object: hidden, Mark: old.Mark, Destructive: true,
+		Cause: change.Cause{Reason: "its cluster is being renamed", Evidence: []change.Evidence{change.SameSpec(change.RuleRef(s.Owner), s.Resource)}},
+	}
+	d.Err = refusal.New(v1alpha1.ReasonPending, "Secret %s: cluster %s is being renamed to %s", d.Source(), old.Name, d.Candidate.Cluster.Name)
+	return d
+}
+
+// putRenamed is Planner.Put for a new Secret that starts as a copy of the old one, so that it has what others added there.
+func (in Input) putRenamed(want change.Output, old *Existing) (change.Change, error) {
+	start := old.Secret.DeepCopy()
+	delete(start.Annotations, v1alpha1.AnnotationRenameTo)
+	if want.Object.GetName() == start.Name {
+		return in.planner().Put(want, start)
+	}
+	start.ObjectMeta = metav1.ObjectMeta{
+		Namespace: start.Namespace, Name: want.Object.GetName(), Labels: start.Labels, Annotations: start.Annotations, OwnerReferences: start.OwnerReferences,
+	}
+	old.Mark.Stamp(start)
+	put, err := in.planner().Put(want, start)
+	return change.Change{Action: change.Create, Ref: put.Ref, Object: put.Object, Want: put.Want, Mark: put.Mark}, err
+}
+
+// renamedTo returns the Secret that has replaced a hidden one, or nil.
+func (in Input) renamedTo(old *Existing) *Existing {
+	name := old.Secret.Annotations[v1alpha1.AnnotationRenameTo]
+	if name == "" || argocd.IsCluster(old.Secret) {
+		return nil
+	}
+	i := slices.IndexFunc(in.Existing, func(s *Existing) bool {
+		return s != old && s.Ours && s.Name == name && s.Secret.Namespace == old.Secret.Namespace && s.Mark.Source == old.Mark.Source && s.Record.Context == old.Record.Context
+	})
+	if i < 0 {
+		return nil
+	}
+	return in.Existing[i]
+}
+
+func (in Input) deleteRenamed(s *Synchronizer, old, successor *Existing) Decision {
+	cause := change.Cause{
+		Reason:   "its cluster has been renamed to " + successor.Name,
+		Evidence: []change.Evidence{change.Unchanged(in.planner().Ref(successor.Secret), successor.Secret)},
+	}
+	return Decision{Synchronizer: s, Existing: old, Change: in.planner().Delete(old.Secret, cause)}
+}

@@ -123,7 +123,7 @@ func healthFromStatus(code int) Health {
 
 // request makes one request, passes a successful response to decode, and returns the status code.
 func (c *Connection) request(ctx context.Context, method, path string, body []byte, decode func(*json.Decoder) error) (int, error) {
-	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, c.Address()+path, bytes.NewReader(body))
 	if err != nil {
 		return 0, errors.New("the server's address is not a URL")
 	}

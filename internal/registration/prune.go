@@ -82,7 +82,7 @@ func (in Input) prune(output *Existing, from origin) Decision {
 
 	d := Decision{Synchronizer: from.synchronizer, Existing: output, Change: in.planner().Prune(output.Secret, deletion, cause)}
 	// A backup is restored in any order, so what is missing may be yet to come.
-	if missing := from.synchronizer == nil || from.source != nil && from.source.Secret == nil; missing && !known && !deletion.Retain && !in.observed(output).SourceSeen {
+	if missing := from.synchronizer == nil || from.source != nil && from.source.Secret == nil; missing && !deletion.Retain && !in.observed(output).SourceSeen {
 		if wait, ok := in.planner().AwaitRestore(output.Secret, output.Secret.CreationTimestamp.Time, cause); ok {
 			d.Change = wait
 		}

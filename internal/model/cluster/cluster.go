@@ -1,6 +1,8 @@
 // Package cluster describes a Kubernetes cluster as a plain value. Package argocd encodes it as Argo CD's cluster Secret.
 package cluster
 
+import "strings"
+
 // Cluster is a cluster's name and labels, and everything that is needed to connect to it.
 type Cluster struct {
 	Name                string
@@ -27,6 +29,12 @@ type Endpoint struct {
 	Insecure           bool
 	ProxyURL           string
 	DisableCompression bool
+}
+
+// Address returns the URL that request paths are appended to. It is Server without a query, which no client sends.
+func (e Endpoint) Address() string {
+	address, _, _ := strings.Cut(e.Server, "?")
+	return strings.TrimRight(address, "/")
 }
 
 // Credential is how a client logs in.

@@ -31,7 +31,7 @@ func (r *reconciliation) ensureToken(ctx context.Context, want saimport.TokenSpe
 	renewErr := r.renew(ctx, member, saimport.IssuedToken{TokenSpec: want, Identity: identity, GrantedIn: r.GrantNamespace(want.Account)})
 	// Repair the files of the last token too, if it could not be renewed.
 	if r.Record.Token.BelongsTo(want.Account, identity) {
-		endpoint := clientcmdapi.Cluster{Server: conn.Server, TLSServerName: conn.ServerName, CertificateAuthorityData: conn.CA, InsecureSkipTLSVerify: conn.Insecure}
+		endpoint := clientcmdapi.Cluster{Server: conn.Address(), TLSServerName: conn.ServerName, CertificateAuthorityData: conn.CA, InsecureSkipTLSVerify: conn.Insecure}
 		if r.data, err = saimport.SecretData(r.Key.Name, r.Record.Token, endpoint); err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/status"
 	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
@@ -100,6 +101,12 @@ func (r *statusReconciler[T]) Reconcile(ctx context.Context, req reconcile.Reque
 		if ready := meta.FindStatusCondition(current.Observed().Conditions, v1alpha1.ConditionReady); t.refused == refused && ready != nil && ready.Reason != string(result.reason) {
 			return reconcile.Result{}, nil
 		}
+	}
+	if held := r.hub.Limiter.Backlogs()[ownership.OwnerOf(r.kind, updated)]; held.Held > 0 && result.reason != v1alpha1.ReasonSuspended {
+		if result.reason != v1alpha1.ReasonPending && !result.ready {
+			held.Message = result.message + "; " + held.Message
+		}
+		result = readiness{reason: v1alpha1.ReasonDeletionHeld, message: held.Message, busy: result.busy}
 	}
 	conditionChanged := status.SetReady(updated.Observed(), updated.GetGeneration(), result.ready, result.reason, result.message)
 	delay := t.Delay(time.Now(), status.MinInterval, result.busy)

@@ -12,3 +12,5 @@ spec:
   upSyncedResources:
     - {group: wgpolicyk8s.io, version: v1alpha2, kind: PolicyReport, namespace: "*", name: "*"}
   upSyncNamespace: edge-shop-1
+  # If more deletions than this are due within ten minutes, they wait for approval.
+  deletion: {limit: 10}

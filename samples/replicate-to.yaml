@@ -12,3 +12,5 @@ spec:
   replicateTo:
     - namespace: argocd-apps
       createNamespace: true
+  # If more deletions than this are due within ten minutes, they wait for approval.
+  deletion: {limit: 10}

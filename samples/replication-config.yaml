@@ -25,3 +25,5 @@ spec:
     # Add clusters: {matchLabels: {env: prod}} to push to those clusters instead of this one.
     - namespaces:
         matchLabels: {needs-proxy: "true"}
+  # If more deletions than this are due within ten minutes, they wait for approval.
+  deletion: {limit: 10}

@@ -9,3 +9,5 @@ spec:
   source:
     namespaces:
       names: [default, crossplane-system, upbound-system]
+  # If more deletions than this are due within ten minutes, they wait for approval.
+  deletion: {limit: 10}

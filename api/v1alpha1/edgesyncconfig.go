@@ -65,6 +65,10 @@ type EdgeSyncConfigSpec struct {
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
+	// deletion limits how many objects are pruned.
+	// +optional
+	Deletion EdgeDeletion `json:"deletion,omitzero"`
+
 	// suspend stops all writes except the heartbeat.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
@@ -168,6 +172,10 @@ type EdgeSyncConfigStatus struct {
 	// +kubebuilder:validation:MaxItems=5000
 	// +optional
 	FinishedJobs []string `json:"finishedJobs,omitempty"`
+
+	// deletions records the recent and the held deletions, if there is a deletion limit.
+	// +optional
+	Deletions DeletionRecord `json:"deletions,omitzero"`
 }
 
 // SyncProblem is one object, or one entry of the spec, that is not in sync. It is named as on the side that it comes from.

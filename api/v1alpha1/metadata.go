@@ -17,7 +17,12 @@ const (
 	AnnotationWritten = Prefix + "written"
 	// AnnotationDeleteAfter holds the time at which the grace period ends and the output is deleted, in RFC 3339.
 	AnnotationDeleteAfter = Prefix + "delete-after"
+	// AnnotationDeletionDue holds the time, in RFC 3339, since which an output has waited for its rule's deletion limit to release it.
+	AnnotationDeletionDue = Prefix + "deletion-due"
 )
+
+// AnnotationApproveDeletions, on a rule, holds a time in RFC 3339. It releases the held deletions that were due at that time.
+const AnnotationApproveDeletions = Prefix + "approve-deletions"
 
 // Values of LabelOutput.
 const (

@@ -24,6 +24,8 @@ const (
 	ReasonNamespaceMissing Reason = "NamespaceMissing"
 	// ReasonSourceGone means that an output still exists, and its source does not.
 	ReasonSourceGone Reason = "SourceGone"
+	// ReasonDeletionHeld means that more deletions are due than the rule's limit allows, and that they wait for approval.
+	ReasonDeletionHeld Reason = "DeletionHeld"
 	// ReasonUnreachable means that a cluster does not answer, or refuses the credential.
 	ReasonUnreachable Reason = "Unreachable"
 	// ReasonFailed is a request that failed and will be tried again.

@@ -85,31 +85,6 @@ type KeyMapping struct {
 	To DataKey `json:"to,omitempty"`
 }
 
-// DeletionPolicy says whether a cluster Secret or copy is deleted once it is no longer needed.
-//
-// +kubebuilder:validation:Enum=Delete;Retain
-type DeletionPolicy string
-
-// The deletion policies.
-const (
-	DeletionPolicyDelete DeletionPolicy = "Delete"
-	DeletionPolicyRetain DeletionPolicy = "Retain"
-)
-
-// Deletion says what happens to a cluster Secret or copy that is no longer needed.
-type Deletion struct {
-	// policy is Delete, the default, or Retain.
-	// +optional
-	Policy DeletionPolicy `json:"policy,omitempty"`
-
-	// gracePeriod is how long to wait before deleting, after the source is gone. The default is 5m for a cluster Secret and 30s for a copy; 0s deletes immediately.
-	// +kubebuilder:validation:Type=string
-	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 30s or 5m, and not negative"
-	// +optional
-	GracePeriod *metav1.Duration `json:"gracePeriod,omitempty"`
-}
-
 // TargetStatus is the state of one copy.
 type TargetStatus struct {
 	// cluster is the cluster that the copy is in.

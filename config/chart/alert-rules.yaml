@@ -22,6 +22,19 @@
   annotations:
     summary: SecretSynchronizer {{ $labels.synchronizer }} reports {{ $labels.reason }}.
     description: kubeferry status gives the cause and the remedy.
+# This one has no delay, so that it fires within the grace period.
+- alert: KubeferryDeletionPending
+  expr: max by (namespace, rule) (kubeferry_pending_deletions{OPERATOR}) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: kubeferry is about to delete {{ $value }} outputs of {{ $labels.rule }}.
+    description: kubeferry status names them. To keep them, restore their rule or source before the grace period ends.
+- alert: KubeferryDeletionHeld
+  expr: max by (namespace, rule) (kubeferry_held_deletions{OPERATOR}) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: The deletion limit of {{ $labels.rule }} holds {{ $value }} deletions.
+    description: Undo the change, or approve them with the command in the DeletionHeld Event.
 - alert: KubeferryClusterUnreachable
   expr: max by (namespace, cluster, secret) (kubeferry_cluster_reachable{OPERATOR}) == 0
   for: 15m

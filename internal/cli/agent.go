@@ -51,6 +51,7 @@ func newAgentCommand() *cobra.Command {
 	flags.StringVar(&from, "from-kubeconfig", "", "the upstream's kubeconfig")
 	flags.StringVar(&to, "to-kubeconfig", "", "the edge's kubeconfig (default: the pod's own account)")
 	flags.DurationVar(&opts.Heartbeat, "heartbeat-interval", 30*time.Second, "time between two writes of the status when nothing changes")
+	flags.Var(&opts.DeletionLimit, "deletion-limit", "the most objects to prune in ten minutes without approval, if the config has no deletion.limit (default: no limit)")
 	bindWatchTimeoutFlag(flags, &watchTimeout)
 	logging.bind(flags)
 	return cmd

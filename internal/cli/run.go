@@ -48,6 +48,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&opts.InstanceID, "instance-id", "", "the ID in the labels of the objects that this installation writes (default: the UID of the hub's kube-system or, with Roles alone, of its own namespace); set it to restore into a new hub")
 	flags.StringSliceVar(&opts.WatchNamespaces, "watch-namespaces", nil, "work in these namespaces and the operator's own, for which Roles are enough (default: all)")
 	flags.StringSliceVar(&opts.Annotations, "annotations", nil, "older tools whose annotations are obeyed: any of mittwald, kubed, reflector (default: none)")
+	flags.Var(&opts.DeletionLimit, "deletion-limit", "the most outputs that a rule with no deletion.limit may delete in ten minutes without approval (default: no limit)")
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "print what would be created, changed, adopted and deleted, and write nothing")
 	flags.DurationVar(&opts.ProbeInterval, "probe-interval", time.Minute, "time between probes of each cluster; 0 turns probes off")
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "work only while holding the lease, so that several replicas can run")

@@ -55,6 +55,7 @@ type Plan struct {
 	TargetNamespace string
 	Adopt           bool
 
+	limit           ownership.Limit
 	conversions     []conversion
 	configUnchanged change.Evidence
 	config          *metav1.ObjectMeta
@@ -77,7 +78,7 @@ type conversion struct{ from, to v1alpha1.ResourceName }
 
 // Compile returns the plan for one direction of a config. An invalid entry does not fail it, but has Err set.
 func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) Plan {
-	p := Plan{Edge: config.Name, Direction: direction, Adopt: config.Spec.Adopt}
+	p := Plan{Edge: config.Name, Direction: direction, Adopt: config.Spec.Adopt, limit: ownership.LimitOf(config.Spec.Deletion.Limit)}
 	p.configUnchanged = change.SameSpec(change.RuleRef(p.Owner()), config)
 	p.config = &config.ObjectMeta
 	resources := config.Spec.DownSyncedResources

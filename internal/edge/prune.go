@@ -65,11 +65,13 @@ func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 	mayMeanIt := func(e UnreadEntry) bool { return p.mayMean(e, output, mark.Source) }
 	// A server may show one object as two kinds, as it does with Events. Only the kind that it was written as prunes it.
 	writtenAsOtherKind := in.Output.GetAnnotations()[v1alpha1.AnnotationSyncedKind] != output.GroupKind.String()
+	retained := p.Retains(output.GroupKind, mark.Source, in.Output.GetLabels(), mark.Retain)
 
 	switch {
-	case !ours, writtenAsOtherKind, slices.ContainsFunc(in.Entries, hasSource),
-		p.Retains(output.GroupKind, mark.Source, in.Output.GetLabels(), mark.Retain):
+	case !ours, writtenAsOtherKind, slices.ContainsFunc(in.Entries, hasSource), retained && mark.Due.IsZero():
 		return PruneDecision{}
+	case retained:
+		return PruneDecision{Change: planner.Keep(in.Output, ownership.Deletion{Retain: true})}
 	case !in.ConfigCurrent, slices.ContainsFunc(in.Unread, mayMeanIt):
 		return PruneDecision{Waits: true}
 	case !in.SourceSeen && p.mayAwaitRestore(in.Output, output, mark):
@@ -79,7 +81,7 @@ func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 	}
 	// The config is evidence because an entry may have been added to it just before a source was relabelled.
 	evidence := append(p.sourceEvidence(in.Entries, output, mark), p.configUnchanged)
-	return PruneDecision{Change: planner.Delete(in.Output, change.Cause{Reason: "no entry selects a source for it", Evidence: evidence})}
+	return PruneDecision{Change: planner.Prune(in.Output, ownership.Deletion{Limit: p.limit}, change.Cause{Reason: "no entry selects a source for it", Evidence: evidence})}
 }
 
 // mayMean reports whether an entry that cannot be read may be meant to select the source of an output. Its kind or

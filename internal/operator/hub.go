@@ -79,7 +79,11 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		ProbeInterval: opts.ProbeInterval, Hub: fleet.Local(mgr.GetConfig(), mgr.GetHTTPClient(), c), HubUID: uid, WatchSilence: opts.WatchSilence,
 	})
 
-	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, Guard: h.Guard, DryRun: opts.DryRun, Observe: logChange(log.V(1))}
+	h.Limiter = &prune.Limiter{Installation: h.Installation, Default: opts.DeletionLimit, Clock: opts.Clock}
+	h.Writer = &writer.Writer{
+		Installation: h.Installation, Clock: opts.Clock, Guard: h.Guard, Limiter: h.Limiter, DryRun: opts.DryRun,
+		Observe: func(c change.Change) { writer.Log(log, c) },
+	}
 	var recorder clientevents.EventRecorder = mgr.GetEventRecorder("kubeferry")
 	if opts.DryRun {
 		recorder, log = nil, log.V(1)
@@ -127,21 +131,19 @@ func related(installation ownership.Installation) func(client.Object) bool {
 	}
 }
 
-func logChange(log logr.Logger) func(change.Change) {
-	return func(c change.Change) {
-		log.Info("Wrote", "action", c.Action, "cluster", c.Ref.Cluster, "kind", c.Ref.Kind.Kind, "object", c.Ref.NamespacedName.String(), "for", c.Mark.Owner.String())
-	}
-}
-
 // printChange prints each line once. A dry run changes nothing, so it comes to the same conclusion again and again.
 func printChange(out io.Writer) func(change.Change) {
 	var printed sync.Map
 	return func(c change.Change) {
 		action, when := c.Action, ""
-		if action == change.Mark && c.Mark.DeleteAfter.IsZero() {
+		switch {
+		case action != change.Mark:
+		case !c.Announces():
 			return
-		} else if action == change.Mark {
+		case c.Mark.Due.IsZero():
 			action, when = change.Delete, ", after its grace period"
+		default:
+			action, when = change.Delete, ", if the deletion limit allows"
 		}
 		line := fmt.Sprintf("would %s %s %s in cluster %s, for %s%s\n", action, c.Ref.Kind.Kind, c.Ref.NamespacedName, c.Ref.Cluster, c.Mark.Owner, when)
 		if _, repeat := printed.LoadOrStore(line, true); !repeat {

@@ -74,6 +74,12 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 		return err
 	}
 
+	connectLimiter(h, set, copies)
+	engines := []manager.Runnable{h.Fleet, clusters, copies, tokens}
+	if !opts.DryRun {
+		engines = append(engines, h.Limiter, publishSettings(h, opts, log))
+	}
+
 	collector := metrics.New(h, set.Mirrors(), clusters, copies, tokens)
 	if err := ctrlmetrics.Registry.Register(collector); err != nil {
 		return err
@@ -92,7 +98,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 	err = errors.Join(
 		mgr.Add(runMirrors(slices.Concat(mirrors, set.Mirrors()))),
-		mgr.Add(runEngines(log, cacheSync{ready, set.Mirrors()}.wait, clusters.MarkVerified, h.Fleet, clusters, copies, tokens, publishSettings(h, opts, log))),
+		mgr.Add(runEngines(log, cacheSync{ready, set.Mirrors()}.wait, clusters.MarkVerified, engines...)),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
 			if opts.usesLeaderElection() && !isLeader(mgr) {
@@ -166,9 +172,6 @@ func runEngines(log logr.Logger, waitForSync func(context.Context) error, prepar
 // publishSettings stores the operator's flags in a ConfigMap, so that `kubeferry explain` can use the same values.
 func publishSettings(h *hub.Hub, opts Options, log logr.Logger) manager.RunnableFunc {
 	return func(ctx context.Context) error {
-		if opts.DryRun {
-			return nil
-		}
 		_ = wait.PollUntilContextCancel(logr.NewContext(ctx, log), 30*time.Second, true, func(ctx context.Context) (bool, error) {
 			return settings.Publish(ctx, h.Client, settings.Settings{
 				Installation: h.Installation, Namespace: opts.Namespace, ArgoCDNamespace: opts.ArgoCDNamespace,

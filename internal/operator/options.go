@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"kubeferry.dev/kubeferry/internal/model/access"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
@@ -33,6 +34,7 @@ type Options struct {
 	InstanceID        string
 	WatchNamespaces   []string
 	Annotations       []string
+	DeletionLimit     ownership.Limit
 
 	DryRun        bool
 	ProbeInterval time.Duration

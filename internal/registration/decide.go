@@ -25,6 +25,7 @@ var (
 type Input struct {
 	Installation ownership.Installation
 	Now          time.Time
+	Limits       change.Limits
 	// Candidates and Existing must include everything that shares a Claim with any of them.
 	Candidates []*Candidate
 	Existing   []*Existing
@@ -137,7 +138,7 @@ func (in Input) observed(output *Existing) Observation {
 }
 
 func (in Input) planner() change.Planner {
-	return change.Planner{Installation: in.Installation, Cluster: v1alpha1.InCluster, Kind: secretKind, Now: in.Now}
+	return change.Planner{Installation: in.Installation, Cluster: v1alpha1.InCluster, Kind: secretKind, Now: in.Now, Limits: in.Limits}
 }
 
 // register writes the cluster Secret of a candidate that has won its name and server.

@@ -87,10 +87,13 @@ func (in Input) prune(output *Existing, from origin) Decision {
 			d.Change = wait
 		}
 	}
-	switch deadline := d.Change.Mark.DeleteAfter; {
+	switch deadline := d.Change.GraceEnds(); {
 	case deletion.Retain:
 		d.Err = refusal.New(v1alpha1.ReasonSourceGone,
 			"Secret %s is gone or no longer selected; cluster Secret %s is retained, so delete it when the cluster is no longer needed", mark.Source, output.Key())
+	case !d.Change.Mark.Due.IsZero():
+		d.Err = refusal.New(v1alpha1.ReasonSourceGone,
+			"Secret %s is gone or no longer selected; cluster Secret %s is deleted once the deletion limit allows it", mark.Source, output.Key())
 	case deadline.After(in.Now):
 		d.RecheckAt = deadline
 		d.Err = refusal.New(v1alpha1.ReasonSourceGone,

@@ -33,6 +33,7 @@ type View interface {
 type Decider struct {
 	Installation ownership.Installation
 	Policy       access.Policy
+	Limits       change.Limits
 	Hub          View
 	// Dialects are the annotations that are turned on, or nil. AllDialects includes
 	// those that are turned off, because turning one off must not delete its copies.
@@ -79,7 +80,7 @@ type Decision struct {
 	Claims []Claim
 	// Won says that the first claim has the destination.
 	Won bool
-	// Change is the write that is due. While a grace period runs, its Mark.DeleteAfter is the end: decide again then.
+	// Change is the write that is due.
 	Change change.Change
 	// Writes says that Change makes the first claim's copy. Otherwise it keeps or removes the existing one.
 	Writes bool
@@ -120,7 +121,7 @@ func (q question) sourceRef() Ref {
 // Decide returns what should happen at one destination. The only error is change.ErrTrimmed.
 func (d Decider) Decide(in Input) (Decision, error) {
 	dest := in.Destination
-	q := question{Decider: d, Input: in, planner: change.Planner{Installation: d.Installation, Cluster: dest.Cluster.Name, Kind: Kinds[dest.Kind], Now: in.Now}}
+	q := question{Decider: d, Input: in, planner: change.Planner{Installation: d.Installation, Cluster: dest.Cluster.Name, Kind: Kinds[dest.Kind], Now: in.Now, Limits: d.Limits}}
 	if in.Existing != nil {
 		if mark, ours := d.MarkOf(in.Existing); ours {
 			q.mark = &mark

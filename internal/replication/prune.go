@@ -34,10 +34,10 @@ func (q question) keepOrRemove(d *Decision) {
 	case refusal.Is(claim.Err, v1alpha1.ReasonSourceGone):
 		cause := change.Cause{Reason: reasonSourceGone, Evidence: slices.Concat(source.Rule.Evidence, source.Evidence)}
 		d.Change = q.pruneForMissing(source.Deletion, cause)
-		if deadline := d.Change.Mark.DeleteAfter; !deadline.IsZero() {
+		if deadline := d.Change.GraceEnds(); !deadline.IsZero() {
 			claim.Err = fmt.Errorf("%w; the copy is deleted at %s", claim.Err, deadline.UTC().Format(time.RFC3339))
 		}
-	case !q.mark.DeleteAfter.IsZero() && q.mark.Owner == source.Owner && source.Object != nil:
+	case !cmp.Or(q.mark.DeleteAfter, q.mark.Due).IsZero() && q.mark.Owner == source.Owner && source.Object != nil:
 		// The source is back, though it cannot be copied, so its next absence gets a grace period of its own.
 		d.Change = q.planner.Keep(q.Existing, source.Deletion)
 	}

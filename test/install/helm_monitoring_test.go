@@ -1,7 +1,9 @@
 package install
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
@@ -43,6 +46,7 @@ func checkAlerts(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) {
 	}
 	rules := monitoringSpec[struct{ Groups []struct{ Rules []rule } }](t, hub, "prometheusrules").Groups[0].Rules
 	require.NotEmpty(t, rules)
+	startPendingDeletion(t, hub, operator)
 	text, err := operator.Metrics(t.Context())
 	require.NoError(t, err)
 	parser := expfmt.NewTextParser(model.LegacyValidation)
@@ -63,6 +67,31 @@ func checkAlerts(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) {
 			assert.Subset(t, known, strings.Split(labels[1]+labels[2]+labels[3], ", "), rule.Alert)
 		}
 	}
+}
+
+// startPendingDeletion makes the series on deletions exist until the test ends.
+func startPendingDeletion(t *testing.T, hub *testbed.Hub, operator *testbed.Operator) {
+	t.Helper()
+	awaitSeries := func(exists bool) {
+		eventually(t, func(c *assert.CollectT) {
+			text, err := operator.Metrics(context.WithoutCancel(t.Context()))
+			require.NoError(c, err)
+			assert.Equal(c, exists, strings.Contains(text, "kubeferry_pending_deletions{"))
+		})
+	}
+	name := metav1.ObjectMeta{Namespace: testbed.OperatorNamespace, Name: "pending"}
+	source, rule := &corev1.ConfigMap{ObjectMeta: name}, &v1alpha1.ReplicationConfig{ObjectMeta: name}
+	rule.Spec.Source, rule.Spec.Targets = v1alpha1.LocalSource{Kind: "ConfigMap", Name: name.Name}, []v1alpha1.Target{{Namespace: "default"}}
+	require.NoError(t, errors.Join(hub.Client.Create(t.Context(), source), hub.Client.Create(t.Context(), rule)))
+	eventually(t, func(c *assert.CollectT) {
+		assert.NoError(c, hub.Client.Get(t.Context(), client.ObjectKey{Namespace: "default", Name: name.Name}, &corev1.ConfigMap{}))
+	})
+	require.NoError(t, hub.Client.Delete(t.Context(), source))
+	awaitSeries(true)
+	t.Cleanup(func() {
+		require.NoError(t, hub.Client.Delete(context.WithoutCancel(t.Context()), rule))
+		awaitSeries(false)
+	})
 }
 
 // checkPods follows the ServiceMonitor to the pods, as Prometheus would.

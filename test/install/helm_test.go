@@ -60,9 +60,9 @@ func TestHelm(t *testing.T) {
 	})
 	// Stop the webhook, which would otherwise restore anything that an upgrade removed.
 	require.NoError(t, webhook.Stop())
+	t.Run("the alerts name series that the operator has", func(t *testing.T) { checkAlerts(t, hub, older) })
 	before, written, certificate := outputVersions(t, hub), writes(t, hub), certificateIn(t, hub)
 
-	t.Run("the alerts name series that the operator has", func(t *testing.T) { checkAlerts(t, hub, older) })
 	t.Run("the ServiceMonitor finds two replicas, which have their cloud identity", func(t *testing.T) { checkPods(t, hub) })
 
 	mustRun(t, r.helm(t, "upgrade", chart, "--reset-then-reuse-values", "--set", "image=localhost:5000/kubeferry:v2"))

@@ -20,8 +20,9 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
+	"kubeferry.dev/kubeferry/internal/kube/prune"
 	"kubeferry.dev/kubeferry/internal/kube/status"
-	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
 // Options are the flags of `kubeferry agent`.
@@ -30,6 +31,7 @@ type Options struct {
 	Name           string
 	Upstream, Edge *rest.Config
 	Heartbeat      time.Duration
+	DeletionLimit  ownership.Limit
 }
 
 type agent struct {
@@ -65,14 +67,6 @@ func Run(ctx context.Context, opts Options, log logr.Logger) (err error) {
 	running.Go(func() { a.configs.Run(ctx) })
 	a.loop(ctx)
 	return nil
-}
-
-func (a *agent) logChange(c change.Change) {
-	log := a.log.V(1)
-	if c.Action == change.Delete || c.Action == change.Adopt || c.Action == change.Recreate {
-		log = a.log
-	}
-	log.Info("Wrote", "action", c.Action, "cluster", c.Ref.Cluster, "kind", c.Ref.Kind.Kind, "object", c.Ref.NamespacedName.String())
 }
 
 func (a *agent) wake() {
@@ -114,6 +108,7 @@ func (a *agent) loop(ctx context.Context) {
 type generation struct {
 	config   *v1alpha1.EdgeSyncConfig
 	down, up *syncer
+	limiter  *prune.Limiter
 	stop     func()
 }
 
@@ -124,6 +119,7 @@ func (a *agent) start(ctx context.Context, config *v1alpha1.EdgeSyncConfig) *gen
 	}
 	a.log.Info("Syncing", "edge", a.Name, "generation", config.Generation)
 	a.finishedJobs.add(config.Status.FinishedJobs...)
+	g.limiter = a.newLimiter(g)
 	g.down = newSyncer(a, g, v1alpha1.SyncDown, a.upstream, a.onEdge)
 	g.up = newSyncer(a, g, v1alpha1.SyncUp, a.onEdge, a.upstream)
 
@@ -131,6 +127,7 @@ func (a *agent) start(ctx context.Context, config *v1alpha1.EdgeSyncConfig) *gen
 	var running sync.WaitGroup
 	running.Go(func() { g.down.run(ctx) })
 	running.Go(func() { g.up.run(ctx) })
+	running.Go(func() { _ = g.limiter.Start(ctx) })
 	g.stop = func() {
 		cancel()
 		running.Wait()

@@ -92,7 +92,10 @@ func (g *generation) fillStatus(s *v1alpha1.EdgeSyncConfigStatus) (busy bool) {
 	s.Problems = problems[:min(len(problems), v1alpha1.MaxStatusEntries)]
 	s.FinishedJobs = g.down.finishedJobs.list(g.down.entriesFor[edge.Job])
 
-	switch busy = down.busy || up.busy; {
+	backlog := g.limiter.Backlogs()[g.down.owner()]
+	switch busy = down.busy || up.busy || backlog.Pending > 0; {
+	case backlog.Held > 0:
+		setReady(v1alpha1.ReasonDeletionHeld, backlog.Message)
 	case len(problems) > 0:
 		first := problems[0]
 		setReady(first.Reason, fmt.Sprintf("%d not in sync, first %s %s: %s", len(problems), first.Kind, first.Name, first.Message))

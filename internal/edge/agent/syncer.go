@@ -23,6 +23,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/prune"
 	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/kube/writer"
+	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
@@ -65,7 +66,7 @@ func newSyncer(a *agent, g *generation, direction v1alpha1.SyncDirection, from, 
 	}
 	s.writer = &writer.Writer{
 		Installation: ownership.Installation(edge.Installation(a.Name)), Clock: clock.RealClock{},
-		Guard: &prune.Guard{Reader: s.evidenceReader}, Observe: a.logChange,
+		Guard: &prune.Guard{Reader: s.evidenceReader}, Limiter: g.limiter, Observe: func(c change.Change) { writer.Log(a.log, c) },
 	}
 	for _, entry := range s.plan.Entries {
 		cache := entryCache{entry, s.newSourceCache(entry)}
@@ -94,10 +95,14 @@ func (s *syncer) run(ctx context.Context) {
 	s.queue.Run(ctx, workers, s.reconcile)
 }
 
-func (s *syncer) caches() []*kindCache {
+func (s *syncer) outputCaches() []*kindCache {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	caches := slices.Collect(maps.Values(s.outputs))
+	return slices.Collect(maps.Values(s.outputs))
+}
+
+func (s *syncer) caches() []*kindCache {
+	caches := s.outputCaches()
 	for _, entry := range s.entries {
 		caches = append(caches, entry.kindCache)
 	}

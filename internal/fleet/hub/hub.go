@@ -41,10 +41,11 @@ type Hub struct {
 	// Namespaces is nil under --watch-namespaces, where they cannot be listed.
 	Namespaces *mirror.Mirror
 
-	Fleet  *fleet.Fleet
-	Writer *writer.Writer
-	Guard  *prune.Guard
-	Events *events.Recorder
+	Fleet   *fleet.Fleet
+	Writer  *writer.Writer
+	Guard   *prune.Guard
+	Limiter *prune.Limiter
+	Events  *events.Recorder
 }
 
 // Watches reports whether this process serves the rules in a namespace.

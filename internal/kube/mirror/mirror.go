@@ -60,6 +60,7 @@ type Mirror struct {
 	objects     map[types.NamespacedName]client.Object
 	indexes     []*Index
 	byNamespace *Index
+	marked      *Index
 	scopes      map[string]*scope
 	// startScope starts a scope's watch. It is nil unless Run is running.
 	startScope func(*scope)
@@ -75,6 +76,7 @@ func New(c client.WithWatch, kind schema.GroupVersionKind, opts Options) *Mirror
 	for _, namespace := range opts.Namespaces {
 		m.scopes[namespace] = &scope{mirror: m, namespace: namespace}
 	}
+	m.marked = m.AddIndex(indexMarked)
 	m.byNamespace = m.AddIndex(func(obj client.Object) []string { return []string{obj.GetNamespace()} })
 	return m
 }

@@ -43,11 +43,11 @@ type Operator struct {
 
 	gets  sharedReads[change.Ref, struct{}]
 	mu    sync.Mutex
-	waits map[change.Evidence]wait
+	waits map[change.Evidence]absence
 }
 
-// wait has the first and the last time that a resource was found missing.
-type wait struct{ first, last time.Time }
+// absence has the first and the last time that a resource was found missing.
+type absence struct{ first, last time.Time }
 
 func (o *Operator) notUninstalling(ctx context.Context, evidence []change.Evidence) error {
 	needsNamespace := false
@@ -79,14 +79,14 @@ func (o *Operator) waited(e change.Evidence) bool {
 	defer o.mu.Unlock()
 	now := o.Clock.Now()
 	if o.waits == nil {
-		o.waits = map[change.Evidence]wait{}
+		o.waits = map[change.Evidence]absence{}
 	}
-	maps.DeleteFunc(o.waits, func(_ change.Evidence, w wait) bool { return now.Sub(w.last) > crdWaitExpiry })
+	maps.DeleteFunc(o.waits, func(_ change.Evidence, w absence) bool { return now.Sub(w.last) > crdWaitExpiry })
 	w, ok := o.waits[e]
 	if !ok {
 		w.first = now
 	}
-	o.waits[e] = wait{first: w.first, last: now}
+	o.waits[e] = absence{first: w.first, last: now}
 	return now.Sub(w.first) >= crdWait
 }
 

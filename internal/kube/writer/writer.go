@@ -27,6 +27,8 @@ type Writer struct {
 	Installation ownership.Installation
 	Clock        clock.PassiveClock
 	Guard        *prune.Guard
+	// Limiter may be nil.
+	Limiter *prune.Limiter
 	// DryRun reports changes to Observe and makes none.
 	DryRun bool
 	// Observe is told of every change that is made. It may be nil.
@@ -37,7 +39,7 @@ type Writer struct {
 
 // Planner returns the planner for the outputs in a store, at the current time.
 func (w *Writer) Planner(store Store) change.Planner {
-	return change.Planner{Installation: w.Installation, Cluster: store.Cluster, Kind: store.Kind(), Now: w.Clock.Now()}
+	return change.Planner{Installation: w.Installation, Cluster: store.Cluster, Kind: store.Kind(), Now: w.Clock.Now(), Limits: w.Limiter.Limits()}
 }
 
 // Put plans and applies the change that makes an object what a rule wants. existing is what the store's mirror holds, or nil.
@@ -123,8 +125,8 @@ func (w *Writer) send(ctx context.Context, store Store, c change.Change) error {
 	case c.Action == change.Recreate && !w.DryRun:
 		return w.recreate(ctx, store, c)
 	}
-	// The start of a grace period has evidence too, so that a watch that is behind raises no false alarm.
-	if c.Destructive || !c.Mark.DeleteAfter.IsZero() && c.Reason != "" {
+	// An announcement is verified too, so that a watch that is behind raises no false alarm.
+	if c.Destructive || c.Announces() {
 		if err := w.Guard.Verify(ctx, c.Evidence...); err != nil {
 			return err
 		}

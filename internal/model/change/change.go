@@ -76,7 +76,7 @@ const (
 
 // Cause says why something is to be destroyed, and what that conclusion rests on.
 type Cause struct {
-	// Reason completes the sentence "It is deleted, since ...".
+	// Reason completes a sentence such as "It is deleted, since ...".
 	Reason   string
 	Evidence []Evidence
 }
@@ -98,9 +98,23 @@ type Change struct {
 	// DataChanged says that what pods read from the object changes.
 	DataChanged bool
 
-	// Destructive says that the write deletes the object or removes keys from it. It is then made only if the Cause's evidence still holds.
+	// Destructive says that the write deletes the object, removes keys from it, or takes a label off a cluster Secret.
+	// It is then made only if the Cause's evidence still holds.
 	Destructive bool
 	Cause
+}
+
+// GraceEnds returns the end of the output's grace period if one is running, and otherwise zero. Decide again then.
+func (c Change) GraceEnds() time.Time {
+	if !c.Mark.Due.IsZero() {
+		return time.Time{}
+	}
+	return c.Mark.DeleteAfter
+}
+
+// Announces reports whether the change marks the output for a loss that comes later: after a grace period, or once a limit releases it.
+func (c Change) Announces() bool {
+	return c.Action != None && c.Reason != "" && (!c.Mark.DeleteAfter.IsZero() || !c.Mark.Due.IsZero())
 }
 
 // Planner works out the changes to the outputs of one kind in one cluster.
@@ -109,6 +123,7 @@ type Planner struct {
 	Cluster      string
 	Kind         schema.GroupVersionKind
 	Now          time.Time
+	Limits       Limits
 }
 
 // Ref returns the name of an object of the planner's kind and cluster.

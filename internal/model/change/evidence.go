@@ -32,10 +32,10 @@ type Evidence struct {
 type aspect int
 
 const (
-	version aspect = iota
-	spec
-	labels
-	annotations
+	wholeObject aspect = iota
+	specOnly
+	labelsOnly
+	annotationsOnly
 )
 
 // Absent is the evidence that an object does not exist.
@@ -50,22 +50,22 @@ func NoMatch(ref Ref, selector string) Evidence {
 
 // Unchanged is the evidence that an object has the UID and resourceVersion of seen, or is absent if seen is nil.
 func Unchanged(ref Ref, seen metav1.Object) Evidence {
-	return Evidence{Ref: ref, aspect: version}.of(seen)
+	return Evidence{Ref: ref, aspect: wholeObject}.of(seen)
 }
 
 // SameSpec is the evidence that the objects at ref are exactly those seen, with the same UIDs and generations.
 func SameSpec(ref Ref, seen ...metav1.Object) Evidence {
-	return Evidence{Ref: ref, aspect: spec}.of(seen...)
+	return Evidence{Ref: ref, aspect: specOnly}.of(seen...)
 }
 
 // SameLabels is the evidence that an object exists and has exactly these labels.
 func SameLabels(ref Ref, seen map[string]string) Evidence {
-	return Evidence{Ref: ref, aspect: labels}.of(&metav1.ObjectMeta{Labels: seen})
+	return Evidence{Ref: ref, aspect: labelsOnly}.of(&metav1.ObjectMeta{Labels: seen})
 }
 
 // SameAnnotations is the evidence that an object exists, and that its annotations whose keys start with prefix are those of seen.
 func SameAnnotations(ref Ref, prefix string, seen map[string]string) Evidence {
-	return Evidence{Ref: ref, aspect: annotations, prefix: prefix}.of(&metav1.ObjectMeta{Annotations: seen})
+	return Evidence{Ref: ref, aspect: annotationsOnly, prefix: prefix}.of(&metav1.ObjectMeta{Annotations: seen})
 }
 
 // RuleRef returns the Ref of one of kubeferry's own resources.
@@ -101,11 +101,11 @@ func (e Evidence) of(objects ...metav1.Object) Evidence {
 
 func (e Evidence) describe(obj metav1.Object) string {
 	switch e.aspect {
-	case spec:
+	case specOnly:
 		return fmt.Sprint(obj.GetUID(), " ", obj.GetGeneration())
-	case labels:
+	case labelsOnly:
 		return fmt.Sprintf("%q", obj.GetLabels())
-	case annotations:
+	case annotationsOnly:
 		selected := maps.Clone(obj.GetAnnotations())
 		maps.DeleteFunc(selected, func(key, _ string) bool { return !strings.HasPrefix(key, e.prefix) })
 		return fmt.Sprintf("%q", selected)

@@ -12,7 +12,7 @@ import (
 )
 
 // Prune returns the change for an output that is no longer wanted, as its deletion policy says.
-// While a grace period runs, the change's Mark.DeleteAfter is its end: decide again then.
+// It is deleted once its grace period has ended, and its rule's limit has released it.
 func (p Planner) Prune(existing Object, deletion ownership.Deletion, cause Cause) Change {
 	if deletion.Retain {
 		return p.Keep(existing, deletion)
@@ -23,21 +23,27 @@ func (p Planner) Prune(existing Object, deletion ownership.Deletion, cause Cause
 	if running := ceilSecond(mark.DeleteAfter.Add(deletion.Grace.Duration - mark.Grace.Duration)); !mark.DeleteAfter.IsZero() && running.Before(deadline) {
 		deadline = running
 	}
+	var due time.Time
 	if deletion.Grace.Duration == 0 || !deadline.After(p.Now) {
-		return p.Delete(existing, cause)
+		if due = p.waitsForRelease(existing, mark, deletion); due.IsZero() {
+			return p.Delete(existing, cause)
+		}
 	}
-	c := p.recordDeletion(existing, deletion, deadline)
+	if deletion.Grace.Duration == 0 {
+		deadline = mark.DeleteAfter // No grace period starts, and the record of an earlier wait stays.
+	}
+	c := p.recordDeletion(existing, deletion, deadline, due)
 	c.Cause = cause
 	return c
 }
 
-// Keep returns the change for an output that stays as it is. It records the deletion policy, and ends a grace period.
+// Keep returns the change for an output that stays as it is. It records the deletion policy, and ends a grace period or a hold.
 func (p Planner) Keep(existing Object, deletion ownership.Deletion) Change {
-	return p.recordDeletion(existing, deletion, time.Time{})
+	return p.recordDeletion(existing, deletion, time.Time{}, time.Time{})
 }
 
-// Delete returns the change that deletes an output at once. A placeholder is emptied instead,
-// and an adopted object that holds someone else's keys loses only what kubeferry wrote.
+// Delete returns the change that deletes an output at once, whatever its policy and limit. A placeholder is
+// emptied instead, and an adopted object that holds someone else's keys loses only what kubeferry wrote.
 func (p Planner) Delete(existing Object, cause Cause) Change {
 	c := p.noChange(existing)
 	switch {
@@ -51,7 +57,7 @@ func (p Planner) Delete(existing Object, cause Cause) Change {
 	default:
 		c.Action = Delete
 	}
-	c.Destructive, c.Cause, c.Mark.DeleteAfter = true, cause, time.Time{}
+	c.Destructive, c.Cause, c.Mark.DeleteAfter, c.Mark.Due = true, cause, time.Time{}, time.Time{}
 	return c
 }
 
@@ -76,10 +82,10 @@ func (p Planner) noChange(existing Object) Change {
 	return Change{Ref: p.Ref(existing), Existing: existing, Mark: mark}
 }
 
-func (p Planner) recordDeletion(existing Object, deletion ownership.Deletion, deadline time.Time) Change {
+func (p Planner) recordDeletion(existing Object, deletion ownership.Deletion, deadline, due time.Time) Change {
 	c := p.noChange(existing)
-	if c.Mark.Deletion != deletion || !c.Mark.DeleteAfter.Equal(deadline) {
-		c.Mark.Deletion, c.Mark.DeleteAfter = deletion, deadline
+	if c.Mark.Deletion != deletion || !c.Mark.DeleteAfter.Equal(deadline) || !c.Mark.Due.Equal(due) {
+		c.Mark.Deletion, c.Mark.DeleteAfter, c.Mark.Due = deletion, deadline, due
 		c.Action, c.Object = Mark, stamped(existing, c.Mark)
 	}
 	return c

@@ -41,7 +41,7 @@ func (p Planner) AwaitRestore(existing Object, created time.Time, cause Cause) (
 	if !deadline.After(p.Now) {
 		return Change{}, false
 	}
-	c := p.recordDeletion(existing, mark.Deletion, deadline)
+	c := p.recordDeletion(existing, mark.Deletion, deadline, time.Time{})
 	c.Cause = cause
 	return c, true
 }

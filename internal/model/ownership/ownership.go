@@ -48,11 +48,12 @@ func (o Owner) Compare(other Owner) int {
 type Deletion struct {
 	Retain bool            `json:"retain,omitempty"`
 	Grace  metav1.Duration `json:"grace,omitzero"`
+	Limit  Limit           `json:"limit,omitzero"`
 }
 
 // DeletionFor fills in the defaults of spec.
 func DeletionFor(spec v1alpha1.Deletion, defaultGrace time.Duration) Deletion {
-	d := Deletion{Retain: spec.Policy == v1alpha1.DeletionPolicyRetain, Grace: metav1.Duration{Duration: defaultGrace}}
+	d := Deletion{Retain: spec.Policy == v1alpha1.DeletionPolicyRetain, Grace: metav1.Duration{Duration: defaultGrace}, Limit: LimitOf(spec.Limit)}
 	if spec.GracePeriod != nil {
 		d.Grace = *spec.GracePeriod
 	}
@@ -68,6 +69,8 @@ type Mark struct {
 	Source types.NamespacedName
 	// DeleteAfter is zero unless a grace period is running.
 	DeleteAfter time.Time
+	// Due is zero unless the output waits for a deletion limit to release it. It is when it began to wait.
+	Due time.Time
 	Written
 }
 
@@ -149,6 +152,7 @@ func withAnnotations(mark Mark, obj metav1.Object) (Mark, bool) {
 	mark.Source.Namespace, mark.Source.Name, _ = strings.Cut(annotations[v1alpha1.AnnotationSource], "/")
 	// A deadline that cannot be read starts again, which errs towards keeping.
 	mark.DeleteAfter, _ = time.Parse(time.RFC3339, annotations[v1alpha1.AnnotationDeleteAfter])
+	mark.Due, _ = time.Parse(time.RFC3339, annotations[v1alpha1.AnnotationDeletionDue])
 
 	if err := json.Unmarshal([]byte(annotations[v1alpha1.AnnotationWritten]), &mark.Written); err != nil {
 		// A live rule repairs the record. Without one, nothing says that the output may be deleted.
@@ -177,10 +181,10 @@ func (m Mark) Stamp(obj metav1.Object) {
 	annotations[v1alpha1.AnnotationOwner] = m.Owner.Kind + "/" + m.Owner.Key().String()
 	annotations[v1alpha1.AnnotationSource] = m.Source.String()
 	annotations[v1alpha1.AnnotationWritten] = string(written)
-	if m.DeleteAfter.IsZero() {
-		delete(annotations, v1alpha1.AnnotationDeleteAfter)
-	} else {
-		annotations[v1alpha1.AnnotationDeleteAfter] = m.DeleteAfter.UTC().Format(time.RFC3339)
+	for key, at := range map[string]time.Time{v1alpha1.AnnotationDeleteAfter: m.DeleteAfter, v1alpha1.AnnotationDeletionDue: m.Due} {
+		if delete(annotations, key); !at.IsZero() {
+			annotations[key] = at.UTC().Format(time.RFC3339)
+		}
 	}
 	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)

@@ -26,6 +26,10 @@ var (
 		"When a registered credential expires.", []string{"cluster", "secret"}, nil)
 	importExpiration = prometheus.NewDesc("kubeferry_import_expiration_timestamp_seconds",
 		"When the token of a ServiceAccountImport expires.", []string{"import"}, nil)
+	pendingDeletions = prometheus.NewDesc("kubeferry_pending_deletions",
+		"Outputs that are deleted when their grace period ends, or that the deletion limit is about to release.", []string{"rule"}, nil)
+	heldDeletions = prometheus.NewDesc("kubeferry_held_deletions",
+		"Outputs whose deletion exceeds their rule's limit, and waits for approval.", []string{"rule"}, nil)
 	silence = prometheus.NewDesc("kubeferry_watch_silence_seconds",
 		"Time since a watch last received data. A healthy server sends a bookmark every minute.", []string{"cluster", "kind"}, nil)
 )
@@ -54,7 +58,7 @@ func (c *Collector) Observe(made change.Change) {
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	c.writes.Describe(out)
-	for _, desc := range []*prometheus.Desc{registrations, reachable, expiration, importExpiration, silence} {
+	for _, desc := range []*prometheus.Desc{registrations, reachable, expiration, importExpiration, pendingDeletions, heldDeletions, silence} {
 		out <- desc
 	}
 }
@@ -84,6 +88,10 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		if cluster.Probed {
 			gauge(reachable, oneIf(cluster.Err == nil), cluster.Name, cluster.Secret.Namespace+"/"+cluster.Secret.Name)
 		}
+	}
+	for owner, backlog := range c.hub.Limiter.Backlogs() {
+		gauge(pendingDeletions, float64(backlog.Pending), owner.String())
+		gauge(heldDeletions, float64(backlog.Held), owner.String())
 	}
 	watches := c.copies.RemoteMirrors()
 	watches[v1alpha1.InCluster] = append(c.hub.Mirrors(), c.rules...)

@@ -67,7 +67,8 @@ func (r *Registrar) markVerified(g *group) {
 
 func (r *Registrar) input(ctx context.Context, g *group) registration.Input {
 	return registration.Input{
-		Installation: r.hub.Installation, Now: r.hub.Clock.Now(), Candidates: g.candidates, Existing: g.existing, DeletedPolicies: g.deletedPolicies,
+		Installation: r.hub.Installation, Now: r.hub.Clock.Now(), Limits: r.hub.Limiter.Limits(),
+		Candidates: g.candidates, Existing: g.existing, DeletedPolicies: g.deletedPolicies,
 		Synchronizer: func(owner ownership.Owner) (*registration.Synchronizer, error) {
 			if s := g.active[owner]; s != nil {
 				return s.Synchronizer, nil

@@ -79,7 +79,7 @@ func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *R
 		namesByIdentity: map[string]sets.Set[string]{},
 		results:         newResultIndex(),
 	}
-	r.decider = replication.Decider{Installation: h.Installation, Policy: h.Policy, Hub: hubView{r}, AllDialects: annotations.All}
+	r.decider = replication.Decider{Installation: h.Installation, Policy: h.Policy, Limits: h.Limiter.Limits(), Hub: hubView{r}, AllDialects: annotations.All}
 	if len(dialects) > 0 {
 		r.decider.Dialects = r.annotations
 	}

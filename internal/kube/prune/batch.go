@@ -1,0 +1,148 @@
+package prune
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+)
+
+const (
+	// limitWindow is the time within which a rule may destroy as many outputs as its limit.
+	limitWindow = 10 * time.Minute
+	// quietChecks is how many checks in a row must find the same outputs due. One edit makes its
+	// outputs due one by one, and the first few must not be released before the rest are counted.
+	quietChecks = 3
+	// longestCount is how long a hold may go unreported because more outputs keep becoming due.
+	longestCount = 15 * time.Second
+	// holdRecordExpiry is how long the record of a hold is stored after the last output became due.
+	holdRecordExpiry = 30 * 24 * time.Hour
+)
+
+// batch describes the outputs of one rule that are due, and neither released nor approved.
+type batch struct {
+	size int
+	// first and last are the earliest and the latest time at which one became due. limit is that of the last.
+	first, last time.Time
+	limit       ownership.Limit
+	// unchangedFor counts the earlier checks that found the same.
+	unchangedFor int
+}
+
+func newBatch(outputs []*markedOutput, defaultLimit ownership.Limit) batch {
+	byDue := func(a, b *markedOutput) int {
+		return cmp.Or(a.mark.Due.Compare(b.mark.Due), cmp.Compare(a.GetUID(), b.GetUID()))
+	}
+	first, last := slices.MinFunc(outputs, byDue).mark, slices.MaxFunc(outputs, byDue).mark
+	return batch{size: len(outputs), first: first.Due, last: last.Due, limit: cmp.Or(last.Limit, defaultLimit)}
+}
+
+func (b batch) following(previous batch) batch {
+	if b.size == previous.size && b.last.Equal(previous.last) && b.limit == previous.limit {
+		b.unchangedFor = previous.unchangedFor + 1
+	}
+	return b
+}
+
+// judge returns whether a batch is released or else, if it is held, the message that says so. With neither, it is still being counted.
+func (l *Limiter) judge(ctx context.Context, owner ownership.Owner, approver Approver, b batch) (allowed bool, message string) {
+	now, complete := l.Clock.Now(), b.unchangedFor >= quietChecks
+	if !complete && now.Sub(b.first) < longestCount {
+		return false, ""
+	}
+	if l.records == nil {
+		records, err := l.Records.Load(ctx)
+		if err != nil {
+			return false, heldMessage(b, approver, fmt.Sprintf("the record of recent deletions cannot be read: %v", err))
+		}
+		l.records = map[string]v1alpha1.DeletionRecord{}
+		maps.Copy(l.records, records)
+	}
+	record := withoutExpired(l.records[owner.String()], now)
+	recent := 0
+	for _, earlier := range record.Recent {
+		recent += int(earlier.Count)
+	}
+
+	// A hold does not end by itself, when ten minutes have passed or some of the outputs are in a cluster that is unreachable.
+	// The outputs are counted again only after the rule or its limit has been edited.
+	version := "limit " + b.limit.String()
+	if approver.Owner == owner && approver.Object != nil {
+		version += fmt.Sprintf(", UID %s, generation %d", approver.Object.GetUID(), approver.Object.GetGeneration())
+	}
+	stillHeld := record.HeldUpTo != nil && !b.first.After(record.HeldUpTo.Time)
+	if stillHeld && record.HeldUnder == version || !b.limit.Allows(recent+b.size) {
+		if complete && (!stillHeld || record.HeldUnder != version || b.last.After(record.HeldUpTo.Time)) {
+			record.HeldUpTo, record.HeldUnder = &metav1.Time{Time: b.last}, version
+			_ = l.save(ctx, owner, record) // They are held either way, and the next check tries again.
+		}
+		return false, heldMessage(b, approver, fmt.Sprintf("they would exceed the limit of %s in ten minutes", b.limit))
+	}
+	if !complete {
+		return false, ""
+	}
+	// The deletions are recorded before they are made, so that a crash cannot make room for more.
+	record.Recent = append(record.Recent, v1alpha1.DeletionBatch{Time: metav1.NewTime(now), Count: int32(b.size)})
+	if err := l.save(ctx, owner, v1alpha1.DeletionRecord{Recent: record.Recent}); err != nil {
+		return false, heldMessage(b, approver, fmt.Sprintf("they cannot be recorded: %v", err))
+	}
+	return true, ""
+}
+
+func (l *Limiter) save(ctx context.Context, owner ownership.Owner, record v1alpha1.DeletionRecord) error {
+	records := map[string]v1alpha1.DeletionRecord{owner.String(): record}
+	for other, stored := range l.records {
+		if stored = withoutExpired(stored, l.Clock.Now()); other != owner.String() && (len(stored.Recent) > 0 || stored.HeldUpTo != nil) {
+			records[other] = stored
+		}
+	}
+	if err := l.Records.Save(ctx, records); err != nil {
+		return err
+	}
+	l.records = records
+	return nil
+}
+
+func withoutExpired(record v1alpha1.DeletionRecord, now time.Time) v1alpha1.DeletionRecord {
+	record.Recent = slices.DeleteFunc(slices.Clone(record.Recent), func(b v1alpha1.DeletionBatch) bool { return now.Sub(b.Time.Time) >= limitWindow })
+	if record.HeldUpTo != nil && now.Sub(record.HeldUpTo.Time) > holdRecordExpiry {
+		record.HeldUpTo, record.HeldUnder = nil, ""
+	}
+	return record
+}
+
+// approvalOf returns the time up to which deletions are approved. It is zero if the annotation is missing or invalid.
+func approvalOf(approver Approver) (time.Time, error) {
+	if approver.Object == nil {
+		return time.Time{}, nil
+	}
+	text, ok := approver.Object.GetAnnotations()[v1alpha1.AnnotationApproveDeletions]
+	if !ok {
+		return time.Time{}, nil
+	}
+	return time.Parse(time.RFC3339, strings.TrimSpace(text))
+}
+
+func heldMessage(b batch, approver Approver, cause string) string {
+	count := fmt.Sprintf("%d deletions are", b.size)
+	if b.size == 1 {
+		count = "1 deletion is"
+	}
+	if _, err := approvalOf(approver); err != nil {
+		cause += fmt.Sprintf(", and the annotation %s is not an RFC 3339 time", v1alpha1.AnnotationApproveDeletions)
+	}
+	object := strings.ToLower(approver.Owner.Kind) + " " + approver.Owner.Name
+	if approver.Owner.Namespace != "" {
+		object += " -n " + approver.Owner.Namespace
+	}
+	return fmt.Sprintf("%s held, since %s; undo the change, or approve with: kubectl annotate --overwrite %s %s=%s",
+		count, cause, object, v1alpha1.AnnotationApproveDeletions, b.last.UTC().Format(time.RFC3339))
+}

@@ -1,0 +1,58 @@
+package change
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/model/ownership"
+)
+
+// Limits is what a Planner knows of deletion limits. With the zero value, only a rule's own limit applies, and nothing is released.
+//
+// Under a limit, an output is destroyed in two steps. First it is marked as due. prune.Limiter counts each rule's marked
+// outputs, and releases them if they are few enough, or approved. Only then does a Planner return the destructive change.
+type Limits struct {
+	// Default is the limit of rules that have none.
+	Default ownership.Limit
+	// Released reports whether the output with this UID, which is marked as due at this time, may now be destroyed.
+	Released func(uid types.UID, due time.Time) bool
+}
+
+// waitsForRelease returns the time at which a loss of existing became due, if a limit does not allow it yet. Otherwise it returns zero.
+func (p Planner) waitsForRelease(existing Object, mark ownership.Mark, deletion ownership.Deletion) time.Time {
+	if cmp.Or(deletion.Limit, p.Limits.Default).IsZero() || p.Limits.Released != nil && p.Limits.Released(existing.GetUID(), mark.Due) {
+		return time.Time{}
+	}
+	return cmp.Or(mark.Due, ceilSecond(p.Now))
+}
+
+// limitLabelLoss applies the limit to the labels that writing want would take off a cluster Secret, since an ApplicationSet
+// that selects by one of them would delete the cluster's workloads. While those labels have to stay, it returns want with
+// them, and the time at which their removal became due. reason describes the loss, and is empty if there is none.
+func (p Planner) limitLabelLoss(want Output, existing Object, before ownership.Mark) (_ Output, due time.Time, reason string) {
+	if want.Type != v1alpha1.OutputCluster {
+		return want, due, ""
+	}
+	var keys []string
+	lost := labels.Set{}
+	for _, key := range before.Labels {
+		_, wanted := want.Object.GetLabels()[key]
+		if value, present := existing.GetLabels()[key]; present && !wanted {
+			keys, lost[key] = append(keys, key), value
+		}
+	}
+	if len(lost) == 0 {
+		return want, due, ""
+	}
+	if due = p.waitsForRelease(existing, before, want.Deletion); !due.IsZero() {
+		want.Object = Clone(want.Object)
+		want.Object.SetLabels(labels.Merge(lost, want.Object.GetLabels()))
+	}
+	return want, due, fmt.Sprintf("its rule no longer gives it the labels %s", strings.Join(keys, ", "))
+}

@@ -11,7 +11,7 @@
   for: 5m
   labels: {severity: warning}
   annotations:
-    summary: kubeferry has not heard of any {{ $labels.kind }} from its own cluster for ten minutes.
+    summary: kubeferry has received no {{ $labels.kind }} watch data from its own cluster for ten minutes.
     description: Its outputs may be out of date. The operator's log has the cause.
 - alert: KubeferryRegistrationFailing
   expr: >-

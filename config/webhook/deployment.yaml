@@ -62,7 +62,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           lifecycle:
-            # Serves until the API server has heard that this replica is going.
+            # Serves until the API server stops sending requests to this replica.
             preStop:
               sleep: {seconds: 5}
           resources:

@@ -27,7 +27,7 @@ func (p Plan) WithStatus(upstream, onEdge *unstructured.Unstructured) *unstructu
 	}
 
 	status, _, _ := unstructured.NestedMap(onEdge.Object, "status")
-	// Each cluster has its own generations. Report upstream's generation if the edge has observed its latest, and the one before if not.
+	// Each cluster has its own generations. Report upstream's generation if the status on the edge is up to date, and one less if not.
 	for _, part := range append(items(status, "conditions"), status) {
 		if observed, ok := part["observedGeneration"].(int64); ok {
 			behind := min(max(onEdge.GetGeneration()-observed, 0), 1)

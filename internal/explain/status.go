@@ -100,7 +100,7 @@ func (s *snapshot) addClusters(where scope, status *Status) {
 	})
 }
 
-// unlistedVerdict is the verdict on a cluster Secret or a copy that its rule's status does not list.
+// unlistedVerdict returns the reason and message for a cluster Secret or a copy that its rule's status does not list.
 func (s *snapshot) unlistedVerdict(output Ref, mark ownership.Mark) Verdict {
 	var ready *metav1.Condition
 	var fault error

@@ -39,7 +39,7 @@ func summaryOf(owner ownership.Owner, ready *metav1.Condition, fault error) Rule
 	return rule
 }
 
-// pendingWrite is the verdict on a write that is due, and that no status mentions. statusFull says that the status has no room for it.
+// pendingWrite returns the reason and message for a write that is due, and that no status mentions. statusFull says that the status has no room for it.
 func pendingWrite(owner ownership.Owner, statusFull bool, due string) Verdict {
 	switch obj, annotated := replication.AnnotatedObject(owner); {
 	case annotated:
@@ -50,7 +50,7 @@ func pendingWrite(owner ownership.Owner, statusFull bool, due string) Verdict {
 	return verdictf(ReasonNotYetSeen, "%s, but the operator has not looked yet; %s", due, checkOperator)
 }
 
-// orphaned is the verdict on an output that is no longer wanted. It reports what the operator has recorded in the markers.
+// orphaned returns the reason and message for an output that is no longer wanted. It reports what the operator has recorded in the markers.
 func orphaned(output Ref, mark ownership.Mark, cause string) Verdict {
 	next := "has not been pruned yet; " + checkOperator
 	if mark.Retain {

@@ -80,9 +80,9 @@ func Decide(in Input) []Decision {
 		case s != nil && s.Fault != nil:
 			paused = append(paused, in.pause(s, output))
 		default:
-			origin, standIn := in.originOf(s, output)
-			if managed[output] = origin; standIn != nil {
-				in.Candidates = append(in.Candidates, standIn)
+			origin, refused := in.originOf(s, output)
+			if managed[output] = origin; refused != nil {
+				in.Candidates = append(in.Candidates, refused)
 			}
 		}
 	}

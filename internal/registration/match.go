@@ -11,9 +11,9 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// match pairs candidates with existing Secrets, and resolves conflicts over names and servers. It returns a Decision,
-// still without a Change, for every candidate and for every managed Secret that is left over. Other Secrets only
-// block their names and servers. The result does not depend on the order of the input.
+// match pairs candidates (the clusters found in kubeconfig Secrets) with existing cluster Secrets, and resolves
+// conflicts over names and servers. It returns a Decision, still without a Change, for every candidate and for every
+// managed Secret that is left over. Other Secrets only block their names and servers. The order of the input does not matter.
 func match(candidates []*Candidate, existing []*Existing, managed func(*Existing) bool) []Decision {
 	candidates = slices.SortedFunc(slices.Values(candidates), precedence)
 	existing = slices.SortedFunc(slices.Values(existing), func(a, b *Existing) int {
@@ -62,7 +62,7 @@ func precedence(a, b *Candidate) int {
 }
 
 type matcher struct {
-	// holders are the Secrets that have each claim, and winners the candidates that have been given one so far.
+	// holders has the Secrets that use each name, server or source, and winners the candidate that has been given it so far.
 	holders map[Claim][]*Existing
 	winners map[Claim]*Candidate
 	// unpaired holds the managed Secrets that no candidate has taken so far.
@@ -138,8 +138,8 @@ func (m *matcher) pair(candidates []*Candidate, claim func(*Candidate) Claim, ma
 	}
 }
 
-// mayWriteTo guards against the users of an Argo CD project. They can create a cluster Secret with any markers, though
-// not with a name of their choice. If it stayed in their project, they could use a credential that is written to it.
+// mayWriteTo refuses a cluster Secret that a user of an Argo CD project may have forged. Such a user can set kubeferry's
+// labels and annotations, but not the Secret's name, and could use any credential written to a Secret in their project.
 func (c *Candidate) mayWriteTo(s *Existing) bool {
 	projectStays := c.Cluster.Project == "" && argocd.HasProject(s.Secret, s.Mark.Keys...)
 	return c.Err != nil || !projectStays || s.Key() == c.Output() || c.Synchronizer.Resource.Spec.Adopt

@@ -16,7 +16,7 @@ type Claim struct {
 	Target *Target
 	// Err is why the copy cannot be written.
 	Err error
-	// Optional says that Err does not keep the rule from being Ready: a selector matches a namespace that is being deleted.
+	// Optional is true if a selector matches a namespace that is being deleted. The rule can then be Ready despite Err.
 	Optional bool
 	// Hidden says that a selector matches a destination that refuses the rule. The rule's author must not learn its name.
 	Hidden bool
@@ -33,7 +33,7 @@ func (s *Source) Claim(dest Destination) (Claim, bool) {
 	if s.Fault != nil || dest.Cluster.Hub && dest.Ref == s.Ref {
 		return Claim{}, false
 	}
-	// A target that cannot tell whether it selects the destination gives way to a later one that does.
+	// If a target's namespace cannot be read, use its claim only if no later target selects the destination.
 	var unsure Claim
 	for i := range s.Targets {
 		target := &s.Targets[i]
@@ -99,7 +99,7 @@ const (
 )
 
 // rankClaims returns the claims to a destination, best first: the rule that owns the copy there, then the older
-// rule, then by name. won says that the first has the destination: it writes there or, if it has an Err, keeps what is there.
+// rule, then by name. If won is true, the first claim writes the copy or, if it has an Err, keeps the existing one.
 func rankClaims(dest Destination, sources []*Source, existing *ownership.Mark) (claims []Claim, won bool) {
 	for _, source := range sources {
 		if claim, ok := source.Claim(dest); ok {

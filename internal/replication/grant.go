@@ -19,11 +19,11 @@ type Grants struct {
 	// Resource has the UID and the generation that the grants were read from.
 	Resource metav1.Object
 	BySource map[Ref][]access.Grant
-	// Fault is an invalid pattern, beside which the others work, or spec.suspend.
+	// Fault is set if the resource is suspended or has an invalid pattern. Its valid patterns still apply.
 	Fault error
 }
 
-// ForSourceConfig never fails: what is wrong with the resource is the result's Fault.
+// ForSourceConfig returns the grants of a resource. Any problem with it is reported in the result's Fault.
 func ForSourceConfig(config *v1alpha1.ReplicationSourceConfig) Grants {
 	g := Grants{Owner: ownership.OwnerOf(v1alpha1.KindReplicationSourceConfig, config), BySource: map[Ref][]access.Grant{}}
 	g.Resource = &metav1.ObjectMeta{UID: config.UID, Generation: config.Generation}

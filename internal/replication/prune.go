@@ -124,7 +124,7 @@ func (q question) isOwnersClusterSecret(obj change.Object) bool {
 	return ours && mark.Owner == q.mark.Owner
 }
 
-// unwantedEvidence is what it rests on that no rule claims the copy. Rules, namespaces and clusters each have their own watch. With
+// unwantedEvidence is the evidence that no rule claims the copy. Rules, namespaces and clusters each have their own watch. With
 // one ahead of another, a copy may seem unwanted that never was: for example when a selector is widened, and then a namespace is relabelled.
 func (q question) unwantedEvidence() (evidence []change.Evidence) {
 	if len(q.Sources) > 0 {

@@ -56,7 +56,7 @@ func (d Decider) Read(rule *Rule, ref Ref) *Source {
 	return source
 }
 
-// mayRead judges a rule's read of an object by the grants that exist now, and returns what the answer rests on.
+// mayRead checks a rule's read of an object against the current grants, and also returns the evidence for the answer.
 // obj and unknown are what the View says of the object.
 func (d Decider) mayRead(owner ownership.Owner, ref Ref, needsGrant bool, obj change.Object, unknown error) (access.Permit, []change.Evidence, error) {
 	read := access.Read{By: owner.Namespace, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, NeedsGrant: needsGrant}

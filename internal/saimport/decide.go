@@ -31,8 +31,8 @@ type Input struct {
 	Import *v1alpha1.ServiceAccountImport
 	Record Record
 	Policy access.Policy
-	// Clusters has the cluster Secret, whose annotation holds the grants, of each
-	// of the ClusterNames that is in the fleet. It is nil if the hub itself has none.
+	// Clusters maps each of the ClusterNames that is in the fleet to its cluster Secret, whose
+	// annotation holds the grants. The hub is in the fleet even without a Secret, and then maps to nil.
 	Clusters map[string]*corev1.Secret
 	// ClustersErr is set if the hub's cluster Secret may be missing only because it could not be read.
 	ClustersErr error

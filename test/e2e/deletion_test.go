@@ -43,7 +43,7 @@ func TestDeletion(t *testing.T) {
 		})
 	}
 
-	run(t, "the default grace period is five minutes, and shows", func(t *testing.T, env *testEnv) {
+	run(t, "the default grace period is five minutes, and is reported", func(t *testing.T, env *testEnv) {
 		r := env.register(`cluster: {labels: {env: prod}}`)
 
 		deleted := time.Now()
@@ -58,7 +58,7 @@ func TestDeletion(t *testing.T) {
 		assert.Equal(t, r.output.Labels, output.Labels)
 	})
 
-	run(t, "a deletion is announced, and ends the problem", func(t *testing.T, env *testEnv) {
+	run(t, "a deletion is recorded in an Event, and the rule is Ready again", func(t *testing.T, env *testEnv) {
 		r := env.register(`deletion: {gracePeriod: 0s}`)
 
 		env.delete(r.source)

@@ -86,7 +86,7 @@ func TestUpdatesAndDrift(t *testing.T) {
 
 func TestNameConflictOnEdge(t *testing.T) {
 	t.Parallel()
-	env := newEnv(t, "namesake", sharedEdge)
+	env := newEnv(t, "samename", sharedEdge)
 	taken, unlisted := env.configMap("taken"), env.configMap("unlisted")
 	env.edge.create(namespace(env.name), ``)
 	env.edge.create(taken, `data: {by: edge, local: "1"}`)

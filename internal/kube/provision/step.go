@@ -83,7 +83,7 @@ func createWithNamespace(ctx context.Context, c client.Client, obj client.Object
 	return client.IgnoreAlreadyExists(err)
 }
 
-// Owner tells the objects that one of kubeferry's commands made from other objects of the same name.
+// Owner distinguishes the objects that one of kubeferry's commands made from other objects of the same name.
 type Owner struct {
 	Command string
 	// Label is the key of a label that must have the same value on the existing object as on the wanted one.

@@ -31,7 +31,7 @@ const (
 
 var crdKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
 
-// Operator tells a user's deletion of a rule or a source from an uninstall, which
+// Operator distinguishes a user's deletion of a rule or a source from an uninstall, which
 // deletes them too, by way of the operator's namespace or the CRDs.
 type Operator struct {
 	// Hub is an uncached client.

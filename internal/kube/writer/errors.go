@@ -26,7 +26,7 @@ type existsError struct{ object change.Object }
 func (*existsError) Error() string { return "an object of that name exists" }
 func (*existsError) Unwrap() error { return change.ErrStale }
 
-// explain turns a server's answer into one for the user.
+// explain turns an API error into a message for the user, or into change.ErrStale if the write should be retried.
 func explain(err error, store Store, c change.Change) error {
 	if _, refused := errors.AsType[*refusal.Error](err); refused || errors.Is(err, change.ErrStale) {
 		return err
@@ -52,14 +52,14 @@ func namespaceNotFound(err error) bool {
 	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
 }
 
-// refusesAField tells the server's own validation from an admission policy or webhook, which may answer with the same code.
+// refusesAField reports whether the server's own validation rejected a field. An admission policy or webhook may return the same code.
 func refusesAField(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && apierrors.IsInvalid(err) && status.ErrStatus.Details != nil && !strings.HasPrefix(err.Error(), "admission webhook") &&
 		slices.ContainsFunc(status.ErrStatus.Details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" })
 }
 
-// shortestSecret is the length under which a value, such as "true" or a port, would blank out innocent words.
+// shortestSecret is the shortest value that is redacted. A shorter one, such as "true" or a port, would match unrelated text.
 const shortestSecret = 6
 
 // redact removes a Secret's values from a message. Admission policies may quote the object that they refuse.

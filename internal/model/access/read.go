@@ -57,7 +57,7 @@ type Permit struct {
 	Why error
 }
 
-// Holds returns why a copy with these keys may be neither updated nor deleted, or nil.
+// Holds returns an error if only a paused or invalid grant allows these keys. The copy is then neither updated nor deleted.
 func (p Permit) Holds(keys []string) error {
 	if p.Kept.Allow(keys...) && !p.Keys.Allow(keys...) {
 		return p.Why

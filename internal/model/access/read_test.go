@@ -71,8 +71,8 @@ func TestMayRead(t *testing.T) {
 	}
 
 	t.Run("only the copies that need a paused or broken grant are held", func(t *testing.T) {
-		for reason, amiss := range map[v1alpha1.Reason]access.Grant{v1alpha1.ReasonSuspended: paused(to("team", "a")), v1alpha1.ReasonInvalidSpec: broken} {
-			permit, _ := policy.MayRead(team, []access.Grant{amiss, to("team", "b")})
+		for reason, unusable := range map[v1alpha1.Reason]access.Grant{v1alpha1.ReasonSuspended: paused(to("team", "a")), v1alpha1.ReasonInvalidSpec: broken} {
+			permit, _ := policy.MayRead(team, []access.Grant{unusable, to("team", "b")})
 			assert.Equal(t, access.Keys{"a", "b"}, permit.Kept)
 			assertReason(t, reason, permit.Holds([]string{"a", "b"}))
 			assertReason(t, "", permit.Holds([]string{"b"}))

@@ -93,7 +93,7 @@ type Written struct {
 	Reads []string `json:"reads,omitempty"`
 	// Restart lists the workloads, as kind/name, that have yet to be restarted for the last change of data.
 	Restart []string `json:"restart,omitempty"`
-	// RestartFor tells that change from any other: it is the resourceVersion that it replaced.
+	// RestartFor identifies that change, by the resourceVersion that it replaced.
 	RestartFor string `json:"restartFor,omitempty"`
 
 	Deletion

@@ -40,7 +40,7 @@ func readKubed(r *reader) {
 	}
 	r.push(target, namespaces)
 	if len(contexts) > 0 {
-		// kubed judged the selector in the local cluster only. Its users expect the product of the two.
+		// kubed applied the selector to the local cluster only, but its users expect it to apply in each listed cluster.
 		remote.Namespaces = namespaces
 		r.targets = append(r.targets, remote)
 	}

@@ -25,7 +25,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
-// load asks for the sources of a rule to be read again: that of one source, or all of them.
+// load is a queued request to read one source of a rule again, or all of its sources if source is empty.
 type load struct {
 	owner  ownership.Owner
 	source types.NamespacedName
@@ -149,7 +149,7 @@ func (r *Replicator) readSource(ctx context.Context, rule *replication.Rule, ref
 	case err != nil:
 		source.Err = fmt.Errorf("cannot read %s: %w", ref, err)
 	case whole == nil || len(r.dialects) > 0 && !annotations.Same(seen, whole):
-		// The grants were judged on the mirror's version. Its watch is about to bring the new one.
+		// The grants were checked against the mirror's version. Its watch is about to bring the new one.
 		source.Err = refusal.New(v1alpha1.ReasonPending, "%s has just changed", ref)
 	default:
 		source.Object = whole

@@ -28,14 +28,14 @@ type clusterWorker struct {
 	// namespaces is nil under --watch-namespaces.
 	namespaces *mirror.Mirror
 
-	// These are nil for the hub, whose mirrors the operator runs.
+	// These are nil for the hub, whose mirrors (watch caches) the operator starts and stops itself.
 	conn  *fleet.Connection
 	start func(*mirror.Mirror)
 	stop  context.CancelFunc
 
 	// Guarded by the Replicator's lock.
 	cluster replication.Cluster
-	// knownNamespaces names the namespaces that are worth trying, where they cannot be listed.
+	// knownNamespaces is used in place of the cluster's namespaces if those cannot be listed.
 	knownNamespaces []string
 	caches          map[string]*kindCache
 }
@@ -112,6 +112,7 @@ func (w *clusterWorker) queueCopies(kind string, objects []client.Object) {
 	}
 }
 
+// String returns the key of a rule's copies, or of its copies of one source, in kindCache.copies.
 func (j load) String() string {
 	return j.owner.String() + " " + j.source.String()
 }
@@ -200,7 +201,7 @@ func (w *clusterWorker) namespaceChanged(before, after client.Object) {
 		w.queueCopies(kind, cache.In(namespace))
 	}
 	if w.conn == nil && len(w.dialects) > 0 {
-		// A grant in annotations may go by the labels of the namespace that reads.
+		// Another tool's annotations can grant access by namespace labels, so reload the rules that pull into this namespace.
 		for owner, source := range w.sources.reads {
 			if owner.Namespace == namespace && source.Namespace != namespace {
 				w.loadQueue.Add(load{owner: owner})

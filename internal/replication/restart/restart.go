@@ -23,7 +23,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 )
 
-// freshFor lets the thousand copies of one change share one look at the cluster.
+// freshFor is how long a list of workloads is reused, so that a change to many copies needs only one list.
 const freshFor = 5 * time.Second
 
 // Restarter works in one cluster. It is safe for concurrent use.

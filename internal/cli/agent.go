@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
 	"kubeferry.dev/kubeferry/internal/edge/agent"
+	"kubeferry.dev/kubeferry/internal/edge/enroll"
 	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 )
 
@@ -31,7 +31,7 @@ func newAgentCommand() *cobra.Command {
 				return err
 			case opts.Name == "" || from == "":
 				return errors.New("--name and --from-kubeconfig are both needed")
-			case len(validation.IsDNS1123Subdomain(opts.Name))+len(validation.IsValidLabelValue(opts.Name)) > 0:
+			case enroll.CheckName(opts.Name) != nil:
 				return fmt.Errorf("--name: %q cannot be the name of an EdgeSyncConfig", opts.Name)
 			case opts.Heartbeat < time.Second:
 				return errors.New("--heartbeat-interval must be at least 1s")

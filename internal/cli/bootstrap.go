@@ -10,6 +10,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/kube/userconfig"
 	"kubeferry.dev/kubeferry/internal/saimport/bootstrap"
@@ -33,8 +34,9 @@ func (e *clusterFlags) load() (cluster *userconfig.Cluster, name string, err err
 	if cluster, err = userconfig.Load(e.kubeconfig, e.context); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", e.side, err)
 	}
-	if name, err = userconfig.SafeName(cmp.Or(e.name, cluster.Context)); err != nil {
-		return nil, "", fmt.Errorf("%w; set --%s-name", err, e.side)
+	given := cmp.Or(e.name, cluster.Context)
+	if name = kubeconfig.DNSSafe(given); name == "" {
+		return nil, "", fmt.Errorf("%q has no letter or digit to make a name from; set --%s-name", given, e.side)
 	}
 	return cluster, name, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
+	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
@@ -60,7 +61,7 @@ reasons go to standard error, nothing is printed, and the exit code is 1.`,
 	set.StringArrayVar(&flags.contexts, "context", nil, "a context's name or `pattern`, or * for all; may be repeated (default: the current context)")
 	set.StringVar(&flags.server, "server", "", "`URL` to use in place of the kubeconfig's address")
 	set.StringSliceVar(&flags.allow, "allow", nil, "unsafe connection settings to allow: "+strings.Join(allowances, ", "))
-	set.StringVarP(&flags.namespace, "namespace", "n", "argocd", "Argo CD's namespace, for the output")
+	set.StringVarP(&flags.namespace, "namespace", "n", settings.DefaultArgoCDNamespace, "Argo CD's namespace, for the output")
 	set.StringVarP(&flags.output, "output", "o", "yaml", "`format`: yaml or json")
 	for flag, choices := range map[string][]string{"allow": allowances, "output": formats} {
 		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
@@ -90,7 +91,7 @@ func (f convertFlags) run(cmd *cobra.Command) error {
 	case len(secrets) == 0:
 		return errors.New("found no cluster to convert; give a kubeconfig, or the manifest of a Secret that holds one")
 	}
-	return printSecrets(cmd.OutOrStdout(), f.output, secrets)
+	return printSecrets(cmd.OutOrStdout(), f.output, secrets...)
 }
 
 // joinRefusals returns one error with a line for each refusal, prefixed by its reason.
@@ -132,7 +133,9 @@ func (f convertFlags) conversion() (*conversion, error) {
 		c.allow = append(c.allow, v1alpha1.Allowance(allowances[i]))
 	}
 	for _, text := range f.contexts {
-		c.contexts = append(c.contexts, newContextPattern(text))
+		pattern := &contextPattern{text: strings.TrimSpace(text)}
+		pattern.patterns, pattern.compileErr = selector.Compile(pattern.text)
+		c.contexts = append(c.contexts, pattern)
 	}
 	if len(c.contexts) > 0 {
 		c.query.Contexts = c.picks
@@ -147,16 +150,6 @@ type contextPattern struct {
 	// compileErr is set if text is not a valid pattern. It can still match as a literal name.
 	compileErr error
 	matched    bool
-}
-
-func newContextPattern(text string) *contextPattern {
-	pattern := &contextPattern{text: strings.TrimSpace(text)}
-	pattern.patterns, pattern.compileErr = selector.Compile(pattern.text)
-	return pattern
-}
-
-func (p *contextPattern) matches(name string) bool {
-	return name == p.text || p.patterns.Matches(name)
 }
 
 func (p *contextPattern) unmatched() error {

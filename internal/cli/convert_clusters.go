@@ -47,7 +47,7 @@ func (e foundEntry) String() string {
 func (c *conversion) picks(context string) bool {
 	picked := false
 	for _, pattern := range c.contexts {
-		if pattern.matches(context) {
+		if context == pattern.text || pattern.patterns.Matches(context) {
 			pattern.matched, picked = true, true
 		}
 	}

@@ -1,32 +1,26 @@
 package cli
 
 import (
-	"bytes"
-	"encoding/json"
 	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
+	"k8s.io/cli-runtime/pkg/printers"
 )
 
 // printSecrets prints several Secrets as YAML documents, or as one JSON List.
-func printSecrets(out io.Writer, format string, secrets []corev1.Secret) error {
+func printSecrets(out io.Writer, format string, secrets ...corev1.Secret) error {
+	var printer printers.ResourcePrinter = &printers.YAMLPrinter{}
 	if format == "json" {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "    ")
-		if len(secrets) == 1 {
-			return encoder.Encode(secrets[0])
+		printer = &printers.JSONPrinter{}
+		if len(secrets) != 1 {
+			return printer.PrintObj(&corev1.SecretList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: secrets}, out)
 		}
-		return encoder.Encode(corev1.SecretList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: secrets})
 	}
-	documents := make([][]byte, len(secrets))
-	for i, secret := range secrets {
-		var err error
-		if documents[i], err = yaml.Marshal(secret); err != nil {
+	for _, secret := range secrets {
+		if err := printer.PrintObj(&secret, out); err != nil {
 			return err
 		}
 	}
-	_, err := out.Write(bytes.Join(documents, []byte("---\n")))
-	return err
+	return nil
 }

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/yaml"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/token"
@@ -88,19 +87,14 @@ func (f *exportFlags) run(cmd *cobra.Command, accountName string) error {
 	if err != nil {
 		return err
 	}
-	text, err := yaml.Marshal(corev1.Secret{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Name: name},
-		Type: corev1.SecretTypeOpaque, Data: map[string][]byte{v1alpha1.ImportKeyConfig: config},
-	})
-	if err != nil {
-		return err
-	}
 	for _, warning := range endpoint.Warnings("--server") {
 		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), notice)
-	_, err = cmd.OutOrStdout().Write(text)
-	return err
+	return printSecrets(cmd.OutOrStdout(), "yaml", corev1.Secret{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Name: name},
+		Type: corev1.SecretTypeOpaque, Data: map[string][]byte{v1alpha1.ImportKeyConfig: config},
+	})
 }
 
 // token returns a token for the account, and a notice that says when it expires and how to revoke it.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/operator"
 )
 
@@ -42,8 +43,8 @@ func newRunCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "the hub's kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's own account)")
-	flags.StringVar(&opts.Namespace, "namespace", "", "the operator's own namespace (default: the pod's, else "+operator.DefaultNamespace+")")
-	flags.StringVar(&opts.ArgoCDNamespace, "argocd-namespace", operator.DefaultArgoCDNamespace, "where cluster Secrets go by default")
+	flags.StringVar(&opts.Namespace, "namespace", "", "the operator's own namespace (default: the pod's, else "+settings.DefaultNamespace+")")
+	flags.StringVar(&opts.ArgoCDNamespace, "argocd-namespace", settings.DefaultArgoCDNamespace, "where cluster Secrets go by default")
 	flags.StringVar(&opts.TrustedNamespaces, "trusted-namespaces", "", "comma-separated patterns of additional namespaces whose resources may read and write anywhere")
 	flags.StringVar(&opts.InstanceID, "instance-id", "", "the ID in the labels of the objects that this installation writes (default: the UID of the hub's kube-system or, with Roles alone, of its own namespace); set it to restore into a new hub")
 	flags.StringSliceVar(&opts.WatchNamespaces, "watch-namespaces", nil, "work in these namespaces and the operator's own, for which Roles are enough (default: all)")

@@ -13,14 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 
+	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/selector"
-)
-
-// The default namespaces.
-const (
-	DefaultNamespace       = "kubeferry-system"
-	DefaultArgoCDNamespace = "argocd"
 )
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -51,7 +46,7 @@ type Options struct {
 func (o *Options) complete() (access.Policy, error) {
 	if o.Namespace == "" {
 		pod, _ := os.ReadFile(podNamespaceFile)
-		o.Namespace = cmp.Or(strings.TrimSpace(string(pod)), DefaultNamespace)
+		o.Namespace = cmp.Or(strings.TrimSpace(string(pod)), settings.DefaultNamespace)
 	}
 	if o.Clock == nil {
 		o.Clock = clock.RealClock{}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/clock"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/operator"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
@@ -48,7 +49,7 @@ func newEnvWithClock(t *testing.T, c clock.WithTicker) *testEnv {
 	var running sync.WaitGroup
 	running.Go(func() {
 		assert.NoError(t, operator.Run(ctx, config, operator.Options{
-			Namespace: testbed.OperatorNamespace, ArgoCDNamespace: operator.DefaultArgoCDNamespace, TrustedNamespaces: "trusted-.*",
+			Namespace: testbed.OperatorNamespace, ArgoCDNamespace: settings.DefaultArgoCDNamespace, TrustedNamespaces: "trusted-.*",
 			ProbeInterval: time.Second, MetricsAddress: "0", HealthAddress: "0", Clock: c,
 		}, logr.Discard()))
 	})

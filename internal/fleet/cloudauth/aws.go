@@ -1,6 +1,7 @@
 package cloudauth
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -22,10 +23,7 @@ import (
 )
 
 const (
-	eksPrefix        = "k8s-aws-v1."
 	eksClusterHeader = "x-k8s-aws-id"
-	// eksLifetime is how long EKS accepts a token, whatever its X-Amz-Expires says.
-	eksLifetime = 15 * time.Minute
 	// fallbackRegion is the region of the global STS endpoint.
 	fallbackRegion = "us-east-1"
 	// roleSession names the operator in CloudTrail.
@@ -49,7 +47,7 @@ func fetchAWS(ctx context.Context, login kubeconfig.CloudLogin) (token, error) {
 		smithyhttp.SetHeaderValue(eksClusterHeader, login.ClusterName),
 		smithyhttp.SetHeaderValue("X-Amz-Expires", "60"),
 	)))
-	expires := time.Now().Add(eksLifetime)
+	expires := time.Now().Add(kubeconfig.EKSTokenLifetime)
 	signed, err := signer.PresignGetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
 		return token{}, fmt.Errorf("no request to STS can be signed for region %s; check the region, and the operator's AWS settings", settings.Region)
@@ -57,7 +55,7 @@ func fetchAWS(ctx context.Context, login kubeconfig.CloudLogin) (token, error) {
 	if keys.CanExpire && keys.Expires.Before(expires) {
 		expires = keys.Expires
 	}
-	return token{eksPrefix + base64.RawURLEncoding.EncodeToString([]byte(signed.URL)), expires}, nil
+	return token{kubeconfig.EKSTokenPrefix + base64.RawURLEncoding.EncodeToString([]byte(signed.URL)), expires}, nil
 }
 
 func awsSettings(ctx context.Context, login kubeconfig.CloudLogin) (aws.Config, error) {
@@ -98,13 +96,10 @@ func awsKeys(ctx context.Context, settings aws.Config, role string) (aws.Credent
 	keys, err = stscreds.NewAssumeRoleProvider(sts.NewFromConfig(settings), role, func(o *stscreds.AssumeRoleOptions) {
 		o.RoleSessionName = roleSession
 	}).Retrieve(ctx)
-	if err == nil {
-		return keys, nil
+	if err != nil {
+		return keys, cmp.Or(awsServiceError(err, "let the operator's IAM role assume "+role), errUnreachable)
 	}
-	if refused := awsServiceError(err, "let the operator's IAM role assume "+role); refused != nil {
-		return keys, refused
-	}
-	return keys, errUnreachable
+	return keys, nil
 }
 
 // awsServiceError returns nil unless err is the answer of an AWS service.

@@ -3,6 +3,7 @@ package kubeconfig
 import (
 	"bytes"
 	"encoding/base64"
+	"slices"
 
 	"kubeferry.dev/kubeferry/internal/format/manifest"
 )
@@ -64,12 +65,7 @@ func startsLikeDocument(head []byte) bool {
 	if hasPrefix(head, `{"alg"`) || hasPrefix(head, `{"typ"`) {
 		return false // This is the header of a JWT.
 	}
-	for _, opening := range documentPrefixes {
-		if hasPrefix(head, opening) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(documentPrefixes, func(opening string) bool { return hasPrefix(head, opening) })
 }
 
 func hasPrefix(text []byte, prefix string) bool {

@@ -6,7 +6,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
 
-// Entry is one context of a kubeconfig: a cluster and its credential. Validate it before connecting with it.
+// Entry is one context of a kubeconfig: a cluster and its credential. Validate both before connecting with it.
 type Entry struct {
 	// Key is the data key that it came from.
 	Key string
@@ -34,14 +34,6 @@ type Entry struct {
 	credentialErr error
 	// identityErr is an error about the user that remains even if the credential is replaced.
 	identityErr error
-}
-
-// Validate validates the endpoint and then the credential.
-func (e Entry) Validate(allow []v1alpha1.Allowance) error {
-	if err := e.ValidateEndpoint(allow); err != nil {
-		return err
-	}
-	return e.ValidateCredential()
 }
 
 // ValidateEndpoint refuses a malformed address and the in-cluster address. It also refuses a connection that could be

@@ -63,7 +63,7 @@ func (e Entry) RecommendedMode() string {
 	switch token, host := e.Credential.Token, e.host(); {
 	case e.Cloud != nil:
 		return e.Cloud.Provider
-	case strings.HasPrefix(token, eksPrefix):
+	case strings.HasPrefix(token, EKSTokenPrefix):
 		return ProviderAWS
 	case strings.HasPrefix(token, googleTokenPrefix):
 		return ProviderGCP

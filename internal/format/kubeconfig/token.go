@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	eksPrefix = "k8s-aws-v1."
-	// eksLifetime is how long EKS accepts a token, whatever its X-Amz-Expires says.
-	eksLifetime = 15 * time.Minute
+	// EKSTokenPrefix starts every EKS token.
+	EKSTokenPrefix = "k8s-aws-v1."
+	// EKSTokenLifetime is how long EKS accepts a token, whatever its X-Amz-Expires says.
+	EKSTokenLifetime = 15 * time.Minute
 	// maxTimestamp is the end of the year 9999. A later time cannot be written to a status.
 	maxTimestamp = 253402300799
 )
@@ -22,7 +23,7 @@ func decodeSegment(segment string) ([]byte, error) {
 
 // eksQuery returns the query parameters of an EKS token, which is an encoded, presigned STS URL.
 func eksQuery(token string) url.Values {
-	encoded, ok := strings.CutPrefix(token, eksPrefix)
+	encoded, ok := strings.CutPrefix(token, EKSTokenPrefix)
 	decoded, err := decodeSegment(encoded)
 	if !ok || err != nil {
 		return nil
@@ -34,7 +35,7 @@ func eksQuery(token string) url.Values {
 
 func tokenExpiry(token string) time.Time {
 	if signed, err := time.Parse("20060102T150405Z", eksQuery(token).Get("X-Amz-Date")); err == nil && signed.Year() < 9999 {
-		return signed.Add(eksLifetime)
+		return signed.Add(EKSTokenLifetime)
 	}
 	var claims struct{ Exp float64 }
 	if json.Unmarshal(jwtPayload(token), &claims) != nil || claims.Exp <= 0 || claims.Exp > maxTimestamp {

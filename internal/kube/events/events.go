@@ -3,6 +3,7 @@ package events
 
 import (
 	"sync"
+	"unicode/utf8"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/time/rate"
@@ -85,12 +86,9 @@ func Clip(message string, limit int) string {
 	if len(message) <= limit {
 		return message
 	}
-	end := 0
-	for i := range message {
-		if i > limit-len(ellipsis) {
-			break
-		}
-		end = i
+	end := max(limit-len(ellipsis), 0)
+	for end > 0 && !utf8.RuneStart(message[end]) {
+		end--
 	}
 	return message[:end] + ellipsis
 }

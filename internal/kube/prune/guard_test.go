@@ -96,8 +96,8 @@ func TestEvidence(t *testing.T) {
 	}{
 		"an absent object":          {change.Absent(secretRef("b")), true},
 		"an object that is back":    {change.Absent(ref), false},
-		"labels that do not match":  {change.NoMatch(ref, "tier=dev"), true},
-		"labels that match":         {change.NoMatch(ref, "tier=prod"), false},
+		"labels that do not match":  {change.Evidence{Ref: ref, Selector: "tier=dev"}, true},
+		"labels that match":         {change.Evidence{Ref: ref, Selector: "tier=prod"}, false},
 		"the same version":          {change.Unchanged(ref, &live), true},
 		"another version":           {change.Unchanged(ref, &metav1.ObjectMeta{UID: "one", ResourceVersion: "4"}), false},
 		"an object that has gone":   {change.Unchanged(secretRef("b"), &live), false},

@@ -7,7 +7,6 @@ package settings
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
@@ -85,7 +85,18 @@ func (s Settings) WatchesSecrets(namespace string) bool {
 // Publish creates or updates the ConfigMap. NotFound and Forbidden are only logged, to the logger in ctx, because the
 // operator works without the ConfigMap.
 func Publish(ctx context.Context, c client.Client, s Settings) error {
-	err := write(ctx, c, s)
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: Name}}
+	_, err := controllerutil.CreateOrUpdate(ctx, c, stored, func() error {
+		stored.Data = map[string]string{
+			keyInstallation: string(s.Installation),
+			keyArgoCD:       s.ArgoCDNamespace,
+			keyTrusted:      s.TrustedNamespaces,
+			keyWatched:      strings.Join(s.WatchNamespaces, ","),
+			keyDialects:     strings.Join(s.Dialects, ","),
+			keyVersion:      s.Version,
+		}
+		return nil
+	})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		logr.FromContextOrDiscard(ctx).Info("Cannot publish the settings, so status and explain will assume the defaults", "cause", err.Error())
 		return nil
@@ -94,26 +105,6 @@ func Publish(ctx context.Context, c client.Client, s Settings) error {
 		return fmt.Errorf("cannot write ConfigMap %s/%s: %w", s.Namespace, Name, err)
 	}
 	return nil
-}
-
-func write(ctx context.Context, c client.Client, s Settings) error {
-	data := map[string]string{
-		keyInstallation: string(s.Installation),
-		keyArgoCD:       s.ArgoCDNamespace,
-		keyTrusted:      s.TrustedNamespaces,
-		keyWatched:      strings.Join(s.WatchNamespaces, ","),
-		keyDialects:     strings.Join(s.Dialects, ","),
-		keyVersion:      s.Version,
-	}
-	var stored corev1.ConfigMap
-	switch err := c.Get(ctx, types.NamespacedName{Namespace: s.Namespace, Name: Name}, &stored); {
-	case apierrors.IsNotFound(err):
-		return c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: Name}, Data: data})
-	case err != nil, maps.Equal(stored.Data, data):
-		return err
-	}
-	stored.Data = data
-	return c.Update(ctx, &stored)
 }
 
 // Read returns what the operator in a namespace has published.

@@ -25,7 +25,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/kube"
 )
 
@@ -115,13 +114,4 @@ func discoveryFailed(c client.Client) bool {
 func timedOut(err error) bool {
 	timeout, ok := errors.AsType[net.Error](err)
 	return ok && timeout.Timeout()
-}
-
-// SafeName turns the name of a context, such as an EKS ARN, into a DNS label.
-func SafeName(name string) (string, error) {
-	safe := kubeconfig.DNSSafe(name)
-	if safe == "" {
-		return "", fmt.Errorf("%q has no letter or digit to make a name from", name)
-	}
-	return safe, nil
 }

@@ -56,7 +56,7 @@ func (c *Cluster) Endpoint(ctx context.Context, server string) (Endpoint, error)
 		return e, nil
 	}
 	e.proxied = false
-	if err = e.probe(ctx); !isUntrusted(err) {
+	if err = e.probe(ctx); !errors.As(err, new(*tls.CertificateVerificationError)) {
 		e.dialErr = err
 		return e, nil
 	}
@@ -112,10 +112,6 @@ func (e Endpoint) probe(ctx context.Context) error {
 		return err
 	}
 	return resp.Body.Close()
-}
-
-func isUntrusted(err error) bool {
-	return errors.As(err, new(*tls.CertificateVerificationError))
 }
 
 func (e Endpoint) config() *rest.Config {

@@ -43,11 +43,6 @@ func Absent(ref Ref) Evidence {
 	return Evidence{Ref: ref}
 }
 
-// NoMatch is the evidence that an object does not exist, or does not match a label selector.
-func NoMatch(ref Ref, selector string) Evidence {
-	return Evidence{Ref: ref, Selector: selector}
-}
-
 // Unchanged is the evidence that an object has the UID and resourceVersion of seen, or is absent if seen is nil.
 func Unchanged(ref Ref, seen metav1.Object) Evidence {
 	return Evidence{Ref: ref, aspect: version}.of(seen)

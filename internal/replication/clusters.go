@@ -19,7 +19,10 @@ func ClusterOf(member cluster.Cluster, record cluster.Record, secret *corev1.Sec
 	c.Context, c.ContextNamespace = record.TrustedContext()
 	if secret != nil {
 		c.Secret = types.NamespacedName{Namespace: secret.Namespace, Name: secret.Name}
-		c.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: member.Annotations[v1alpha1.AnnotationAcceptFrom]}
+	}
+	// A change to any other annotation does not concern the rules.
+	if patterns, ok := member.Annotations[v1alpha1.AnnotationAcceptFrom]; ok {
+		c.Annotations = map[string]string{v1alpha1.AnnotationAcceptFrom: patterns}
 	}
 	return c
 }

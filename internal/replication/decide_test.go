@@ -13,6 +13,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
 	"kubeferry.dev/kubeferry/internal/replication/annotations"
@@ -105,6 +106,22 @@ func TestACopyGoesWhenItsGracePeriodEnds(t *testing.T) {
 	c := h.reconcile().Change
 	assert.Equal(t, change.Delete, c.Action)
 	assert.Contains(t, c.Evidence, change.Absent(sourceRef.OnHub()))
+}
+
+func TestTheEvidenceOnAClusterHoldsWhileItsSecretIsUnchanged(t *testing.T) {
+	for _, annotated := range []map[string]string{nil, {"other": "x"}, {v1alpha1.AnnotationAcceptFrom: "team"}} {
+		h := newHub(push("a"))
+		h.reconcile()
+		clusterSecret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "argocd", Name: "hub", Annotations: annotated}}
+		h.dest.Cluster = replication.ClusterOf(cluster.Cluster{Name: v1alpha1.InCluster, Annotations: annotated}, cluster.Record{}, clusterSecret)
+		h.rules = []*replication.Rule{push("a", elsewhere)}
+
+		evidence := slices.DeleteFunc(h.reconcile().Change.Evidence, func(e change.Evidence) bool { return e.Ref.Name != clusterSecret.Name })
+		require.NotEmpty(t, evidence)
+		for _, e := range evidence {
+			assert.True(t, e.Holds(clusterSecret), "annotations %v", annotated)
+		}
+	}
 }
 
 func TestSomeoneElsesObject(t *testing.T) {

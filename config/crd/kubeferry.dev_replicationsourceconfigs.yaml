@@ -36,8 +36,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: ReplicationSourceConfig lets other namespaces pull objects out
-          of its own. It copies nothing itself.
+        description: ReplicationSourceConfig allows other namespaces to copy objects
+          from its namespace, with a ReplicationTargetConfig. It copies nothing itself.
         properties:
           apiVersion:
             description: |-
@@ -57,16 +57,19 @@ spec:
           metadata:
             type: object
           spec:
-            description: ReplicationSourceConfigSpec is a grant. Taking any of it
-              back removes the copies that it allowed.
+            description: 'ReplicationSourceConfigSpec is a grant: it says who may
+              copy which objects. Removing a permission deletes the copies that depended
+              on it.'
             properties:
               allowedNamespaces:
-                description: allowedNamespaces are those that may pull.
+                description: allowedNamespaces are the namespaces that may copy the
+                  sources.
                 items:
-                  description: AllowedNamespace is one entry of a grant.
+                  description: AllowedNamespace selects namespaces that may copy the
+                    sources.
                   properties:
                     name:
-                      description: name is a pattern.
+                      description: name is a pattern for namespace names.
                       maxLength: 1000
                       minLength: 1
                       type: string
@@ -80,13 +83,13 @@ spec:
                 maxItems: 256
                 type: array
               sources:
-                description: sources are the objects that may be pulled.
+                description: sources are the objects that may be copied.
                 items:
-                  description: GrantedSource is one object that may be pulled.
+                  description: GrantedSource is one object that may be copied.
                   properties:
                     keys:
-                      description: keys are the data keys that may leave. The default
-                        is all of them.
+                      description: keys are the data keys that may be copied. The
+                        default is all of them.
                       items:
                         description: DataKey is a key in the data of a Secret or a
                           ConfigMap.
@@ -121,8 +124,8 @@ spec:
                 maxItems: 100
                 type: array
               suspend:
-                description: suspend lets nothing new through this grant. The copies
-                  that it allowed stay as they are.
+                description: suspend stops new data from being copied under this grant.
+                  Existing copies are left unchanged.
                 type: boolean
             required:
             - sources
@@ -132,7 +135,7 @@ spec:
               exist.
             properties:
               conditions:
-                description: conditions holds Ready.
+                description: conditions has one condition, Ready.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -197,12 +200,12 @@ spec:
                 format: int64
                 type: integer
               sources:
-                description: sources follows spec.sources.
+                description: sources has an entry for each entry of spec.sources.
                 items:
                   description: GrantedSourceStatus is the state of one granted object.
                   properties:
                     found:
-                      description: found says that the source exists.
+                      description: found is true if the source exists.
                       type: boolean
                     kind:
                       default: Secret
@@ -221,7 +224,7 @@ spec:
                       pattern: ^[^/%\s]+$
                       type: string
                     version:
-                      description: version is its resourceVersion.
+                      description: version is the source's resourceVersion.
                       type: string
                   required:
                   - found

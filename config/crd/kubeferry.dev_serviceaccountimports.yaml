@@ -42,8 +42,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: ServiceAccountImport keeps a token of a service account of a
-          fleet cluster in the Secret <name>-token.
+        description: ServiceAccountImport keeps a token for a service account of a
+          registered cluster in the Secret <name>-token.
         properties:
           apiVersion:
             description: |-
@@ -67,7 +67,7 @@ spec:
               to ask for.
             properties:
               audiences:
-                description: audiences are those of the token. The default is the
+                description: audiences are the token's audiences. The default is the
                   cluster's API server.
                 items:
                   maxLength: 512
@@ -76,14 +76,14 @@ spec:
                 maxItems: 16
                 type: array
               clusterName:
-                description: clusterName is the account's cluster, by its name in
-                  the fleet.
+                description: clusterName is the name of the registered cluster that
+                  has the account.
                 maxLength: 253
                 minLength: 1
                 type: string
               lifetime:
                 description: |-
-                  lifetime is asked for each token, which is renewed at half of the life that it is granted. The default is 12h.
+                  lifetime is the lifetime to request for each token. A token is renewed halfway through the lifetime that the cluster grants. The default is 12h.
                   A namespace that is not trusted gets 24h at most.
                 maxLength: 32
                 type: string
@@ -96,13 +96,13 @@ spec:
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
               namespace:
-                description: namespace is the account's namespace there.
+                description: namespace is the account's namespace in that cluster.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               suspend:
                 description: suspend stops renewing. The token stays until it expires,
-                  or its grant is withdrawn.
+                  or the permission to import it is revoked.
                 type: boolean
             required:
             - clusterName
@@ -114,7 +114,7 @@ spec:
               long it lasts.
             properties:
               conditions:
-                description: conditions holds Ready.
+                description: conditions has one condition, Ready.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -183,7 +183,8 @@ spec:
                 format: int64
                 type: integer
               secrets:
-                description: secrets names the one Secret, once it holds a token.
+                description: secrets has one entry, which names the Secret, once that
+                  Secret holds a token.
                 items:
                   description: SecretName names a Secret in the same namespace.
                   properties:

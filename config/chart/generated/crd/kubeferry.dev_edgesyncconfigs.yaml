@@ -42,8 +42,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: EdgeSyncConfig says what an edge cluster pulls from this server,
-          and what it reports back. It is named after its edge.
+        description: EdgeSyncConfig says what an edge cluster copies from this cluster
+          (the upstream), and what it copies back. Its name is the edge's name.
         properties:
           apiVersion:
             description: |-
@@ -63,21 +63,22 @@ spec:
           metadata:
             type: object
           spec:
-            description: EdgeSyncConfigSpec lists what travels in each direction.
+            description: EdgeSyncConfigSpec lists what is synced in each direction.
             properties:
               adopt:
-                description: adopt takes over someone else's object of the same name,
-                  in place.
+                description: adopt takes over an existing object of the same name,
+                  and updates it in place.
                 type: boolean
               conversions:
                 description: conversions give objects another group, version, kind
                   or name on the other side.
                 items:
-                  description: Conversion pairs the two names of one thing. With no
-                    name, it converts every object of that group and kind.
+                  description: Conversion maps an upstream object to its identity
+                    on the edge. With no name, it converts every object of that group
+                    and kind.
                   properties:
                     downstream:
-                      description: downstream is what it is called on the edge.
+                      description: downstream identifies the object on the edge.
                       properties:
                         group:
                           description: group is the API group. It is empty for the
@@ -111,7 +112,7 @@ spec:
                       - kind
                       type: object
                     upstream:
-                      description: upstream is what it is called here.
+                      description: upstream identifies the object in the upstream.
                       properties:
                         group:
                           description: group is the API group. It is empty for the
@@ -151,11 +152,11 @@ spec:
                 maxItems: 512
                 type: array
               downSyncedResources:
-                description: downSyncedResources go from here to the edge. Their status
-                  comes back.
+                description: downSyncedResources are copied from the upstream to the
+                  edge. Their status is copied back.
                 items:
-                  description: SyncedResource picks objects to sync. It may give either
-                    side's group, kind and name.
+                  description: SyncedResource selects objects to sync. If a conversion
+                    applies, it may use the group, kind and name of either side.
                   properties:
                     group:
                       description: group is the API group. It is empty for the core
@@ -188,7 +189,7 @@ spec:
                       type: string
                     prune:
                       description: |-
-                        prune says whether an object is deleted once it is no longer wanted. The default is true,
+                        prune says whether an object is deleted once it is no longer selected or its source is deleted. The default is true,
                         except for a Namespace, CustomResourceDefinition, PersistentVolume or PersistentVolumeClaim.
                       type: boolean
                     version:
@@ -207,20 +208,20 @@ spec:
                 maxItems: 512
                 type: array
               suspend:
-                description: suspend stops all writes but the heartbeat.
+                description: suspend stops all writes except the heartbeat.
                 type: boolean
               upSyncNamespace:
-                description: upSyncNamespace is the one namespace that this edge's
-                  objects go to, each named <namespace>.<name>. By default they keep
-                  their place.
+                description: upSyncNamespace is the upstream namespace that receives
+                  all of this edge's objects, each named <namespace>.<name>. By default
+                  they keep their namespace and name.
                 maxLength: 63
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                 type: string
               upSyncedResources:
-                description: upSyncedResources come from the edge to here.
+                description: upSyncedResources are copied from the edge to the upstream.
                 items:
-                  description: SyncedResource picks objects to sync. It may give either
-                    side's group, kind and name.
+                  description: SyncedResource selects objects to sync. If a conversion
+                    applies, it may use the group, kind and name of either side.
                   properties:
                     group:
                       description: group is the API group. It is empty for the core
@@ -253,7 +254,7 @@ spec:
                       type: string
                     prune:
                       description: |-
-                        prune says whether an object is deleted once it is no longer wanted. The default is true,
+                        prune says whether an object is deleted once it is no longer selected or its source is deleted. The default is true,
                         except for a Namespace, CustomResourceDefinition, PersistentVolume or PersistentVolumeClaim.
                       type: boolean
                     version:
@@ -276,7 +277,7 @@ spec:
             description: EdgeSyncConfigStatus is written by the edge's agent.
             properties:
               conditions:
-                description: conditions holds Ready.
+                description: conditions has one condition, Ready.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -341,7 +342,7 @@ spec:
                 format: int32
                 type: integer
               finishedJobs:
-                description: finishedJobs holds the UIDs of this server's Jobs that
+                description: finishedJobs holds the UIDs of the upstream Jobs that
                   have finished on the edge, so that none runs again once it is cleaned
                   up there.
                 items:
@@ -359,7 +360,8 @@ spec:
                 format: int64
                 type: integer
               problemCount:
-                description: problemCount counts the problems, listed or not.
+                description: problemCount is the total number of problems, including
+                  those that do not fit in the list.
                 format: int32
                 type: integer
               problems:
@@ -404,7 +406,7 @@ spec:
                 type: array
               upSynced:
                 description: upSynced counts the edge's objects that are up to date
-                  here.
+                  in the upstream.
                 format: int32
                 type: integer
             type: object

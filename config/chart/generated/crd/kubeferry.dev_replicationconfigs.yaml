@@ -42,8 +42,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: ReplicationConfig pushes an object of its own namespace to other
-          namespaces and clusters.
+        description: ReplicationConfig copies an object from its own namespace to
+          other namespaces and clusters.
         properties:
           apiVersion:
             description: |-
@@ -67,11 +67,11 @@ spec:
               go.
             properties:
               adopt:
-                description: adopt takes over someone else's object that has a copy's
-                  name, in place. It never takes a source.
+                description: adopt takes over an existing object that has a copy's
+                  name, and updates it in place. A source is never adopted.
                 type: boolean
               copyAnnotations:
-                description: copyAnnotations picks the annotation keys to take from
+                description: copyAnnotations selects the annotation keys to copy from
                   the source. The default is none.
                 items:
                   description: Pattern is an RE2 expression that must match a whole
@@ -85,7 +85,7 @@ spec:
                 maxItems: 64
                 type: array
               copyLabels:
-                description: copyLabels picks the label keys to take from the source.
+                description: copyLabels selects the label keys to copy from the source.
                   The default is all, and [] is none. The tracking labels of GitOps
                   tools are never copied.
                 items:
@@ -100,14 +100,14 @@ spec:
                 maxItems: 64
                 type: array
               deletion:
-                description: deletion governs copies that are no longer wanted. The
-                  grace period is for a source that is gone; a changed rule prunes
-                  at once.
+                description: deletion says what happens to copies that are no longer
+                  needed. The grace period applies when the source is deleted; after
+                  a change to this resource, copies are deleted immediately.
                 properties:
                   gracePeriod:
-                    description: gracePeriod is how long an output outlives its source.
-                      The default is 5m for a cluster Secret and 30s for a copy; 0s
-                      deletes at once.
+                    description: gracePeriod is how long to wait before deleting,
+                      after the source is gone. The default is 5m for a cluster Secret
+                      and 30s for a copy; 0s deletes immediately.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -143,12 +143,12 @@ spec:
                 - name
                 type: object
               suspend:
-                description: suspend stops all writes. The copies stay as they are,
-                  unless a grant is withdrawn.
+                description: suspend stops all writes. Existing copies are left unchanged,
+                  unless the permission to copy is revoked.
                 type: boolean
               targets:
-                description: targets say where the copies go. Where two cover one
-                  place, the first counts.
+                description: targets say where the copies go. If two targets describe
+                  the same copy, the first is used.
                 items:
                   description: Target says where copies go, and what they look like.
                   properties:
@@ -159,7 +159,7 @@ spec:
                       maxProperties: 64
                       type: object
                     clusters:
-                      description: clusters picks the clusters to copy to. The default
+                      description: clusters selects the clusters to copy to. The default
                         is in-cluster.
                       properties:
                         exclude:
@@ -243,8 +243,9 @@ spec:
                           size(self.matchLabels) > 0) || (has(self.matchExpressions)
                           && size(self.matchExpressions) > 0)
                     createNamespace:
-                      description: createNamespace makes a missing namespace that
-                        is given by its exact name. It is never deleted again.
+                      description: createNamespace creates the namespace if it is
+                        missing and is given by its exact name. kubeferry never deletes
+                        it.
                       type: boolean
                     keys:
                       description: keys are the data keys to copy, from a Secret or
@@ -287,8 +288,8 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     namespaces:
-                      description: namespaces picks the namespaces to copy to. Each
-                        cluster is judged by its own namespaces.
+                      description: namespaces selects the namespaces to copy to. It
+                        is evaluated against the namespaces of each target cluster.
                       properties:
                         exclude:
                           description: exclude are patterns, none of which may match.
@@ -394,7 +395,7 @@ spec:
             description: ReplicationStatus is the state of a source and its copies.
             properties:
               conditions:
-                description: conditions holds Ready.
+                description: conditions has one condition, Ready.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -463,14 +464,14 @@ spec:
                 format: int32
                 type: integer
               source:
-                description: source is unset while the source may not, or cannot,
-                  be read.
+                description: source is the status of the source. It is unset while
+                  reading the source is not allowed or fails.
                 properties:
                   found:
-                    description: found says that the source exists.
+                    description: found is true if the source exists.
                     type: boolean
                   version:
-                    description: version is its resourceVersion.
+                    description: version is the source's resourceVersion.
                     type: string
                 required:
                 - found
@@ -494,7 +495,7 @@ spec:
                       type: string
                     namespace:
                       description: namespace is the copy's namespace. It is empty
-                        in an entry that speaks for a whole cluster.
+                        in an entry that applies to a whole cluster.
                       type: string
                     phase:
                       description: phase is Replicated, or the reason why the copy

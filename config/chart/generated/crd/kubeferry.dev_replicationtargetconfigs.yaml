@@ -42,8 +42,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: ReplicationTargetConfig pulls an object into its own namespace.
-          One in another namespace must be granted.
+        description: ReplicationTargetConfig copies an object into its own namespace.
+          A source in another namespace needs a grant, such as a ReplicationSourceConfig.
         properties:
           apiVersion:
             description: |-
@@ -67,18 +67,18 @@ spec:
               to make of it.
             properties:
               adopt:
-                description: adopt takes over someone else's object that has a copy's
-                  name, in place. It never takes a source.
+                description: adopt takes over an existing object that has a copy's
+                  name, and updates it in place. A source is never adopted.
                 type: boolean
               deletion:
-                description: deletion governs copies that are no longer wanted. The
-                  grace period is for a source that is gone; a changed rule prunes
-                  at once.
+                description: deletion says what happens to copies that are no longer
+                  needed. The grace period applies when the source is deleted; after
+                  a change to this resource, copies are deleted immediately.
                 properties:
                   gracePeriod:
-                    description: gracePeriod is how long an output outlives its source.
-                      The default is 5m for a cluster Secret and 30s for a copy; 0s
-                      deletes at once.
+                    description: gracePeriod is how long to wait before deleting,
+                      after the source is gone. The default is 5m for a cluster Secret
+                      and 30s for a copy; 0s deletes immediately.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -120,8 +120,8 @@ spec:
                 - name
                 type: object
               suspend:
-                description: suspend stops all writes. The copies stay as they are,
-                  unless a grant is withdrawn.
+                description: suspend stops all writes. Existing copies are left unchanged,
+                  unless the permission to copy is revoked.
                 type: boolean
               targets:
                 description: targets are the copies, in this resource's namespace.
@@ -190,7 +190,7 @@ spec:
             description: ReplicationStatus is the state of a source and its copies.
             properties:
               conditions:
-                description: conditions holds Ready.
+                description: conditions has one condition, Ready.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -259,14 +259,14 @@ spec:
                 format: int32
                 type: integer
               source:
-                description: source is unset while the source may not, or cannot,
-                  be read.
+                description: source is the status of the source. It is unset while
+                  reading the source is not allowed or fails.
                 properties:
                   found:
-                    description: found says that the source exists.
+                    description: found is true if the source exists.
                     type: boolean
                   version:
-                    description: version is its resourceVersion.
+                    description: version is the source's resourceVersion.
                     type: string
                 required:
                 - found
@@ -290,7 +290,7 @@ spec:
                       type: string
                     namespace:
                       description: namespace is the copy's namespace. It is empty
-                        in an entry that speaks for a whole cluster.
+                        in an entry that applies to a whole cluster.
                       type: string
                     phase:
                       description: phase is Replicated, or the reason why the copy

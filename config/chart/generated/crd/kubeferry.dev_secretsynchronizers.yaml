@@ -64,15 +64,16 @@ spec:
               to register their clusters. Every field is optional.
             properties:
               adopt:
-                description: adopt takes over someone else's cluster Secret for the
-                  same server, in place, keeping its names and labels.
+                description: adopt takes over an existing cluster Secret for the same
+                  server. The Secret is updated in place, and keeps its names and
+                  labels.
                 type: boolean
               allow:
-                description: allow lets through kubeconfigs whose connection could
-                  be intercepted.
+                description: allow lists connection settings to accept although they
+                  could let the connection be intercepted. The default is none.
                 items:
-                  description: Allowance lets through one kind of connection that
-                    is refused by default.
+                  description: Allowance permits one kind of connection that is refused
+                    by default.
                   enum:
                   - InsecureTLS
                   - PlainHTTP
@@ -82,12 +83,12 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               argocd:
-                description: argocd says which Argo CD gets the clusters, and on what
-                  terms.
+                description: argocd selects the Argo CD instance, and sets Argo CD's
+                  own options for each cluster.
                 properties:
                   clusterResources:
                     description: clusterResources lets Argo CD manage cluster-scoped
-                      objects although namespaces is set.
+                      objects even when namespaces is set.
                     type: boolean
                   namespace:
                     description: namespace is where the cluster Secrets go. The default
@@ -107,8 +108,8 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   onRecreate:
-                    description: onRecreate says what Argo CD is told when a cluster
-                      is recreated. The default is Refresh.
+                    description: onRecreate says what happens to a cluster's Applications
+                      when the cluster is recreated. The default is Refresh.
                     enum:
                     - Refresh
                     - Sync
@@ -132,12 +133,12 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: annotations are set on the cluster Secret. They win
-                      over copied annotations.
+                    description: annotations are set on the cluster Secret. They override
+                      copied annotations.
                     maxProperties: 64
                     type: object
                   copyAnnotations:
-                    description: copyAnnotations picks annotation keys in the same
+                    description: copyAnnotations selects annotation keys in the same
                       way. The default is none.
                     items:
                       description: Pattern is an RE2 expression that must match a
@@ -152,9 +153,9 @@ spec:
                     maxItems: 64
                     type: array
                   copyLabels:
-                    description: copyLabels picks label keys to take from the source's
-                      namespace, then its owner, then the source; the last wins. The
-                      default is none.
+                    description: copyLabels selects label keys to copy from the source's
+                      namespace, the source's owner and the source itself. Later ones
+                      in that list override earlier ones. The default is none.
                     items:
                       description: Pattern is an RE2 expression that must match a
                         whole name. "*" alone matches every name.
@@ -170,13 +171,14 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: labels are set on the cluster Secret. They win over
+                    description: labels are set on the cluster Secret. They override
                       copied labels.
                     maxProperties: 64
                     type: object
                   name:
                     description: name is the cluster's name, made DNS-safe. The default
-                      is "{{ .Name }}". A registration keeps its first name.
+                      is "{{ .Name }}". A cluster that is already registered is not
+                      renamed.
                     maxLength: 4096
                     type: string
                   server:
@@ -190,10 +192,11 @@ spec:
                     type: string
                 type: object
               credentials:
-                description: credentials says what Argo CD is given to log in with.
+                description: credentials configures how Argo CD authenticates to each
+                  cluster.
                 properties:
                   aws:
-                    description: aws is used in mode AWS. What is left out comes from
+                    description: aws is used in mode AWS. Unset fields are taken from
                       the kubeconfig.
                     properties:
                       clusterName:
@@ -206,26 +209,29 @@ spec:
                         maxLength: 256
                         type: string
                       region:
-                        description: region is the region whose STS signs the token.
+                        description: region is the AWS region of the STS endpoint
+                          that the token is signed for.
                         maxLength: 64
                         pattern: ^([a-z0-9][-a-z0-9]*)?$
                         type: string
                       roleARN:
-                        description: roleARN is a role to assume first.
+                        description: roleARN is an IAM role to assume before logging
+                          in.
                         maxLength: 2048
                         pattern: ^(arn:\S+)?$
                         type: string
                     type: object
                   azure:
-                    description: azure is used in mode Azure. What is left out comes
+                    description: azure is used in mode Azure. Unset fields are taken
                       from the kubeconfig.
                     properties:
                       clientID:
-                        description: clientID is the identity's client id.
+                        description: clientID is the client ID of the workload identity.
                         maxLength: 256
                         type: string
                       tenantID:
-                        description: tenantID is the identity's tenant.
+                        description: tenantID is the Microsoft Entra tenant ID of
+                          the workload identity.
                         maxLength: 256
                         type: string
                     type: object
@@ -243,14 +249,16 @@ spec:
                     description: serviceAccount is used in mode ServiceAccount.
                     properties:
                       clusterRole:
-                        description: clusterRole is bound cluster-wide, or only in
-                          argocd.namespaces. The default is cluster-admin.
+                        description: 'clusterRole is the ClusterRole to bind to the
+                          account: cluster-wide, or only in argocd.namespaces if that
+                          is set. The default is cluster-admin.'
                         maxLength: 253
                         type: string
                       lifetime:
-                        description: lifetime is asked for each token, which is renewed
-                          at half of the life that it is granted. The default is 720h;
-                          0s gives a token that does not expire.
+                        description: lifetime is the lifetime to request for each
+                          token. A token is renewed halfway through the lifetime that
+                          the cluster grants. The default is 720h; 0s gives a token
+                          that does not expire.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -271,13 +279,14 @@ spec:
                     type: object
                 type: object
               deletion:
-                description: deletion governs a source that is gone or no longer selected,
-                  and the deletion of this resource.
+                description: deletion says what happens to a cluster Secret when its
+                  source is deleted or no longer selected, or when this resource is
+                  deleted.
                 properties:
                   gracePeriod:
-                    description: gracePeriod is how long an output outlives its source.
-                      The default is 5m for a cluster Secret and 30s for a copy; 0s
-                      deletes at once.
+                    description: gracePeriod is how long to wait before deleting,
+                      after the source is gone. The default is 5m for a cluster Secret
+                      and 30s for a copy; 0s deletes immediately.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -291,8 +300,8 @@ spec:
                     type: string
                 type: object
               replicateTo:
-                description: replicateTo copies each cluster Secret. Clusters are
-                  given by exact name only.
+                description: replicateTo copies each cluster Secret to other namespaces
+                  or clusters. Target clusters must be given by exact name.
                 items:
                   description: Target says where copies go, and what they look like.
                   properties:
@@ -303,7 +312,7 @@ spec:
                       maxProperties: 64
                       type: object
                     clusters:
-                      description: clusters picks the clusters to copy to. The default
+                      description: clusters selects the clusters to copy to. The default
                         is in-cluster.
                       properties:
                         exclude:
@@ -387,8 +396,9 @@ spec:
                           size(self.matchLabels) > 0) || (has(self.matchExpressions)
                           && size(self.matchExpressions) > 0)
                     createNamespace:
-                      description: createNamespace makes a missing namespace that
-                        is given by its exact name. It is never deleted again.
+                      description: createNamespace creates the namespace if it is
+                        missing and is given by its exact name. kubeferry never deletes
+                        it.
                       type: boolean
                     keys:
                       description: keys are the data keys to copy, from a Secret or
@@ -431,8 +441,8 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     namespaces:
-                      description: namespaces picks the namespaces to copy to. Each
-                        cluster is judged by its own namespaces.
+                      description: namespaces selects the namespaces to copy to. It
+                        is evaluated against the namespaces of each target cluster.
                       properties:
                         exclude:
                           description: exclude are patterns, none of which may match.
@@ -530,10 +540,10 @@ spec:
                 maxItems: 32
                 type: array
               source:
-                description: source picks the kubeconfig Secrets.
+                description: source selects the kubeconfig Secrets.
                 properties:
                   contexts:
-                    description: contexts picks contexts, each of which gives one
+                    description: contexts selects contexts, each of which gives one
                       cluster. The default is the current context.
                     items:
                       description: Pattern is an RE2 expression that must match a
@@ -554,8 +564,8 @@ spec:
                     pattern: ^[-._a-zA-Z0-9]+$
                     type: string
                   namespaces:
-                    description: namespaces picks the namespaces to look in. The default
-                      is the synchronizer's own.
+                    description: namespaces selects the namespaces to look in. The
+                      default is the synchronizer's own.
                     properties:
                       exclude:
                         description: exclude are patterns, none of which may match.
@@ -638,7 +648,7 @@ spec:
                         > 0) || (has(self.matchExpressions) && size(self.matchExpressions)
                         > 0)
                   secrets:
-                    description: secrets picks Secrets by name and label. The default
+                    description: secrets selects Secrets by name and label. The default
                       is every Secret that holds a kubeconfig.
                     properties:
                       exclude:
@@ -722,9 +732,9 @@ spec:
                         > 0) || (has(self.matchExpressions) && size(self.matchExpressions)
                         > 0)
                   tenants:
-                    description: tenants says that those who can write the sources
-                      are not trusted. A cluster's name then starts with its source's
-                      namespace.
+                    description: tenants marks the users who can write the source
+                      Secrets as untrusted. Each cluster's name is then prefixed with
+                      its source's namespace.
                     type: boolean
                   types:
                     description: types limits the sources to these Secret types. The
@@ -741,7 +751,8 @@ spec:
                     && !has(self.namespaces.matchLabels) && !has(self.namespaces.matchExpressions)
                     && self.namespaces.names.all(n, n.matches('^[-a-z0-9]+$')))
               suspend:
-                description: suspend stops all writes. The outputs stay as they are.
+                description: suspend stops all writes. Existing cluster Secrets and
+                  copies are left unchanged.
                 type: boolean
             type: object
             x-kubernetes-validations:
@@ -768,17 +779,16 @@ spec:
                 description: clusters lists up to 100 clusters and sources, problems
                   first.
                 items:
-                  description: ClusterStatus is the state of one cluster, or of a
-                    source that gives none.
+                  description: ClusterStatus is the status of one cluster, or of a
+                    source from which no cluster could be registered.
                   properties:
                     credentialsExpirationTime:
                       description: credentialsExpirationTime is when the registered
-                        credential expires, if it tells.
+                        credential expires, if that is known.
                       format: date-time
                       type: string
                     message:
-                      description: message gives the cause and the remedy of whatever
-                        is amiss.
+                      description: message gives the cause and the remedy of a problem.
                       type: string
                     name:
                       description: name is the cluster's name in Argo CD.
@@ -786,7 +796,7 @@ spec:
                     reachable:
                       description: reachable says whether the cluster accepted the
                         registered credential at the last probe. It is unset until
-                        the first.
+                        the first probe.
                       type: boolean
                     reason:
                       description: reason is Registered, or says why the cluster is
@@ -809,7 +819,7 @@ spec:
                 maxItems: 100
                 type: array
               conditions:
-                description: conditions holds Ready.
+                description: conditions has one condition, Ready.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -869,7 +879,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               copies:
-                description: copies is the state of what replicateTo asks for.
+                description: copies is the status of the copies that replicateTo requests.
                 properties:
                   replicated:
                     description: replicated counts the copies that are up to date.
@@ -895,7 +905,7 @@ spec:
                           type: string
                         namespace:
                           description: namespace is the copy's namespace. It is empty
-                            in an entry that speaks for a whole cluster.
+                            in an entry that applies to a whole cluster.
                           type: string
                         phase:
                           description: phase is Replicated, or the reason why the
@@ -925,7 +935,8 @@ spec:
                 format: int64
                 type: integer
               problems:
-                description: problems counts the entries that make Ready false.
+                description: problems is the number of entries that cause Ready to
+                  be False.
                 format: int32
                 type: integer
               registered:

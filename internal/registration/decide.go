@@ -92,9 +92,9 @@ func Decide(in Input) []Decision {
 		case in.renamedTo(output) != nil:
 			unmatched = append(unmatched, in.deleteRenamed(s, output, in.renamedTo(output)))
 		default:
-			origin, standIn := in.originOf(s, output)
-			if managed[output] = origin; standIn != nil {
-				in.Candidates = append(in.Candidates, standIn)
+			origin, refused := in.originOf(s, output)
+			if managed[output] = origin; refused != nil {
+				in.Candidates = append(in.Candidates, refused)
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -56,7 +57,13 @@ func (f *hubFlags) connect() (explain.Hub, error) {
 		return hub, err
 	}
 	ctrllog.SetLogger(logr.Discard())
-	hub.Client, err = client.New(kube.Tune(config), client.Options{Scheme: kube.Scheme})
+	config = kube.Tune(config)
+	untyped, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return hub, err
+	}
+	hub.REST = untyped.RESTClient()
+	hub.Client, err = client.New(config, client.Options{Scheme: kube.Scheme})
 	return hub, err
 }
 

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -28,7 +29,7 @@ func New() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(), newWebhookCommand(),
+		newRunCommand(), newConvertCommand(), newStatusCommand(), newExplainCommand(), newDiffCommand(), newWebhookCommand(),
 		newEdgeSyncCommand(), newAgentCommand(), newBootstrapCommand(), newExportCommand(), newVersionCommand(),
 	)
 	return root
@@ -45,9 +46,16 @@ func Main() int {
 	if isPlugin(os.Args[0]) {
 		configureAsPlugin(root)
 	}
-	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", strings.TrimSpace(err.Error()))
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errChanges):
 		return 1
 	}
-	return 0
+	fmt.Fprintln(os.Stderr, "error:", strings.TrimSpace(err.Error()))
+	if cmd.Name() == diffCommand {
+		return 2 // As for kubectl diff, 1 means that there are changes.
+	}
+	return 1
 }

@@ -140,6 +140,8 @@ func (s *snapshot) explainClaim(c ruleSource, dest replication.Destination) []An
 		a.Verdict = c.pending("%s is due to be adopted as a copy of %s", dest.Ref, c.source)
 	case err != nil || d.Change.Action != change.None:
 		a.Verdict = c.pending("the copy %s is due to be updated", dest.NamespacedName)
+	case claim.Warning != nil:
+		a.Verdict = verdictOf(claim.Warning)
 	default:
 		a.Verdict = upToDate(place)
 	}

@@ -64,8 +64,15 @@ func (s *snapshot) source(c ruleSource) *replication.Source {
 // decideCopy returns what the operator would do at a destination in the hub. The error is change.ErrTrimmed
 // if it would write over an object whose payload was not read, and the decision's claims are then still valid.
 func (s *snapshot) decideCopy(dest replication.Destination) (replication.Decision, error) {
-	in := replication.Input{Destination: dest, Now: time.Now()}
-	in.Existing, in.Err = s.Object(dest.Ref)
+	existing, err := s.Object(dest.Ref)
+	in := s.copyInput(dest, existing)
+	in.Err, in.Now = err, time.Now()
+	return s.decider(existing).Decide(in)
+}
+
+// copyInput returns what the hub shows of the rules for a destination. existing is the object there, or nil.
+func (s *snapshot) copyInput(dest replication.Destination, existing change.Object) replication.Input {
+	in := replication.Input{Destination: dest, Existing: existing}
 	mark, ours := s.markOf(in.Existing)
 	if rule := s.rules[mark.Owner]; ours && rule != nil {
 		in.Owner.Rule = rule.Rule
@@ -84,7 +91,7 @@ func (s *snapshot) decideCopy(dest replication.Destination) (replication.Decisio
 		}
 		in.Sources = append(in.Sources, source)
 	}
-	return s.decider(in.Existing).Decide(in)
+	return in
 }
 
 // markOf returns the mark on one of the installation's copies or placeholders. obj may be nil.
@@ -97,13 +104,22 @@ func (s *snapshot) markOf(obj change.Object) (ownership.Mark, bool) {
 
 // decideClusters returns what the operator would do for one synchronizer and one of the snapshot's kubeconfigs.
 func (s *snapshot) decideClusters(owner ownership.Owner, key types.NamespacedName) []registration.Decision {
-	in := registration.Input{Installation: s.settings.Installation, Now: time.Now()}
+	in := s.clusterInput()
+	in.Now = time.Now()
+	for _, existing := range in.Existing {
+		if existing.Ours && existing.Mark.Source == key {
+			in.Installation = s.installationOf(existing.Secret)
+		}
+	}
+	return slices.DeleteFunc(registration.Decide(in), func(d registration.Decision) bool { return d.Owner() != owner || d.Source() != key })
+}
+
+// clusterInput returns what the snapshot's kubeconfigs show of the cluster Secrets that are wanted, and of those that exist.
+func (s *snapshot) clusterInput() registration.Input {
+	in := registration.Input{Installation: s.settings.Installation}
 	sources := map[types.NamespacedName]registration.Source{}
 	for _, source := range s.kubeconfigs {
 		existing := registration.ParseExisting(source.Secret, s.installationOf(source.Secret))
-		if existing.Ours && existing.Mark.Source == key {
-			in.Installation = s.installationOf(source.Secret)
-		}
 		in.Existing, sources[existing.Key()] = append(in.Existing, existing), source
 		for _, sync := range s.synchronizers {
 			if sync.Fault == nil && sync.Selects(source.Secret, source.Namespace) == nil {
@@ -112,7 +128,17 @@ func (s *snapshot) decideClusters(owner ownership.Owner, key types.NamespacedNam
 			}
 		}
 	}
-	in.Source = func(key types.NamespacedName) (registration.Source, error) { return sources[key], nil }
+	in.Source = func(key types.NamespacedName) (registration.Source, error) {
+		if source, read := sources[key]; read {
+			return source, nil
+		}
+		ref := replication.Ref{Kind: replication.KindSecret, NamespacedName: key}
+		obj, err := s.Object(ref)
+		if obj != nil {
+			err = refusal.New(ReasonUnknown, "%s exists, but its data was not read", ref)
+		}
+		return registration.Source{}, err
+	}
 	in.Synchronizer = func(owner ownership.Owner) (*registration.Synchronizer, error) {
 		if sync := s.synchronizer(owner); sync != nil {
 			return sync.Synchronizer, nil
@@ -122,23 +148,27 @@ func (s *snapshot) decideClusters(owner ownership.Owner, key types.NamespacedNam
 		}
 		return nil, unreadable("list %s", owner)
 	}
-	return slices.DeleteFunc(registration.Decide(in), func(d registration.Decision) bool { return d.Owner() != owner || d.Source() != key })
+	return in
 }
 
-// decideFleet returns the clusters other than the hub that the operator would connect to, given these cluster Secrets.
-func (s *snapshot) decideFleet(secrets []*corev1.Secret) (others []replication.Cluster) {
+// decideFleet returns, by name, the clusters that the operator would connect to, given these cluster Secrets.
+func (s *snapshot) decideFleet(secrets []*corev1.Secret) map[string]fleet.Cluster {
 	membership := fleet.Membership{Namespace: s.settings.Namespace, ArgoCDNamespace: s.settings.ArgoCDNamespace}
 	for _, secret := range secrets {
 		membership.Installation = cmp.Or(membership.Installation, s.installationOf(secret))
 	}
-	clusters := membership.Clusters(secrets, func(secret *corev1.Secret) bool {
+	return membership.Clusters(secrets, func(secret *corev1.Secret) bool {
 		existing := registration.ParseExisting(secret, s.installationOf(secret))
 		return existing.Ours && existing.HasTrustedName()
 	})
-	delete(clusters, v1alpha1.InCluster)
-	for _, name := range slices.Sorted(maps.Keys(clusters)) {
-		member := clusters[name]
-		others = append(others, replication.ClusterOf(member.Cluster, member.Record, member.Secret))
+}
+
+// otherClusters returns the clusters of a fleet apart from in-cluster, in the order of their names.
+func otherClusters(members map[string]fleet.Cluster) (others []replication.Cluster) {
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if member := members[name]; name != v1alpha1.InCluster {
+			others = append(others, replication.ClusterOf(member.Cluster, member.Record, member.Secret))
+		}
 	}
 	return others
 }

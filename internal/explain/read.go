@@ -12,12 +12,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/model/access"
-	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
@@ -27,7 +27,9 @@ import (
 
 // Hub is the cluster that the operator runs against, as one user sees it.
 type Hub struct {
-	Client            client.Client
+	Client client.Client
+	// REST reads Argo CD's Applications.
+	REST              rest.Interface
 	OperatorNamespace string
 	// UserNamespace is tried if the user may list neither across the cluster nor the namespaces.
 	UserNamespace string
@@ -43,12 +45,7 @@ var errCRDsMissing = refusal.New(ReasonCRDsMissing,
 	"kubeferry's CRDs are not installed in this cluster; check --context, or run kubectl apply -k config/default")
 
 func (h Hub) newReader() reader {
-	return reader{h, &snapshot{
-		Caveats: Caveats{Notes: []string{}}, listed: map[string]scope{}, namespaces: map[string]*corev1.Namespace{},
-		objects: map[replication.Ref]change.Object{}, getErrors: map[replication.Ref]error{},
-		rules: map[ownership.Owner]*rule{}, copiers: map[replication.Ref][]ruleSource{},
-		grants: map[string][]replication.Grants{}, grantConfigs: map[ownership.Owner]*v1alpha1.ReplicationSourceConfig{},
-	}}
+	return reader{h, newSnapshot()}
 }
 
 // readRules reads the operator's flags, the namespaces, and the resources in a scope. It may return errCRDsMissing.

@@ -196,7 +196,7 @@ func (r reader) readCopies(ctx context.Context, kind string, needed func(name st
 func (r reader) readFleet(ctx context.Context) error {
 	where := only(r.settings.ArgoCDNamespace, r.settings.Namespace)
 	found, listed, err := secretsWith(argocd.LabelSecretType, argocd.SecretTypeCluster).list(ctx, r, where)
-	r.fleet, r.fleetComplete = r.decideFleet(found), listed.covers(where)
+	r.fleet, r.fleetComplete = otherClusters(r.decideFleet(found)), listed.covers(where)
 	return err
 }
 

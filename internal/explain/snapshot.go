@@ -62,6 +62,15 @@ type ruleSource struct {
 
 const kindNamespace = "Namespace"
 
+func newSnapshot() *snapshot {
+	return &snapshot{
+		Caveats: Caveats{Notes: []string{}}, listed: map[string]scope{}, namespaces: map[string]*corev1.Namespace{},
+		objects: map[replication.Ref]change.Object{}, getErrors: map[replication.Ref]error{},
+		rules: map[ownership.Owner]*rule{}, copiers: map[replication.Ref][]ruleSource{},
+		grants: map[string][]replication.Grants{}, grantConfigs: map[ownership.Owner]*v1alpha1.ReplicationSourceConfig{},
+	}
+}
+
 func (c *Caveats) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(c.Notes, note) {
 		c.Notes = append(c.Notes, note)

@@ -175,7 +175,8 @@ func publishSettings(h *hub.Hub, opts Options, log logr.Logger) manager.Runnable
 		_ = wait.PollUntilContextCancel(logr.NewContext(ctx, log), 30*time.Second, true, func(ctx context.Context) (bool, error) {
 			return settings.Publish(ctx, h.Client, settings.Settings{
 				Installation: h.Installation, Namespace: opts.Namespace, ArgoCDNamespace: opts.ArgoCDNamespace,
-				TrustedNamespaces: opts.TrustedNamespaces, WatchNamespaces: opts.WatchNamespaces, Dialects: opts.Annotations, Version: version.String(),
+				TrustedNamespaces: opts.TrustedNamespaces, WatchNamespaces: opts.WatchNamespaces, Dialects: opts.Annotations,
+				DeletionLimit: opts.DeletionLimit, Version: version.String(),
 			}) == nil, nil
 		})
 		return nil

@@ -39,6 +39,7 @@ const (
 	keyTrusted      = "trusted-namespaces"
 	keyWatched      = "watch-namespaces"
 	keyDialects     = "annotations"
+	keyLimit        = "deletion-limit"
 	keyVersion      = "version"
 )
 
@@ -53,8 +54,9 @@ type Settings struct {
 	// WatchNamespaces is empty if all are watched.
 	WatchNamespaces []string
 	// Dialects is the value of --annotations: the other tools whose annotations are obeyed.
-	Dialects []string
-	Version  string
+	Dialects      []string
+	DeletionLimit ownership.Limit
+	Version       string
 }
 
 // Defaults returns the settings of an operator that runs in namespace with no flags. Installation is left empty.
@@ -93,6 +95,7 @@ func Publish(ctx context.Context, c client.Client, s Settings) error {
 			keyTrusted:      s.TrustedNamespaces,
 			keyWatched:      strings.Join(s.WatchNamespaces, ","),
 			keyDialects:     strings.Join(s.Dialects, ","),
+			keyLimit:        s.DeletionLimit.String(),
 			keyVersion:      s.Version,
 		}
 		return nil
@@ -122,6 +125,12 @@ func Read(ctx context.Context, c client.Reader, namespace string) (Settings, err
 	if _, err := selector.CompileList(stored.Data[keyTrusted]); err != nil {
 		return Settings{}, fmt.Errorf("ConfigMap %s, key %s: %w", key, keyTrusted, err)
 	}
+	var limit ownership.Limit
+	if text := stored.Data[keyLimit]; text != "" {
+		if err := limit.Set(text); err != nil {
+			return Settings{}, fmt.Errorf("ConfigMap %s, key %s: %w", key, keyLimit, err)
+		}
+	}
 	return Settings{
 		Installation:      ownership.Installation(stored.Data[keyInstallation]),
 		Namespace:         namespace,
@@ -129,6 +138,7 @@ func Read(ctx context.Context, c client.Reader, namespace string) (Settings, err
 		TrustedNamespaces: stored.Data[keyTrusted],
 		WatchNamespaces:   selector.Split(stored.Data[keyWatched]),
 		Dialects:          selector.Split(stored.Data[keyDialects]),
+		DeletionLimit:     limit,
 		Version:           stored.Data[keyVersion],
 	}, nil
 }

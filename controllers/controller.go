@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -109,7 +110,13 @@ func notifyEngine[T resource](h handler[T], before, after client.Object) {
 	switch {
 	case !exists:
 		h.remove(old)
-	case !existed || current.GetGeneration() != old.GetGeneration() || current.GetUID() != old.GetUID():
+	case !existed || current.GetGeneration() != old.GetGeneration() || current.GetUID() != old.GetUID() || !sameSpec(old, current):
 		h.set(current)
 	}
+}
+
+// sameSpec is needed besides the generation, because an edit after a restore of etcd uses a generation a second time.
+func sameSpec(a, b resource) bool {
+	spec := func(r resource) any { return reflect.ValueOf(r).Elem().FieldByName("Spec").Interface() }
+	return reflect.DeepEqual(spec(a), spec(b))
 }

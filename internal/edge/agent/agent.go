@@ -6,6 +6,7 @@ package agent
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -140,7 +141,8 @@ func (g *generation) matches(config *v1alpha1.EdgeSyncConfig) bool {
 	if g.config == nil || config == nil {
 		return g.config == config
 	}
-	return g.config.UID == config.UID && g.config.Generation == config.Generation
+	// An edit after a restore of etcd uses a generation a second time.
+	return g.config.UID == config.UID && g.config.Generation == config.Generation && reflect.DeepEqual(g.config.Spec, config.Spec)
 }
 
 // retryDiscovery looks again for the kinds that are not served yet.

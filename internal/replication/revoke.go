@@ -55,8 +55,9 @@ func (q question) removeRevoked(d *Decision, cause change.Cause, withGrace bool)
 	if c, waits := q.awaitRestore(q.Seen.Permission, cause); waits {
 		d.Change = c
 	} else if withGrace && (q.mark.DeleteAfter.IsZero() || q.mark.DeleteAfter.After(q.Now)) {
-		cause.Reason = reasonSourceGone
-		d.Change = q.planner.Prune(q.Existing, ownership.DeletionFor(v1alpha1.Deletion{}, DefaultGracePeriod), cause)
+		deletion := q.deletionPolicy()
+		deletion.Retain, deletion.Grace.Duration, cause.Reason = false, DefaultGracePeriod, reasonSourceGone
+		d.Change = q.planner.Prune(q.Existing, deletion, cause)
 	} else {
 		d.Change = q.planner.Delete(q.Existing, cause)
 	}

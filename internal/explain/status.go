@@ -117,6 +117,9 @@ func (s *snapshot) unlistedVerdict(output Ref, mark ownership.Mark) Verdict {
 		return verdictOf(fault)
 	case fault != nil:
 		return Verdict{Reason: summaryOf(mark.Owner, ready, fault).Reason}
+	case !mark.Due.IsZero():
+		// This may be the loss of a label, and not a delete.
+		return verdictf(v1alpha1.ReasonDeletionHeld, "a loss of %s waits for the deletion limit; see the status of %s", output, mark.Owner)
 	case !mark.DeleteAfter.IsZero():
 		return orphaned(output, mark, fmt.Sprintf("%s %s is gone or no longer selected", output.Kind, mark.Source))
 	case ready != nil && rest == restHealthy:

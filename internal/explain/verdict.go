@@ -53,9 +53,12 @@ func pendingWrite(owner ownership.Owner, statusFull bool, due string) Verdict {
 // orphaned returns the reason and message for an output that is no longer wanted. It reports what the operator has recorded in the markers.
 func orphaned(output Ref, mark ownership.Mark, cause string) Verdict {
 	next := "has not been pruned yet; " + checkOperator
-	if mark.Retain {
+	switch {
+	case mark.Retain:
 		next = "is retained; delete it when it is no longer needed"
-	} else if !mark.DeleteAfter.IsZero() {
+	case !mark.Due.IsZero():
+		next = "is deleted once the deletion limit allows it; restore what it was made from to keep it"
+	case !mark.DeleteAfter.IsZero():
 		next = fmt.Sprintf("is deleted at %s; restore what it was made from to keep it", mark.DeleteAfter.UTC().Format(time.RFC3339))
 	}
 	return verdictf(v1alpha1.ReasonSourceGone, "%s, and %s %s", cause, output, next)

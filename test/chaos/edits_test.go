@@ -21,6 +21,9 @@ const (
 	teams = 3
 	// accountCount is the number of ServiceAccounts that a rotated kubeconfig cycles through.
 	accountCount = 3
+	// unchangingCopies is the number of copies in each cluster that take turns at being deleted. If the same one were
+	// deleted in every step, the operator would take the test for a rival, and wait longer each time.
+	unchangingCopies = 3
 )
 
 // desiredState is everything that the users have asked for at one moment. Both the inputs and the expected outputs are
@@ -30,6 +33,7 @@ type desiredState struct {
 	revision int
 	// region is a label of the kubeconfigs' namespace. team is a label of east's Cluster API Cluster.
 	region, team int
+	ownerMissing bool // That Cluster does not exist.
 
 	// member says which team namespaces have the label "colour". colour is that label's value, and accepted holds the values
 	// that the rules select.
@@ -67,11 +71,16 @@ func newEdit(name string, changes ...func(*desiredState)) edit { return edit{nam
 
 func flip(b *bool) { *b = !*b }
 
+var (
+	rotateSources        = newEdit("rotate every source", func(s *desiredState) { s.revision++ })
+	importAnotherAccount = newEdit("import another account", func(s *desiredState) { s.importedAs = (s.importedAs + 1) % accountCount })
+)
+
 // randomEdits returns the edits of one step. No edit is repeated, because undoing a change could hide a missed watch event.
 func randomEdits(random *rand.Rand) []edit {
 	// These edits are always made. Together they depend on every watch.
 	edits := []edit{
-		newEdit("rotate every source", func(s *desiredState) { s.revision++ }),
+		rotateSources,
 		newEdit("relabel the owner", func(s *desiredState) { s.team++ }),
 		newEdit("select or deselect team-0", func(s *desiredState) {
 			for cluster := range s.member {
@@ -93,7 +102,7 @@ func randomEdits(random *rand.Rand) []edit {
 		newEdit("add or delete a rule", func(s *desiredState) { flip(&s.settings) }),
 		newEdit("give or withdraw the grant", func(s *desiredState) { flip(&s.granted) }),
 		newEdit("add or delete the import", func(s *desiredState) { flip(&s.imported) }),
-		newEdit("import another account", func(s *desiredState) { s.importedAs = (s.importedAs + 1) % accountCount }),
+		importAnotherAccount,
 		newEdit("label or unlabel the ConfigMap offer", func(s *desiredState) { flip(&s.offerOnEdge) }),
 		newEdit("add or delete a report", func(s *desiredState) { flip(&s.weeklyReport) }),
 	}, func(edit) bool { return random.IntN(2) == 0 })...)

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -44,11 +45,16 @@ type testEnv struct {
 
 	state  desiredState
 	stored map[objectKey]*storedInput
+	// random makes the choices within a fault.
+	random *rand.Rand
+	// steps counts the faults that have been injected and checked.
+	steps int
 }
 
 type cluster struct {
 	*testbed.Cluster
-	proxy *proxy
+	proxy   *proxy
+	webhook *rewritingWebhook
 	// tokens holds a token for each of the cluster-admin ServiceAccounts.
 	tokens [accountCount]string
 }
@@ -59,8 +65,8 @@ type storedInput struct {
 	stored client.Object
 }
 
-func newEnv(t *testing.T) *testEnv {
-	env := &testEnv{t: t, state: initialState(), stored: map[objectKey]*storedInput{}, monitor: monitor{last: map[objectKey]client.Object{}}}
+func newEnv(t *testing.T, random *rand.Rand) *testEnv {
+	env := &testEnv{t: t, random: random, state: initialState(), stored: map[objectKey]*storedInput{}, monitor: monitor{last: map[objectKey]client.Object{}}}
 	management := env.startClusters()
 	require.NoError(t, management.Apply(t.Context(), clusterAPICRD))
 	require.NoError(t, management.WaitForCRDs(t.Context()))
@@ -74,7 +80,7 @@ func newEnv(t *testing.T) *testEnv {
 	var watching sync.WaitGroup
 	t.Cleanup(watching.Wait)
 	for i, c := range env.clusters {
-		c.proxy = env.addProxy(i)
+		c.proxy, c.webhook = env.addProxy(i), newRewritingWebhook(t, c.Cluster)
 		if i != hub {
 			c.createAccounts(t)
 		}
@@ -131,7 +137,7 @@ func (c *cluster) token(t *testing.T, namespace, name string) string {
 	return request.Status.Token
 }
 
-func (env *testEnv) applyEdits(edits []edit) {
+func (env *testEnv) applyEdits(edits ...edit) {
 	for _, e := range edits {
 		env.t.Log("   ", e.name)
 		for _, change := range e.changes {
@@ -180,9 +186,9 @@ func (env *testEnv) write(id objectKey, in input) *storedInput {
 // deleteCopies deletes one copy in each cluster, which the operator must recreate.
 func (env *testEnv) deleteCopies() {
 	for i, c := range env.clusters {
-		id := unchangingCopy(i)
+		id := unchangingCopy(i, env.steps)
 		env.monitor.allowDeletion(id)
-		require.NoError(env.t, c.Client.Delete(env.t.Context(), secret(named(id.namespace, id.name, nil), nil)))
+		require.NoError(env.t, c.Client.Delete(env.t.Context(), id.object()))
 	}
 }
 

@@ -33,6 +33,13 @@ var faults = []fault{
 	{"kill the leader and the agent", kill},
 	{"restart the hub's API server", restart(hub)},
 	{"restart the other API servers", restart(east, west)},
+	{"let the pages of every list expire", expirePages},
+	{"rewind etcd", rewindEtcd},
+	{"restore the hub's objects in random order", restoreInRandomOrder},
+	{"rewrite outputs in a webhook", rewriteOutputs},
+	{"undo every repair", undoRepairs},
+	{"replace the markers", replaceMarkers},
+	{"delete the owner", deleteOwner},
 }
 
 func oneOf(resources ...string) func(string) bool {
@@ -146,4 +153,14 @@ func restart(clusters ...int) func(env *testEnv, first, second func()) {
 		}
 		second()
 	}
+}
+
+// deleteOwner takes east's Cluster away for longer than the grace period. The label that was copied from it must stay.
+func deleteOwner(env *testEnv, first, second func()) {
+	first()
+	env.applyEdits(newEdit("delete the owner", func(s *desiredState) { s.ownerMissing = true }))
+	env.awaitStatuses()
+	second()
+	time.Sleep(faultDuration)
+	env.applyEdits(newEdit("create the owner again", func(s *desiredState) { s.ownerMissing = false }))
 }

@@ -142,11 +142,13 @@ func (env *testEnv) registrationInputs(s desiredState) []input {
 		{Object: namespace("argocd", nil)},
 		{Object: namespace("argocd-apps", nil)},
 		{Object: namespace("argocd-apps", nil), cluster: west},
-		{Object: owner},
 		source("east", values{"env": "prod", "cluster.x-k8s.io/cluster-name": "east"}, e.proxy.url, e.proxy.ca, e.tokens[s.revision%accountCount]),
 		source("west", values{"env": pick(s.westIsProd, "prod", "test")}, ws.proxy.url, ws.proxy.ca, ws.tokens[s.revision%accountCount]),
-		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(operatorNS, "copied", nil), Spec: copied}, ready: v1alpha1.ReasonRegistered},
+		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(operatorNS, "copied", nil), Spec: copied}, ready: pick(s.ownerMissing, v1alpha1.ReasonOwnerMissing, v1alpha1.ReasonRegistered)},
 		{Object: &v1alpha1.SecretSynchronizer{ObjectMeta: named(operatorNS, "service-account", nil), Spec: tokenMode}, ready: v1alpha1.ReasonRegistered},
+	}
+	if !s.ownerMissing {
+		all = append(all, input{Object: owner})
 	}
 	if s.extraKubeconfig {
 		all = append(all, source("spare", nil, env.brokenServerURL, e.proxy.ca, s.password("spare")["password"]))
@@ -155,27 +157,30 @@ func (env *testEnv) registrationInputs(s desiredState) []input {
 }
 
 func (s desiredState) pushInputs() []input {
-	rule := func(name string, source v1alpha1.LocalSource, target v1alpha1.Target, ready v1alpha1.Reason) input {
+	rule := func(name string, source v1alpha1.LocalSource, ready v1alpha1.Reason, targets ...v1alpha1.Target) input {
 		return input{ready: ready, Object: &v1alpha1.ReplicationConfig{
-			ObjectMeta: named(operatorNS, name, nil), Spec: v1alpha1.ReplicationConfigSpec{Source: source, Targets: []v1alpha1.Target{target}},
+			ObjectMeta: named(operatorNS, name, nil), Spec: v1alpha1.ReplicationConfigSpec{Source: source, Targets: targets},
 		}}
 	}
 	licence := secret(named(operatorNS, "licence", s.labels()), s.password("licence"))
 	licence.Annotations = values{v1alpha1.PrefixMittwald + "replicate-to-matching": fmt.Sprintf("colour in (%d,%d)", s.accepted[0], s.accepted[1])}
+	var unchanging []v1alpha1.Target
+	for i := range unchangingCopies {
+		unchanging = append(unchanging, v1alpha1.Target{Clusters: allClusters, Namespace: "default", Shape: v1alpha1.Shape{Name: unchangingCopy(hub, i).name}})
+	}
 
 	all := []input{
 		{Object: licence},
 		{Object: secret(named(operatorNS, "registry", s.labels()), s.password("registry"))},
 		{Object: secret(named(operatorNS, "unchanging", nil), unchangingData)},
 		{Object: configMap(named(operatorNS, "settings", s.labels()), s.configData())},
-		rule("registry", v1alpha1.LocalSource{Name: "registry"},
-			v1alpha1.Target{Clusters: allClusters, Namespaces: s.colourSelector()}, v1alpha1.ReasonReplicated),
-		rule("unchanging", v1alpha1.LocalSource{Name: "unchanging"}, v1alpha1.Target{Clusters: allClusters, Namespace: "default"}, v1alpha1.ReasonReplicated),
-		rule("conflicting", v1alpha1.LocalSource{Name: "unchanging"}, v1alpha1.Target{Clusters: allClusters, Namespace: "taken"}, v1alpha1.ReasonConflict),
+		rule("registry", v1alpha1.LocalSource{Name: "registry"}, v1alpha1.ReasonReplicated, v1alpha1.Target{Clusters: allClusters, Namespaces: s.colourSelector()}),
+		rule("unchanging", v1alpha1.LocalSource{Name: "unchanging"}, v1alpha1.ReasonReplicated, unchanging...),
+		rule("conflicting", v1alpha1.LocalSource{Name: "unchanging"}, v1alpha1.ReasonConflict, v1alpha1.Target{Clusters: allClusters, Namespace: "taken"}),
 	}
 	if s.settings {
-		all = append(all, rule("settings", v1alpha1.LocalSource{Kind: "ConfigMap", Name: "settings"},
-			v1alpha1.Target{Clusters: &v1alpha1.Selector{MatchLabels: values{"env": "prod"}}, Namespace: "default"}, v1alpha1.ReasonReplicated))
+		all = append(all, rule("settings", v1alpha1.LocalSource{Kind: "ConfigMap", Name: "settings"}, v1alpha1.ReasonReplicated,
+			v1alpha1.Target{Clusters: &v1alpha1.Selector{MatchLabels: values{"env": "prod"}}, Namespace: "default"}))
 	}
 	return all
 }

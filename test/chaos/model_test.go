@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +29,17 @@ type objectKey struct {
 
 func (p objectKey) String() string {
 	return fmt.Sprintf("%s %s/%s in %s", p.kind, p.namespace, p.name, clusterNames[p.cluster])
+}
+
+// sortedKeys returns the keys in a fixed order, so that a seed gives the same choices each time.
+func sortedKeys[T any](objects map[objectKey]T) []objectKey {
+	return slices.SortedFunc(maps.Keys(objects), func(a, b objectKey) int { return strings.Compare(a.String(), b.String()) })
+}
+
+// object returns an empty output with this name.
+func (p objectKey) object() client.Object {
+	meta := named(p.namespace, p.name, nil)
+	return pick[client.Object](p.kind == kindSecret, secret(meta, nil), configMap(meta, nil))
 }
 
 // fields are the parts of an output that the test compares: its data, and its labels except kubeferry's own.
@@ -75,7 +88,9 @@ func (env *testEnv) expectedOutputs(s desiredState) map[objectKey]fields {
 			want(true, objectKey{hub, kindSecret, "clusters", "registry"}, s.labels(), s.password("registry"))
 			want(true, objectKey{hub, kindSecret, "clusters", "licence"}, s.labels(), s.password("licence"))
 		}
-		want(true, unchangingCopy(cluster), nil, unchangingData)
+		for i := range unchangingCopies {
+			want(true, unchangingCopy(cluster, i), nil, unchangingData)
+		}
 		prod := cluster == east || cluster == west && s.westIsProd
 		want(s.settings && prod, objectKey{cluster, kindConfigMap, "default", "settings"}, s.labels(), s.configData())
 	}
@@ -95,8 +110,8 @@ var importedToken = objectKey{hub, kindSecret, operatorNS, "reader-token"}
 
 // unchangingCopy identifies a copy whose source and rule never change. If it is deleted, only a watch event can trigger its
 // repair.
-func unchangingCopy(cluster int) objectKey {
-	return objectKey{cluster, kindSecret, "default", "unchanging"}
+func unchangingCopy(cluster, i int) objectKey {
+	return objectKey{cluster, kindSecret, "default", fmt.Sprint("unchanging-", i%unchangingCopies)}
 }
 
 func account(namespace, name string) string {
@@ -116,7 +131,7 @@ func fieldsOf(obj client.Object) fields {
 		}
 	}
 	var config struct{ BearerToken string }
-	if obj.GetLabels()[v1alpha1.LabelOutput] == v1alpha1.OutputToken {
+	if obj.GetName() == importedToken.name {
 		data = values{"token": subject(data["token"]), "server": data["server"]}
 	} else if json.Unmarshal([]byte(data["config"]), &config) == nil {
 		data["config"] = subject(config.BearerToken)

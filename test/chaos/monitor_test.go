@@ -38,6 +38,14 @@ type invariant struct {
 	allowed map[string]sets.Set[string]
 }
 
+func newInvariant(obj client.Object) *invariant {
+	inv := &invariant{uid: obj.GetUID(), allowed: map[string]sets.Set[string]{}}
+	for field, value := range fieldsOf(obj) {
+		inv.allowed[field] = sets.New(value)
+	}
+	return inv
+}
+
 // watchKind watches one kind until ctx ends. A deletion missed during an API server restart is still detected, as a new UID.
 func (m *monitor) watchKind(ctx context.Context, c client.WithWatch, cluster int, kind string) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
@@ -98,11 +106,25 @@ func (m *monitor) reset(outputs map[objectKey]client.Object) {
 	defer m.mu.Unlock()
 	m.invariants = map[objectKey]*invariant{}
 	for id, obj := range outputs {
-		inv := &invariant{uid: obj.GetUID(), allowed: map[string]sets.Set[string]{}}
-		for field, value := range fieldsOf(obj) {
-			inv.allowed[field] = sets.New(value)
+		m.invariants[id] = newInvariant(obj)
+	}
+}
+
+// protect adds the invariant of an output that the test has just restored.
+func (m *monitor) protect(id objectKey, obj client.Object) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.invariants[id] = newInvariant(obj)
+}
+
+// allowLabel lets a label have a value that the test is about to give it, on any output.
+func (m *monitor) allowLabel(key, value string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, inv := range m.invariants {
+		if allowed, ok := inv.allowed["label "+key]; ok {
+			allowed.Insert(value)
 		}
-		m.invariants[id] = inv
 	}
 }
 

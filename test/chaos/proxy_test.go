@@ -43,6 +43,12 @@ type proxy struct {
 	forward *httputil.ReverseProxy
 	// hits counts the requests that a fault has touched.
 	hits atomic.Int64
+	// expiredPages counts the requests for a further page that were answered with 410 Gone.
+	expiredPages atomic.Int64
+	// pagesExpire makes clients list in pages, and lets every page but the first expire.
+	pagesExpire atomic.Bool
+	// unavailable answers every request with 429, after which a client resumes its watches and does not list again.
+	unavailable atomic.Bool
 
 	mu      sync.Mutex
 	streams map[*stream]bool
@@ -99,6 +105,10 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	req.Body = io.NopCloser(bytes.NewReader(body))
 	code, applyAnyway := p.admit(req, body)
 	switch {
+	case p.unavailable.Load():
+		refuse(w, req, http.StatusTooManyRequests, nil)
+	case p.pagesExpire.Load() && isList(req):
+		p.serveExpiringList(w, req)
 	case code != 0:
 		if applyAnyway {
 			p.forward.ServeHTTP(httptest.NewRecorder(), req)
@@ -240,6 +250,8 @@ func (p *proxy) clearFaults() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stalled, p.errorCode = nil, 0
+	p.pagesExpire.Store(false)
+	p.unavailable.Store(false)
 }
 
 // takeStatusesAndEvents returns the statuses and Events since the last call.

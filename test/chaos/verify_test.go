@@ -62,9 +62,8 @@ func (env *testEnv) converged() (map[objectKey]client.Object, error) {
 	return outputs, errors.Join(env.checkStatuses(), env.checkImport(outputs))
 }
 
-// verify waits until the clusters converge, runs every check, and resets the monitor for the next step.
-func (env *testEnv) verify() {
-	var outputs map[objectKey]client.Object
+// awaitConverged waits until the outputs and the statuses are as expected, and returns the outputs.
+func (env *testEnv) awaitConverged() (outputs map[objectKey]client.Object) {
 	err := env.eventually(func() (err error) {
 		env.restartExitedReplicas()
 		outputs, err = env.converged()
@@ -72,6 +71,20 @@ func (env *testEnv) verify() {
 	})
 	assert.Empty(env.t, env.monitor.recordedViolations())
 	require.NoError(env.t, err, "the clusters do not converge")
+	return outputs
+}
+
+// awaitStatuses waits until each rule's Ready has the expected reason.
+func (env *testEnv) awaitStatuses() {
+	require.NoError(env.t, env.eventually(func() error {
+		env.restartExitedReplicas()
+		return env.checkStatuses()
+	}))
+}
+
+// verify waits until the clusters converge, runs every check, and resets the monitor for the next step.
+func (env *testEnv) verify() {
+	outputs := env.awaitConverged()
 	env.assertInputsUntouched()
 	env.assertNothingLeaked()
 	for id, obj := range outputs {

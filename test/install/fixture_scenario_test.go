@@ -29,7 +29,7 @@ const (
 
 // scenarioOutputs are the outputs that the operator creates for the scenario.
 var scenarioOutputs = []string{
-	"ConfigMap remote/proxy", "ConfigMap team/proxy", "Secret argocd/cluster-demo", "Secret argocd/cluster-minted",
+	"ConfigMap remote/proxy", "ConfigMap team/adopted", "ConfigMap team/proxy", "Secret argocd/cluster-demo", "Secret argocd/cluster-minted",
 	"Secret team/cluster-demo", "Secret team/database", "Secret team/licence", "Secret team/pushed", "Secret team/reader-token",
 }
 
@@ -38,14 +38,15 @@ var resourceKinds = []string{
 	v1alpha1.KindReplicationTargetConfig, v1alpha1.KindServiceAccountImport,
 }
 
-// scenarioObjects lists the scenario's namespaces and their contents, except the objects that Kubernetes creates in every namespace.
+// scenarioObjects lists the scenario's namespaces and their contents, except the objects that Kubernetes creates in every
+// namespace. A cluster-scoped object belongs to the scenario if it has the name of one of those namespaces.
 func scenarioObjects(t require.TestingT, hub *testbed.Hub, kinds ...string) (objects []*unstructured.Unstructured) {
 	ctx := context.Background()
 	var namespaces corev1.NamespaceList
 	require.NoError(t, hub.Client.List(ctx, &namespaces, client.HasLabels{"scenario"}))
 	for _, kind := range kinds {
 		group := corev1.SchemeGroupVersion
-		if slices.Contains(resourceKinds, kind) {
+		if slices.Contains(resourceKinds, kind) || kind == v1alpha1.KindEdgeSyncConfig {
 			group = v1alpha1.GroupVersion
 		} else if kind == "RoleBinding" {
 			group = rbacv1.SchemeGroupVersion
@@ -123,14 +124,15 @@ func awaitProbes(t *testing.T, hub *testbed.Hub) {
 }
 
 // writes returns the operator's write requests, including TokenRequests, with any of its credentials. It leaves out
-// statuses, Events, leases and the settings ConfigMap.
+// statuses, Events, leases, the settings ConfigMap, and an agent's question about its own permissions.
 func writes(t *testing.T, hub *testbed.Hub) (all testbed.Requests) {
 	t.Helper()
 	for _, user := range []string{testbed.OperatorUser, testbed.CertUser, testbed.TokenUser} {
 		requests, err := hub.RequestsBy(user)
 		require.NoError(t, err)
 		all = append(all, requests.Writes().Where(func(r testbed.Request) bool {
-			return r.Subresource != "status" && r.Resource != "events" && r.Resource != "leases" && r.Name != settings.Name
+			return r.Subresource != "status" && r.Resource != "events" && r.Resource != "leases" && r.Name != settings.Name &&
+				r.Resource != "selfsubjectrulesreviews"
 		})...)
 	}
 	return all

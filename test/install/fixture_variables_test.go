@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/satoken"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
@@ -124,7 +125,7 @@ func rewrite(value any, change func(string) string) any {
 	return value
 }
 
-// load creates the objects of a file, in their order.
+// load creates the objects of a file, in their order. An object that has a UID keeps it.
 func load(t *testing.T, hub *testbed.Hub, path string) {
 	t.Helper()
 	v := variablesOf(t, hub)
@@ -132,7 +133,11 @@ func load(t *testing.T, hub *testbed.Hub, path string) {
 		rewrite(obj.Object, func(text string) string {
 			return os.Expand(text, func(name string) string { return v.value(t, name) })
 		})
-		require.NoError(t, hub.Client.Create(t.Context(), obj, client.FieldValidation(metav1.FieldValidationStrict)), nameOf(obj))
+		create := hub.Client.Create
+		if obj.GetUID() != "" {
+			create = hub.CreateWithUID
+		}
+		require.NoError(t, create(t.Context(), obj, client.FieldValidation(metav1.FieldValidationStrict)), nameOf(obj))
 	}
 }
 
@@ -140,9 +145,14 @@ func load(t *testing.T, hub *testbed.Hub, path string) {
 func dump(t *testing.T, hub *testbed.Hub) string {
 	t.Helper()
 	v := variablesOf(t, hub)
+	kinds := []string{"Namespace", "ServiceAccount", "RoleBinding", "ConfigMap", "Secret", v1alpha1.KindEdgeSyncConfig}
 	var documents []string
-	for _, obj := range scenarioObjects(t, hub, append([]string{"Namespace", "ServiceAccount", "RoleBinding", "ConfigMap", "Secret"}, resourceKinds...)...) {
-		for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+	for _, obj := range scenarioObjects(t, hub, append(kinds, resourceKinds...)...) {
+		// The markers of an edge's outputs depend on the UIDs of its config and its sources.
+		if obj.GetKind() != v1alpha1.KindEdgeSyncConfig && obj.GetNamespace() != edgeSourceNamespace {
+			obj.SetUID("")
+		}
+		for _, field := range []string{"resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 			unstructured.RemoveNestedField(obj.Object, "metadata", field)
 		}
 		delete(obj.Object, "status")

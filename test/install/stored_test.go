@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,6 +39,7 @@ func TestStoredSetsAreTakenOverWithoutAWrite(t *testing.T) {
 
 			flags := strings.Fields(read(t, filepath.Join(storedSets, set.Name(), flagsFile)))
 			hub.NewOperator(t, testbed.OperatorOptions{Flags: append(flags, fastProbesFlag)})
+			startAgents(t, hub)
 			awaitReady(t, hub)
 			awaitProbes(t, hub)
 			assert.Empty(t, writes(t, hub))
@@ -55,6 +57,7 @@ func TestRecording(t *testing.T) {
 	flags := []string{"--instance-id=stored", "--trusted-namespaces=platform", "--annotations=mittwald,reflector"}
 	operator := hub.NewOperator(t, testbed.OperatorOptions{Kubeconfig: hub.TokenKubeconfig(), Flags: append([]string{fastProbesFlag}, flags...)})
 	applyScenario(t, hub)
+	applyEdgeScenario(t, hub)
 
 	objects := dump(t, hub)
 	require.NotRegexp(t, `BEGIN |[[:alnum:]+]{60}|[A-Z2-7]{26}`, objects, "a key, a certificate or a token has no variable")
@@ -62,7 +65,10 @@ func TestRecording(t *testing.T) {
 	for _, obj := range objectsIn(t, objects) {
 		names = append(names, nameOf(obj))
 	}
-	require.Subset(t, names, scenarioOutputs)
+	require.Subset(t, names, slices.Concat(scenarioOutputs, edgeOutputs))
+	for _, marker := range []string{`"limit":10`, `"adopted":true`, `"permit":"grant"`, `"permit":"trust"`, `"graceSet":true`, `"config":`} {
+		require.Contains(t, objects, marker)
+	}
 
 	if *record != "" {
 		folder := filepath.Join(storedSets, *record)

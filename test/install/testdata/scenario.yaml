@@ -39,7 +39,7 @@ spec:
     annotations: {kubeferry.dev/allow-imports: team=remote/reader}
     copyLabels: [region]
   replicateTo: [{namespace: team}]
-  deletion: {gracePeriod: 0s}
+  deletion: {gracePeriod: 0s, limit: 5}
 ---
 apiVersion: v1
 kind: Secret
@@ -79,6 +79,20 @@ spec:
     - namespaces: {matchLabels: {tier: apps}}
     - {clusters: {names: [demo]}, namespace: remote}
   deletion: {gracePeriod: 0s}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: adopted, namespace: team}
+data: {port: "8080"}
+---
+apiVersion: kubeferry.dev/v1alpha1
+kind: ReplicationConfig
+metadata: {name: adopting, namespace: platform}
+spec:
+  source: {kind: ConfigMap, name: proxy}
+  targets: [{namespace: team, name: adopted}]
+  adopt: true
+  deletion: {gracePeriod: 0s, limit: 10}
 ---
 apiVersion: v1
 kind: Secret

@@ -21,7 +21,7 @@ const (
 	AnnotationDeletionDue = Prefix + "deletion-due"
 )
 
-// AnnotationApproveDeletions, on a rule, holds a time in RFC 3339. It releases the held deletions that were due at that time.
+// AnnotationApproveDeletions is set on a rule, to a time in RFC 3339. It releases the held deletions that were due at that time.
 const AnnotationApproveDeletions = Prefix + "approve-deletions"
 
 // Values of LabelOutput.
@@ -57,7 +57,7 @@ const (
 	AnnotationGrantedFor = Prefix + "granted-for"
 )
 
-// LabelAggregateToOwners, set to "true" on a ClusterRole, adds its rules to those that the operator has for reading the owners of sources.
+// LabelAggregateToOwners is set to "true" on a ClusterRole, to add its rules to those that the operator has for reading the owners of sources.
 const LabelAggregateToOwners = Prefix + "aggregate-to-owners"
 
 // Metadata that users set.

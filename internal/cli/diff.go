@@ -109,7 +109,7 @@ func printDiff(out io.Writer, diff *explain.Diff) error {
 		text.WriteString("No change.\n")
 	}
 	for _, c := range diff.Changes {
-		what := c.Ref.String()
+		what := c.String()
 		if c.Cluster != v1alpha1.InCluster {
 			what += " in cluster " + c.Cluster
 		}

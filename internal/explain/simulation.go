@@ -91,7 +91,7 @@ func (p *present) simulate(edits edits) *simulation {
 		if e.after != nil {
 			m.objects[id] = e.after
 		} else {
-			m.deleteWithDependents(id, "it is deleted with "+id.place().Ref.String())
+			m.deleteWithDependents(id, "it is deleted with "+id.place().String())
 		}
 	}
 	m.refresh()

@@ -71,6 +71,7 @@ func elsewhere(c *v1alpha1.ReplicationConfig) { c.Spec.Targets[0].Namespace = "o
 func suspended(c *v1alpha1.ReplicationConfig) { c.Spec.Suspend = true }
 func adopting(c *v1alpha1.ReplicationConfig)  { c.Spec.Adopt = true }
 func retaining(c *v1alpha1.ReplicationConfig) { c.Spec.Deletion.Policy = v1alpha1.DeletionPolicyRetain }
+
 func byLabel(c *v1alpha1.ReplicationConfig) {
 	c.Spec.Targets[0] = v1alpha1.Target{Namespaces: &v1alpha1.Selector{MatchLabels: map[string]string{"tier": "prod"}}}
 }

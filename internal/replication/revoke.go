@@ -87,7 +87,8 @@ func (q question) readThroughGrant() bool {
 	case kind != KindSecret && kind != KindConfigMap, privilegedKey(*q.mark) != "":
 		return false
 	case q.mark.Permit == "":
-		return len(q.mark.Reads) > 0
+		// The first release did not record the permission. A placeholder always needs a grant, and any other copy may rest on trust.
+		return q.mark.Output == v1alpha1.OutputPlaceholder
 	}
 	return q.mark.Permit != ownership.PermitTrust
 }

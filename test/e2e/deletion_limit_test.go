@@ -29,7 +29,7 @@ func TestALimitHoldsTheCopiesAfterATypo(t *testing.T) {
 	for name, typo := range map[string]string{
 		"selector": `targets: [{namespaces: {matchLabels: {team-of: nobody}}}]`,
 		"key":      `targets: [{namespaces: {matchLabels: {taem-of: ` + env.ns + `}}}]`,
-		"source":   `source: {name: regsitry}`,
+		"source":   `source: {name: mistyped}`,
 	} {
 		source := newSecret(env.ns, name, map[string]string{"token": secretValue()})
 		source.Labels = map[string]string{"test": name}
@@ -127,7 +127,9 @@ func TestDeletionLimit(t *testing.T) {
 		env.awaitMetric("kubeferry_held_deletions", ruleLabel(rule), 3)
 
 		records := awaitObject(env, testbed.OperatorNamespace, "kubeferry-deletions", func(*assert.CollectT, *corev1.ConfigMap) {})
-		env.eventually(func(c *assert.CollectT) { assert.Contains(c, env.operator.Logs(), "annotate --overwrite configmap "+records.Name) })
+		env.eventually(func(c *assert.CollectT) {
+			assert.Contains(c, env.operator.Logs(), "annotate --overwrite configmap "+records.Name)
+		})
 		env.runApproval(env.operator.Logs())
 		env.awaitGone(copies...)
 		env.eventually(func(c *assert.CollectT) {

@@ -15,7 +15,7 @@ import (
 func TestRestartKeepsClustersAndImports(t *testing.T) {
 	t.Parallel()
 
-	runWithOwnOperator(t, "a wrong flag deletes no cluster Secret, and takes no label off it", func(t *testing.T, env *testEnv) {
+	runWithOwnOperator(t, "a wrong flag deletes no cluster Secret, and takes no label off it", func(_ *testing.T, env *testEnv) {
 		env.patch(newNamespace(env.ns, nil), `metadata: {labels: {env: prod}}`)
 		right, wrong := "--argocd-namespace="+env.argocdNS, env.createNamespace("argocd")
 		var r registration
@@ -54,7 +54,7 @@ func TestRestartKeepsClustersAndImports(t *testing.T) {
 		assert.Equal(t, env.user("pod-lister"), env.userOf(t, secret))
 	})
 
-	runWithOwnOperator(t, "a cluster prod-1 with a project stays in the fleet while its synchronizer is suspended", func(t *testing.T, env *testEnv) {
+	runWithOwnOperator(t, "a cluster prod-1 with a project stays in the fleet while its synchronizer is suspended", func(_ *testing.T, env *testEnv) {
 		source := env.createKubeconfigSecret("prod-1", fakeCluster())
 		sync := env.createSynchronizer(`argocd: {project: team}`)
 		env.awaitClusterStatus(sync, source, v1alpha1.ReasonRegistered)

@@ -38,7 +38,7 @@ func TestCopiesThatWereAdopted(t *testing.T) {
 		assert.Equal(t, map[string][]byte{"own": []byte("x"), "v": source.Data["v"], "password": source.Data["password"]}, adopted.Data)
 	})
 
-	run(t, "a ServiceAccount outlives the rule that adopted it", func(t *testing.T, env *testEnv) {
+	run(t, "a ServiceAccount outlives the rule that adopted it", func(_ *testing.T, env *testEnv) {
 		source := &corev1.ServiceAccount{ObjectMeta: named(env.ns, "source"), ImagePullSecrets: []corev1.LocalObjectReference{{Name: "registry"}}}
 		theirs := &corev1.ServiceAccount{ObjectMeta: named(env.ns, "app")}
 		env.create(source, theirs)

@@ -23,13 +23,14 @@ func TestCopiesStayWhenAFlagIsMisspelt(t *testing.T) {
 	env.createPullRule(`source: {namespace: %s, name: theirs}`, tenant.ns)
 	env.setAcceptFrom(env.c, tenant.ns)
 	tenant.createPushRule(`{source: {name: theirs}, targets: [{namespace: %s}]}`, env.c)
-	older := env.awaitCopy(source, env.b, "db")
+	older, pulled := env.awaitCopy(source, env.b, "db"), env.awaitCopy(theirs, env.ns, "theirs")
 	kept := []client.Object{
 		older, env.awaitCopy(source, env.a, "db"), env.awaitCopy(source, env.ns, "repository"), env.awaitSecret(env.ns, "labelled-copy"),
-		env.awaitCopy(theirs, env.ns, "theirs"), env.awaitCopy(theirs, env.c, "theirs"),
+		pulled, env.awaitCopy(theirs, env.c, "theirs"),
 	}
 	require.NoError(t, env.operator.Stop())
 	env.editCopyMark(older, withoutNotes)
+	env.editCopyMark(pulled, withoutNotes)
 
 	// A tenant may not write to a trusted namespace, so trusting env.c stops its rule too.
 	misspelt := env.startOperator("--trusted-namespaces=trutsed-.*," + env.c)
@@ -73,7 +74,7 @@ func TestCopiesStayBesideASecondOperator(t *testing.T) {
 	assert.Equal(t, tenants.UID, env.awaitCopy(own, tenant.ns, "copy").UID)
 }
 
-func TestCopiesOfTheFirstReleaseGoWithTheirPermission(t *testing.T) {
+func TestCopiesOfTheFirstReleaseGoOnlyWithAPermissionThatWasSeen(t *testing.T) {
 	t.Parallel()
 	env := newCopyEnv(t)
 	p, tenant := env.createGrantedPull(), env.newTenant()
@@ -90,7 +91,9 @@ func TestCopiesOfTheFirstReleaseGoWithTheirPermission(t *testing.T) {
 	env.delete(p.grant)
 	env.setAcceptFrom(env.b, "")
 	require.NoError(t, env.operator.Restart(t.Context()))
-	env.awaitGone(p.replica, newer)
+	env.awaitGone(newer)
+	env.awaitReplicationSync()
+	env.assertSecretKept(p.replica)
 	env.awaitRuleCounts(rule, 2, 1)
 	env.assertUnchanged(older)
 

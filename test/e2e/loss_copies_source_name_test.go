@@ -14,7 +14,7 @@ func TestCopiesOfAMisspeltSourceGetTheGracePeriod(t *testing.T) {
 	rule := env.createPushRule(`{source: {name: registry}, targets: [{namespace: %s}], deletion: {gracePeriod: 1h}}`, team)
 	replica := env.awaitCopy(source, team, "registry")
 
-	for _, slip := range []string{`{name: regsitry}`, `{kind: ConfigMap}`} {
+	for _, slip := range []string{`{name: mistyped}`, `{kind: ConfigMap}`} {
 		env.patch(rule, `spec: {source: %s}`, slip)
 		env.awaitRuleReason(rule, v1alpha1.ReasonSourceGone)
 		env.awaitCopyDeadline(replica, time.Hour)

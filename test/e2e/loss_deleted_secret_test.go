@@ -27,7 +27,7 @@ func TestDeletedClusterSecret(t *testing.T) {
 		assert.Equal(t, "2", env.awaitClusterSecret("demo").Annotations[v1alpha1.AnnotationIncarnation])
 	})
 
-	run(t, "the label that argocd cluster rm removes waits as well", func(t *testing.T, env *testEnv) {
+	run(t, "the label that argocd cluster rm removes waits as well", func(_ *testing.T, env *testEnv) {
 		r := env.register(``)
 		app := env.createDeletedApplication("demo")
 

@@ -112,8 +112,8 @@ func (r *limitedRule) keepOnly(count int) map[string]change.Object {
 
 // wait lets time pass, with up to ten checks at its end.
 func (r *limitedRule) wait(duration time.Duration) {
-	checks := min(duration/time.Second, 10)
-	r.clock.Step(duration - checks*time.Second)
+	checks := min(int(duration.Seconds()), 10)
+	r.clock.Step(duration - time.Duration(checks)*time.Second)
 	for range checks {
 		r.clock.Step(time.Second)
 		r.limiter.Check(context.Background())
@@ -170,8 +170,10 @@ func TestWithoutApprovalNoTenMinutesExceedTheLimit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := newLimitedRule(rapid.Int32Range(0, 10).Draw(t, "limit"))
 		t.Repeat(map[string]func(*rapid.T){
-			"due":     func(t *rapid.T) { r.makeDue(rapid.IntRange(1, 8).Draw(t, "count")) },
-			"wait":    func(t *rapid.T) { r.wait(rapid.SampledFrom([]time.Duration{time.Second, 5 * time.Second, 4 * time.Minute}).Draw(t, "time")) },
+			"due": func(t *rapid.T) { r.makeDue(rapid.IntRange(1, 8).Draw(t, "count")) },
+			"wait": func(t *rapid.T) {
+				r.wait(rapid.SampledFrom([]time.Duration{time.Second, 5 * time.Second, 4 * time.Minute}).Draw(t, "time"))
+			},
 			"undo":    func(*rapid.T) { r.keepOnly(0) },
 			"edit":    func(*rapid.T) { r.rule.Generation++ },
 			"restart": func(*rapid.T) { r.restart() },

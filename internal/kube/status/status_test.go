@@ -11,7 +11,7 @@ import (
 
 func TestPacer(t *testing.T) {
 	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	at := func(ms time.Duration) time.Time { return start.Add(ms * time.Millisecond) }
+	at := func(ms int) time.Time { return start.Add(time.Duration(ms) * time.Millisecond) }
 
 	t.Run("the first write is immediate, and the next waits for the interval", func(t *testing.T) {
 		var p status.Pacer

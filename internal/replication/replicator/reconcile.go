@@ -1,6 +1,7 @@
 package replicator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,10 +34,9 @@ func (w *clusterWorker) reconcile(ctx context.Context, ref replication.Ref) work
 		return work.Next{Retry: true}
 	}
 
-	if d.Won && err != nil {
+	if d.Won {
+		err = cmp.Or(err, d.Claims[0].Err)
 		d.Claims[0].Err = err
-	} else if d.Won {
-		err = d.Claims[0].Err
 	} else if refusal.Is(err, v1alpha1.ReasonFailed) && in.Owner.Rule != nil {
 		w.event(in.Owner.Rule, ref, v1alpha1.ReasonFailed, true, err.Error())
 	}

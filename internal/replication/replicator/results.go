@@ -81,7 +81,7 @@ func (x resultIndex) set(key destinationKey, results []result) {
 	}
 }
 
-// record stores the results of reconciling a destination, and records an Event for each new problem.
+// record stores the results of reconciling a destination.
 func (w *clusterWorker) record(in replication.Input, store writer.Store, claims []replication.Claim) {
 	ref := in.Destination.Ref
 	results := make([]result, 0, len(claims))
@@ -119,9 +119,13 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 	w.results.set(key, results)
 	w.mu.Unlock()
 
-	if slices.Equal(before, results) {
-		return
+	if !slices.Equal(before, results) {
+		w.announceResults(ref, claims, before, results)
 	}
+}
+
+// announceResults records an Event for each problem that is new at a destination, and has the statuses updated.
+func (w *clusterWorker) announceResults(ref replication.Ref, claims []replication.Claim, before, results []result) {
 	for _, claim := range claims {
 		if claim.Warning != nil && !slices.ContainsFunc(before, func(old result) bool { return old.isFor(claim.Source) && old.warned }) {
 			w.event(claim.Source.Rule, ref, refusal.ReasonOf(claim.Warning), true, claim.Warning.Error())

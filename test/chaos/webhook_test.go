@@ -87,7 +87,10 @@ func (w *rewritingWebhook) Handle(_ context.Context, req admission.Request) admi
 		return admission.Allowed("")
 	}
 	w.rewrites[req.Namespace+"/"+req.Name]++
-	return admission.Patched("", webhook.JSONPatchOp{Operation: "replace", Path: "/metadata/labels/app", Value: rewrittenApp})
+	return admission.Patched("",
+		webhook.JSONPatchOp{Operation: "replace", Path: "/metadata/labels/app", Value: rewrittenApp},
+		// Without a new value each time, the server would drop a repeated write, and no watch event would start a loop.
+		webhook.JSONPatchOp{Operation: "add", Path: "/metadata/annotations/rewritten-in", Value: string(req.UID)})
 }
 
 func (w *rewritingWebhook) start() {

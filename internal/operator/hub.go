@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	clientevents "k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -57,6 +58,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 
 	h := &hub.Hub{
 		Installation: ownership.Installation(id), Policy: policy, WatchNamespaces: opts.WatchNamespaces, Clock: opts.Clock, Client: c, API: api,
+		Postponed: cache.NewExpiringWithClock(opts.Clock),
 	}
 	h.Guard = &prune.Guard{
 		Reader:   func(ref change.Ref) (client.Reader, error) { return readerOf(ref.Cluster, mgr.GetAPIReader(), h.Fleet) },

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,6 +26,22 @@ func TestDeletedClusterSecret(t *testing.T) {
 
 		env.patch(app, `metadata: {finalizers: null}`)
 		assert.Equal(t, "2", env.awaitClusterSecret("demo").Annotations[v1alpha1.AnnotationIncarnation])
+	})
+
+	run(t, "its copies stay meanwhile", func(_ *testing.T, env *testEnv) {
+		r := env.register(`{replicateTo: [{namespace: %s}], deletion: {gracePeriod: %s}}`, env.ns, shortGracePeriod)
+		replica := env.awaitSecret(env.ns, r.output.Name)
+		app := env.createDeletedApplication("demo")
+
+		env.delete(r.output)
+		deleted := time.Now()
+		env.eventually(func(c *assert.CollectT) { assert.Greater(c, time.Since(deleted), 2*shortGracePeriod) })
+		env.awaitReplicationSync()
+		env.assertSecretKept(replica)
+
+		env.patch(app, `metadata: {finalizers: null}`)
+		env.awaitReady(r.sync)
+		env.assertSecretKept(replica)
 	})
 
 	run(t, "the label that argocd cluster rm removes waits as well", func(_ *testing.T, env *testEnv) {

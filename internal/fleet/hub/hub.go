@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,6 +47,8 @@ type Hub struct {
 	Guard   *prune.Guard
 	Limiter *prune.Limiter
 	Events  *events.Recorder
+	// Postponed has the keys of the cluster Secrets that are wanted, and that the registrar waits before creating.
+	Postponed *cache.Expiring
 }
 
 // Watches reports whether this process serves the rules in a namespace.

@@ -75,6 +75,7 @@ func (r *Registrar) waitForApplications(ctx context.Context, d registration.Deci
 	if !pending(list) {
 		return nil
 	}
+	r.hub.Postponed.Set(key, nil, applicationPoll+mirror.RequestTimeout) // This lasts until the next poll has ended.
 	return &refusal.Error{Reason: v1alpha1.ReasonPending, RetryAt: r.hub.Clock.Now().Add(applicationPoll), Message: fmt.Sprintf(
 		"Secret %s: cluster %s is registered once Argo CD has finished deleting its former Applications, so that their workloads stay", d.Source(), record.Name)}
 }

@@ -50,6 +50,7 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 	for _, ref := range r.sourcesOf(rule, job.source) {
 		source := r.readSource(ctx, rule, ref, before[ref.NamespacedName])
 		next.Retry = next.Retry || refusal.Is(source.Err, v1alpha1.ReasonFailed)
+		next = next.And(work.Next{At: refusal.RetryAt(source.Err)})
 		after = append(after, source)
 	}
 

@@ -74,6 +74,9 @@ func (r *Replicator) queueReaders(ref replication.Ref) {
 	}
 }
 
+// postponedRecheck is how often to look again at a copy whose source is a cluster Secret that is about to be created again.
+const postponedRecheck = 5 * time.Second
+
 // hubView implements replication.View over the hub's mirrors. Its callers must not hold the Replicator's lock.
 type hubView struct{ *Replicator }
 
@@ -82,7 +85,11 @@ func (v hubView) Object(ref replication.Ref) (change.Object, error) {
 	if err := m.Complete(ref.Namespace); err != nil {
 		return nil, err
 	}
-	return m.Get(ref.NamespacedName), nil
+	obj := m.Get(ref.NamespacedName)
+	if _, postponed := v.hub.Postponed.Get(ref.NamespacedName); postponed && obj == nil && ref.Kind == replication.KindSecret {
+		return nil, &refusal.Error{Reason: v1alpha1.ReasonPending, RetryAt: v.hub.Clock.Now().Add(postponedRecheck), Message: ref.String() + " is about to be created again"}
+	}
+	return obj, nil
 }
 
 func (v hubView) Namespace(name string) *corev1.Namespace { return v.hub.Namespace(name) }

@@ -19,7 +19,7 @@ type Deletion struct {
 	// +optional
 	Policy DeletionPolicy `json:"policy,omitempty"`
 
-	// gracePeriod is how long to wait before deleting, after the source is gone. The default is 5m for a cluster Secret and 30s for a copy; 0s deletes immediately.
+	// gracePeriod is how long to wait before deleting, after the source is gone. The default is 5m for a cluster Secret and 30s for a copy; 0s does not wait.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 30s or 5m, and not negative"

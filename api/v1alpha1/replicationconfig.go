@@ -67,7 +67,7 @@ type Upkeep struct {
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
-	// deletion says what happens to copies that are no longer needed. The grace period applies when the source is deleted; after a change to this resource, copies are deleted immediately.
+	// deletion says what happens to copies that are no longer needed. The grace period applies when the source is deleted; after a change to this resource, copies are deleted as soon as the limit allows.
 	// +optional
 	Deletion Deletion `json:"deletion,omitzero"`
 

@@ -116,7 +116,7 @@ type KubeconfigSource struct {
 
 // ClusterTemplate describes each registered cluster. name, server and the values of labels are Go templates.
 type ClusterTemplate struct {
-	// name is the cluster's name, made DNS-safe. The default is "{{ .Name }}". A cluster that is already registered is not renamed.
+	// name is the cluster's name, made DNS-safe. The default is "{{ .Name }}". A cluster that is already registered is renamed only if its cluster Secret is annotated kubeferry.dev/rename-to.
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Name string `json:"name,omitempty"`

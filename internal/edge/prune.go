@@ -74,7 +74,7 @@ func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 		return PruneDecision{Change: planner.Keep(in.Output, ownership.Deletion{Retain: true})}
 	case !in.ConfigCurrent, slices.ContainsFunc(in.Unread, mayMeanIt):
 		return PruneDecision{Waits: true}
-	case !in.SourceSeen && p.mayAwaitRestore(in.Output, output, mark):
+	case !in.SourceSeen && mark.Due.IsZero() && p.mayAwaitRestore(in.Output, output, mark):
 		return PruneDecision{Kept: refusal.New(v1alpha1.ReasonSourceGone,
 			"%s is kept: it was written under an earlier EdgeSyncConfig, so upstream may have been rebuilt; restore its source %s, or delete it on the edge",
 			output, strings.TrimPrefix(mark.Source.String(), "/"))}

@@ -89,7 +89,7 @@ func (s *Existing) withMarkers(mark ownership.Mark, record cluster.Record, incar
 // storeMarkers makes sure that the markers which reclaim has put back are written, even if nothing else differs.
 func (in Input) storeMarkers(d Decision) Decision {
 	if s := d.Existing; s != nil && s.reclaimed && d.Change.Action == change.None {
-		d.Change = change.Change{Action: change.Mark, Ref: in.planner().Ref(s.Secret), Existing: s.Secret, Object: s.Secret.DeepCopy(), Mark: s.Mark}
+		d.Change = change.Change{Action: change.Mark, Ref: in.planner().Ref(s.Secret), Existing: s.Secret, Object: s.Secret.DeepCopy(), Mark: s.Mark, RestoresMarkers: true}
 	}
 	return d
 }

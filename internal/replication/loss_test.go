@@ -15,6 +15,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
+	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
 type steps = []func(*hub)
@@ -162,4 +163,32 @@ func TestAKeyThatMittwaldListedGoesOnce(t *testing.T) {
 
 	h.existing.Data["lost"] = []byte("now someone's own")
 	assert.Equal(t, change.None, h.reconcile().Change.Action)
+}
+
+func TestACopyWhoseGrantWentWithItsSourceWaitsForTheLimit(t *testing.T) {
+	rule := pull()
+	rule.Deletion.Limit = ownership.LimitOf(new(int32(0)))
+	h := newHub(rule)
+	h.dialects = annotations.All
+	h.source.Annotations = map[string]string{
+		v1alpha1.PrefixMittwald + "replication-allowed": "true", v1alpha1.PrefixMittwald + "replication-allowed-namespaces": "team",
+	}
+	require.Equal(t, change.Create, h.reconcile().Change.Action)
+
+	h.source = nil
+	h.reconcile()
+	h.now = h.now.Add(time.Hour)
+	c := h.reconcile().Change
+	assert.Equal(t, change.Mark, c.Action)
+	assert.NotZero(t, c.Mark.Due)
+}
+
+func TestACopyThatWaitsForItsFinalizersNeedsNoTimer(t *testing.T) {
+	h := newHub(push("a"))
+	h.reconcile()
+	h.source = nil
+	h.reconcile()
+	h.now = h.now.Add(time.Hour)
+	h.existing.DeletionTimestamp = &metav1.Time{Time: h.now}
+	assert.Zero(t, h.reconcile().Change.GraceEnds())
 }

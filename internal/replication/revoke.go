@@ -50,11 +50,11 @@ func (q question) revoke(d *Decision) bool {
 	}
 }
 
-// removeRevoked sets the change that removes a copy without permission. withGrace gives it the default grace period first.
+// removeRevoked sets the change that removes a copy without permission. withGrace gives it the default grace period first, and counts it towards the limit.
 func (q question) removeRevoked(d *Decision, cause change.Cause, withGrace bool) bool {
 	if c, waits := q.awaitRestore(q.Seen.Permission, cause); waits {
 		d.Change = c
-	} else if withGrace && (q.mark.DeleteAfter.IsZero() || q.mark.DeleteAfter.After(q.Now)) {
+	} else if withGrace {
 		deletion := q.deletionPolicy()
 		deletion.Retain, deletion.Grace.Duration, cause.Reason = false, DefaultGracePeriod, reasonSourceGone
 		d.Change = q.planner.Prune(q.Existing, deletion, cause)

@@ -110,6 +110,14 @@ func TestDeletionLimit(t *testing.T) {
 		}
 	})
 
+	run(t, "a label on the copy of a cluster Secret counts", func(t *testing.T, env *testEnv) {
+		r := env.register(`{replicateTo: [{namespace: %s, labels: {env: prod}}], deletion: {limit: 0}}`, env.ns)
+		env.awaitSecret(env.ns, r.output.Name)
+		env.patch(r.sync, `spec: {replicateTo: [{namespace: %s, labels: {evn: prod}}]}`, env.ns)
+		env.awaitNotReady(r.sync, v1alpha1.ReasonDeletionHeld)
+		assert.Subset(t, env.awaitSecret(env.ns, r.output.Name).Labels, map[string]string{"env": "prod", "evn": "prod"})
+	})
+
 	run(t, "a withdrawn grant is never held", func(_ *testing.T, env *testEnv) {
 		source, tenant := env.createSecret("db"), env.newTenant()
 		grant := env.createGrant(`{sources: [{name: db}], allowedNamespaces: [{name: %s}]}`, tenant.ns)

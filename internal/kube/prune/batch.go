@@ -3,6 +3,7 @@ package prune
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,7 +62,7 @@ func (l *Limiter) judge(ctx context.Context, owner ownership.Owner, approver App
 	if l.records == nil {
 		records, err := l.Records.Load(ctx)
 		if err != nil {
-			return false, heldMessage(b, approver, fmt.Sprintf("the record of recent deletions cannot be read: %v", err))
+			return false, l.heldMessage(b, approver, fmt.Sprintf("the record of recent deletions cannot be read: %v", err))
 		}
 		l.records = map[string]v1alpha1.DeletionRecord{}
 		maps.Copy(l.records, records)
@@ -84,7 +85,7 @@ func (l *Limiter) judge(ctx context.Context, owner ownership.Owner, approver App
 			record.HeldUpTo, record.HeldUnder = &metav1.Time{Time: b.last}, version
 			_ = l.save(ctx, owner, record) // They are held either way, and the next check tries again.
 		}
-		return false, heldMessage(b, approver, fmt.Sprintf("they would exceed the limit of %s in ten minutes", b.limit))
+		return false, l.heldMessage(b, approver, fmt.Sprintf("they would exceed the limit of %s in ten minutes", b.limit))
 	}
 	if !complete {
 		return false, ""
@@ -92,7 +93,7 @@ func (l *Limiter) judge(ctx context.Context, owner ownership.Owner, approver App
 	// The deletions are recorded before they are made, so that a crash cannot make room for more.
 	record.Recent = append(record.Recent, v1alpha1.DeletionBatch{Time: metav1.NewTime(now), Count: int32(b.size)})
 	if err := l.save(ctx, owner, v1alpha1.DeletionRecord{Recent: record.Recent}); err != nil {
-		return false, heldMessage(b, approver, fmt.Sprintf("they cannot be recorded: %v", err))
+		return false, l.heldMessage(b, approver, fmt.Sprintf("they cannot be recorded: %v", err))
 	}
 	return true, ""
 }
@@ -119,25 +120,32 @@ func withoutExpired(record v1alpha1.DeletionRecord, now time.Time) v1alpha1.Dele
 	return record
 }
 
-// approvalOf returns the time up to which deletions are approved. It is zero if the annotation is missing or invalid.
-func approvalOf(approver Approver) (time.Time, error) {
+// approvalOf returns the time up to which deletions are approved, or zero. A time that has yet to come approves
+// nothing so far, since a wrong year or time zone would otherwise turn the limit off.
+func approvalOf(approver Approver, now time.Time) (time.Time, error) {
 	if approver.Object == nil {
 		return time.Time{}, nil
 	}
-	text, ok := approver.Object.GetAnnotations()[v1alpha1.AnnotationApproveDeletions]
-	if !ok {
+	text, annotated := approver.Object.GetAnnotations()[v1alpha1.AnnotationApproveDeletions]
+	switch approved, err := time.Parse(time.RFC3339, strings.TrimSpace(text)); {
+	case !annotated:
 		return time.Time{}, nil
+	case err != nil:
+		return time.Time{}, errors.New("is not an RFC 3339 time")
+	case approved.After(now):
+		return time.Time{}, errors.New("is in the future")
+	default:
+		return approved, nil
 	}
-	return time.Parse(time.RFC3339, strings.TrimSpace(text))
 }
 
-func heldMessage(b batch, approver Approver, cause string) string {
+func (l *Limiter) heldMessage(b batch, approver Approver, cause string) string {
 	count := fmt.Sprintf("%d deletions are", b.size)
 	if b.size == 1 {
 		count = "1 deletion is"
 	}
-	if _, err := approvalOf(approver); err != nil {
-		cause += fmt.Sprintf(", and the annotation %s is not an RFC 3339 time", v1alpha1.AnnotationApproveDeletions)
+	if _, err := approvalOf(approver, l.Clock.Now()); err != nil {
+		cause += fmt.Sprintf(", and the annotation %s %v", v1alpha1.AnnotationApproveDeletions, err)
 	}
 	object := strings.ToLower(approver.Owner.Kind) + " " + approver.Owner.Name
 	if approver.Owner.Namespace != "" {

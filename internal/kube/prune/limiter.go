@@ -114,7 +114,7 @@ func (l *Limiter) Check(ctx context.Context) {
 	for owner, outputs := range l.markedOutputs() {
 		var waiting []*markedOutput
 		approver := l.Approver(owner)
-		approved, _ := approvalOf(approver)
+		approved, _ := approvalOf(approver, l.Clock.Now())
 		for _, output := range outputs {
 			switch due := output.mark.Due; {
 			case due.IsZero(): // Its grace period is running.

@@ -144,6 +144,7 @@ func TestLimiter(t *testing.T) {
 		"an undo ends the hold":          {func(r *limitedRule) { r.makeDue(20); r.wait(soon); r.keepOnly(0) }, 0, 0},
 		"an approval releases them":      {func(r *limitedRule) { r.makeDue(20); r.wait(soon); r.approveNow() }, 20, 0},
 		"and nothing later":              {func(r *limitedRule) { r.makeDue(20); r.wait(soon); r.approveNow(); r.wait(soon); r.makeDue(30) }, 20, 30},
+		"an approval in the future":      {func(r *limitedRule) { r.makeDue(20); r.approve("2031-01-01T00:00:00Z") }, 0, 20},
 		"an approval that is no time":    {func(r *limitedRule) { r.makeDue(20); r.approve("yes") }, 0, 20},
 		"what cannot be recorded stays":  {func(r *limitedRule) { r.makeDue(1); r.saveErr = errors.New("refused") }, 0, 1},
 		"a limit of 0 holds everything":  {func(r *limitedRule) { r.limit = 0; r.makeDue(1) }, 0, 1},

@@ -47,7 +47,7 @@ type lastWrite struct {
 	repeats   int
 }
 
-// intent identifies what a change is meant to achieve. It is zero unless the change puts an output in place, or deletes it.
+// intent identifies what a change is meant to achieve. It is zero unless the change puts an output or its markers in place, or deletes it.
 type intent struct {
 	wanted   uint64
 	revision string
@@ -55,7 +55,7 @@ type intent struct {
 
 func intentOf(c change.Change) intent {
 	switch want := c.Want; {
-	case c.Action == change.Delete:
+	case c.Action == change.Delete, c.RestoresMarkers:
 		return intent{wanted: digest(c.Action)}
 	case want == nil:
 		return intent{}

@@ -89,6 +89,8 @@ type Change struct {
 	Existing Object
 	// Object is what to write. It is nil for None and Delete.
 	Object Object
+	// RestoresMarkers says that the write only puts back markers that someone has taken off.
+	RestoresMarkers bool
 	// Want is what a rule wants the object to be. It is nil unless the change comes from Put.
 	Want *Output
 	// Replacement, if set, is created in place of Existing when the server refuses the update of a field.

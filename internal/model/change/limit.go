@@ -32,11 +32,12 @@ func (p Planner) waitsForRelease(existing Object, mark ownership.Mark, deletion 
 	return cmp.Or(mark.Due, ceilSecond(p.Now))
 }
 
-// limitLabelLoss applies the limit to the labels that writing want would take off a cluster Secret, since an ApplicationSet
-// that selects by one of them would delete the cluster's workloads. While those labels have to stay, it returns want with
-// them, and the time at which their removal became due. reason describes the loss, and is empty if there is none.
+// limitLabelLoss applies the limit to the labels that writing want would take off a cluster Secret or a copy of one, since an
+// ApplicationSet that selects by one of them would delete the cluster's workloads. While those labels have to stay,
+// it returns want with them, and the time at which their removal became due.
+// reason describes the loss, and is empty if there is none.
 func (p Planner) limitLabelLoss(want Output, existing Object, before ownership.Mark) (_ Output, due time.Time, reason string) {
-	if want.Type != v1alpha1.OutputCluster {
+	if want.Owner.Kind != v1alpha1.KindSecretSynchronizer {
 		return want, due, ""
 	}
 	var keys []string

@@ -48,6 +48,7 @@ func (p Planner) Delete(existing Object, cause Cause) Change {
 	c := p.noChange(existing)
 	switch {
 	case existing.GetDeletionTimestamp() != nil:
+		c.Mark.DeleteAfter = time.Time{} // Only its finalizers are left to wait for.
 		return c
 	case c.Mark.Output == v1alpha1.OutputPlaceholder:
 		c = p.Release(existing)

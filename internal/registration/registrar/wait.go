@@ -3,6 +3,7 @@ package registrar
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,28 +55,46 @@ func (r *Registrar) waitForApplications(ctx context.Context, d registration.Deci
 			}
 		})
 	}
-	pending := func(list applicationList) bool {
-		return list.Pending(names, record.Server, removed, now) || list.err != nil && now.Sub(removed) < redeploy.GeneratorWait
-	}
-
-	r.applications.mu.Lock()
-	defer r.applications.mu.Unlock()
-	// For a new cluster any list will do. The first one finds what was deleted while the operator was down.
-	list := r.applications.byNamespace[key.Namespace]
-	if !list.at.After(removed) || pending(list) && now.Sub(list.at) >= applicationPoll/2 {
-		ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
-		defer cancel()
-		list.at = r.hub.Clock.Now()
-		deletions, err := redeploy.ListDeletions(ctx, r.hub.API.REST, key.Namespace, len(r.hub.WatchNamespaces) == 0)
-		if list.err = err; err == nil {
-			list.Deletions = deletions
-		}
-		r.applications.byNamespace[key.Namespace] = list
-	}
-	if !pending(list) {
+	if !slices.ContainsFunc(argoCDNamespaces(d.Synchronizer), func(namespace string) bool {
+		return r.isDeletingApplications(ctx, namespace, names, record.Server, removed)
+	}) {
 		return nil
 	}
 	r.hub.Postponed.Set(key, nil, applicationPoll+mirror.RequestTimeout) // This lasts until the next poll has ended.
 	return &refusal.Error{Reason: v1alpha1.ReasonPending, RetryAt: r.hub.Clock.Now().Add(applicationPoll), Message: fmt.Sprintf(
 		"Secret %s: cluster %s is registered once Argo CD has finished deleting its former Applications, so that their workloads stay", d.Source(), record.Name)}
+}
+
+// argoCDNamespaces returns the namespaces of the hub in which an Argo CD may read a synchronizer's cluster Secrets, or their copies.
+func argoCDNamespaces(s *registration.Synchronizer) []string {
+	namespaces := []string{s.Namespace}
+	for _, target := range s.Resource.Spec.ReplicateTo {
+		if target.Clusters == nil && target.Namespace != "" {
+			namespaces = append(namespaces, string(target.Namespace))
+		}
+	}
+	return namespaces
+}
+
+// isDeletingApplications reports whether the Argo CD in a namespace may still be deleting the Applications of a cluster that lost its Secret at removed.
+func (r *Registrar) isDeletingApplications(ctx context.Context, namespace string, names []string, server string, removed time.Time) bool {
+	now := r.hub.Clock.Now()
+	pending := func(list applicationList) bool {
+		return list.Pending(names, server, removed, now) || list.err != nil && now.Sub(removed) < redeploy.GeneratorWait
+	}
+	r.applications.mu.Lock()
+	defer r.applications.mu.Unlock()
+	// For a new cluster any list will do. The first one finds what was deleted while the operator was down.
+	list := r.applications.byNamespace[namespace]
+	if !list.at.After(removed) || pending(list) && now.Sub(list.at) >= applicationPoll/2 {
+		ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
+		defer cancel()
+		list.at = r.hub.Clock.Now()
+		deletions, err := redeploy.ListDeletions(ctx, r.hub.API.REST, namespace, len(r.hub.WatchNamespaces) == 0)
+		if list.err = err; err == nil {
+			list.Deletions = deletions
+		}
+		r.applications.byNamespace[namespace] = list
+	}
+	return pending(list)
 }

@@ -18,7 +18,7 @@ GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/
 each = for module in $(1); do (cd $$module && $(2)) || exit; done
 
 .DEFAULT_GOAL := help
-.PHONY: help bench build chaos demo dist test test-quick test-race programs lint fmt vet generate check-generated clean
+.PHONY: help bench build chaos demo dist test test-interop test-quick test-race programs lint fmt vet generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -36,8 +36,12 @@ demo: ## Watch a cluster being registered, copied and recreated, on real API ser
 
 # Go's test cache cannot see the binary and manifests that tests run, hence -count=1.
 test: export KUBEFERRY_BINARY := $(BIN)/kubeferry
-test: programs build ## Run every test, against real Kubernetes and Argo CD
-	go test -count=1 -timeout 30m $(TESTFLAGS) ./...
+test: programs build ## Run the tests, against real Kubernetes and Argo CD
+	go test -count=1 -timeout 45m $(TESTFLAGS) ./...
+
+test-interop: export KUBEFERRY_BINARY := $(BIN)/kubeferry
+test-interop: programs build ## Run the tests that are too slow for CI: twenty clusters under a real Argo CD
+	go test -count=1 -timeout 30m -tags interop -run WithRealArgoCD $(TESTFLAGS) ./test/e2e
 
 test-quick: ## Run the tests that need no cluster
 	go test $(TESTFLAGS) $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
@@ -68,7 +72,7 @@ fmt: bin/golangci-lint ## Format the code
 	$(call each,$(CODE_MODULES),'$(BIN)/golangci-lint' fmt)
 
 vet: ## Run go vet in every module
-	$(call each,$(CODE_MODULES),go vet ./...)
+	$(call each,$(CODE_MODULES),go vet -tags interop ./...)
 
 generate: bin/controller-gen bin/crd-ref-docs ## Write the deep copies, CRDs and reference from api/, and the chart's copies
 	bin/controller-gen object crd paths=./api/... output:crd:dir=config/crd

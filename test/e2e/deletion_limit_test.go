@@ -17,11 +17,10 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
-// manyOutputs is how many outputs a typo puts at risk.
+// manyOutputs is how many outputs a typo puts at risk. The tests with that many are not parallel, since each keeps an API server busy.
 const manyOutputs = 200
 
 func TestALimitHoldsTheCopiesAfterATypo(t *testing.T) {
-	t.Parallel()
 	env := newPrivateEnv(t, testbed.Options{})
 	for range manyOutputs {
 		env.createTeamNamespace()
@@ -53,7 +52,6 @@ func TestALimitHoldsTheCopiesAfterATypo(t *testing.T) {
 }
 
 func TestALimitHoldsTheLabelsAfterATypo(t *testing.T) {
-	t.Parallel()
 	env := newPrivateEnv(t, testbed.Options{}, "--deletion-limit=10")
 	var source *corev1.Secret
 	for i := range manyOutputs {

@@ -163,7 +163,7 @@ func (l *Limiter) reportChanges(before, after map[ownership.Owner]Backlog) {
 	maps.Copy(owners, before)
 	for owner := range owners {
 		if was, is := before[owner], after[owner]; was != is {
-			l.OnChange(owner, is, is.Held > 0 && is.Message != was.Message)
+			l.OnChange(owner, is, is.Held > was.Held)
 		}
 	}
 }

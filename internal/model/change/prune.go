@@ -23,6 +23,9 @@ func (p Planner) Prune(existing Object, deletion ownership.Deletion, cause Cause
 	if running := ceilSecond(mark.DeleteAfter.Add(deletion.Grace.Duration - mark.Grace.Duration)); !mark.DeleteAfter.IsZero() && running.Before(deadline) {
 		deadline = running
 	}
+	if mark.LabelsDue {
+		mark.Due = time.Time{} // An approval to remove labels does not cover a deletion.
+	}
 	var due time.Time
 	if deletion.Grace.Duration == 0 || !deadline.After(p.Now) {
 		if due = p.waitsForRelease(existing, mark, deletion); due.IsZero() {
@@ -85,8 +88,8 @@ func (p Planner) noChange(existing Object) Change {
 
 func (p Planner) recordDeletion(existing Object, deletion ownership.Deletion, deadline, due time.Time) Change {
 	c := p.noChange(existing)
-	if c.Mark.Deletion != deletion || !c.Mark.DeleteAfter.Equal(deadline) || !c.Mark.Due.Equal(due) {
-		c.Mark.Deletion, c.Mark.DeleteAfter, c.Mark.Due = deletion, deadline, due
+	if c.Mark.Deletion != deletion || !c.Mark.DeleteAfter.Equal(deadline) || !c.Mark.Due.Equal(due) || c.Mark.LabelsDue {
+		c.Mark.Deletion, c.Mark.DeleteAfter, c.Mark.Due, c.Mark.LabelsDue = deletion, deadline, due, false
 		c.Action, c.Object = Mark, stamped(existing, c.Mark)
 	}
 	return c

@@ -71,6 +71,7 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 	before.Keys = slices.Concat(before.Keys, want.Inherited)
 	want, due, labelLoss := p.limitLabelLoss(want, existing, before)
 	c.Object, c.Mark.Labels, c.Mark.Due = Clone(existing), slices.Sorted(maps.Keys(want.Object.GetLabels())), due
+	c.Mark.LabelsDue = !due.IsZero()
 	diff, dataChanged := mergeContent(c.Object, want.Object, before.Keys, before.Digest != want.Digest)
 	diff = max(diff, mergeMetadata(c.Object, want.Object, before.Written))
 	c.DataChanged, c.Mark.Restart, c.Mark.RestartFor = dataChanged, before.Restart, before.RestartFor

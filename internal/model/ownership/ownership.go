@@ -90,6 +90,9 @@ type Written struct {
 	Keys        []string    `json:"keys,omitempty"`
 	Owners      []types.UID `json:"owners,omitempty"`
 
+	// LabelsDue says that what waits for the deletion limit is the removal of labels, and not the deletion of the output.
+	LabelsDue bool `json:"labelsDue,omitempty"`
+
 	// Digest tells whether an unstructured object is wanted as it was last written.
 	Digest string `json:"digest,omitempty"`
 	// Reads are the keys of the source that came through a grant, which may be narrowed while the rule is not running.

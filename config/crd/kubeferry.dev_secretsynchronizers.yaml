@@ -177,8 +177,8 @@ spec:
                     type: object
                   name:
                     description: name is the cluster's name, made DNS-safe. The default
-                      is "{{ .Name }}". A cluster that is already registered is not
-                      renamed.
+                      is "{{ .Name }}". A cluster that is already registered is renamed
+                      only if its cluster Secret is annotated kubeferry.dev/rename-to.
                     maxLength: 4096
                     type: string
                   server:
@@ -286,7 +286,7 @@ spec:
                   gracePeriod:
                     description: gracePeriod is how long to wait before deleting,
                       after the source is gone. The default is 5m for a cluster Secret
-                      and 30s for a copy; 0s deletes immediately.
+                      and 30s for a copy; 0s does not wait.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

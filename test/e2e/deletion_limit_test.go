@@ -114,6 +114,10 @@ func TestDeletionLimit(t *testing.T) {
 		env.patch(r.sync, `spec: {replicateTo: [{namespace: %s, labels: {evn: prod}}]}`, env.ns)
 		env.awaitNotReady(r.sync, v1alpha1.ReasonDeletionHeld)
 		assert.Subset(t, env.awaitSecret(env.ns, r.output.Name).Labels, map[string]string{"env": "prod", "evn": "prod"})
+
+		env.patch(r.sync, `spec: {replicateTo: [{namespace: %s, labels: {env: prod}}]}`, env.ns)
+		env.awaitReady(r.sync)
+		assert.NotContains(t, env.awaitSecret(env.ns, r.output.Name).Labels, "evn")
 	})
 
 	run(t, "a withdrawn grant is never held", func(_ *testing.T, env *testEnv) {

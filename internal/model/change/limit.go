@@ -2,12 +2,12 @@ package change
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
@@ -33,27 +33,26 @@ func (p Planner) waitsForRelease(existing Object, mark ownership.Mark, deletion 
 }
 
 // limitLabelLoss applies the limit to the labels that writing want would take off a cluster Secret or a copy of one, since an
-// ApplicationSet that selects by one of them would delete the cluster's workloads. While those labels have to stay,
-// it returns want with them, and the time at which their removal became due.
-// reason describes the loss, and is empty if there is none.
-func (p Planner) limitLabelLoss(want Output, existing Object, before ownership.Mark) (_ Output, due time.Time, reason string) {
+// ApplicationSet that selects by one of them would delete the cluster's workloads. While those labels have to stay, it returns
+// want with them, and records the wait in mark. reason describes the loss, and is empty if there is none.
+func (p Planner) limitLabelLoss(want Output, existing Object, before ownership.Mark, mark *ownership.Mark) (_ Output, reason string) {
 	if want.Owner.Kind != v1alpha1.KindSecretSynchronizer {
-		return want, due, ""
+		return want, ""
 	}
-	var keys []string
-	lost := labels.Set{}
-	for _, key := range before.Labels {
-		_, wanted := want.Object.GetLabels()[key]
-		if value, present := existing.GetLabels()[key]; present && !wanted {
-			keys, lost[key] = append(keys, key), value
+	established := sets.New(before.Labels...).Delete(before.LabelsAdded...)
+	wanted, lost := sets.KeySet(want.Object.GetLabels()), labels.Set{}
+	for key := range established.Difference(wanted) {
+		if value, present := existing.GetLabels()[key]; present {
+			lost[key] = value
 		}
 	}
 	if len(lost) == 0 {
-		return want, due, ""
+		return want, ""
 	}
-	if due = p.waitsForRelease(existing, before, want.Deletion); !due.IsZero() {
+	if mark.Due = p.waitsForRelease(existing, before, want.Deletion); !mark.Due.IsZero() {
 		want.Object = Clone(want.Object)
 		want.Object.SetLabels(labels.Merge(lost, want.Object.GetLabels()))
+		mark.Labels, mark.LabelsDue, mark.LabelsAdded = sets.List(wanted.Union(sets.KeySet(lost))), true, sets.List(wanted.Difference(established))
 	}
-	return want, due, fmt.Sprintf("its rule no longer gives it the labels %s", strings.Join(keys, ", "))
+	return want, "its rule no longer gives it the labels " + strings.Join(sets.List(sets.KeySet(lost)), ", ")
 }

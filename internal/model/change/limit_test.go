@@ -29,7 +29,9 @@ func TestALabelWaitsForTheLimit(t *testing.T) {
 	held := put("evn", put("env", nil).Object)
 	assert.Subset(t, held.Object.GetLabels(), map[string]string{"env": "prod", "evn": "prod"})
 	assert.Equal(t, change.None, put("evn", held.Object).Action)
-	assert.Zero(t, put("env", put("env", nil).Object).Mark.Due)
+	undone := put("env", held.Object)
+	assert.Zero(t, undone.Mark.Due)
+	assert.NotContains(t, undone.Object.GetLabels(), "evn")
 
 	planner.Now = planner.Now.Add(time.Minute)
 	planner.Limits.Released = func(_ types.UID, due time.Time) bool { return due.Equal(held.Mark.Due) }

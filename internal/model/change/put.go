@@ -2,7 +2,6 @@ package change
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,9 +68,8 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 	}
 
 	before.Keys = slices.Concat(before.Keys, want.Inherited)
-	want, due, labelLoss := p.limitLabelLoss(want, existing, before)
-	c.Object, c.Mark.Labels, c.Mark.Due = Clone(existing), slices.Sorted(maps.Keys(want.Object.GetLabels())), due
-	c.Mark.LabelsDue = !due.IsZero()
+	want, labelLoss := p.limitLabelLoss(want, existing, before, &c.Mark)
+	c.Object = Clone(existing)
 	diff, dataChanged := mergeContent(c.Object, want.Object, before.Keys, before.Digest != want.Digest)
 	diff = max(diff, mergeMetadata(c.Object, want.Object, before.Written))
 	c.DataChanged, c.Mark.Restart, c.Mark.RestartFor = dataChanged, before.Restart, before.RestartFor
@@ -106,7 +104,7 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 		c.Replacement = stamped(want.Object, c.Mark)
 	}
 	c.Cause = Cause{Reason: cmp.Or(labelLoss, "its source or its rule has changed"), Evidence: want.Evidence}
-	c.Destructive = c.Action == Recreate || labelLoss != "" && due.IsZero() ||
+	c.Destructive = c.Action == Recreate || labelLoss != "" && !c.Mark.LabelsDue ||
 		slices.ContainsFunc(before.Keys, func(key string) bool { return !slices.Contains(c.Mark.Keys, key) })
 	if c.Replacement != nil && want.Replace {
 		return c.Replace(), nil

@@ -92,6 +92,8 @@ type Written struct {
 
 	// LabelsDue says that what waits for the deletion limit is the removal of labels, and not the deletion of the output.
 	LabelsDue bool `json:"labelsDue,omitempty"`
+	// LabelsAdded lists the labels that were added since then. Taking them off again only undoes the edit, so no limit applies.
+	LabelsAdded []string `json:"labelsAdded,omitempty"`
 
 	// Digest tells whether an unstructured object is wanted as it was last written.
 	Digest string `json:"digest,omitempty"`

@@ -8,9 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/work"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 

@@ -73,12 +73,13 @@ spec:
               deletion:
                 description: deletion says what happens to copies that are no longer
                   needed. The grace period applies when the source is deleted; after
-                  a change to this resource, copies are deleted immediately.
+                  a change to this resource, copies are deleted as soon as the limit
+                  allows.
                 properties:
                   gracePeriod:
                     description: gracePeriod is how long to wait before deleting,
                       after the source is gone. The default is 5m for a cluster Secret
-                      and 30s for a copy; 0s deletes immediately.
+                      and 30s for a copy; 0s does not wait.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

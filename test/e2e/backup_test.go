@@ -152,7 +152,7 @@ func (env *backupEnv) switchToNewHub() {
 	env.testEnv = &next
 	env.grantRightToRead(clusterAPICluster)
 	env.operator = env.startOperator(env.flags...)
-	env.t.Cleanup(env.testEnv.cleanUp)
+	env.t.Cleanup(env.cleanUp)
 	env.create(newNamespace(env.ns, nil), newNamespace(env.argocdNS, nil))
 	// A real backup is more than a few seconds old.
 	env.eventually(func(c *assert.CollectT) { assert.True(c, change.Restored(stopped, time.Now().Truncate(time.Second))) })

@@ -84,7 +84,8 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 		c.Action = Recreate
 	case before.Installation == "":
 		c.Action = Adopt
-	case diff == same && len(want.SetOnce) == 0:
+	case diff == same && len(want.SetOnce) == 0 && !before.At.IsZero():
+		// An output that has lost its annotations gets a new time instead, which is needed to recognize it after a restore.
 		c.Action, c.Mark.At, c.Mark.Via = Mark, before.At, before.Via
 	default:
 		c.Action = Update

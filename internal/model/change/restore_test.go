@@ -52,3 +52,15 @@ func TestAwaitRestore(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOutputThatHasLostItsAnnotationsGetsATimeAgain(t *testing.T) {
+	planner := change.Planner{Installation: "test", Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	want := change.Output{Object: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "db"}}, Type: "copy", Owner: ownership.Owner{Kind: "Rule"}}
+	created, err := planner.Put(want, nil)
+	require.NoError(t, err)
+	created.Object.SetAnnotations(nil)
+
+	repaired, err := planner.Put(want, created.Object)
+	require.NoError(t, err)
+	assert.True(t, change.Restored(repaired.Mark, planner.Now.Add(time.Hour)))
+}

@@ -28,6 +28,11 @@ func (c *Candidate) lostOwner(before *cluster.Origins) bool {
 	return owner.Object == nil || owner.Fallback && (before == nil || before.OwnerKind != owner.Kind)
 }
 
+// namesMissingOwner reports whether the synchronizer takes values from an owner that the source names, and that was not found.
+func (c *Candidate) namesMissingOwner() bool {
+	return c.Synchronizer.NeedsOwner() && c.ReadFrom.Owner.Object == nil && len(OwnerRefs(c.ReadFrom.Secret)) > 0
+}
+
 // withLastOwnerValues returns the candidate with the name, server, project and login that its
 // missing owner last gave it. Its credential can then still be rotated.
 func (c *Candidate) withLastOwnerValues(output *Existing) *Candidate {

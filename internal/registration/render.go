@@ -80,6 +80,7 @@ func render(d Decision, last *Existing, token *cluster.Token, seen Observation, 
 			r.keepName(c, d.Existing)
 		}
 	}
+	r.Record.OwnerNeverFound = c.namesMissingOwner() && (last == nil || last.Record.OwnerNeverFound)
 	if last != nil && last.Ours {
 		r.keepWhileOriginIsMissing(c, last, cmp.Or(last.Record.Origins, seen.Origins))
 		r.keepForGracePeriod(c, last, now)

@@ -45,6 +45,9 @@ func (q question) write(d *Decision) error {
 	if err != nil {
 		return err
 	}
+	if err := q.awaitOwner(source, made); err != nil {
+		return err
+	}
 	_, annotated := AnnotatedObject(source.Owner)
 	d.Change, err = q.planner.Put(change.Output{
 		Object: made.Object, Reads: made.Reads, Type: source.OutputType(), Owner: source.Owner, Source: source.Ref.NamespacedName,

@@ -36,6 +36,8 @@ type Record struct {
 	DerivedAnnotations map[string]*time.Time `json:"derivedAnnotations,omitempty"`
 	// Origins is nil if they are not known, as in a record of the first release.
 	Origins *Origins `json:"origins,omitempty"`
+	// OwnerNeverFound is true while the source names an owner that has been missing since this Secret was created.
+	OwnerNeverFound bool `json:"ownerNeverFound,omitempty"`
 	// RedeployBy is set while the Applications of a recreated cluster still need a refresh. It is when to give up.
 	RedeployBy time.Time `json:"redeployBy,omitzero"`
 }

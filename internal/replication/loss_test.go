@@ -12,6 +12,7 @@ import (
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/change"
+	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/replication"
@@ -191,4 +192,24 @@ func TestACopyThatWaitsForItsFinalizersNeedsNoTimer(t *testing.T) {
 	h.now = h.now.Add(time.Hour)
 	h.existing.DeletionTimestamp = &metav1.Time{Time: h.now}
 	assert.Zero(t, h.reconcile().Change.GraceEnds())
+}
+
+func TestTheCopyOfANewClusterSecretKeepsItsLabelsWhileTheOwnerIsMissing(t *testing.T) {
+	resource := &v1alpha1.SecretSynchronizer{ObjectMeta: metav1.ObjectMeta{Namespace: "home", Name: "clusters"}}
+	resource.Spec.ReplicateTo = []v1alpha1.Target{{Namespace: "team"}}
+	rule := replication.ForSynchronizer(cluster.SecretSet{Resource: resource, Namespace: "home"})
+	rule.Source = sourceRef
+	h := newHub(rule)
+	h.source.Labels = map[string]string{"team": "shop"}
+	require.Equal(t, change.Create, h.reconcile().Change.Action)
+
+	h.now = h.now.Add(time.Minute)
+	h.source.CreationTimestamp, h.source.Labels = metav1.NewTime(h.now), nil
+	h.source.Annotations = map[string]string{v1alpha1.AnnotationRegistration: `{"ownerNeverFound": true}`}
+	assert.Equal(t, v1alpha1.ReasonOwnerMissing, refusal.ReasonOf(h.reconcile().Claims[0].Err))
+	assert.Contains(t, h.existing.Labels, "team")
+
+	h.source.Annotations = nil
+	h.reconcile()
+	assert.NotContains(t, h.existing.Labels, "team")
 }

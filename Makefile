@@ -11,7 +11,7 @@ STATIC ?= true
 BIN := $(CURDIR)/bin
 # The modules that hold Go code, and those that only pin programs.
 CODE_MODULES := . test/argocd
-PIN_MODULES := test/helm test/kubernetes test/tools
+PIN_MODULES := test/pins/argocd test/pins/helm test/pins/kubernetes test/pins/tools
 GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/* docs/api.md
 
 # $(call each,MODULES,COMMAND) runs a command in each module, and stops at the first failure.
@@ -92,5 +92,5 @@ clean: ## Remove bin/ and dist/
 bin/controller-gen: PACKAGE := sigs.k8s.io/controller-tools/cmd/controller-gen
 bin/crd-ref-docs: PACKAGE := github.com/elastic/crd-ref-docs
 bin/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-bin/controller-gen bin/crd-ref-docs bin/golangci-lint: test/tools/go.mod test/tools/go.sum
-	go build -C test/tools -o '$(CURDIR)/$@' $(PACKAGE)
+bin/controller-gen bin/crd-ref-docs bin/golangci-lint: test/pins/tools/go.mod test/pins/tools/go.sum
+	go build -C test/pins/tools -o '$(CURDIR)/$@' $(PACKAGE)

@@ -3,7 +3,6 @@ package argocd
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,20 +12,14 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-const module = "github.com/argoproj/argo-cd/v2"
-
 // InstallCRDs adds Argo CD's kinds to a cluster, and waits until they are served. It starts no controller.
 func InstallCRDs(ctx context.Context, cluster *testbed.Cluster) error {
-	out, err := goInArgoCDModule(ctx, "mod", "download", "-json", module)
+	source, err := programs.ArgoCD.SourceDir(ctx)
 	if err != nil {
 		return err
 	}
-	var download struct{ Dir string }
-	if err := json.Unmarshal(out, &download); err != nil {
-		return fmt.Errorf("finding the folder of %s: %w", module, err)
-	}
 	// Server-side, because the ApplicationSet's schema is too long for kubectl's last-applied annotation.
-	if _, err := cluster.Kubectl(ctx, "apply", "--server-side", "-k", filepath.Join(download.Dir, "manifests", "crds")); err != nil {
+	if _, err := cluster.Kubectl(ctx, "apply", "--server-side", "-k", filepath.Join(source, "manifests", "crds")); err != nil {
 		return err
 	}
 	return cluster.WaitForCRDs(ctx)

@@ -22,6 +22,7 @@ const (
 type build struct {
 	dir     string
 	pkg     string
+	gcflags string
 	ldflags string
 	output  string
 }
@@ -83,8 +84,8 @@ func (b build) run(ctx context.Context) error {
 	compiler, err := process.Start(process.Spec{
 		Name: "go build " + b.pkg,
 		Path: "go",
-		Args: []string{"build", "-v", "-ldflags", b.ldflags, "-o", staged, b.pkg},
-		Env:  append(os.Environ(), "GOTMPDIR="+scratch, "GOWORK=off"),
+		Args: []string{"build", "-v", "-gcflags=" + b.gcflags, "-ldflags=" + b.ldflags, "-o", staged, b.pkg},
+		Env:  append(goEnv(), "GOTMPDIR="+scratch),
 		Dir:  b.dir,
 	})
 	if err != nil {

@@ -4,13 +4,10 @@ package programs
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 )
 
@@ -21,40 +18,26 @@ type Program struct {
 	pin  *pin
 }
 
-// The programs.
+// The programs. Argo CD's are all in one file: ARGOCD_BINARY_NAME picks which runs.
 var (
 	Etcd              = Program{"etcd", "go.etcd.io/etcd/server/v3", kubernetes}
-	APIServer         = Program{"kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver", kubernetes}
-	ControllerManager = Program{"kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager", kubernetes}
+	APIServer         = Program{"kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver", testedKubernetes()}
+	ControllerManager = Program{"kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager", testedKubernetes()}
 	Kubectl           = Program{"kubectl", "k8s.io/kubernetes/cmd/kubectl", kubernetes}
 	Helm              = Program{"helm", "helm.sh/helm/v4/cmd/helm", helm}
-	// ArgoCD is all of Argo CD's programs in one: ARGOCD_BINARY_NAME picks which runs.
-	ArgoCD = Program{"argocd", "github.com/argoproj/argo-cd/v2/cmd", argoCD}
+	ArgoCD            = Program{"argocd", "github.com/argoproj/argo-cd/v3/cmd", argoCD}
+
+	ArgoCD2    = Program{"argocd-2", "github.com/argoproj/argo-cd/v2/cmd", argoCD2}
+	Crossplane = Program{"crossplane", "github.com/crossplane/crossplane/v2/cmd/crossplane", crossplane}
+	ClusterAPI = Program{"cluster-api", "sigs.k8s.io/cluster-api/core", clusterAPI}
 )
-
-// All lists every program.
-var All = []Program{Etcd, APIServer, ControllerManager, Kubectl, Helm, ArgoCD}
-
-// pin is a module under test/ whose go.mod fixes the version of some programs.
-type pin struct {
-	folder  string
-	module  string
-	ldflags func(version string) string
-}
 
 var (
-	kubernetes = &pin{"kubernetes", "k8s.io/kubernetes", func(version string) string {
-		// Without these the API server calls itself v0.0.0.
-		major, rest, _ := strings.Cut(strings.TrimPrefix(version, "v"), ".")
-		minor, _, _ := strings.Cut(rest, ".")
-		return fmt.Sprintf("-s -w -X %[1]s.gitVersion=%[2]s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s",
-			"k8s.io/component-base/version", version, major, minor)
-	}}
-	helm   = &pin{"helm", "helm.sh/helm/v4", stripped}
-	argoCD = &pin{"argocd", "github.com/argoproj/argo-cd/v2", stripped}
+	// Main lists the programs that make test runs.
+	Main = []Program{Etcd, APIServer, ControllerManager, Kubectl, Helm, ArgoCD}
+	// Interop lists the programs that only make test-interop runs.
+	Interop = []Program{ArgoCD2, Crossplane, ClusterAPI}
 )
-
-func stripped(string) string { return "-s -w" }
 
 // Name returns the name of the program's file.
 func (p Program) Name() string { return p.name }
@@ -70,12 +53,11 @@ func (p Program) Path(ctx context.Context) (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	root, err := Root()
+	dir, err := p.pin.dir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(root, "test", p.pin.folder)
-	version, err := requiredVersion(ctx, dir, p.pin.module)
+	version, err := p.pin.version(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -86,10 +68,18 @@ func (p Program) Path(ctx context.Context) (string, error) {
 	b := build{
 		dir:     dir,
 		pkg:     p.pkg,
+		gcflags: p.pin.gcflags,
 		ldflags: p.pin.ldflags(version),
-		output:  filepath.Join(cache, "kubeferry", p.pin.folder+"-"+version, p.name),
+		output:  filepath.Join(cache, "kubeferry", p.pin.project+"-"+version, p.name),
 	}
 	return b.output, b.ifMissing(ctx)
+}
+
+// SourceDir returns the folder of the program's module, which holds its manifests. It downloads the module if need be.
+func (p Program) SourceDir(ctx context.Context) (string, error) {
+	var download struct{ Dir string }
+	err := p.pin.goJSON(ctx, &download, "mod", "download", "-json", p.pin.module)
+	return download.Dir, err
 }
 
 // kubeferry caches the path of the binary that this process has built.
@@ -126,7 +116,7 @@ func Root() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for !exists(filepath.Join(dir, "test", kubernetes.folder, "go.mod")) {
+	for !exists(filepath.Join(dir, kubernetes.folder, "go.mod")) {
 		parent := filepath.Dir(dir)
 		if parent == dir {
 			return "", errors.New("the working directory is not in a kubeferry checkout")
@@ -134,27 +124,6 @@ func Root() (string, error) {
 		dir = parent
 	}
 	return dir, nil
-}
-
-// requiredVersion reads a module's version from the go.mod in dir, without the network.
-func requiredVersion(ctx context.Context, dir, module string) (string, error) {
-	path := filepath.Join(dir, "go.mod")
-	out, err := exec.CommandContext(ctx, "go", "mod", "edit", "-json", path).Output()
-	if err != nil {
-		return "", fmt.Errorf("reading %s: %w", path, err)
-	}
-	var file struct {
-		Require []struct{ Path, Version string }
-	}
-	if err := json.Unmarshal(out, &file); err != nil {
-		return "", fmt.Errorf("reading %s: %w", path, err)
-	}
-	for _, required := range file.Require {
-		if required.Path == module {
-			return required.Version, nil
-		}
-	}
-	return "", fmt.Errorf("%s does not require %s", path, module)
 }
 
 func exists(path string) bool {

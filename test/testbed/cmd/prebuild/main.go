@@ -1,14 +1,16 @@
 // Prebuild builds the programs that the tests run, so that no test spends its
-// time limit on a first build. With no arguments it builds all the pinned ones.
+// time limit on a first build. With no arguments it builds those of make test.
 //
-//	prebuild [etcd|kube-apiserver|kube-controller-manager|kubectl|helm|argocd|kubeferry]...
+//	prebuild [NAME]...
 package main
 
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"kubeferry.dev/kubeferry/test/testbed/programs"
@@ -26,18 +28,18 @@ func run(names []string) error {
 	defer stop()
 
 	builders := map[string]func(context.Context) (string, error){"kubeferry": programs.Kubeferry}
-	var pinned []string
-	for _, program := range programs.All {
+	for _, program := range slices.Concat(programs.Main, programs.Interop) {
 		builders[program.Name()] = program.Path
-		pinned = append(pinned, program.Name())
 	}
 	if len(names) == 0 {
-		names = pinned
+		for _, program := range programs.Main {
+			names = append(names, program.Name())
+		}
 	}
 	for _, name := range names {
 		build, known := builders[name]
 		if !known {
-			return fmt.Errorf("no program is called %q; name kubeferry or one of %v", name, pinned)
+			return fmt.Errorf("no program is called %q; name one of %v", name, slices.Sorted(maps.Keys(builders)))
 		}
 		if _, err := build(ctx); err != nil {
 			return err

@@ -1,5 +1,5 @@
 // Pins Helm. What it shares with the root module has the same version, so that Go compiles it once.
-module kubeferry.dev/kubeferry/test/helm
+module kubeferry.dev/kubeferry/test/pins/helm
 
 go 1.26.0
 

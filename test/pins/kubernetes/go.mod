@@ -1,5 +1,5 @@
 // Pins the Kubernetes programs that the tests and the demo run.
-module kubeferry.dev/kubeferry/test/kubernetes
+module kubeferry.dev/kubeferry/test/pins/kubernetes
 
 go 1.26.0
 

@@ -1,5 +1,5 @@
 // Pins the generators and the linter.
-module kubeferry.dev/kubeferry/test/tools
+module kubeferry.dev/kubeferry/test/pins/tools
 
 go 1.26.0
 

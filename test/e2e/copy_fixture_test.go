@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -99,8 +98,15 @@ func (env *testEnv) awaitRuleCounts(rule replicationRule, wanted, replicated int
 	env.t.Helper()
 	return env.awaitRuleStatus(rule, func(c *assert.CollectT, status v1alpha1.ReplicationStatus) {
 		assert.Equal(c, [2]int32{wanted, replicated}, [2]int32{status.Wanted, status.Replicated}, "%+v", status)
-		assert.False(c, slices.ContainsFunc(status.Targets, func(entry v1alpha1.TargetStatus) bool { return entry.Phase == v1alpha1.ReasonPending }))
+		assertNonePending(c, status.Targets)
 	})
+}
+
+// assertNonePending keeps a wait from ending on a status that a busy operator wrote before it had looked at every copy.
+func assertNonePending(c *assert.CollectT, targets []v1alpha1.TargetStatus) {
+	for _, entry := range targets {
+		assert.NotEqual(c, v1alpha1.ReasonPending, entry.Phase, "%+v", entry)
+	}
 }
 
 // awaitRuleVersion waits until all of a rule's copies match exactly this version of its source.

@@ -157,7 +157,7 @@ func TestReplicateTo(t *testing.T) {
 	})
 }
 
-// awaitCopies waits for these counts in status.copies, and returns the targets.
+// awaitCopies waits for these counts in status.copies, with no copy still pending, and returns the targets.
 func (env *testEnv) awaitCopies(sync *v1alpha1.SecretSynchronizer, wanted, replicated int32) []v1alpha1.TargetStatus {
 	env.t.Helper()
 	env.awaitStatus(sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
@@ -165,6 +165,7 @@ func (env *testEnv) awaitCopies(sync *v1alpha1.SecretSynchronizer, wanted, repli
 		assert.Equal(c, wanted, status.Copies.Wanted, "wanted")
 		assert.Equal(c, replicated, status.Copies.Replicated, "replicated")
 		assert.Len(c, status.Copies.Targets, int(min(wanted, v1alpha1.MaxStatusEntries)))
+		assertNonePending(c, status.Copies.Targets)
 	})
 	return sync.Status.Copies.Targets
 }

@@ -72,8 +72,11 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		// The system namespaces are made in the background, this one last.
 		return c.Client.Get(ctx, client.ObjectKey{Name: metav1.NamespaceDefault}, &corev1.Namespace{})
 	}
-	c.apiServer, err = c.launch(ctx, programs.APIServer, ready, c.apiServerFlags()...)
-	return err
+	if c.apiServer, err = c.launch(ctx, programs.APIServer, ready, c.apiServerFlags()...); err != nil {
+		return err
+	}
+	go retryCRDDeletions(c.Client, c.apiServer.Done())
+	return nil
 }
 
 func (c *Cluster) apiServerFlags() []string {

@@ -17,7 +17,6 @@ import (
 	"strings"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -77,35 +76,6 @@ func (c *Connection) Probe(ctx context.Context, namespaces []string) Health {
 		return health
 	}
 	return healthFromStatus(code)
-}
-
-// probeRights checks a credential that cannot read kube-system, with a SelfSubjectRulesReview.
-func (c *Connection) probeRights(ctx context.Context, namespace string) Health {
-	review := authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}
-	body, err := json.Marshal(review)
-	if err != nil {
-		return Health{Probed: true, Err: err}
-	}
-	code, err := c.request(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", body,
-		func(d *json.Decoder) error { return d.Decode(&review) })
-	switch {
-	case err != nil:
-		return Health{Probed: true, Err: err}
-	case code != http.StatusCreated:
-		return healthFromStatus(code)
-	case review.Status.Incomplete || slices.ContainsFunc(review.Status.ResourceRules, grantsMoreThanDefault):
-		return Health{Probed: true, authenticated: true}
-	}
-	// The credential may have rights in a namespace that was not checked, so callers still get the connection.
-	return Health{Probed: true, authenticated: true, Rejected: true, Err: fmt.Errorf(
-		"the credential is recognised, but has no rights in namespace %s or cluster-wide; bind a role to it, or list its namespaces in the registration", namespace)}
-}
-
-// grantsMoreThanDefault reports whether a rule allows more than every authenticated user may do.
-func grantsMoreThanDefault(rule authorizationv1.ResourceRule) bool {
-	return slices.ContainsFunc(rule.Resources, func(resource string) bool {
-		return !strings.HasPrefix(resource, "selfsubject") && resource != "clustertrustbundles"
-	})
 }
 
 func healthFromStatus(code int) Health {

@@ -40,6 +40,7 @@ const (
 	eksRole               = "arn:aws:iam::111122223333:role/deployer"
 	entraTenant           = "11111111-1111-1111-1111-111111111111"
 	entraClient           = "22222222-2222-2222-2222-222222222222"
+	entraServer           = "33333333-3333-3333-3333-333333333333"
 	federatedToken        = "projected-account-token"
 )
 
@@ -100,6 +101,13 @@ func TestCloudLogins(t *testing.T) {
 		env["AZURE_FEDERATED_TOKEN_FILE"] = clouds.file(t, "other-token", "other")
 		env["AAD_SERVER_APPLICATION_ID"] = "other"
 		assert.Equal(t, "entra", whoAmI(t, dial(t, apiServer.Server(), credential)))
+	})
+	t.Run("a server ID is used if the operator's environment has it too", func(t *testing.T) {
+		t.Setenv("AAD_SERVER_APPLICATION_ID", entraServer)
+		login := aks(entraClient, "")
+		assert.Equal(t, "entra", whoAmI(t, logIn(t, login)))
+		login.ServerID = entraServer
+		assert.Equal(t, "entra-own-server", whoAmI(t, logIn(t, login)))
 	})
 
 	for _, login := range []kubeconfig.CloudLogin{gke, aks(entraClient, "")} {
@@ -337,8 +345,12 @@ func (c *loopbackClouds) entraToken(w http.ResponseWriter, req *http.Request) {
 		case <-req.Context().Done():
 		}
 	}
-	c.issueToken(w, "entra", client == entraClient && cmp.Or(req.FormValue("client_assertion"), req.FormValue("client_secret")) == federatedToken &&
-		strings.Contains(req.FormValue("scope"), "6dae42f8-4368-4678-94ff-3960e28e3630/.default"))
+	known := client == entraClient && cmp.Or(req.FormValue("client_assertion"), req.FormValue("client_secret")) == federatedToken
+	if strings.Contains(req.FormValue("scope"), entraServer+"/.default") {
+		c.issueToken(w, "entra-own-server", known)
+		return
+	}
+	c.issueToken(w, "entra", known && strings.Contains(req.FormValue("scope"), "6dae42f8-4368-4678-94ff-3960e28e3630/.default"))
 }
 
 func (c *loopbackClouds) issueToken(w http.ResponseWriter, user string, allowed bool) {

@@ -15,8 +15,6 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
-const aksScope = kubeconfig.AKSServerID + "/.default"
-
 var entraCode = regexp.MustCompile(`(AADSTS\d+)`)
 
 func fetchAzure(ctx context.Context, login kubeconfig.CloudLogin) (token, error) {
@@ -53,9 +51,18 @@ func fetchAzure(ctx context.Context, login kubeconfig.CloudLogin) (token, error)
 	if err != nil {
 		return token{}, errors.New("the operator has no identity there; " + remedy)
 	}
-	fresh, err := identity.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{aksScope}})
+	fresh, err := identity.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{azureScope(login)}})
 	if err != nil {
 		return token{}, transport.describe(err, entraCode, remedy)
 	}
 	return token{fresh.Token, fresh.ExpiresOn}, nil
+}
+
+// azureScope uses a cluster Secret's server ID only if the operator's environment has the same one.
+// Otherwise the Secret's author could collect a token for any Azure service that the operator may use.
+func azureScope(login kubeconfig.CloudLogin) string {
+	if login.ServerID != "" && login.ServerID == os.Getenv("AAD_SERVER_APPLICATION_ID") {
+		return login.ServerID + "/.default"
+	}
+	return kubeconfig.AKSServerID + "/.default"
 }

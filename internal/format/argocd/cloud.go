@@ -27,6 +27,8 @@ const (
 	envLoginMethod = "AAD_LOGIN_METHOD"
 	envClientID    = "AZURE_CLIENT_ID"
 	envTenantID    = "AZURE_TENANT_ID"
+	envServerID    = "AAD_SERVER_APPLICATION_ID"
+	envEnvironment = "AAD_ENVIRONMENT_NAME"
 
 	workloadIdentity = "workloadidentity"
 )
@@ -48,7 +50,10 @@ func CloudCredential(login kubeconfig.CloudLogin) cluster.Credential {
 		exec.Args = []string{"gcp"}
 	case kubeconfig.ProviderAzure:
 		exec.Args = []string{"azure"}
-		exec.Env = map[string]string{envLoginMethod: cmp.Or(login.LoginMethod, workloadIdentity), envClientID: login.ClientID, envTenantID: login.TenantID}
+		exec.Env = map[string]string{
+			envLoginMethod: cmp.Or(login.LoginMethod, workloadIdentity), envClientID: login.ClientID, envTenantID: login.TenantID,
+			envServerID: login.ServerID, envEnvironment: login.Environment,
+		}
 	}
 	// An empty variable would hide the one that Argo CD's pod has.
 	maps.DeleteFunc(exec.Env, func(_, value string) bool { return value == "" })
@@ -59,7 +64,7 @@ func CloudCredential(login kubeconfig.CloudLogin) cluster.Credential {
 }
 
 // CloudLoginOf returns the validated cloud login in c, or nil if c is a token, password or certificate. From the plugin's
-// environment it reads only the identity, never an endpoint, a file, a key or a token audience.
+// environment it reads only names and IDs, never an endpoint, a file or a key.
 func CloudLoginOf(c cluster.Credential) (*kubeconfig.CloudLogin, error) {
 	var login kubeconfig.CloudLogin
 	var err error
@@ -105,7 +110,7 @@ func parseExecPlugin(e *cluster.ExecPlugin) (kubeconfig.CloudLogin, error) {
 	case parsed && cloud == "azure" && flags.NFlag() == 0:
 		login.Provider = kubeconfig.ProviderAzure
 		login.ClientID = cmp.Or(e.Env[envClientID], e.Env["AAD_SERVICE_PRINCIPAL_CLIENT_ID"])
-		login.TenantID = e.Env[envTenantID]
+		login.TenantID, login.ServerID, login.Environment = e.Env[envTenantID], e.Env[envServerID], e.Env[envEnvironment]
 		if method := e.Env[envLoginMethod]; method != workloadIdentity {
 			login.LoginMethod = method
 		}

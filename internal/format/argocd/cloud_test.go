@@ -23,7 +23,8 @@ func TestCloudCredential(t *testing.T) {
 		{Provider: "AWS", ClusterName: "c", Region: "eu-west-1", RoleARN: "arn:r", Profile: "p"}: `"args":["aws","--cluster-name=c","--role-arn=arn:r","--profile=p"],"env":{"AWS_REGION":"eu-west-1"}`,
 		{Provider: "GCP"}:   `"args":["gcp"]`,
 		{Provider: "Azure"}: `"args":["azure"],"env":{"AAD_LOGIN_METHOD":"workloadidentity"}`,
-		{Provider: "Azure", ClientID: "c", TenantID: "t"}: `"args":["azure"],"env":{"AAD_LOGIN_METHOD":"workloadidentity","AZURE_CLIENT_ID":"c","AZURE_TENANT_ID":"t"}`,
+		{Provider: "Azure", ClientID: "c", TenantID: "t"}:                  `"args":["azure"],"env":{"AAD_LOGIN_METHOD":"workloadidentity","AZURE_CLIENT_ID":"c","AZURE_TENANT_ID":"t"}`,
+		{Provider: "Azure", ServerID: "s", Environment: "AzureChinaCloud"}: `"args":["azure"],"env":{"AAD_LOGIN_METHOD":"workloadidentity","AAD_SERVER_APPLICATION_ID":"s","AAD_ENVIRONMENT_NAME":"AzureChinaCloud"}`,
 	} {
 		t.Run(want.Provider+" stores no secret, and can be read back", func(t *testing.T) {
 			secret, err := encode("https://c.example", want)
@@ -50,6 +51,12 @@ func TestCloudCredential(t *testing.T) {
 			assert.ErrorContains(t, err, "spec.credentials."+field)
 		})
 	}
+	t.Run("a bad server ID or environment is refused", func(t *testing.T) {
+		for _, bad := range []login{{Provider: "Azure", ServerID: "a b"}, {Provider: "Azure", Environment: "../a"}} {
+			_, err := encode("https://c.example", bad)
+			assert.ErrorContains(t, err, "is malformed")
+		}
+	})
 	t.Run("plain http is refused", func(t *testing.T) {
 		_, err := encode("http://c.example", login{Provider: "GCP"})
 		assert.ErrorContains(t, err, "never sent")

@@ -24,6 +24,9 @@ const AKSServerID = "6dae42f8-4368-4678-94ff-3960e28e3630"
 // aksPublicClientID is the application that people use to log in to AKS. A workload cannot use it.
 const aksPublicClientID = "80faf920-1908-4b52-b5ef-a8e7bedfc67a"
 
+// azurePublicCloud is the environment that kubelogin uses unless it is given another.
+const azurePublicCloud = "AzurePublicCloud"
+
 // CloudLogin says how to get a token from a cloud. It holds no secret.
 type CloudLogin struct {
 	// Provider is ProviderAWS, ProviderGCP or ProviderAzure.
@@ -32,6 +35,8 @@ type CloudLogin struct {
 	ClusterName, Region, RoleARN, Profile string
 	// These are for Azure.
 	ClientID, TenantID string
+	// ServerID is the audience of an Azure token, and Environment the Azure cloud that issues it. They are empty for the defaults.
+	ServerID, Environment string
 	// LoginMethod is kubelogin's login method, or empty for workload identity. It is read only from a cluster Secret,
 	// because the method in a kubeconfig was chosen for a different machine.
 	LoginMethod string
@@ -45,7 +50,7 @@ var (
 )
 
 // Validate refuses a login that is incomplete, or has a value that could be parsed as a command-line flag or change a
-// URL. The error names the field of spec.credentials to set.
+// URL. The error names the field of spec.credentials to set, if there is one.
 func (l CloudLogin) Validate() error {
 	if l.Provider == ProviderAWS && l.ClusterName == "" {
 		return errors.New("its EKS cluster has no name; set spec.credentials.aws.clusterName")
@@ -60,8 +65,14 @@ func (l CloudLogin) Validate() error {
 		{l.Profile, "AWS profile", "aws.profile", safeArgument},
 		{l.ClientID, "Azure client ID", "azure.clientID", safeArgument},
 		{l.TenantID, "Azure tenant ID", "azure.tenantID", tenant},
+		{l.ServerID, "Azure server ID", "", safeArgument},
+		{l.Environment, "Azure environment", "", hostLabel},
 	} {
-		if field.value != "" && !field.form.MatchString(field.value) {
+		switch {
+		case field.value == "" || field.form.MatchString(field.value):
+		case field.path == "":
+			return fmt.Errorf("its %s %s is malformed; fix it", field.what, quote(field.value))
+		default:
 			return fmt.Errorf("its %s %s is malformed; fix it, or set spec.credentials.%s", field.what, quote(field.value), field.path)
 		}
 	}
@@ -75,7 +86,10 @@ func cloudLogin(user *clientcmdapi.AuthInfo) *CloudLogin {
 	case provider != nil && provider.Name == "gcp":
 		return &CloudLogin{Provider: ProviderGCP}
 	case provider != nil && provider.Name == "azure":
-		return &CloudLogin{Provider: ProviderAzure, ClientID: provider.Config["client-id"], TenantID: provider.Config["tenant-id"]}
+		return &CloudLogin{
+			Provider: ProviderAzure, ClientID: provider.Config["client-id"], TenantID: provider.Config["tenant-id"],
+			ServerID: provider.Config["apiserver-id"], Environment: provider.Config["environment"],
+		}
 	}
 	return nil
 }
@@ -109,6 +123,7 @@ func (c execPlugin) login() *CloudLogin {
 			Provider: ProviderAzure,
 			ClientID: cmp.Or(c.flag("--client-id"), c.env("AZURE_CLIENT_ID")),
 			TenantID: cmp.Or(c.flag("--tenant-id", "-t"), c.env("AZURE_TENANT_ID")),
+			ServerID: c.flag("--server-id"), Environment: c.flag("--environment", "-e"),
 		}
 	}
 	return nil

@@ -54,6 +54,13 @@ func (e Entry) CloudDefaults(provider string) CloudLogin {
 		if e.interactive || login.ClientID == aksPublicClientID {
 			login.ClientID = ""
 		}
+		// Most kubeconfigs spell out these defaults. Argo CD has the same ones.
+		if strings.EqualFold(login.ServerID, AKSServerID) {
+			login.ServerID = ""
+		}
+		if strings.EqualFold(login.Environment, azurePublicCloud) {
+			login.Environment = ""
+		}
 	}
 	return login
 }

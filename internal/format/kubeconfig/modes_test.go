@@ -65,6 +65,14 @@ func TestCloudDefaultsAndRecommendedMode(t *testing.T) {
 			text: config(tlsCluster, execUser("kubelogin", "get-token, --login, workloadidentity, --client-id, c, --tenant-id, t")),
 			want: kubeconfig.CloudLogin{Provider: "Azure", ClientID: "c", TenantID: "t"},
 		},
+		"kubelogin's server ID and environment": {
+			text: config(tlsCluster, execUser("kubelogin", "get-token, --server-id, s, --environment=AzureChinaCloud")),
+			want: kubeconfig.CloudLogin{Provider: "Azure", ServerID: "s", Environment: "AzureChinaCloud"},
+		},
+		"kubelogin, without the defaults that it spells out,": {
+			text: config(tlsCluster, execUser("kubelogin", "get-token, --server-id, "+kubeconfig.AKSServerID+", -e, AzurePublicCloud")),
+			want: kubeconfig.CloudLogin{Provider: "Azure"},
+		},
 		"an interactive kubelogin, without its client ID,": {
 			text: config(tlsCluster, execUser("kubelogin", "get-token, --login, devicecode, --client-id, c, --tenant-id, t")),
 			want: kubeconfig.CloudLogin{Provider: "Azure", TenantID: "t"},

@@ -95,6 +95,25 @@ func testDialectTargets(run dialectRun) {
 			assert.Equal(c, account.ImagePullSecrets, gotAccount.ImagePullSecrets)
 		})
 	})
+
+	run("a default ServiceAccount is not pushed onto, unless mittwald has written to it or it pulls", func(t *testing.T, env dialectEnv) {
+		account := func(namespace string, annotations ...string) *corev1.ServiceAccount {
+			return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "default", Annotations: toolAnnotations("mittwald", annotations...)}}
+		}
+		source := account(env.ns, "replicate-to", env.a+","+env.b, "replication-allowed", "true", "replication-allowed-namespaces", env.c)
+		source.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "registry"}}
+		untouched, written, pulling := account(env.a), account(env.b, "replicated-from-version", "1"), account(env.c, "replicate-from", keyOf(source))
+		env.create(untouched, written, pulling, source)
+
+		env.awaitEvent(source, v1alpha1.ReasonConflict)
+		env.eventually(func(c *assert.CollectT) {
+			for _, filled := range []*corev1.ServiceAccount{written, pulling} {
+				require.NoError(c, env.hub.Client.Get(t.Context(), client.ObjectKeyFromObject(filled), filled))
+				assert.Equal(c, source.ImagePullSecrets, filled.ImagePullSecrets, keyOf(filled))
+			}
+		})
+		env.assertUnchanged(untouched)
+	})
 }
 
 func testDialectMetadata(run dialectRun) {

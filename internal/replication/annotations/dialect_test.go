@@ -66,6 +66,7 @@ func TestPush(t *testing.T) {
 		"a star is all":                   {keys{mittwald + "replicate-to": "*"}, all},
 		"an empty list is none":           {keys{mittwald + "replicate-to": ""}, ""},
 		"an empty selector is all":        {keys{mittwald + "replicate-to-matching": ""}, all},
+		"a placeholder is pushed too":     {keys{mittwald + "replicate-from": "vault/source", mittwald + "replicate-to": "team-a"}, "team-a"},
 		"kubed's true is all":             {keys{kubed + "sync": "true\n"}, all},
 		"dialects add up":                 {keys{kubed + "sync": "tier=web", mittwald + "replicate-to": "team-ab"}, "team-a team-ab"},
 		"reflector's default is all":      {auto(nil), all},

@@ -53,7 +53,9 @@ func (m *simulation) ownerOf(secret *corev1.Secret) registration.Owner {
 			case edited && e.after == nil:
 				return registration.Owner{}
 			case edited && ref.Is(e.after):
-				return registration.Owner{Kind: ref.Kind, Name: ref.Name, Object: e.after}
+				owner := ref.Owner()
+				owner.Object = e.after
+				return owner
 			}
 		}
 	}

@@ -11,6 +11,11 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
+var (
+	clusterAPIKind = schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}
+	rancherKind    = schema.GroupKind{Group: "provisioning.cattle.io", Kind: "Cluster"}
+)
+
 // OwnerRef names an object that may be a source's owner. It is in the source's namespace, or cluster-scoped.
 type OwnerRef struct {
 	schema.GroupKind
@@ -18,21 +23,44 @@ type OwnerRef struct {
 	Version string
 	Name    string
 	UID     types.UID
+
+	fallback bool
 }
 
-// OwnerRefs returns the objects to try, in order: the Cluster API Cluster that the label names, and the Secret's controller.
-func OwnerRefs(secret metav1.Object) (refs []OwnerRef) {
-	if name := secret.GetLabels()[kubeconfig.LabelClusterName]; name != "" {
-		refs = append(refs, OwnerRef{GroupKind: schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}, Name: name})
+// OwnerRefs returns the objects to try, in order: Rancher's Cluster, Cluster API's Cluster, and the Secret's controller.
+func OwnerRefs(secret *corev1.Secret) (refs []OwnerRef) {
+	// Rancher's reference is not marked as a controller. It goes first, because users label
+	// Rancher's Cluster, and not the Cluster API Cluster that Rancher may generate from it.
+	for _, reference := range secret.OwnerReferences {
+		if ref := referenced(reference); ref.GroupKind == rancherKind {
+			refs = append(refs, ref)
+		}
+	}
+	if name := kubeconfig.ClusterAPIName(secret); name != "" {
+		refs = append(refs, OwnerRef{GroupKind: clusterAPIKind, Name: name, fallback: len(refs) > 0 || name != secret.Labels[kubeconfig.LabelClusterName]})
 	}
 	if controller := metav1.GetControllerOfNoCopy(secret); controller != nil {
-		kind := schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind)
 		// Skip a Secret: it does not represent a cluster, and its author could label the source directly.
-		if kind.GroupKind() != corev1.SchemeGroupVersion.WithKind("Secret").GroupKind() {
-			refs = append(refs, OwnerRef{GroupKind: kind.GroupKind(), Version: kind.Version, Name: controller.Name, UID: controller.UID})
+		if ref := referenced(*controller); ref.GroupKind != secretKind.GroupKind() {
+			ref.fallback = len(refs) > 0
+			refs = append(refs, ref)
 		}
 	}
 	return refs
+}
+
+func referenced(reference metav1.OwnerReference) OwnerRef {
+	kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
+	return OwnerRef{GroupKind: kind.GroupKind(), Version: kind.Version, Name: reference.Name, UID: reference.UID}
+}
+
+// Owner returns what the reference tells of the owner before its object is read.
+func (r OwnerRef) Owner() Owner {
+	if r.GroupKind == rancherKind {
+		// The group tells it from the Cluster API Cluster of the same name.
+		return Owner{Kind: r.String(), Name: r.Name, Fallback: true}
+	}
+	return Owner{Kind: r.Kind, Name: r.Name, Fallback: r.fallback}
 }
 
 // Is reports whether obj, which has the reference's name, also has its UID.
@@ -45,7 +73,7 @@ type Owner struct {
 	Kind, Name string
 	// Object is nil if the owner is absent, Pending or Unreadable.
 	Object metav1.Object
-	// Fallback is true if the Secret names another owner first, which does not exist.
+	// Fallback is true if the Secret also names another owner, from which the cluster's values may have come so far.
 	Fallback bool
 	// Pending is true until the first read has ended.
 	Pending bool

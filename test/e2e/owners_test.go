@@ -23,6 +23,7 @@ type ownerKind struct{ group, version, kind, plural, scope string }
 
 var (
 	clusterAPICluster = ownerKind{"cluster.x-k8s.io", "v1beta2", "Cluster", "clusters", "Namespaced"}
+	rancherCluster    = ownerKind{"provisioning.cattle.io", "v1", "Cluster", "clusters", "Namespaced"}
 	managedResource   = ownerKind{"cluster.crossplane.example", "v1alpha1", "ManagedCluster", "managedclusters", "Cluster"}
 )
 
@@ -51,6 +52,21 @@ func TestOwners(t *testing.T) {
 		}
 		env.patch(owner, `metadata: {labels: {tier: null}}`)
 		env.awaitLabel("tier", "")
+	})
+
+	run(t, "Rancher's Cluster is followed, although its reference is no controller", func(_ *testing.T, env *testEnv) {
+		env.installCRD(rancherCluster)
+		owner := env.createOwner(rancherCluster, "demo")
+		source := kubeconfigSecret(env.ns, "demo-kubeconfig", fakeCluster())
+		source.Labels = map[string]string{"cluster.x-k8s.io/cluster-name": "demo"}
+		source.OwnerReferences = []metav1.OwnerReference{{APIVersion: owner.GetAPIVersion(), Kind: owner.GetKind(), Name: "demo", UID: owner.GetUID()}}
+		env.create(source)
+		env.createSynchronizer(`cluster: {copyLabels: [tier]}`)
+
+		for _, tier := range []string{"gold", "silver"} {
+			env.patch(owner, `metadata: {labels: {tier: %s}}`, tier)
+			env.awaitLabel("tier", tier)
+		}
 	})
 
 	run(t, "a Secret's controller is read through an aggregated role, and templates get it as .Owner", func(t *testing.T, env *testEnv) {

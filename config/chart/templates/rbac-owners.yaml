@@ -20,6 +20,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubeferr
 subjects:
   - {kind: ServiceAccount, namespace: {{ .Release.Namespace | quote }}, name: kubeferry}
 
-{{- $clusters := dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "clusters") "verbs" (list "get" "list" "watch") }}
+{{- $clusters := dict "apiGroups" (list "cluster.x-k8s.io" "provisioning.cattle.io") "resources" (list "clusters") "verbs" (list "get" "list" "watch") }}
 {{- include "kubeferry.grant" (dict "root" . "name" "kubeferry-owners-cluster-api" "rules" (list $clusters)) }}
 {{- end }}

@@ -17,6 +17,6 @@ kind: ClusterRole
 metadata:
   name: kubeferry-owners-cluster-api
 rules:
-  - apiGroups: [cluster.x-k8s.io]
+  - apiGroups: [cluster.x-k8s.io, provisioning.cattle.io]
     resources: [clusters]
     verbs: [get, list, watch]

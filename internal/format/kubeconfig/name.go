@@ -12,14 +12,27 @@ import (
 )
 
 var (
-	accents    = regexp.MustCompile(`\p{Mn}`)
-	notInLabel = regexp.MustCompile(`[^-a-z0-9]+`)
+	accents     = regexp.MustCompile(`\p{Mn}`)
+	notInLabel  = regexp.MustCompile(`[^-a-z0-9]+`)
+	loginPlugin = regexp.MustCompile(`(?m)^ +(exec|auth-provider):`)
 )
 
-// ClusterName returns the value of Cluster API's cluster name label, or else the Secret's name without a well-known
-// prefix or suffix. The result is not yet DNS-safe.
+// ClusterAPIName returns the name of the Cluster API Cluster that a Secret belongs to, or "" if it names none.
+func ClusterAPIName(secret *corev1.Secret) string {
+	label := secret.Labels[LabelClusterName]
+	// The providers for EKS and GKE write a second kubeconfig for people, and label it as if its cluster were <name>-user.
+	// Only its login plugin tells it from the kubeconfig of a cluster that really has such a name.
+	name, forUsers := strings.CutSuffix(secret.Name, "-user-kubeconfig")
+	if forUsers && secret.Type == typeClusterAPI && (label == "" || label == name+"-user") && loginPlugin.Match(secret.Data["value"]) {
+		return name
+	}
+	return label
+}
+
+// ClusterName returns the ClusterAPIName, or else the Secret's name without a well-known prefix or suffix.
+// The result is not yet DNS-safe.
 func ClusterName(secret *corev1.Secret) string {
-	if name := secret.Labels[LabelClusterName]; name != "" {
+	if name := ClusterAPIName(secret); name != "" {
 		return name
 	}
 	for _, suffix := range []string{"-admin-kubeconfig", "-user-kubeconfig", "-proxied-kubeconfig", "-kubeconfig"} {

@@ -16,6 +16,7 @@ const (
 	LabelArgoCDSecretType = "argocd.argoproj.io/secret-type"
 
 	typeCrossplane corev1.SecretType = "connection.crossplane.io/v1alpha1"
+	typeClusterAPI corev1.SecretType = "cluster.x-k8s.io/secret"
 
 	vclusterPrefix = "vc-"
 )

@@ -1,4 +1,4 @@
-// Package sourceowner reads the objects that own kubeconfig Secrets: Cluster API Clusters and Crossplane resources.
+// Package sourceowner reads the objects that own kubeconfig Secrets: the Clusters of Cluster API and Rancher, and Crossplane resources.
 package sourceowner
 
 import (
@@ -17,9 +17,9 @@ import (
 )
 
 // findOwner returns the first of a Secret's possible owners that exists or cannot be read. get returns nil for one that does not exist.
-func findOwner(secret metav1.Object, get func(registration.OwnerRef) (metav1.Object, error)) registration.Owner {
-	for i, ref := range registration.OwnerRefs(secret) {
-		owner := registration.Owner{Kind: ref.Kind, Name: ref.Name, Fallback: i > 0}
+func findOwner(secret *corev1.Secret, get func(registration.OwnerRef) (metav1.Object, error)) registration.Owner {
+	for _, ref := range registration.OwnerRefs(secret) {
+		owner := ref.Owner()
 		switch obj, err := get(ref); {
 		case refusal.Is(err, v1alpha1.ReasonPending):
 			owner.Pending = true

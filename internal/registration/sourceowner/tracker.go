@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,7 +44,11 @@ type Tracker struct {
 func NewTracker(api *kube.API, secrets *mirror.Mirror, namespaces []string, onChange func(source types.NamespacedName)) *Tracker {
 	t := &Tracker{api: api, namespaces: namespaces, onChange: onChange, kinds: map[schema.GroupKind]*mirror.Dynamic{}}
 	t.ctx, t.stop = context.WithCancel(context.Background())
-	t.secretsByOwner = secrets.AddIndex(func(secret client.Object) (values []string) {
+	t.secretsByOwner = secrets.AddIndex(func(obj client.Object) (values []string) {
+		secret, ok := obj.(*corev1.Secret)
+		if !ok {
+			return nil
+		}
 		for _, ref := range registration.OwnerRefs(secret) {
 			values = append(values, ref.String(), ref.String()+"/"+ref.Name)
 		}
@@ -63,7 +68,7 @@ func (t *Tracker) Start(ctx context.Context) error {
 }
 
 // Of returns what is known of a Secret's owner now. It does not block.
-func (t *Tracker) Of(secret metav1.Object) registration.Owner {
+func (t *Tracker) Of(secret *corev1.Secret) registration.Owner {
 	return findOwner(secret, func(ref registration.OwnerRef) (metav1.Object, error) {
 		owners := t.ensureWatched(ref.GroupKind).Current()
 		if owners.Mirror == nil {

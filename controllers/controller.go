@@ -29,13 +29,11 @@ type resource interface {
 }
 
 // handler is the part of a controller that is specific to its kind.
-type handler[T resource] interface {
-	// set passes a new or changed spec to the engine.
-	set(T)
-	// remove tells the engine that a resource has been deleted.
-	remove(T)
+type handler[T resource] struct {
+	// set passes a new or changed spec to the engine, and remove tells it that a resource has been deleted.
+	set, remove func(T)
 	// fillStatus fills in the status, except for the Ready condition, which it returns.
-	fillStatus(T) readiness
+	fillStatus func(T) readiness
 }
 
 type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]

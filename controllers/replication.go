@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/fleet/hub"
 	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
@@ -16,39 +15,35 @@ import (
 // AddReplication adds the controllers for ReplicationConfigs, ReplicationTargetConfigs and ReplicationSourceConfigs.
 func (s *Set) AddReplication(copies *replicator.Replicator) error {
 	return errors.Join(
-		add(s, v1alpha1.KindReplicationConfig, ruleHandler[*v1alpha1.ReplicationConfig]{
-			v1alpha1.KindReplicationConfig, s.hub.Policy, copies, replication.ForConfig,
-			func(c *v1alpha1.ReplicationConfig) *v1alpha1.ReplicationStatus { return &c.Status },
+		addRule(s, v1alpha1.KindReplicationConfig, copies, replication.ForConfig,
+			func(c *v1alpha1.ReplicationConfig) *v1alpha1.ReplicationStatus { return &c.Status }),
+		addRule(s, v1alpha1.KindReplicationTargetConfig, copies, replication.ForTargetConfig,
+			func(c *v1alpha1.ReplicationTargetConfig) *v1alpha1.ReplicationStatus { return &c.Status }),
+		add(s, v1alpha1.KindReplicationSourceConfig, handler[*v1alpha1.ReplicationSourceConfig]{
+			set:        func(c *v1alpha1.ReplicationSourceConfig) { copies.SetGrants(replication.ForSourceConfig(c)) },
+			remove:     func(c *v1alpha1.ReplicationSourceConfig) { copies.RemoveGrants(replication.ForSourceConfig(c)) },
+			fillStatus: s.fillGrantStatus,
 		}),
-		add(s, v1alpha1.KindReplicationTargetConfig, ruleHandler[*v1alpha1.ReplicationTargetConfig]{
-			v1alpha1.KindReplicationTargetConfig, s.hub.Policy, copies, replication.ForTargetConfig,
-			func(c *v1alpha1.ReplicationTargetConfig) *v1alpha1.ReplicationStatus { return &c.Status },
-		}),
-		add(s, v1alpha1.KindReplicationSourceConfig, grantHandler{s.hub, copies}),
 	)
 }
 
-// ruleHandler handles ReplicationConfigs, which push copies, and ReplicationTargetConfigs, which pull them.
-type ruleHandler[T resource] struct {
-	kind    string
-	policy  access.Policy
-	copies  *replicator.Replicator
-	compile func(T, access.Policy) *replication.Rule
-	status  func(T) *v1alpha1.ReplicationStatus
+// addRule adds the controller for ReplicationConfigs, which push copies, or for ReplicationTargetConfigs, which pull them.
+func addRule[T resource](s *Set, kind string, copies *replicator.Replicator, compile func(T, access.Policy) *replication.Rule, statusOf func(T) *v1alpha1.ReplicationStatus) error {
+	return add(s, kind, handler[T]{
+		set:        func(config T) { copies.Set(compile(config, s.hub.Policy)) },
+		remove:     func(config T) { copies.Remove(compile(config, s.hub.Policy)) },
+		fillStatus: func(config T) readiness { return fillRuleStatus(statusOf(config), kind, config, copies) },
+	})
 }
 
-func (h ruleHandler[T]) set(config T)    { h.copies.Set(h.compile(config, h.policy)) }
-func (h ruleHandler[T]) remove(config T) { h.copies.Remove(h.compile(config, h.policy)) }
-
-func (h ruleHandler[T]) fillStatus(config T) readiness {
-	report, known := h.copies.Report(ownership.OwnerOf(h.kind, config), config)
+func fillRuleStatus(status *v1alpha1.ReplicationStatus, kind string, config resource, copies *replicator.Replicator) readiness {
+	report, known := copies.Report(ownership.OwnerOf(kind, config), config)
 	switch {
 	case !known:
 		return readiness{unknown: true}
 	case report.Fault != nil:
 		return failed(report.Fault) // The copies are kept, so the status keeps listing them.
 	}
-	status := h.status(config)
 	status.Source, status.CopiesStatus = report.Source, report.CopiesStatus
 
 	result := readiness{busy: report.Busy}
@@ -65,30 +60,16 @@ func (h ruleHandler[T]) fillStatus(config T) readiness {
 	return result
 }
 
-// grantHandler handles ReplicationSourceConfigs.
-type grantHandler struct {
-	hub    *hub.Hub
-	copies *replicator.Replicator
-}
-
-func (h grantHandler) set(config *v1alpha1.ReplicationSourceConfig) {
-	h.copies.SetGrants(replication.ForSourceConfig(config))
-}
-
-func (h grantHandler) remove(config *v1alpha1.ReplicationSourceConfig) {
-	h.copies.RemoveGrants(replication.ForSourceConfig(config))
-}
-
-func (h grantHandler) fillStatus(config *v1alpha1.ReplicationSourceConfig) readiness {
+func (s *Set) fillGrantStatus(config *v1alpha1.ReplicationSourceConfig) readiness {
 	problem := replication.ForSourceConfig(config).Fault
 	config.Status.Sources = nil
 	for _, source := range config.Spec.Sources {
 		ref := replication.RefTo(source.LocalSource, config.Namespace)
-		if err := h.hub.Sources[ref.Kind].Complete(ref.Namespace); err != nil {
+		if err := s.hub.Sources[ref.Kind].Complete(ref.Namespace); err != nil {
 			return readiness{busy: true, reason: refusal.ReasonOf(err), message: err.Error()}
 		}
 		status := v1alpha1.GrantedSourceStatus{LocalSource: source.LocalSource}
-		if obj := h.hub.Sources[ref.Kind].Get(ref.NamespacedName); obj != nil {
+		if obj := s.hub.Sources[ref.Kind].Get(ref.NamespacedName); obj != nil {
 			status.Found, status.Version = true, obj.GetResourceVersion()
 		} else if problem == nil {
 			problem = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or take it out of spec.sources", ref)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/registration"
 	"kubeferry.dev/kubeferry/internal/registration/registrar"
@@ -12,31 +11,27 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/replicator"
 )
 
-// AddSecretSynchronizer adds the controller for SecretSynchronizers.
+// AddSecretSynchronizer adds the controller for SecretSynchronizers. It uses two engines: the
+// registrar writes the cluster Secrets, and the replicator copies them for spec.replicateTo.
 func (s *Set) AddSecretSynchronizer(clusters *registrar.Registrar, copies *replicator.Replicator) error {
-	return add(s, v1alpha1.KindSecretSynchronizer, synchronizerHandler{s.hub.Policy, clusters, copies})
+	return add(s, v1alpha1.KindSecretSynchronizer, handler[*v1alpha1.SecretSynchronizer]{
+		set: func(sync *v1alpha1.SecretSynchronizer) {
+			clusters.Set(sync)
+			copies.Set(replication.ForSynchronizer(registration.Compile(sync, s.hub.Policy).SecretSet()))
+		},
+		remove: func(sync *v1alpha1.SecretSynchronizer) {
+			clusters.Remove(sync)
+			copies.Remove(replication.ForSynchronizer(registration.Compile(sync, s.hub.Policy).SecretSet()))
+		},
+		fillStatus: func(sync *v1alpha1.SecretSynchronizer) readiness {
+			return fillSynchronizerStatus(sync, clusters, copies)
+		},
+	})
 }
 
-// synchronizerHandler uses two engines: the registrar writes the cluster Secrets, and the replicator copies them for spec.replicateTo.
-type synchronizerHandler struct {
-	policy   access.Policy
-	clusters *registrar.Registrar
-	copies   *replicator.Replicator
-}
-
-func (h synchronizerHandler) set(s *v1alpha1.SecretSynchronizer) {
-	h.clusters.Set(s)
-	h.copies.Set(replication.ForSynchronizer(registration.Compile(s, h.policy).SecretSet()))
-}
-
-func (h synchronizerHandler) remove(s *v1alpha1.SecretSynchronizer) {
-	h.clusters.Remove(s)
-	h.copies.Remove(replication.ForSynchronizer(registration.Compile(s, h.policy).SecretSet()))
-}
-
-func (h synchronizerHandler) fillStatus(s *v1alpha1.SecretSynchronizer) readiness {
-	clusters, clustersKnown := h.clusters.Report(s)
-	copies, copiesKnown := h.copies.Report(ownership.OwnerOf(v1alpha1.KindSecretSynchronizer, s), s)
+func fillSynchronizerStatus(s *v1alpha1.SecretSynchronizer, clusterEngine *registrar.Registrar, copyEngine *replicator.Replicator) readiness {
+	clusters, clustersKnown := clusterEngine.Report(s)
+	copies, copiesKnown := copyEngine.Report(ownership.OwnerOf(v1alpha1.KindSecretSynchronizer, s), s)
 	if !clustersKnown || !copiesKnown {
 		return readiness{unknown: true}
 	}

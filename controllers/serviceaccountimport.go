@@ -12,18 +12,14 @@ import (
 
 // AddServiceAccountImport adds the controller for ServiceAccountImports.
 func (s *Set) AddServiceAccountImport(tokens *importer.Importer) error {
-	return add(s, v1alpha1.KindServiceAccountImport, importHandler{tokens})
+	return add(s, v1alpha1.KindServiceAccountImport, handler[*v1alpha1.ServiceAccountImport]{
+		set: tokens.Set, remove: tokens.Remove,
+		fillStatus: func(i *v1alpha1.ServiceAccountImport) readiness { return fillImportStatus(i, tokens) },
+	})
 }
 
-type importHandler struct {
-	tokens *importer.Importer
-}
-
-func (h importHandler) set(i *v1alpha1.ServiceAccountImport)    { h.tokens.Set(i) }
-func (h importHandler) remove(i *v1alpha1.ServiceAccountImport) { h.tokens.Remove(i) }
-
-func (h importHandler) fillStatus(i *v1alpha1.ServiceAccountImport) readiness {
-	report, known := h.tokens.Report(i)
+func fillImportStatus(i *v1alpha1.ServiceAccountImport, tokens *importer.Importer) readiness {
+	report, known := tokens.Report(i)
 	if !known {
 		return readiness{unknown: true}
 	}

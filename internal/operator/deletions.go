@@ -31,26 +31,23 @@ const (
 
 // connectLimiter gives the hub's Limiter the outputs and the rules to work with.
 func connectLimiter(h *hub.Hub, set *controllers.Set, copies *replicator.Replicator) {
-	records := deletionRecords{h.Client, ownership.Owner{Kind: replication.KindConfigMap, Namespace: h.Policy.Namespace, Name: deletionsConfigMap}}
+	configMap := ownership.Owner{Kind: replication.KindConfigMap, Namespace: h.Policy.Namespace, Name: deletionsConfigMap}
 	watched := slices.Concat(h.Mirrors(), set.Mirrors())
-	find := func(owner ownership.Owner) (prune.Approver, corev1.ObjectReference) {
-		for _, m := range watched {
-			if obj := m.Get(owner.Key()); obj != nil && m.Kind().Kind == owner.Kind {
-				ref := events.Ref(owner.Kind, obj)
-				ref.APIVersion = m.Kind().GroupVersion().String()
-				return prune.Approver{Owner: owner, Object: obj}, ref
+	// approver returns the rule or, if that is gone, the ConfigMap, which may not exist yet. The reference is for Events.
+	approver := func(rule ownership.Owner) (prune.Approver, corev1.ObjectReference) {
+		for _, owner := range []ownership.Owner{rule, configMap} {
+			for _, m := range watched {
+				if obj := m.Get(owner.Key()); obj != nil && m.Kind().Kind == owner.Kind {
+					ref := events.Ref(owner.Kind, obj)
+					ref.APIVersion = m.Kind().GroupVersion().String()
+					return prune.Approver{Owner: owner, Object: obj}, ref
+				}
 			}
 		}
-		return prune.Approver{Owner: owner}, corev1.ObjectReference{APIVersion: "v1", Kind: owner.Kind, Namespace: owner.Namespace, Name: owner.Name}
-	}
-	approver := func(owner ownership.Owner) (prune.Approver, corev1.ObjectReference) {
-		if found, ref := find(owner); found.Object != nil {
-			return found, ref
-		}
-		return find(records.configMap)
+		return prune.Approver{Owner: configMap}, corev1.ObjectReference{APIVersion: "v1", Kind: configMap.Kind, Namespace: configMap.Namespace, Name: configMap.Name}
 	}
 
-	h.Limiter.Records = records
+	h.Limiter.Records = deletionRecords{h.Client, configMap}
 	h.Limiter.Approver = func(owner ownership.Owner) prune.Approver {
 		found, _ := approver(owner)
 		return found
@@ -67,7 +64,8 @@ func connectLimiter(h *hub.Hub, set *controllers.Set, copies *replicator.Replica
 	}
 	h.Limiter.OnChange = func(owner ownership.Owner, backlog prune.Backlog, newHold bool) {
 		set.Wake(owner.Kind, owner.Key())
-		if _, to := approver(owner); newHold {
+		if newHold {
+			_, to := approver(owner)
 			h.Events.Record(events.Event{
 				To: to, About: events.About(owner.Kind, owner.Key(), fmt.Sprint(backlog.Held, " at ", h.Clock.Now().Unix())),
 				Warning: true, Reason: v1alpha1.ReasonDeletionHeld, Message: owner.String() + ": " + backlog.Message,

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
-	clientevents "k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -82,16 +81,11 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 	})
 
 	h.Limiter = &prune.Limiter{Installation: h.Installation, Default: opts.DeletionLimit, Clock: opts.Clock}
-	h.Writer = &writer.Writer{
-		Installation: h.Installation, Clock: opts.Clock, Guard: h.Guard, Limiter: h.Limiter, DryRun: opts.DryRun,
-		Observe: func(c change.Change) { writer.Log(log, c) },
-	}
-	var recorder clientevents.EventRecorder = mgr.GetEventRecorder("kubeferry")
+	h.Writer = &writer.Writer{Installation: h.Installation, Clock: opts.Clock, Guard: h.Guard, Limiter: h.Limiter, DryRun: opts.DryRun}
+	h.Events = events.NewRecorder(mgr.GetEventRecorder("kubeferry"), log)
 	if opts.DryRun {
-		recorder, log = nil, log.V(1)
-		h.Writer.Observe = printChange(opts.Out)
+		h.Events = events.NewRecorder(nil, log.V(1))
 	}
-	h.Events = events.NewRecorder(recorder, log)
 	return h, nil
 }
 

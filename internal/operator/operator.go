@@ -29,6 +29,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/kube/mirror"
 	"kubeferry.dev/kubeferry/internal/kube/settings"
 	"kubeferry.dev/kubeferry/internal/kube/watchdog"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/selector"
@@ -85,11 +86,12 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 		return err
 	}
 	defer ctrlmetrics.Registry.Unregister(collector)
-	if logWrite := h.Writer.Observe; !opts.DryRun {
-		h.Writer.Observe = func(c change.Change) {
-			logWrite(c)
-			collector.Observe(c)
-		}
+	h.Writer.Observe = func(c change.Change) {
+		writer.Log(log, c)
+		collector.Observe(c)
+	}
+	if opts.DryRun {
+		h.Writer.Observe = printChange(opts.Out)
 	}
 
 	mirrors := h.Mirrors()
@@ -98,7 +100,15 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	}
 	err = errors.Join(
 		mgr.Add(runMirrors(slices.Concat(mirrors, set.Mirrors()))),
-		mgr.Add(runEngines(log, cacheSync{ready, set.Mirrors()}.wait, clusters.MarkVerified, engines...)),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			// The engines must not start earlier, or they would delete the outputs of rules that they have not seen yet.
+			if err := waitForSync(ctx, ready, set.Mirrors()); err != nil || ctx.Err() != nil {
+				return err
+			}
+			log.Info("Caches are synced; starting to reconcile")
+			clusters.MarkVerified()
+			return runAll(ctx, engines)
+		})),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
 			if opts.usesLeaderElection() && !isLeader(mgr) {
@@ -153,20 +163,13 @@ func runMirrors(mirrors []*mirror.Mirror) manager.RunnableFunc {
 	}
 }
 
-// runEngines starts the engines on the leader, once the caches are synced.
-func runEngines(log logr.Logger, waitForSync func(context.Context) error, prepare func(), engines ...manager.Runnable) manager.RunnableFunc {
-	return func(ctx context.Context) error {
-		if err := waitForSync(ctx); err != nil || ctx.Err() != nil {
-			return err
-		}
-		log.Info("Caches are synced; starting to reconcile")
-		prepare()
-		running, ctx := errgroup.WithContext(ctx)
-		for _, engine := range engines {
-			running.Go(func() error { return engine.Start(ctx) })
-		}
-		return running.Wait()
+// runAll runs the engines until ctx is cancelled, or one of them fails.
+func runAll(ctx context.Context, engines []manager.Runnable) error {
+	running, ctx := errgroup.WithContext(ctx)
+	for _, engine := range engines {
+		running.Go(func() error { return engine.Start(ctx) })
 	}
+	return running.Wait()
 }
 
 // publishSettings stores the operator's flags in a ConfigMap, so that `kubeferry explain` can use the same values.

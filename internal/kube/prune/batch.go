@@ -53,49 +53,62 @@ func (b batch) following(previous batch) batch {
 	return b
 }
 
-// judge returns whether a batch is released or else, if it is held, the message that says so. With neither, it is still being counted.
-func (l *Limiter) judge(ctx context.Context, owner ownership.Owner, approver Approver, b batch) (allowed bool, message string) {
-	now, complete := l.Clock.Now(), b.unchangedFor >= quietChecks
-	if !complete && now.Sub(b.first) < longestCount {
+// complete reports whether no more outputs seem to be becoming due.
+func (b batch) complete() bool { return b.unchangedFor >= quietChecks }
+
+// decide returns whether a batch is held, and the record to store for its rule, or nil if that stays as it is.
+// A batch that is not held is released once its record is stored. Without a record, it is still being counted.
+// version identifies the rule and its limit.
+func (b batch) decide(record v1alpha1.DeletionRecord, version string, now time.Time) (held bool, _ *v1alpha1.DeletionRecord) {
+	record = withoutExpired(record, now)
+	total := b.size
+	for _, earlier := range record.Recent {
+		total += int(earlier.Count)
+	}
+	// A hold does not end by itself, when ten minutes have passed or some of the outputs are in a cluster that is unreachable.
+	// The outputs are counted again only after the rule or its limit has been edited.
+	stillHeld := record.HeldUpTo != nil && !b.first.After(record.HeldUpTo.Time) && record.HeldUnder == version
+	held = stillHeld || !b.limit.Allows(total)
+	switch {
+	case !b.complete(), stillHeld && !b.last.After(record.HeldUpTo.Time):
+		return held, nil
+	case held:
+		return true, &v1alpha1.DeletionRecord{Recent: record.Recent, HeldUpTo: &metav1.Time{Time: b.last}, HeldUnder: version}
+	}
+	return false, &v1alpha1.DeletionRecord{Recent: append(record.Recent, v1alpha1.DeletionBatch{Time: metav1.NewTime(now), Count: int32(b.size)})}
+}
+
+// tryRelease decides about a batch, and stores the result. If the batch is neither released nor held, it is still being counted.
+func (l *Limiter) tryRelease(ctx context.Context, owner ownership.Owner, approver Approver, b batch) (released bool, whyHeld string) {
+	now := l.Clock.Now()
+	if !b.complete() && now.Sub(b.first) < longestCount {
 		return false, ""
 	}
 	if l.records == nil {
 		records, err := l.Records.Load(ctx)
 		if err != nil {
-			return false, l.heldMessage(b, approver, fmt.Sprintf("the record of recent deletions cannot be read: %v", err))
+			return false, fmt.Sprintf("the record of recent deletions cannot be read: %v", err)
 		}
 		l.records = map[string]v1alpha1.DeletionRecord{}
 		maps.Copy(l.records, records)
 	}
-	record := withoutExpired(l.records[owner.String()], now)
-	recent := 0
-	for _, earlier := range record.Recent {
-		recent += int(earlier.Count)
-	}
-
-	// A hold does not end by itself, when ten minutes have passed or some of the outputs are in a cluster that is unreachable.
-	// The outputs are counted again only after the rule or its limit has been edited.
 	version := "limit " + b.limit.String()
 	if approver.Owner == owner && approver.Object != nil {
 		version += fmt.Sprintf(", UID %s, generation %d", approver.Object.GetUID(), approver.Object.GetGeneration())
 	}
-	stillHeld := record.HeldUpTo != nil && !b.first.After(record.HeldUpTo.Time)
-	if stillHeld && record.HeldUnder == version || !b.limit.Allows(recent+b.size) {
-		if complete && (!stillHeld || record.HeldUnder != version || b.last.After(record.HeldUpTo.Time)) {
-			record.HeldUpTo, record.HeldUnder = &metav1.Time{Time: b.last}, version
-			_ = l.save(ctx, owner, record) // They are held either way, and the next check tries again.
-		}
-		return false, l.heldMessage(b, approver, fmt.Sprintf("they would exceed the limit of %s in ten minutes", b.limit))
-	}
-	if !complete {
-		return false, ""
-	}
+
+	held, record := b.decide(l.records[owner.String()], version, now)
 	// The deletions are recorded before they are made, so that a crash cannot make room for more.
-	record.Recent = append(record.Recent, v1alpha1.DeletionBatch{Time: metav1.NewTime(now), Count: int32(b.size)})
-	if err := l.save(ctx, owner, v1alpha1.DeletionRecord{Recent: record.Recent}); err != nil {
-		return false, l.heldMessage(b, approver, fmt.Sprintf("they cannot be recorded: %v", err))
+	// If a hold cannot be recorded, the outputs are held all the same, and the next check tries again.
+	if record != nil {
+		if err := l.save(ctx, owner, *record); err != nil && !held {
+			return false, fmt.Sprintf("they cannot be recorded: %v", err)
+		}
 	}
-	return true, ""
+	if held {
+		return false, fmt.Sprintf("they would exceed the limit of %s in ten minutes", b.limit)
+	}
+	return record != nil, ""
 }
 
 func (l *Limiter) save(ctx context.Context, owner ownership.Owner, record v1alpha1.DeletionRecord) error {

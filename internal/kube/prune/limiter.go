@@ -3,12 +3,12 @@ package prune
 import (
 	"cmp"
 	"context"
-	"maps"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
@@ -130,11 +130,11 @@ func (l *Limiter) Check(ctx context.Context) {
 		backlog := Backlog{Pending: len(outputs)}
 		if len(waiting) > 0 {
 			batches[owner] = newBatch(waiting, l.Default).following(l.batches[owner])
-			switch allowed, message := l.judge(ctx, owner, approver, batches[owner]); {
+			switch allowed, whyHeld := l.tryRelease(ctx, owner, approver, batches[owner]); {
 			case allowed:
 				notify = append(notify, waiting...)
-			case message != "":
-				backlog = Backlog{Pending: len(outputs) - len(waiting), Held: len(waiting), Message: message}
+			case whyHeld != "":
+				backlog = Backlog{Pending: len(outputs) - len(waiting), Held: len(waiting), Message: l.heldMessage(batches[owner], approver, whyHeld)}
 			case l.backlogs[owner].Held > 0:
 				// The set is changing, for example because the edit is being undone. The hold is reported until that has ended.
 				backlog = l.backlogs[owner]
@@ -159,9 +159,7 @@ func (l *Limiter) Check(ctx context.Context) {
 }
 
 func (l *Limiter) reportChanges(before, after map[ownership.Owner]Backlog) {
-	owners := maps.Clone(after)
-	maps.Copy(owners, before)
-	for owner := range owners {
+	for owner := range sets.KeySet(before).Union(sets.KeySet(after)) {
 		if was, is := before[owner], after[owner]; was != is {
 			l.OnChange(owner, is, is.Held > was.Held)
 		}

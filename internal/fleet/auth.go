@@ -12,57 +12,45 @@ import (
 
 var errCloudOverHTTP = errors.New("its server uses http://, over which a cloud's token is never sent; give it an https:// address")
 
-// authorizeFunc sets a request's Authorization header. If onUnauthorized is not nil, call it after a 401.
-type authorizeFunc func(*http.Request) (onUnauthorized func(), err error)
+// headerAuth is what a request's Authorization header is made from.
+type headerAuth struct {
+	cluster.Credential
+	// tokens is set if the credential is a cloud login.
+	tokens *cloudauth.Source
+	// err is why the credential is unusable.
+	err error
+}
 
 // setCredential replaces the credential for new requests. Open watches continue.
 func (c *Connection) setCredential(credential cluster.Credential) {
-	c.authorize.Store(new(authorizeWith(credential)))
-}
-
-func authorizeWith(credential cluster.Credential) authorizeFunc {
 	login, err := argocd.CloudLoginOf(credential)
-	if err != nil {
-		return alwaysFail(err)
+	auth := &headerAuth{Credential: credential, err: err}
+	if err == nil && login != nil {
+		auth.tokens, auth.err = cloudauth.NewSource(*login)
 	}
-	if login == nil {
-		return staticAuth(credential)
-	}
-	tokens, err := cloudauth.NewSource(*login)
-	if err != nil {
-		return alwaysFail(err)
-	}
-	return cloudAuth(tokens)
+	c.auth.Store(auth)
 }
 
-func alwaysFail(err error) authorizeFunc {
-	return func(*http.Request) (func(), error) { return nil, err }
-}
-
-func staticAuth(credential cluster.Credential) authorizeFunc {
-	return func(req *http.Request) (func(), error) {
-		switch {
-		case credential.Token != "":
-			req.Header.Set("Authorization", "Bearer "+credential.Token)
-		case credential.Username != "":
-			req.SetBasicAuth(credential.Username, credential.Password)
-		}
-		return nil, nil
-	}
-}
-
-func cloudAuth(tokens *cloudauth.Source) authorizeFunc {
-	return func(req *http.Request) (func(), error) {
-		if req.URL.Scheme != "https" {
-			return nil, errCloudOverHTTP
-		}
-		token, err := tokens.Token(req.Context())
+// setHeader sets a request's Authorization header. If onUnauthorized is not nil, call it after a 401.
+func (a *headerAuth) setHeader(req *http.Request) (onUnauthorized func(), err error) {
+	switch {
+	case a.err != nil:
+		return nil, a.err
+	case a.tokens != nil && req.URL.Scheme != "https":
+		return nil, errCloudOverHTTP
+	case a.tokens != nil:
+		token, err := a.tokens.Token(req.Context())
 		if err != nil {
 			return nil, err
 		}
 		req.Header.Set("Authorization", "Bearer "+token)
-		return func() { tokens.Drop(token) }, nil
+		return func() { a.tokens.Drop(token) }, nil
+	case a.Token != "":
+		req.Header.Set("Authorization", "Bearer "+a.Token)
+	case a.Username != "":
+		req.SetBasicAuth(a.Username, a.Password)
 	}
+	return nil, nil
 }
 
 // sameHeaderCredential compares everything but the client certificate, which belongs to the transport.
@@ -98,7 +86,7 @@ func (a *authenticator) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (a *authenticator) authorize(req *http.Request) (onUnauthorized func(), err error) {
 	if !a.conn.closed.Load() {
-		onUnauthorized, err = (*a.conn.authorize.Load())(req)
+		onUnauthorized, err = a.conn.auth.Load().setHeader(req)
 	}
 	// Check again, because fetching a cloud token can take seconds.
 	if a.conn.closed.Load() {

@@ -39,10 +39,10 @@ type Connection struct {
 	http   *http.Client
 	client func() (client.WithWatch, error)
 
-	authorize atomic.Pointer[authorizeFunc]
-	closed    atomic.Bool
-	maxReply  atomic.Int64
-	dialer    *connrotation.Dialer
+	auth     atomic.Pointer[headerAuth]
+	closed   atomic.Bool
+	maxReply atomic.Int64
+	dialer   *connrotation.Dialer
 }
 
 // Local wraps the operator's own client as a Connection. It is never closed.

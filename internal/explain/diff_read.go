@@ -17,6 +17,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
+	"kubeferry.dev/kubeferry/internal/edge/enroll"
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
@@ -46,10 +47,6 @@ func (r reader) readPresent(ctx context.Context, edits edits) (*present, error) 
 		if err := r.readKind(ctx, p, kind, everywhere(likely...)); err != nil {
 			return nil, err
 		}
-	}
-	for kind := range replication.Kinds {
-		push, pull := replication.AnnotationOwners(replication.Ref{Kind: kind})
-		r.listed[push.Kind], r.listed[pull.Kind] = r.listed[kind], r.listed[kind]
 	}
 	if err := r.readEdgeKinds(ctx, p, edits, everywhere(likely...)); err != nil {
 		return nil, err
@@ -113,7 +110,7 @@ func (r reader) readEdgeKinds(ctx context.Context, p *present, edits edits, wher
 	for id, e := range edits {
 		for _, obj := range []client.Object{e.before, e.after} {
 			if config, ok := obj.(*v1alpha1.EdgeSyncConfig); ok {
-				kinds = append(kinds, upstreamKinds(config)...)
+				kinds = append(kinds, enroll.UpstreamKinds(config)...)
 			}
 		}
 		for _, config := range all[*v1alpha1.EdgeSyncConfig](p.objects) {
@@ -132,18 +129,6 @@ func (r reader) readEdgeKinds(ctx context.Context, p *present, edits edits, wher
 		}
 	}
 	return nil
-}
-
-// upstreamKinds returns the kinds in the hub that an edge reads or writes.
-func upstreamKinds(config *v1alpha1.EdgeSyncConfig) (kinds []schema.GroupVersionKind) {
-	for _, entry := range edge.Compile(config, v1alpha1.SyncDown).Entries {
-		kinds = append(kinds, entry.Kind)
-	}
-	up := edge.Compile(config, v1alpha1.SyncUp)
-	for _, entry := range up.Entries {
-		kinds = append(kinds, up.DestinationKinds(entry)...)
-	}
-	return kinds
 }
 
 // guessInstallation stands in for the operator's flags, if they are not known, with the installation that has written the outputs.

@@ -13,9 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/replication"
 )
@@ -55,6 +57,13 @@ type query[T client.Object] struct {
 	selector labels.Selector
 	// keep, if set, filters the objects as each page arrives.
 	keep func(T) bool
+}
+
+// emptyList returns a list for a kind that kube.Scheme has.
+func emptyList(kind schema.GroupVersionKind) client.ObjectList {
+	obj, _ := kube.Scheme.New(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	list, _ := obj.(client.ObjectList)
+	return list
 }
 
 func secretsWith(key, value string) query[*corev1.Secret] {

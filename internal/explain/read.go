@@ -61,18 +61,16 @@ func (r reader) readRules(ctx context.Context, where scope) error {
 	for _, namespace := range namespaces {
 		r.namespaces[namespace.Name] = namespace
 	}
-	if err := listKind(ctx, r, v1alpha1.KindSecretSynchronizer, &v1alpha1.SecretSynchronizerList{}, where, r.addSynchronizer); err != nil {
-		return err
+	for _, kind := range ruleKinds {
+		resources, err := listKind[client.Object](ctx, r, kind, where)
+		if err != nil {
+			return err
+		}
+		for _, resource := range resources {
+			r.addResource(resource)
+		}
 	}
-	return cmp.Or(
-		listKind(ctx, r, v1alpha1.KindReplicationConfig, &v1alpha1.ReplicationConfigList{}, where, func(config *v1alpha1.ReplicationConfig) {
-			addRule(r.snapshot, config, &config.Status, replication.ForConfig)
-		}),
-		listKind(ctx, r, v1alpha1.KindReplicationTargetConfig, &v1alpha1.ReplicationTargetConfigList{}, where, func(config *v1alpha1.ReplicationTargetConfig) {
-			addRule(r.snapshot, config, &config.Status, replication.ForTargetConfig)
-		}),
-		listKind(ctx, r, v1alpha1.KindReplicationSourceConfig, &v1alpha1.ReplicationSourceConfigList{}, where, r.addGrants),
-	)
+	return nil
 }
 
 func (r reader) readSettings(ctx context.Context) (err error) {
@@ -96,34 +94,50 @@ func (r reader) readSettings(ctx context.Context) (err error) {
 	return nil
 }
 
-// listKind calls add for each resource of one of kubeferry's kinds, in the order of their names. It notes if some of the scope is left out.
-func listKind[T client.Object](ctx context.Context, r reader, kind string, empty client.ObjectList, where scope, add func(T)) error {
+// listKind returns the resources of one of kubeferry's kinds, in the order of their names. It notes if some of the scope is left out.
+func listKind[T client.Object](ctx context.Context, r reader, kind string, where scope) ([]T, error) {
 	tried := where
 	if kind == v1alpha1.KindReplicationSourceConfig {
 		tried.all = true // The grant that a rule needs is in another namespace.
 	}
-	found, listed, err := query[T]{empty: empty}.list(ctx, r, tried)
+	found, listed, err := query[T]{empty: emptyList(v1alpha1.GroupVersion.WithKind(kind))}.list(ctx, r, tried)
 	switch {
 	case meta.IsNoMatchError(err) && kind == v1alpha1.KindSecretSynchronizer:
-		return errCRDsMissing
+		return nil, errCRDsMissing
 	case meta.IsNoMatchError(err):
 		r.noteMissingCRD(kind)
-		return nil
+		return nil, nil
 	case err != nil:
-		return err
+		return nil, err
 	case !listed.covers(where):
 		r.notePartial("%s, so some may be missing", listed.describe(kind))
 	}
 	r.listed[kind] = listed
 	slices.SortFunc(found, func(a, b T) int { return ownership.OwnerOf(kind, a).Compare(ownership.OwnerOf(kind, b)) })
-	for _, resource := range found {
-		add(resource)
-	}
-	return nil
+	return found, nil
 }
 
 func (c *Caveats) noteMissingCRD(kind string) {
 	c.note("the CRD of %s is not installed; run kubectl apply -k config/default", kind)
+}
+
+// addResource compiles a resource of one of the ruleKinds as the operator would. It ignores any other object.
+func (s *snapshot) addResource(obj client.Object) {
+	switch obj := obj.(type) {
+	case *v1alpha1.SecretSynchronizer:
+		s.addSynchronizer(obj)
+	case *v1alpha1.ReplicationConfig:
+		addRule(s, obj, &obj.Status, replication.ForConfig)
+	case *v1alpha1.ReplicationTargetConfig:
+		addRule(s, obj, &obj.Status, replication.ForTargetConfig)
+	case *v1alpha1.ReplicationSourceConfig:
+		grants := replication.ForSourceConfig(obj)
+		if err := s.checkWatched(grants.Owner.Kind, obj.Namespace); err != nil {
+			grants.BySource, grants.Fault = nil, err
+		}
+		s.grants[obj.Namespace] = append(s.grants[obj.Namespace], grants)
+		s.grantConfigs[grants.Owner] = obj
+	}
 }
 
 func (s *snapshot) addSynchronizer(resource *v1alpha1.SecretSynchronizer) {
@@ -141,13 +155,4 @@ func addRule[T metav1.Object](s *snapshot, config T, status *v1alpha1.Replicatio
 	compiled := compile(config, s.policyFor(config.GetNamespace(), ready))
 	compiled.Fault = cmp.Or(s.checkWatched(compiled.Owner.Kind, config.GetNamespace()), compiled.Fault)
 	s.rules[compiled.Owner] = &rule{Rule: compiled, ready: ready, reported: status.Targets}
-}
-
-func (s *snapshot) addGrants(config *v1alpha1.ReplicationSourceConfig) {
-	grants := replication.ForSourceConfig(config)
-	if err := s.checkWatched(grants.Owner.Kind, config.Namespace); err != nil {
-		grants.BySource, grants.Fault = nil, err
-	}
-	s.grants[config.Namespace] = append(s.grants[config.Namespace], grants)
-	s.grantConfigs[grants.Owner] = config
 }

@@ -107,8 +107,7 @@ func (r reader) readMetadata(ctx context.Context, kind string, likely ...string)
 		r.objects[refOf(kind, obj)] = cmp.Or(r.objects[refOf(kind, obj)], change.Object(obj))
 		r.addAnnotations(kind, obj)
 	}
-	push, pull := replication.AnnotationOwners(replication.Ref{Kind: kind})
-	r.listed[push.Kind], r.listed[pull.Kind] = listed, listed
+	r.listed[kind] = listed
 	if !listed.all && len(r.settings.Dialects) > 0 {
 		r.notePartial("%s, so rules in annotations may be missing", listed.describe(kind))
 	}
@@ -175,12 +174,7 @@ func (r reader) readCopies(ctx context.Context, kind string, needed func(name st
 	if len(names) == 0 {
 		return nil
 	}
-	empty, err := kube.Scheme.New(replication.Kinds[kind].GroupVersion().WithKind(kind + "List"))
-	if err != nil {
-		return err
-	}
-	copies := query[client.Object]{selector: replicated, keep: func(obj client.Object) bool { return names.Has(obj.GetName()) }}
-	copies.empty, _ = empty.(client.ObjectList)
+	copies := query[client.Object]{empty: emptyList(replication.Kinds[kind]), selector: replicated, keep: func(obj client.Object) bool { return names.Has(obj.GetName()) }}
 	found, _, err := copies.list(ctx, r, r.listed[kind])
 	for _, obj := range found {
 		r.objects[refOf(kind, obj)] = obj

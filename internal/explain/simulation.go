@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/edge"
 	"kubeferry.dev/kubeferry/internal/fleet"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
@@ -160,22 +159,14 @@ func (m *simulation) refresh() {
 		if !id.inHub() {
 			continue
 		}
-		switch obj := m.objects[id].(type) {
-		case *corev1.Namespace:
-			s.namespaces[obj.Name] = obj
-		case *v1alpha1.SecretSynchronizer:
-			s.addSynchronizer(obj)
-		case *v1alpha1.ReplicationConfig:
-			addRule(s, obj, &obj.Status, replication.ForConfig)
-		case *v1alpha1.ReplicationTargetConfig:
-			addRule(s, obj, &obj.Status, replication.ForTargetConfig)
-		case *v1alpha1.ReplicationSourceConfig:
-			s.addGrants(obj)
-		default:
-			if ref, ok := id.replicable(); ok {
-				s.objects[ref] = obj
-				s.addAnnotations(ref.Kind, obj)
-			}
+		obj := m.objects[id]
+		if ref, ok := id.replicable(); ok {
+			s.objects[ref] = obj
+			s.addAnnotations(ref.Kind, obj)
+		} else if namespace, ok := obj.(*corev1.Namespace); ok {
+			s.namespaces[namespace.Name] = namespace
+		} else {
+			s.addResource(obj)
 		}
 	}
 	var clusterSecrets []*corev1.Secret

@@ -162,7 +162,7 @@ func (s *snapshot) sortedRules() []*rule {
 
 // isDeleted reports whether a rule is known not to exist.
 func (s *snapshot) isDeleted(owner ownership.Owner) bool {
-	return s.rules[owner] == nil && s.listed[owner.Kind].has(owner.Namespace)
+	return s.rules[owner] == nil && s.listed[ruleID(owner).Kind].has(owner.Namespace)
 }
 
 // synchronizer returns nil if there is no such synchronizer, or if the user may not list it.

@@ -48,9 +48,10 @@ func (h Hub) Status(ctx context.Context, namespace string) (*Status, error) {
 	}
 	r.addRules(where, listed, status)
 	r.addMarkedCopies(copies, status)
-	err = listKind(ctx, r, v1alpha1.KindServiceAccountImport, &v1alpha1.ServiceAccountImportList{}, where, func(resource *v1alpha1.ServiceAccountImport) {
+	imports, err := listKind[*v1alpha1.ServiceAccountImport](ctx, r, v1alpha1.KindServiceAccountImport, where)
+	for _, resource := range imports {
 		status.Imports = append(status.Imports, r.importOf(resource))
-	})
+	}
 	if err := cmp.Or(err, r.addEdges(ctx, where, status)); err != nil {
 		return nil, err
 	}
@@ -62,10 +63,10 @@ func (h Hub) Status(ctx context.Context, namespace string) (*Status, error) {
 	return status, nil
 }
 
-var resourceKinds = []string{
-	v1alpha1.KindSecretSynchronizer, v1alpha1.KindReplicationConfig, v1alpha1.KindReplicationTargetConfig, v1alpha1.KindReplicationSourceConfig,
-	v1alpha1.KindServiceAccountImport, v1alpha1.KindEdgeSyncConfig,
-}
+var (
+	ruleKinds     = []string{v1alpha1.KindSecretSynchronizer, v1alpha1.KindReplicationConfig, v1alpha1.KindReplicationTargetConfig, v1alpha1.KindReplicationSourceConfig}
+	resourceKinds = slices.Concat(ruleKinds, []string{v1alpha1.KindServiceAccountImport, v1alpha1.KindEdgeSyncConfig})
+)
 
 // addClusters adds a row for each entry in a synchronizer's status, and for each cluster Secret that no status lists.
 func (s *snapshot) addClusters(where scope, status *Status) {

@@ -153,7 +153,7 @@ func (r *registration) checkPolicy(ctx context.Context, api *kube.API) error {
 
 func discover(ctx context.Context, api *kube.API, config *v1alpha1.EdgeSyncConfig) (servedKinds, error) {
 	kinds := servedKinds{}
-	for _, want := range kindsOf(config) {
+	for _, want := range UpstreamKinds(config) {
 		if _, known := kinds[want.GroupKind()]; known {
 			continue
 		}

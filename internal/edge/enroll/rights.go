@@ -47,8 +47,8 @@ type rights struct {
 // servedKinds has the kinds that upstream serves, of those that a config names.
 type servedKinds map[schema.GroupKind]kube.Kind
 
-// kindsOf lists the kinds that a config needs upstream.
-func kindsOf(config *v1alpha1.EdgeSyncConfig) (kinds []schema.GroupVersionKind) {
+// UpstreamKinds returns the kinds that an edge reads or writes upstream.
+func UpstreamKinds(config *v1alpha1.EdgeSyncConfig) (kinds []schema.GroupVersionKind) {
 	for _, entry := range edge.Compile(config, v1alpha1.SyncDown).Entries {
 		kinds = append(kinds, entry.Kind)
 	}

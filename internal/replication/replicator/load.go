@@ -74,7 +74,7 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 		r.sources.setReader(job.owner, replication.Ref{})
 	}
 	r.sources.replace(job, after)
-	for key := range r.results.byOwner[job.owner][job.source] {
+	for key := range r.results.byLoad[job] {
 		r.workers[key.cluster].queue.Add(key.Ref)
 	}
 	for _, w := range r.workers {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/events"
@@ -92,7 +91,7 @@ func (entry statusEntry) rank() int {
 
 func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []statusEntry) {
 	hidden := map[v1alpha1.TargetStatus]bool{}
-	for key := range r.results.byOwner[owner][types.NamespacedName{}] {
+	for key := range r.results.byLoad[load{owner: owner}] {
 		for _, result := range r.results.byDestination[key] {
 			if result.source.Owner != owner {
 				continue

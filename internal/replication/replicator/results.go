@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -38,15 +37,15 @@ func (r result) isFor(source *replication.Source) bool {
 // resultIndex holds the result of every claim.
 type resultIndex struct {
 	byDestination map[destinationKey][]result
-	// byOwner has each destination under its source's source, and under the zero name.
-	byOwner   map[ownership.Owner]map[types.NamespacedName]sets.Set[destinationKey]
+	// byLoad has each destination under the load of its source, and under the load of that source's whole rule.
+	byLoad    map[load]sets.Set[destinationKey]
 	byCluster map[string]sets.Set[destinationKey]
 }
 
 func newResultIndex() resultIndex {
 	return resultIndex{
 		byDestination: map[destinationKey][]result{}, byCluster: map[string]sets.Set[destinationKey]{},
-		byOwner: map[ownership.Owner]map[types.NamespacedName]sets.Set[destinationKey]{},
+		byLoad: map[load]sets.Set[destinationKey]{},
 	}
 }
 
@@ -60,19 +59,12 @@ func (x resultIndex) expect(key destinationKey, claim replication.Claim) {
 
 func (x resultIndex) set(key destinationKey, results []result) {
 	for _, old := range x.byDestination[key] {
-		bySource := x.byOwner[old.source.Owner]
-		remove(bySource, old.source.Ref.NamespacedName, key)
-		remove(bySource, types.NamespacedName{}, key)
-		if len(bySource) == 0 {
-			delete(x.byOwner, old.source.Owner)
-		}
+		remove(x.byLoad, load{owner: old.source.Owner, source: old.source.Ref.NamespacedName}, key)
+		remove(x.byLoad, load{owner: old.source.Owner}, key)
 	}
 	for _, r := range results {
-		if x.byOwner[r.source.Owner] == nil {
-			x.byOwner[r.source.Owner] = map[types.NamespacedName]sets.Set[destinationKey]{}
-		}
-		insert(x.byOwner[r.source.Owner], r.source.Ref.NamespacedName, key)
-		insert(x.byOwner[r.source.Owner], types.NamespacedName{}, key)
+		insert(x.byLoad, load{owner: r.source.Owner, source: r.source.Ref.NamespacedName}, key)
+		insert(x.byLoad, load{owner: r.source.Owner}, key)
 	}
 	insert(x.byCluster, key.cluster, key)
 	if x.byDestination[key] = results; len(results) == 0 {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/work"
@@ -71,9 +70,7 @@ func (r *Replicator) queueReaders(ref replication.Ref) {
 	}
 	// Retained and suspended copies have no loaded source, and go with their grant too. A rule that needs a grant writes only to the hub.
 	hub := r.hubWorker()
-	for _, obj := range hub.caches[ref.Kind].copies.Get(ref.NamespacedName.String()) {
-		hub.queue.Add(replication.Ref{Kind: ref.Kind, NamespacedName: client.ObjectKeyFromObject(obj)})
-	}
+	hub.queueCopies(ref.Kind, hub.caches[ref.Kind].copies.Get(ref.NamespacedName.String()))
 }
 
 // postponedRecheck is how often to look again at a copy whose source is a cluster Secret that is about to be created again.

@@ -70,8 +70,8 @@ func (p Plan) Output(source Source, kind ServedKind, existing *unstructured.Unst
 	return change.Output{
 		Object: obj, Digest: digest, Type: p.OutputLabel(), Owner: p.Owner(), Source: from.NamespacedName,
 		Deletion: p.Deletion(source), Evidence: p.evidenceFor(source), Revision: digest, Notes: ownership.Notes{Config: p.config.UID},
-		InPlace: !replaceable(to.GroupKind), Replace: needsRecreate(obj, existing) || p.jobReplaced(existing, source), Adoptable: true,
-		TakeOver: func(other change.Object) bool {
+		NeverRecreate: !replaceable(to.GroupKind), RecreateIfChanged: needsRecreate(obj, existing) || p.jobReplaced(existing, source), SuggestAdopt: true,
+		MayTakeOver: func(other change.Object) bool {
 			// A namespace that the agent created bare is taken over once it is synced itself.
 			_, marked := ownership.Read(other)
 			return !marked && !p.CreateOnly(source) && (p.Adopt || other.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == p.Edge)

@@ -53,8 +53,8 @@ type PruneDecision struct {
 	change.Change
 	// Waits means that the output is kept only until the config or an entry can be read.
 	Waits bool
-	// Kept is the problem to report for an output that is kept although it has no source.
-	Kept error
+	// KeptBecause is the problem to report for an output that is kept although it has no source.
+	KeptBecause error
 }
 
 // DecidePrune deletes an output only if the config and every entry that may mean it have been read in full, and none has a source for it.
@@ -75,7 +75,7 @@ func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 	case !in.ConfigCurrent, slices.ContainsFunc(in.Unread, mayMeanIt):
 		return PruneDecision{Waits: true}
 	case !in.SourceSeen && mark.Due.IsZero() && p.mayAwaitRestore(in.Output, output, mark):
-		return PruneDecision{Kept: refusal.New(v1alpha1.ReasonSourceGone,
+		return PruneDecision{KeptBecause: refusal.New(v1alpha1.ReasonSourceGone,
 			"%s is kept: it was written under an earlier EdgeSyncConfig, so upstream may have been rebuilt; restore its source %s, or delete it on the edge",
 			output, strings.TrimPrefix(mark.Source.String(), "/"))}
 	}

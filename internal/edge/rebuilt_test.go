@@ -47,7 +47,7 @@ func TestPruningUnderAnotherConfig(t *testing.T) {
 
 			p = compile(metav1.ObjectMeta{UID: "now", Generation: c.generation, CreationTimestamp: metav1.NewTime(planner.Now.Add(c.created))}, c.entry)
 			decision := p.DecidePrune(planner, edge.PruneInput{Output: created.Object, ConfigCurrent: true, SourceSeen: c.seen})
-			assert.Equal(t, c.kept, refusal.Is(decision.Kept, v1alpha1.ReasonSourceGone))
+			assert.Equal(t, c.kept, refusal.Is(decision.KeptBecause, v1alpha1.ReasonSourceGone))
 			assert.Equal(t, !c.kept, decision.Destructive)
 		})
 	}

@@ -172,8 +172,8 @@ func (s *snapshot) explainUnclaimed(dest replication.Destination, mark ownership
 		verdict = orphaned(place.Ref, mark, ruleIsGone(mark.Owner))
 	case rule == nil, rule.Placeholder && rule.Fault != nil: // explainAnnotations reports a placeholder's fault.
 		return nil
-	case d.Kept != nil:
-		verdict = verdictOf(d.Kept)
+	case d.KeptBecause != nil:
+		verdict = verdictOf(d.KeptBecause)
 	case s.getErrors[source] != nil:
 		verdict = verdictOf(s.getErrors[source])
 	case s.objects[source] == nil:

@@ -178,10 +178,10 @@ func (in Input) put(d Decision, r *Registration, secret *corev1.Secret) (change.
 	s := d.Synchronizer
 	want := change.Output{
 		Object: secret, Type: v1alpha1.OutputCluster, Owner: s.Owner, Source: d.Source(), Deletion: s.Deletion,
-		Evidence: []change.Evidence{change.SameSpec(change.RuleRef(s.Owner), s.Resource)},
-		Revision: fmt.Sprint(s.Resource.Generation, "/", d.Candidate.SourceVersion),
-		TakeOver: func(change.Object) bool { return true }, // match has given the Secret to this candidate.
-		InPlace:  true,                                     // An ApplicationSet deletes a cluster's Applications if its Secret is missing even briefly.
+		Evidence:      []change.Evidence{change.SameSpec(change.RuleRef(s.Owner), s.Resource)},
+		Revision:      fmt.Sprint(s.Resource.Generation, "/", d.Candidate.SourceVersion),
+		MayTakeOver:   func(change.Object) bool { return true }, // match has given the Secret to this candidate.
+		NeverRecreate: true,                                     // An ApplicationSet deletes a cluster's Applications if its Secret is missing even briefly.
 	}
 	if r.Recreation != "" && r.Record.RedeployDue() {
 		// This makes Argo CD drop its cache of the old cluster.

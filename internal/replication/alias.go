@@ -7,24 +7,37 @@ import (
 )
 
 // writtenUnderAlias returns the other name of this cluster that the existing copy was written under, if that name is still in the fleet.
-func (q question) writtenUnderAlias() (Alias, bool) {
-	i := slices.IndexFunc(q.Aliases, func(a Alias) bool { return a.Name == q.mark.Cluster() && !a.Removed })
+func (e evaluation) writtenUnderAlias() (Alias, bool) {
+	i := slices.IndexFunc(e.Aliases, func(a Alias) bool { return a.Name == e.mark.Cluster() && !a.Removed })
 	if i < 0 {
 		return Alias{}, false
 	}
-	return q.Aliases[i], true
+	return e.Aliases[i], true
 }
 
-// wantedUnderAlias reports whether the copy is claimed under another name of this cluster: by owner, or by any rule if that is nil.
-func (q question) wantedUnderAlias(owner *ownership.Owner) bool {
-	return slices.ContainsFunc(q.Aliases, func(a Alias) bool { return q.wantedIn(a.Cluster, owner) })
+// handledUnderAlias reports whether the copy is left to another name of this cluster: it was written under a
+// name that is being reconciled too, or some rule wants it under another name.
+func (e evaluation) handledUnderAlias() bool {
+	if alias, ok := e.writtenUnderAlias(); ok && alias.Confirmed && alias.Connected {
+		return true
+	}
+	return e.wantedUnderAlias(anyOwner)
 }
 
-func (q question) wantedIn(cluster Cluster, owner *ownership.Owner) bool {
-	dest := q.Destination
+// anyOwner makes wantedUnderAlias and wantedIn count the claims of every rule.
+var anyOwner *ownership.Owner
+
+// wantedUnderAlias reports whether owner's rule claims the copy under another name of this cluster.
+func (e evaluation) wantedUnderAlias(owner *ownership.Owner) bool {
+	return slices.ContainsFunc(e.Aliases, func(a Alias) bool { return e.wantedIn(a.Cluster, owner) })
+}
+
+// wantedIn reports whether owner's rule claims the destination's namespace and name in a cluster.
+func (e evaluation) wantedIn(cluster Cluster, owner *ownership.Owner) bool {
+	dest := e.Destination
 	dest.Cluster = cluster
-	return slices.ContainsFunc(q.Sources, func(s *Source) bool {
+	return slices.ContainsFunc(e.Sources, func(s *Source) bool {
 		_, claimed := s.Claim(dest)
-		return claimed && (owner == nil || *owner == s.Owner)
+		return claimed && (owner == anyOwner || *owner == s.Owner)
 	})
 }

@@ -32,11 +32,12 @@ var (
 
 // Claim returns the source's claim to a destination, if it has one. The first target that selects the destination counts.
 func (s *Source) Claim(dest Destination) (Claim, bool) {
-	if s.Fault != nil || dest.Cluster.Hub && dest.Ref == s.Ref {
+	isSourceItself := dest.Cluster.Hub && dest.Ref == s.Ref
+	if s.Fault != nil || isSourceItself {
 		return Claim{}, false
 	}
 	// If a target's namespace cannot be read, use its claim only if no later target selects the destination.
-	var unsure Claim
+	var fallback Claim
 	for i := range s.Targets {
 		target := &s.Targets[i]
 		if target.NameFor(s.Ref) != dest.Name || !target.Reaches(dest.Cluster) {
@@ -51,26 +52,30 @@ func (s *Source) Claim(dest Destination) (Claim, bool) {
 		}
 		claim := Claim{Source: s, Target: target, Err: err, Optional: !named && refusal.Is(err, v1alpha1.ReasonNamespaceMissing)}
 		if err != nil && dest.NamespaceErr != nil {
-			unsure = cmp.Or(unsure, claim)
+			fallback = cmp.Or(fallback, claim)
 			continue
 		}
-		refused := s.Policy.MayWrite(dest.WriteBy(s.Owner.Namespace))
-		if refusal.Is(refused, v1alpha1.ReasonNotAllowed) && (!named || !target.Names(dest.Cluster)) {
+		writeErr := s.Policy.MayWrite(dest.WriteBy(s.Owner.Namespace))
+		bySelector := !named || !target.Names(dest.Cluster)
+		if bySelector && refusal.Is(writeErr, v1alpha1.ReasonNotAllowed) {
 			return Claim{Source: s, Target: target, Err: errNotAccepted, Hidden: true}, true
 		}
-		claim.Err = cmp.Or(claim.Err, refused, s.Err, s.checkCycle(dest))
+		claim.Err = cmp.Or(claim.Err, writeErr, s.Err, s.checkCycle(dest))
 		return claim, true
 	}
-	return unsure, unsure.Source != nil
+	return fallback, fallback.Source != nil
 }
 
-// selects returns nil if the target wants a copy in the destination's namespace. named says that it lists the namespace by its exact name.
+// selects returns nil if the target wants a copy in the destination's namespace, and errNotSelected if it does not. Any other
+// error means that the namespace is missing or cannot be read. named says that the target lists it by its exact name.
 func (t *Target) selects(namespaces Matcher, dest Destination, named bool) error {
 	namespace := dest.NamespaceObject
 	switch {
 	case dest.NamespaceErr != nil && namespaces.UsesLabels():
 		return dest.NamespaceErr
-	case dest.NamespaceErr != nil && namespaces.Matches(dest.Namespace, nil), namespace == nil && named && t.CreateNamespace:
+	case dest.NamespaceErr != nil && namespaces.Matches(dest.Namespace, nil):
+		return nil // The namespace cannot be read, but its name is enough.
+	case namespace == nil && named && t.CreateNamespace:
 		return nil
 	case namespace == nil && named:
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
@@ -84,8 +89,9 @@ func (t *Target) selects(namespaces Matcher, dest Destination, named bool) error
 	return nil
 }
 
+// checkCycle returns an error if the source is itself a copy of the destination, made by this hub or by another.
 func (s *Source) checkCycle(dest Destination) error {
-	if dest.Cluster.Hub && slices.Contains(s.Ancestors, dest.Ref) || dest.isOriginOf(s.Object) {
+	if (dest.Cluster.Hub && slices.Contains(s.Ancestors, dest.Ref)) || dest.isOriginOf(s.Object) {
 		return refusal.New(v1alpha1.ReasonConflict,
 			"%s is itself a copy of %s, so this rule closes a cycle; remove one of the rules", s.Ref, dest.Ref)
 	}
@@ -94,8 +100,8 @@ func (s *Source) checkCycle(dest Destination) error {
 
 // The ranks of claims, best first.
 const (
-	wroteThisCopy = iota
-	ownsThisCopy
+	wroteThisCopy = iota // The existing copy is from this rule and this source.
+	ownsThisCopy         // It is from this rule, and another source.
 	canWrite
 	cannotWrite
 )
@@ -129,6 +135,7 @@ func rankClaims(dest Destination, sources []*Source, existing *ownership.Mark) (
 
 	winner := claims[0].Source
 	if rank(claims[0]) == wroteThisCopy {
+		// Do not update a copy that has keys which only a suspended or invalid grant allows.
 		claims[0].Err = cmp.Or(claims[0].Err, winner.Holds(existing.Reads))
 	}
 	for i := 1; i < len(claims); i++ {

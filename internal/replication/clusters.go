@@ -35,7 +35,7 @@ func (r *Rule) TargetsOtherClusters() bool {
 
 // MayWriteTo returns an error if a cluster accepts no copies from the rule, in any namespace.
 func (r *Rule) MayWriteTo(c Cluster, policy access.Policy) error {
-	// For a namespace of the same name as the rule's own, only the cluster has to accept copies.
+	// Ask about the namespace that has the name of the rule's own. It needs no consent, so only the cluster's is checked.
 	ownNamespace := Destination{Cluster: c, Ref: Ref{NamespacedName: r.Owner.Key()}}
 	return policy.MayWrite(ownNamespace.WriteBy(r.Owner.Namespace))
 }

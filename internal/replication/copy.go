@@ -44,6 +44,7 @@ func (c Claim) Copy(dest Destination) (Copy, error) {
 	}
 
 	made := Copy{Object: obj}
+	// Record the keys that were read from another namespace, so that a grant which is narrowed later can be enforced.
 	if source.Ref.Namespace != source.Owner.Namespace && source.Owner.Kind != v1alpha1.KindSecretSynchronizer {
 		for _, key := range keys {
 			made.Reads = append(made.Reads, string(key.From))
@@ -52,6 +53,8 @@ func (c Claim) Copy(dest Destination) (Copy, error) {
 	return made, nil
 }
 
+// metadata returns the copy's labels or annotations: those of the source that match copied, and then added. It leaves
+// out the keys by which other tools track the source, and privileged keys unless the rule's namespace is trusted.
 func (c Claim) metadata(source map[string]string, copied selector.Patterns, added map[string]string) map[string]string {
 	trusted := c.Source.Policy.Trusts(c.Source.Owner.Namespace)
 	result := map[string]string{}
@@ -99,6 +102,7 @@ func DataKeys(obj change.Object) (keys []string) {
 	return keys
 }
 
+// content returns a new object of the source's kind, with the content to copy and no metadata.
 func (c Claim) content(keys []v1alpha1.KeyMapping) (change.Object, error) {
 	// A placeholder belongs to its user, who has set the fields that cannot be changed later.
 	placeholder := c.Source.Placeholder
@@ -136,7 +140,7 @@ func (c Claim) secret(source *corev1.Secret, keys []v1alpha1.KeyMapping) (change
 			"a copy of %s with the type %s would be deleted or refilled by the token controller; give the target another type, such as Opaque", c.Source.Ref, secret.Type)
 	}
 	if c.Target.Type == "" && !hasRequiredKeys(secret) {
-		secret.Type = corev1.SecretTypeOpaque
+		secret.Type = corev1.SecretTypeOpaque // The server would refuse the source's type without those keys.
 	}
 	return secret, nil
 }

@@ -50,14 +50,15 @@ type Input struct {
 	// Err is why it is not known what is at the destination.
 	Err error
 	// Owner describes the rule that Existing's markers name. It is from the same moment as Sources.
-	Owner   OwnerState
+	Owner OwnerState
+	// Aliases are the other names of the destination's cluster.
 	Aliases []Alias
-	// Seen is that of the last Decision about Existing. It is zero after a start.
+	// Seen is the Seen of the last Decision about Existing. It is zero after the operator starts.
 	Seen Seen
-	// SourceThere says that the destination is in another hub, where a rule has it as its source.
-	// That takes requests to find out, so it is set to decide a second time, if the first Decision DependsOnSourceThere.
-	SourceThere bool
-	// WriteErr is set to decide a second time, after the server has refused the copy that the first decision wrote.
+	// IsRemoteSource says that the destination is in another hub, where a rule uses it as its source. Finding that out takes
+	// requests, so the caller sets it and decides again only if the first Decision reports NeedsRemoteSourceCheck.
+	IsRemoteSource bool
+	// WriteErr is the server's error for the write of the first Decision. The caller sets it and decides again.
 	WriteErr error
 	Now      time.Time
 }
@@ -66,7 +67,7 @@ type Input struct {
 type OwnerState struct {
 	// Rule is nil if no such rule is known.
 	Rule *Rule
-	// Err is why a nil Rule does not show that the rule is gone.
+	// Err is why the rule could not be read. A nil Rule then does not mean that it was deleted.
 	Err error
 	// HasSource says that the copy's source is among those that the rule has loaded.
 	HasSource bool
@@ -86,17 +87,18 @@ type Decision struct {
 	Writes bool
 	// Revokes says that Change removes a copy because its permission was withdrawn.
 	Revokes bool
-	// Kept is why a copy that no rule claims stays, if a rule that is suspended, invalid or unknown is the reason.
-	Kept error
-	// Retry says that no watch will tell when the first claim's Err ends.
+	// KeptBecause is why a copy that no rule claims stays: its rule is suspended, invalid or could not be read.
+	KeptBecause error
+	// Retry asks the caller to decide again later, because no watch will report when the first claim's Err is resolved.
 	Retry bool
-	// Seen is for the next decision about the same copy.
+	// Seen is to be passed in the Input of the next decision about the same copy.
 	Seen Seen
 }
 
-// DependsOnSourceThere reports whether the change adopts someone's object, or prunes an adopted one.
-func (d Decision) DependsOnSourceThere() bool {
-	return d.Change.Action == change.Adopt || d.Change.Destructive && d.Change.Mark.Adopted && !d.Writes && !d.Revokes
+// NeedsRemoteSourceCheck reports whether the change adopts someone's object, or prunes an adopted one.
+func (d Decision) NeedsRemoteSourceCheck() bool {
+	prunes := d.Change.Destructive && !d.Writes && !d.Revokes
+	return d.Change.Action == change.Adopt || (prunes && d.Change.Mark.Adopted)
 }
 
 // MarkOf returns the mark on this installation's copy, or on a placeholder that it fills.
@@ -104,45 +106,46 @@ func (d Decider) MarkOf(obj metav1.Object) (ownership.Mark, bool) {
 	return d.Installation.Owns(obj, v1alpha1.OutputCopy, v1alpha1.OutputPlaceholder)
 }
 
-// question is one call of Decide.
-type question struct {
+// evaluation holds everything that one call of Decide knows about its destination.
+type evaluation struct {
 	Decider
 	Input
 	planner change.Planner
-	// mark is nil unless Existing is this installation's copy or placeholder.
+	// mark holds the markers of Existing. It is nil unless that is this installation's copy or placeholder.
 	mark *ownership.Mark
 }
 
 // sourceRef returns the source that the existing copy's markers name.
-func (q question) sourceRef() Ref {
-	return Ref{Kind: q.Destination.Kind, NamespacedName: q.mark.Source}
+func (e evaluation) sourceRef() Ref {
+	return Ref{Kind: e.Destination.Kind, NamespacedName: e.mark.Source}
 }
 
 // Decide returns what should happen at one destination. The only error is change.ErrTrimmed.
 func (d Decider) Decide(in Input) (Decision, error) {
 	dest := in.Destination
-	q := question{Decider: d, Input: in, planner: change.Planner{Installation: d.Installation, Cluster: dest.Cluster.Name, Kind: Kinds[dest.Kind], Now: in.Now, Limits: d.Limits}}
+	e := evaluation{Decider: d, Input: in, planner: change.Planner{Installation: d.Installation, Cluster: dest.Cluster.Name, Kind: Kinds[dest.Kind], Now: in.Now, Limits: d.Limits}}
 	if in.Existing != nil {
 		if mark, ours := d.MarkOf(in.Existing); ours {
-			q.mark = &mark
+			e.mark = &mark
 		}
 	}
 	decision := Decision{Seen: in.Seen}
-	decision.Claims, decision.Won = rankClaims(dest, in.Sources, q.mark)
+	decision.Claims, decision.Won = rankClaims(dest, in.Sources, e.mark)
 
-	unknown := in.Err
+	// Change nothing while the destination cannot be read, or its namespace has not been read yet.
+	readErr := in.Err
 	if refusal.Is(dest.NamespaceErr, v1alpha1.ReasonPending) {
-		unknown = cmp.Or(unknown, dest.NamespaceErr)
+		readErr = cmp.Or(readErr, dest.NamespaceErr)
 	}
-	if unknown != nil {
+	if readErr != nil {
 		if decision.Won {
-			decision.Claims[0].Err = unknown
+			decision.Claims[0].Err = readErr
 		}
 		return decision, nil
 	}
 
 	if decision.Won && decision.Claims[0].Err == nil {
-		err := q.write(&decision)
+		err := e.write(&decision)
 		switch {
 		case err == nil, errors.Is(err, change.ErrTrimmed):
 			return decision, err
@@ -151,8 +154,8 @@ func (d Decider) Decide(in Input) (Decision, error) {
 		}
 		decision.Claims[0].Err = err
 	}
-	if q.mark != nil {
-		q.keepOrRemove(&decision)
+	if e.mark != nil {
+		e.keepOrRemove(&decision)
 	}
 	return decision, nil
 }

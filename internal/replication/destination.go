@@ -58,8 +58,8 @@ func (d Destination) WriteBy(namespace string) access.Write {
 	}
 }
 
-// isOriginOf reports whether the destination is in another hub, whose operator has copied it to obj. obj may be nil.
-// That operator is recognized by its default --instance-id.
+// isOriginOf reports whether obj, which may be nil, is a copy of the destination that another hub's operator has written here.
+// That operator is recognized by its default --instance-id, which is the UID of its cluster.
 func (d Destination) isOriginOf(obj change.Object) bool {
 	if obj == nil || d.Cluster.Hub {
 		return false
@@ -68,19 +68,20 @@ func (d Destination) isOriginOf(obj change.Object) bool {
 	return marked && mark.Installation == string(d.Cluster.UID) && mark.Source == d.NamespacedName
 }
 
-// evidence holds for as long as the destination's namespace and cluster are selected, and accept copies, as they do now.
+// evidence lists the labels and accept-from annotations of the destination's namespace and cluster Secret. They
+// decide whether a rule selects the destination and may write there, so they are read again before a copy is deleted.
 func (d Destination) evidence() (evidence []change.Evidence) {
-	same := func(ref change.Ref, labels, annotations map[string]string) {
+	addMetadata := func(ref change.Ref, labels, annotations map[string]string) {
 		evidence = append(evidence, change.SameLabels(ref, labels), change.SameAnnotations(ref, v1alpha1.AnnotationAcceptFrom, annotations))
 	}
 	ref := change.Ref{Cluster: d.Cluster.Name, Kind: corev1.SchemeGroupVersion.WithKind("Namespace"), NamespacedName: types.NamespacedName{Name: d.Namespace}}
 	if namespace := d.NamespaceObject; namespace != nil {
-		same(ref, namespace.Labels, namespace.Annotations)
+		addMetadata(ref, namespace.Labels, namespace.Annotations)
 	} else if d.NamespaceErr == nil {
 		evidence = append(evidence, change.Absent(ref))
 	}
 	if d.Cluster.Secret.Name != "" {
-		same(change.OnHub(Kinds[KindSecret], d.Cluster.Secret), d.Cluster.Labels, d.Cluster.Annotations)
+		addMetadata(change.OnHub(Kinds[KindSecret], d.Cluster.Secret), d.Cluster.Labels, d.Cluster.Annotations)
 	}
 	return evidence
 }

@@ -38,8 +38,8 @@ type hub struct {
 	aliases  []replication.Alias
 	policy   access.Policy
 	seen     replication.Seen
-	// sourceThere says that the destination is the source of another hub's rule.
-	sourceThere bool
+	// remoteSource says that the destination is the source of another hub's rule.
+	remoteSource bool
 	// Each of these, if set, is why that part of the hub is not known.
 	sourceErr, grantsErr, rulesErr, existingErr error
 }
@@ -120,7 +120,7 @@ func (h *hub) decider() replication.Decider {
 
 func (h *hub) input() replication.Input {
 	in := replication.Input{Destination: h.dest, Now: h.now, Aliases: h.aliases, Err: h.existingErr, Owner: replication.OwnerState{Err: h.rulesErr}}
-	in.Seen, in.SourceThere = h.seen, h.sourceThere
+	in.Seen, in.IsRemoteSource = h.seen, h.remoteSource
 	var mark ownership.Mark
 	if h.existing != nil {
 		in.Existing = h.existing

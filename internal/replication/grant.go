@@ -20,9 +20,9 @@ type Grants struct {
 	// Resource has the UID and the generation that the grants were read from.
 	Resource metav1.Object
 	BySource map[Ref][]access.Grant
-	// Fault is set if the resource is suspended or has an invalid pattern. Its valid patterns still apply.
+	// Fault says that the resource is suspended or has an invalid pattern. Its valid patterns still apply.
 	Fault error
-	// Expires is set once the resource is deleted, and Resource is then nil.
+	// Expires is when the grants of a deleted resource end. It is zero while the resource exists, and Resource is nil after that.
 	Expires time.Time
 }
 
@@ -64,7 +64,7 @@ func ForSourceConfig(config *v1alpha1.ReplicationSourceConfig) Grants {
 				return true, nil
 			}
 		}
-		return false, invalid
+		return false, invalid // The invalid pattern may have been meant to match, so the answer is not known.
 	}
 	for _, source := range config.Spec.Sources {
 		grant := access.Grant{Covers: covers, Paused: paused}

@@ -110,7 +110,7 @@ func TestWhatLeadsToALoss(t *testing.T) {
 		"an adopted object is no longer wanted":  {before: adoptOver("password"), then: steps{rules()}, action: change.Delete},
 		"and has a key of its own":               {before: adoptOver("theirs"), then: steps{rules()}, action: change.Release},
 		"and is immutable":                       {before: adoptOver("theirs"), then: steps{func(h *hub) { h.existing.Immutable = new(true) }, rules()}, action: change.Recreate},
-		"and has become another hub's source":    {before: adoptOver("password"), then: steps{func(h *hub) { h.sourceThere = true }, rules()}, action: change.Release},
+		"and has become another hub's source":    {before: adoptOver("password"), then: steps{func(h *hub) { h.remoteSource = true }, rules()}, action: change.Release},
 		"a created copy has someone's key":       {then: steps{addKey, rules()}, action: change.Delete},
 		"a copy of the first release has one":    {then: steps{asFirstRelease, addKey, rules()}, action: change.Release},
 		"two hubs have adopted each other's":     {before: remote, then: steps{copyBack, func(h *hub) { h.source.Data["password"] = nil }}},
@@ -140,7 +140,7 @@ func TestWhatIsNotAdopted(t *testing.T) {
 	for name, edit := range map[string]func(*hub){
 		"another type":         func(h *hub) { h.existing.Type = corev1.SecretTypeTLS },
 		"an immutable object":  func(h *hub) { h.existing.Immutable = new(true) },
-		"another hub's source": func(h *hub) { h.sourceThere = true },
+		"another hub's source": func(h *hub) { h.remoteSource = true },
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHub(push("a", adopting))

@@ -12,14 +12,16 @@ import (
 func CheckPlaceholderType(source, placeholder change.Object) error {
 	from, isSecret := source.(*corev1.Secret)
 	to, _ := placeholder.(*corev1.Secret)
-	if !isSecret || to == nil || from.Type == to.Type || from.Type != corev1.SecretTypeDockerConfigJson && from.Type != corev1.SecretTypeDockercfg {
+	isPullSecret := isSecret && (from.Type == corev1.SecretTypeDockerConfigJson || from.Type == corev1.SecretTypeDockercfg)
+	if !isPullSecret || to == nil || from.Type == to.Type {
 		return nil
 	}
 	return refusal.New(v1alpha1.ReasonTypeMismatch,
 		"Secret %s/%s is filled, but cannot be used to pull images, since its type is %s; create it again with the type %s", to.Namespace, to.Name, to.Type, from.Type)
 }
 
-// filledFromDeleted reports whether a rule's placeholder was filled from an object that may have taken its grant with it when it was deleted.
+// filledFromDeleted reports whether a rule's placeholder was filled from source, which no longer exists, under a grant
+// that may have been in that source's annotations. The grant is then missing only because the source is.
 func (d Decider) filledFromDeleted(rule *Rule, source Ref) bool {
 	if !rule.Placeholder {
 		return false

@@ -18,159 +18,183 @@ const (
 	reasonUnwanted      = "nothing asks for it any more"
 )
 
-// keepOrRemove decides about this installation's copy when no claim can write over it.
-func (q question) keepOrRemove(d *Decision) {
-	if source, _ := q.Hub.Object(q.sourceRef()); source != nil && q.Owner.Rule != nil {
-		d.Seen.Inputs = true
+// keepOrRemove decides what happens to an existing copy of this installation that no rule can write now.
+// e.mark holds the copy's markers, and e.Owner describes the rule that wrote it.
+func (e evaluation) keepOrRemove(d *Decision) {
+	if source, _ := e.Hub.Object(e.sourceRef()); source != nil && e.Owner.Rule != nil {
+		d.Seen.RuleAndSource = true
 	}
-	if q.revoke(d) {
+	if e.revoke(d) {
 		return
 	}
 	if !d.Won {
-		d.Change, d.Kept = q.prune()
+		d.Change, d.KeptBecause = e.prune()
 		return
 	}
-	switch claim, source := &d.Claims[0], d.Claims[0].Source; {
+
+	// A rule still claims the copy, and the claim's Err says why it cannot write it.
+	claim, source := &d.Claims[0], d.Claims[0].Source
+	markedForDeletion := !e.mark.DeleteAfter.IsZero() || !e.mark.Due.IsZero()
+	switch {
 	case refusal.Is(claim.Err, v1alpha1.ReasonSourceGone):
 		cause := change.Cause{Reason: reasonSourceGone, Evidence: slices.Concat(source.Rule.Evidence, source.Evidence)}
-		d.Change = q.pruneForMissing(source.Deletion, cause)
+		d.Change = e.pruneForMissing(source.Deletion, cause)
 		if deadline := d.Change.GraceEnds(); !deadline.IsZero() {
 			claim.Err = fmt.Errorf("%w; the copy is deleted at %s", claim.Err, deadline.UTC().Format(time.RFC3339))
 		}
-	case !cmp.Or(q.mark.DeleteAfter, q.mark.Due).IsZero() && q.mark.Owner == source.Owner && source.Object != nil:
-		// The source is back, though it cannot be copied, so its next absence gets a grace period of its own.
-		d.Change = q.planner.Keep(q.Existing, source.Deletion)
+	case markedForDeletion && e.mark.Owner == source.Owner && source.Object != nil:
+		// The source is back, though it cannot be copied. Cancel the deletion, so that its next absence gets a full grace period.
+		d.Change = e.planner.Keep(e.Existing, source.Deletion)
 	}
 }
 
-// prune decides about a copy that no rule claims. It returns why the copy's rule keeps it all the same, if it does.
-func (q question) prune() (change.Change, error) {
-	if alias, ok := q.writtenUnderAlias(); ok && alias.Confirmed && alias.Connected || q.wantedUnderAlias(nil) {
+// prune decides what happens to a copy that no rule claims. keptBecause is why its rule keeps it all the same, if it does.
+//
+// The copy stays if another name of its cluster handles it, if its rule is suspended, invalid or unreadable, or if its
+// policy is Retain. A placeholder is released, that is, it loses only its markers. Any other copy is left to pruneUnwanted.
+func (e evaluation) prune() (_ change.Change, keptBecause error) {
+	if e.handledUnderAlias() {
 		return change.Change{}, nil
 	}
-	rule, kept := q.Owner.Rule, q.ownerKeeps()
-	switch {
-	case kept != nil && rule != nil && rule.Deletion.Retain:
-		// This is the one thing that a suspended or invalid rule may still write: that the copy is to be retained.
-		return q.planner.Keep(q.Existing, rule.Deletion), kept
-	case kept != nil:
-		return change.Change{}, kept
-	case q.mark.Output == v1alpha1.OutputPlaceholder:
-		return q.planner.Release(q.Existing), nil
-	}
-
-	deletion := q.deletionPolicy()
-	if deletion.Retain {
-		return q.planner.Keep(q.Existing, deletion), nil
-	}
-	cause := change.Cause{Reason: reasonUnwanted, Evidence: q.unwantedEvidence()}
-	source, unknown := q.Hub.Object(q.sourceRef())
-	sameSource := change.Unchanged(q.sourceRef().OnHub(), source)
-	switch _, annotated := AnnotatedObject(q.mark.Owner); {
-	case q.SourceThere || q.Destination.isOriginOf(source):
-		return q.planner.Release(q.Existing), nil
-	case annotated && source == nil:
-		// The rule went with the source that it was written on.
-		cause.Evidence = append(cause.Evidence, sameSource)
-	case q.followsClusterSecret():
-		if unknown != nil || q.isOwnersClusterSecret(source) {
-			return change.Change{}, unknown
+	if err := e.whyOwnerKeeps(); err != nil {
+		if rule := e.Owner.Rule; rule != nil && rule.Deletion.Retain {
+			// This is the one thing that a suspended or invalid rule may still write: that the copy is to be retained.
+			return e.planner.Keep(e.Existing, rule.Deletion), err
 		}
-		cause.Evidence = append(cause.Evidence, sameSource)
-	case rule == nil && !annotated:
-		// Only a rule that was already missing at the start leaves its copies a grace period.
-		if q.Seen.Inputs || q.Owner.DeletedWith != nil || !q.setsGracePeriod() {
+		return change.Change{}, err
+	}
+	if e.mark.Output == v1alpha1.OutputPlaceholder {
+		return e.planner.Release(e.Existing), nil
+	}
+	deletion := e.deletionPolicy()
+	if deletion.Retain {
+		return e.planner.Keep(e.Existing, deletion), nil
+	}
+	return e.pruneUnwanted(deletion)
+}
+
+// pruneUnwanted deletes a copy that nothing asks for. It gets a grace period only if the cause may be temporary or a mistake.
+func (e evaluation) pruneUnwanted(deletion ownership.Deletion) (_ change.Change, keptBecause error) {
+	cause := change.Cause{Reason: reasonUnwanted, Evidence: e.unwantedEvidence()}
+	source, sourceErr := e.Hub.Object(e.sourceRef())
+	sourceUnchanged := change.Unchanged(e.sourceRef().OnHub(), source)
+	_, ruleInAnnotations := AnnotatedObject(e.mark.Owner)
+	switch {
+	case e.IsRemoteSource || e.Destination.isOriginOf(source):
+		// Another hub uses the object as a source, so it only loses its markers.
+		return e.planner.Release(e.Existing), nil
+	case ruleInAnnotations && source == nil:
+		// The source was deleted, and with it the annotations that were the rule.
+		cause.Evidence = append(cause.Evidence, sourceUnchanged)
+	case e.followsClusterSecret():
+		// The source is a cluster Secret, and the copy stays until that is known to be gone.
+		if sourceErr != nil || e.isOwnersClusterSecret(source) {
+			return change.Change{}, sourceErr
+		}
+		cause.Evidence = append(cause.Evidence, sourceUnchanged)
+	case e.Owner.Rule == nil && !ruleInAnnotations:
+		// The rule's resource is gone. Its grace period applies only if it set one, and the operator did not see it go.
+		seenDeleted := e.Seen.RuleAndSource || e.Owner.DeletedWith != nil
+		if seenDeleted || !e.hadOwnGracePeriod() {
 			deletion.Grace.Duration = 0
 		}
-	case q.newSourceFails():
+	case e.newSourceFails():
 		cause.Reason = reasonSourceChanged
 	default:
+		// Nothing is missing: the rule no longer selects this destination.
 		deletion.Grace.Duration = 0
-		return q.planner.Prune(q.Existing, deletion, cause), nil
+		return e.planner.Prune(e.Existing, deletion, cause), nil
 	}
-	return q.pruneForMissing(deletion, cause), nil
+	return e.pruneForMissing(deletion, cause), nil
 }
 
 // pruneForMissing applies a deletion policy to a copy whose rule or source is missing.
-func (q question) pruneForMissing(deletion ownership.Deletion, cause change.Cause) change.Change {
-	if q.SourceThere {
-		return q.planner.Release(q.Existing)
+// A copy that was restored from a backup first waits for them to be restored too.
+func (e evaluation) pruneForMissing(deletion ownership.Deletion, cause change.Cause) change.Change {
+	if e.IsRemoteSource {
+		return e.planner.Release(e.Existing)
 	}
-	if c, waits := q.awaitRestore(q.Seen.Inputs, cause); waits && !deletion.Retain {
+	if c, waits := e.keepIfRestored(e.Seen.RuleAndSource, cause); waits && !deletion.Retain {
 		return c
 	}
-	return q.planner.Prune(q.Existing, deletion, cause)
+	return e.planner.Prune(e.Existing, deletion, cause)
 }
 
 // newSourceFails reports whether the copy's rule now names another source, and cannot read it. The name may be misspelt.
-func (q question) newSourceFails() bool {
-	rule := q.Owner.Rule
-	return rule != nil && rule.Source.Name != "" && rule.Source != q.sourceRef() && q.Read(rule, rule.Source).Err != nil
+func (e evaluation) newSourceFails() bool {
+	rule := e.Owner.Rule
+	namesAnother := rule != nil && rule.Source.Name != "" && rule.Source != e.sourceRef()
+	return namesAnother && e.Read(rule, rule.Source).Err != nil
 }
 
-// ownerKeeps returns why the copy's rule keeps it without a claim: it is suspended or invalid, or it is not known to be gone.
-func (q question) ownerKeeps() error {
-	owner := q.mark.Owner
-	switch rule := q.Owner.Rule; {
+// whyOwnerKeeps returns why the copy's rule keeps it without a claim: it is suspended or invalid, or it is not known to be gone.
+func (e evaluation) whyOwnerKeeps() error {
+	owner := e.mark.Owner
+	switch rule := e.Owner.Rule; {
 	case rule != nil:
 		return cmp.Or(rule.Fault, rule.Incomplete())
-	case q.Owner.Err != nil:
-		return q.Owner.Err
-	case !q.Hub.Watches(owner.Namespace):
+	case e.Owner.Err != nil:
+		return e.Owner.Err
+	case !e.Hub.Watches(owner.Namespace):
 		return refusal.New(v1alpha1.ReasonNotWatched, "namespace %s is not watched; add it to --watch-namespaces", owner.Namespace)
 	}
 	ref, annotated := AnnotatedObject(owner)
 	if !annotated {
 		return nil
 	}
-	obj, unknown := q.Hub.Object(ref)
-	if obj != nil && q.AllDialects.Read(ref.Kind, obj).RuleOf(owner) != nil {
+	obj, readErr := e.Hub.Object(ref)
+	if obj != nil && e.AllDialects.Read(ref.Kind, obj).RuleOf(owner) != nil {
 		return refusal.New(v1alpha1.ReasonPending, "the annotations of %s are in a dialect that is turned off, or have yet to be read", ref)
 	}
-	return unknown
+	return readErr
 }
 
-func (q question) deletionPolicy() ownership.Deletion {
+// deletionPolicy returns the latest known policy: the rule's, the one it had when it was deleted, or the one recorded on the copy.
+func (e evaluation) deletionPolicy() ownership.Deletion {
 	switch {
-	case q.Owner.Rule != nil:
-		return q.Owner.Rule.Deletion
-	case q.Owner.DeletedWith != nil:
-		return *q.Owner.DeletedWith
+	case e.Owner.Rule != nil:
+		return e.Owner.Rule.Deletion
+	case e.Owner.DeletedWith != nil:
+		return *e.Owner.DeletedWith
 	}
-	return q.mark.Deletion
+	return e.mark.Deletion
 }
 
 // followsClusterSecret reports whether the copy is that of a cluster Secret which its synchronizer no longer loads.
 // Such a copy lasts as long as the cluster Secret, which has a grace period of its own.
-func (q question) followsClusterSecret() bool {
-	rule := q.Owner.Rule
-	return q.mark.Owner.Kind == v1alpha1.KindSecretSynchronizer && !q.Owner.HasSource && (rule == nil || len(rule.Targets) > 0)
+func (e evaluation) followsClusterSecret() bool {
+	if rule := e.Owner.Rule; rule != nil && len(rule.Targets) == 0 {
+		return false // spec.replicateTo was emptied, so the copy goes whatever becomes of the cluster Secret.
+	}
+	return e.mark.Owner.Kind == v1alpha1.KindSecretSynchronizer && !e.Owner.HasSource
 }
 
-func (q question) isOwnersClusterSecret(obj change.Object) bool {
+// isOwnersClusterSecret reports whether obj is a cluster Secret of the synchronizer that wrote the copy.
+func (e evaluation) isOwnersClusterSecret(obj change.Object) bool {
 	if obj == nil {
 		return false
 	}
-	mark, ours := q.Installation.Owns(obj, v1alpha1.OutputCluster)
-	return ours && mark.Owner == q.mark.Owner
+	mark, ours := e.Installation.Owns(obj, v1alpha1.OutputCluster)
+	return ours && mark.Owner == e.mark.Owner
 }
 
-// unwantedEvidence is the evidence that no rule claims the copy. Rules, namespaces and clusters each have their own watch. With
-// one ahead of another, a copy may seem unwanted that never was: for example when a selector is widened, and then a namespace is relabelled.
-func (q question) unwantedEvidence() (evidence []change.Evidence) {
-	if len(q.Sources) > 0 {
-		evidence = q.Destination.evidence()
+// unwantedEvidence lists what is read again from the server before the delete, to confirm that no rule claims the copy.
+// Rules, namespaces and clusters each have their own watch. If one is ahead of another, a copy may only seem
+// unwanted: for example when a selector is widened, and then a namespace is relabelled.
+func (e evaluation) unwantedEvidence() (evidence []change.Evidence) {
+	if len(e.Sources) > 0 {
+		evidence = e.Destination.evidence()
 	}
-	for _, source := range q.Sources {
+	for _, source := range e.Sources {
 		evidence = append(evidence, source.Rule.Evidence...)
 	}
-	if rule := q.Owner.Rule; rule != nil {
+	if rule := e.Owner.Rule; rule != nil {
 		return append(evidence, rule.Evidence...)
 	}
-	ref, annotated := AnnotatedObject(q.mark.Owner)
+	ref, annotated := AnnotatedObject(e.mark.Owner)
 	if !annotated {
-		return append(evidence, change.Absent(change.RuleRef(q.mark.Owner)))
+		return append(evidence, change.Absent(change.RuleRef(e.mark.Owner)))
 	}
-	obj, _ := q.Hub.Object(ref)
+	obj, _ := e.Hub.Object(ref)
 	return append(evidence, change.Unchanged(ref.OnHub(), obj))
 }

@@ -67,7 +67,7 @@ func ForTargetConfig(config *v1alpha1.ReplicationTargetConfig, policy access.Pol
 
 	var targets []v1alpha1.Target
 	if spec.Targets == nil {
-		targets = append(targets, v1alpha1.Target{})
+		targets = append(targets, v1alpha1.Target{}) // By default there is one copy, in the rule's namespace.
 	}
 	for _, shape := range spec.Targets {
 		targets = append(targets, v1alpha1.Target{Shape: shape})
@@ -90,13 +90,16 @@ func (r *Rule) withTargets(specs []v1alpha1.Target, policy access.Policy, labels
 		if err != nil {
 			return r.invalid("spec.targets[%d]: %v", i, err)
 		}
-		if spec.Clusters == nil && spec.Namespaces == nil && r.Source.Namespace == cmp.Or(string(spec.Namespace), r.Owner.Namespace) && target.NameFor(r.Source) == r.Source.Name {
+		hasSelector := spec.Clusters != nil || spec.Namespaces != nil
+		copyKey := types.NamespacedName{Namespace: cmp.Or(string(spec.Namespace), r.Owner.Namespace), Name: target.NameFor(r.Source)}
+		if !hasSelector && copyKey == r.Source.NamespacedName {
 			return r.invalid("spec.targets[%d] is the source itself; give it another name, namespace or cluster", i)
 		}
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(spec.Labels)), maps.Keys(spec.Annotations))
-		if keys = slices.DeleteFunc(keys, func(key string) bool { return !access.Privileged(key) }); len(keys) > 0 && !policy.Trusts(r.Owner.Namespace) {
+		privileged := slices.DeleteFunc(keys, func(key string) bool { return !access.Privileged(key) })
+		if len(privileged) > 0 && !policy.Trusts(r.Owner.Namespace) {
 			r.Targets, r.Fault = nil, refusal.New(v1alpha1.ReasonNotAllowed,
-				"spec.targets[%d]: only a rule in a trusted namespace may put %s on a copy; remove it", i, slices.Min(keys))
+				"spec.targets[%d]: only a rule in a trusted namespace may put %s on a copy; remove it", i, slices.Min(privileged))
 			return r
 		}
 		target.CopyLabels, target.CopyAnnotations = labels, annotations

@@ -12,49 +12,51 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// Seen is what the running operator has once found in place for one copy. What it has seen and no longer
-// finds, someone has removed. What it has never seen may be yet to be restored, or depend on other flags.
+// Seen records what the operator has found in place for one copy at some time since it started. If something was seen and
+// is now missing, someone has removed it. If it was never seen, it may be yet to be restored from a backup, or hidden by a flag.
 type Seen struct {
-	// Inputs are the copy's rule and its source.
-	Inputs bool
-	// Permission is the rule's right to read the source, and to write the copy.
+	// RuleAndSource says that the copy's rule and its source both existed.
+	RuleAndSource bool
+	// Permission says that the rule was allowed to read the source and to write the copy.
 	Permission bool
 }
 
-// awaitRestore returns the change that keeps a restored copy while something that it needs is missing. seen says that it was there before.
-func (q question) awaitRestore(seen bool, cause change.Cause) (change.Change, bool) {
+// keepIfRestored returns the change that keeps a copy from a backup while something that it needs is missing. It returns
+// false if there is nothing to wait for. seen says that the missing thing has been there, and so was deleted on purpose.
+func (e evaluation) keepIfRestored(seen bool, cause change.Cause) (change.Change, bool) {
 	if seen {
 		return change.Change{}, false
 	}
-	return q.planner.AwaitRestore(q.Existing, q.created(), cause)
+	return e.planner.AwaitRestore(e.Existing, e.knownSince(), cause)
 }
 
-// awaitOwner returns why the copy of a cluster Secret stays as it is: that Secret has been created anew, before the owner
-// of its kubeconfig was restored, and lacks labels that the copy may have from the owner.
-func (q question) awaitOwner(source *Source, want Copy) error {
-	if q.mark == nil || source.Owner.Kind != v1alpha1.KindSecretSynchronizer || !q.mark.At.Before(new(source.Object.GetCreationTimestamp())) {
+// checkOwnerRestored returns an error if the copy of a cluster Secret must not be updated yet. During a restore, that Secret
+// may be created again before the object that owns its kubeconfig. It then lacks the owner's labels, which the copy still has.
+func (e evaluation) checkOwnerRestored(source *Source, want Copy) error {
+	if e.mark == nil || source.Owner.Kind != v1alpha1.KindSecretSynchronizer {
 		return nil
 	}
-	losesLabel := slices.ContainsFunc(q.mark.Labels, func(key string) bool { return !labels.Set(want.GetLabels()).Has(key) })
-	if !losesLabel || !cluster.RecordOf(source.Object).OwnerNeverFound {
+	sourceRecreated := e.mark.At.Before(new(source.Object.GetCreationTimestamp()))
+	losesLabel := slices.ContainsFunc(e.mark.Labels, func(key string) bool { return !labels.Set(want.GetLabels()).Has(key) })
+	if !sourceRecreated || !losesLabel || !cluster.RecordOf(source.Object).OwnerNeverFound {
 		return nil
 	}
 	return refusal.New(v1alpha1.ReasonOwnerMissing,
 		"%s in cluster %s stays as it is, since it has labels that may be from the kubeconfig's owner, which is missing; restore the owner, or delete the copy",
-		q.Destination.Ref, q.Destination.Cluster.Name)
+		e.Destination.Ref, e.Destination.Cluster.Name)
 }
 
-// created returns when the copy came to this hub. When a hub is rebuilt, the copies in other clusters
-// stay as they are. They come with their cluster Secret, which is then younger than their markers.
-func (q question) created() time.Time {
-	created, target := q.Existing.GetCreationTimestamp().Time, q.Destination.Cluster
-	if !target.Hub && q.Owner.DeletedWith == nil && target.Registered.After(created) {
+// knownSince returns when this hub can first have known the copy. That is usually when the copy was created. A hub that is
+// rebuilt finds older copies in other clusters, and knows them only since their cluster Secret was restored.
+func (e evaluation) knownSince() time.Time {
+	created, target := e.Existing.GetCreationTimestamp().Time, e.Destination.Cluster
+	if !target.Hub && e.Owner.DeletedWith == nil && target.Registered.After(created) {
 		return target.Registered
 	}
 	return created
 }
 
-// setsGracePeriod reports whether the copy's markers show that its rule gave a grace period itself.
-func (q question) setsGracePeriod() bool {
-	return q.mark.GraceSet || q.mark.Grace.Duration != DefaultGracePeriod
+// hadOwnGracePeriod reports whether the copy's markers show that its rule gave a grace period itself.
+func (e evaluation) hadOwnGracePeriod() bool {
+	return e.mark.GraceSet || e.mark.Grace.Duration != DefaultGracePeriod
 }

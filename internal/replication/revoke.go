@@ -13,100 +13,116 @@ import (
 
 const reasonRevoked = "it is no longer allowed"
 
-// revoke decides about a copy whose permission has been withdrawn, and returns false for any other. It goes by
-// the copy's markers alone, so it also applies to a copy that is retained, or whose rule is suspended or gone.
+// revoke removes a copy whose permission has been withdrawn, and reports whether it has set d.Change. A rule needs permission
+// to write to the destination, and to read the source. Both are checked from the copy's markers (e.mark) alone, so this
+// also applies to a copy that is retained, or whose rule is suspended or gone.
 //
-// The operator's flags are no grant: a copy that is refused only because they have changed stays. They cannot
-// change while the operator runs, so once it has seen a copy permitted, every refusal is a withdrawal.
-func (q question) revoke(d *Decision) bool {
-	owner := q.mark.Owner
-	if _, aliased := q.writtenUnderAlias(); aliased || owner.Kind == v1alpha1.KindSecretSynchronizer || !q.Hub.Watches(owner.Namespace) {
-		return false
+// A copy that is refused only because the operator's flags have changed stays. Flags cannot change while
+// the operator runs, so once it has seen the copy permitted (e.Seen.Permission), every refusal is a withdrawal.
+func (e evaluation) revoke(d *Decision) bool {
+	owner := e.mark.Owner
+	_, aliased := e.writtenUnderAlias()
+	if aliased || owner.Kind == v1alpha1.KindSecretSynchronizer || !e.Hub.Watches(owner.Namespace) {
+		return false // The copy is checked under its cluster's other name, needs no grant, or is not this operator's to judge.
 	}
-	cause := change.Cause{Reason: reasonRevoked, Evidence: q.Destination.evidence()}
-	writeErr := q.Policy.MayWrite(q.Destination.WriteBy(owner.Namespace))
+	cause := change.Cause{Reason: reasonRevoked, Evidence: e.Destination.evidence()}
+	writeErr := e.Policy.MayWrite(e.Destination.WriteBy(owner.Namespace))
 	if refusal.Is(writeErr, v1alpha1.ReasonNotAllowed) {
-		if !q.Seen.Permission && !q.lostAcceptance() {
-			return keepForFlags(d)
+		if !e.Seen.Permission && !e.lostAcceptance() {
+			noteKeptForFlags(d)
+			return false
 		}
-		return q.removeRevoked(d, cause, false)
+		e.removeRevoked(d, e.planner.Delete(e.Existing, cause), cause)
+		return true
 	}
 
-	ref := q.sourceRef()
-	source, unknown := q.Hub.Object(ref)
-	permit, evidence, err := q.mayRead(owner, ref, q.mark.Output == v1alpha1.OutputPlaceholder, source, unknown)
-	switch denied := refusal.Is(err, v1alpha1.ReasonNotAllowed); {
-	case !denied && permit.Kept.Allow(q.mark.Reads...):
-		d.Seen.Permission = d.Seen.Permission || writeErr == nil && (err == nil || permit.Why != nil)
+	ref := e.sourceRef()
+	source, sourceErr := e.Hub.Object(ref)
+	needsGrant := e.mark.Output == v1alpha1.OutputPlaceholder
+	permit, evidence, readErr := e.mayRead(owner, ref, needsGrant, source, sourceErr)
+	denied := refusal.Is(readErr, v1alpha1.ReasonNotAllowed)
+	switch {
+	case !denied && permit.Kept.Allow(e.mark.Reads...):
+		// Every key of the copy is still covered. A grant that is paused or invalid (permit.Why) has been seen too.
+		if grantSeen := readErr == nil || permit.Why != nil; grantSeen && writeErr == nil {
+			d.Seen.Permission = true
+		}
 		return false
-	case unknown != nil, denied && q.grantedInAnyDialect(ref, source), denied && source == nil && outlivesSource(*q.mark):
+	case sourceErr != nil:
+		return false // The source cannot be read, and its annotations may hold a grant.
+	case denied && e.grantedInAnyDialect(ref, source), denied && source == nil && outlivesSource(*e.mark):
 		return false
-	case !q.Seen.Permission && !q.readThroughGrant():
-		return keepForFlags(d)
-	default:
-		cause.Evidence = append(append(cause.Evidence, evidence...), change.Unchanged(ref.OnHub(), source))
-		// A grant in annotations goes with its object, which may only be being created again.
-		return q.removeRevoked(d, cause, denied && q.Dialects != nil && source == nil)
+	case !e.Seen.Permission && !e.readThroughGrant():
+		noteKeptForFlags(d)
+		return false
 	}
-}
 
-// removeRevoked sets the change that removes a copy without permission. withGrace gives it the default grace period first, and counts it towards the limit.
-func (q question) removeRevoked(d *Decision, cause change.Cause, withGrace bool) bool {
-	if c, waits := q.awaitRestore(q.Seen.Permission, cause); waits {
-		d.Change = c
-	} else if withGrace {
-		deletion := q.deletionPolicy()
-		deletion.Retain, deletion.Grace.Duration, cause.Reason = false, DefaultGracePeriod, reasonSourceGone
-		d.Change = q.planner.Prune(q.Existing, deletion, cause)
-	} else {
-		d.Change = q.planner.Delete(q.Existing, cause)
+	cause.Evidence = append(append(cause.Evidence, evidence...), change.Unchanged(ref.OnHub(), source))
+	removal := e.planner.Delete(e.Existing, cause)
+	if denied && source == nil && e.Dialects != nil {
+		// The grant may have been in the annotations of the source, which may be about to be created again.
+		// So the copy gets the default grace period, and counts towards its rule's deletion limit.
+		deletion := e.deletionPolicy()
+		deletion.Retain, deletion.Grace.Duration = false, DefaultGracePeriod
+		removal = e.planner.Prune(e.Existing, deletion, change.Cause{Reason: reasonSourceGone, Evidence: cause.Evidence})
 	}
-	d.Revokes = d.Change.Destructive
+	e.removeRevoked(d, removal, cause)
 	return true
 }
 
-// keepForFlags tells the copy's rule why a copy that it may not write stays. Its deletion policy still applies.
-func keepForFlags(d *Decision) bool {
+// removeRevoked makes removal the decision's change, unless the copy is from a backup and its grant may be yet to be restored.
+func (e evaluation) removeRevoked(d *Decision, removal change.Change, cause change.Cause) {
+	d.Change = removal
+	if keep, waits := e.keepIfRestored(e.Seen.Permission, cause); waits {
+		d.Change = keep
+	}
+	d.Revokes = d.Change.Destructive
+}
+
+// noteKeptForFlags adds to the rule's error why a copy that it may not write stays. Its deletion policy still applies.
+func noteKeptForFlags(d *Decision) {
 	if d.Won && refusal.Is(d.Claims[0].Err, v1alpha1.ReasonNotAllowed) {
 		d.Claims[0].Err = fmt.Errorf("%w; what is already copied stays, since it may be the operator's --trusted-namespaces, --namespace or --argocd-namespace that has changed", d.Claims[0].Err)
 	}
-	return false
 }
 
-// lostAcceptance reports whether the copy was written under an accept-from, and is refused whichever namespaces are trusted.
-func (q question) lostAcceptance() bool {
-	err := access.Policy{}.MayWrite(q.Destination.WriteBy(q.mark.Owner.Namespace))
-	return q.mark.Permit == ownership.PermitGrant && refusal.Is(err, v1alpha1.ReasonNotAllowed)
+// lostAcceptance reports whether an accept-from annotation allowed the copy, and no longer does. It asks
+// an empty Policy, so that the answer does not depend on the flags.
+func (e evaluation) lostAcceptance() bool {
+	err := access.Policy{}.MayWrite(e.Destination.WriteBy(e.mark.Owner.Namespace))
+	return e.mark.Permit == ownership.PermitGrant && refusal.Is(err, v1alpha1.ReasonNotAllowed)
 }
 
 // readThroughGrant reports whether the copy's markers show that it rests on a grant, and not on trust.
-func (q question) readThroughGrant() bool {
-	switch kind := q.Destination.Kind; {
-	case q.Policy.Trusts(q.mark.Owner.Namespace):
+func (e evaluation) readThroughGrant() bool {
+	switch kind := e.Destination.Kind; {
+	case e.Policy.Trusts(e.mark.Owner.Namespace):
 		return true // Only a grant can be missing.
-	case kind != KindSecret && kind != KindConfigMap, privilegedKey(*q.mark) != "":
-		return false
-	case q.mark.Permit == "":
+	case kind != KindSecret && kind != KindConfigMap, privilegedKey(*e.mark) != "":
+		return false // Only a trusted rule can have written it.
+	case e.mark.Permit == "":
 		// The first release did not record the permission. A placeholder always needs a grant, and any other copy may rest on trust.
-		return q.mark.Output == v1alpha1.OutputPlaceholder
+		return e.mark.Output == v1alpha1.OutputPlaceholder
 	}
-	return q.mark.Permit != ownership.PermitTrust
+	return e.mark.Permit != ownership.PermitTrust
 }
 
-// needsLostTrust returns why a rule whose namespace is no longer trusted leaves its copy alone: a write would take away what only trust allowed.
-func (q question) needsLostTrust(source *Source) error {
-	if q.mark.Owner != source.Owner || q.Policy.Trusts(source.Owner.Namespace) {
+// checkTrustLost returns an error if the rule's namespace is no longer trusted, and an update of
+// its copy would remove a label, an annotation or a data key that only trust allowed.
+func (e evaluation) checkTrustLost(source *Source) error {
+	if e.mark.Owner != source.Owner || e.Policy.Trusts(source.Owner.Namespace) {
 		return nil
 	}
-	lost := privilegedKey(*q.mark)
-	if lost == "" && !q.Seen.Permission && !q.readThroughGrant() && !source.Keys.Allow(q.mark.Reads...) {
+	lost := privilegedKey(*e.mark)
+	mayRestOnTrust := !e.Seen.Permission && !e.readThroughGrant()
+	if lost == "" && mayRestOnTrust && !source.Keys.Allow(e.mark.Reads...) {
 		lost = "keys that no grant covers"
 	}
 	if lost == "" {
 		return nil
 	}
 	return refusal.New(v1alpha1.ReasonNotAllowed, "%s in cluster %s has %s, which only a rule in a trusted namespace may write; add %s to --trusted-namespaces, or delete the copy",
-		q.Destination.Ref, q.Destination.Cluster.Name, lost, source.Owner.Namespace)
+		e.Destination.Ref, e.Destination.Cluster.Name, lost, source.Owner.Namespace)
 }
 
 // privilegedKey returns a label or annotation key of a copy that only a trusted rule can have written, or "".
@@ -125,12 +141,12 @@ func outlivesSource(mark ownership.Mark) bool {
 }
 
 // grantedInAnyDialect reports whether a source's annotations still allow the read. Turning their dialect off withdraws nothing.
-func (q question) grantedInAnyDialect(ref Ref, source change.Object) bool {
+func (e evaluation) grantedInAnyDialect(ref Ref, source change.Object) bool {
 	if source == nil {
 		return false
 	}
-	by := q.mark.Owner.Namespace
-	read := access.Read{By: by, ByObject: q.Hub.Namespace(by), Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, NeedsGrant: true}
-	_, err := q.Policy.MayRead(read, q.AllDialects.Read(ref.Kind, source).Grants)
+	by := e.mark.Owner.Namespace
+	read := access.Read{By: by, ByObject: e.Hub.Namespace(by), Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, NeedsGrant: true}
+	_, err := e.Policy.MayRead(read, e.AllDialects.Read(ref.Kind, source).Grants)
 	return !refusal.Is(err, v1alpha1.ReasonNotAllowed)
 }

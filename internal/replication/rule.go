@@ -57,7 +57,7 @@ type Rule struct {
 	Resource   corev1.ObjectReference
 	Generation int64
 	Created    time.Time
-	// Evidence holds for as long as the hub has this version of the rule.
+	// Evidence identifies this version of the rule. It is checked against the server before a copy is destroyed.
 	Evidence []change.Evidence
 
 	// Source is the object to copy. With no name, it stands for each of the owner's cluster Secrets in the namespace.

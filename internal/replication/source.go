@@ -27,7 +27,7 @@ type Source struct {
 	Object change.Object
 	// Err is SourceGone if the object is known to be absent. Any other error leaves the copies as they are.
 	Err error
-	// Evidence is what Object, Permit and a SourceGone rest on.
+	// Evidence is what to read again from the server before a copy is destroyed because of this source: the object and the grants.
 	Evidence []change.Evidence
 	// Ancestors are the objects that Object is a copy of, nearest first.
 	Ancestors []Ref
@@ -41,16 +41,16 @@ type Source struct {
 // The result's Object is the View's: if that is trimmed, the caller replaces it with the whole object.
 func (d Decider) Read(rule *Rule, ref Ref) *Source {
 	source := &Source{Rule: rule, Policy: d.Policy, Ref: ref}
-	obj, unknown := d.Hub.Object(ref)
-	source.Permit, source.Evidence, source.Err = d.mayRead(rule.Owner, ref, rule.Placeholder, obj, unknown)
+	obj, objErr := d.Hub.Object(ref)
+	source.Permit, source.Evidence, source.Err = d.mayRead(rule.Owner, ref, rule.Placeholder, obj, objErr)
 	if obj == nil && refusal.Is(source.Err, v1alpha1.ReasonNotAllowed) && d.filledFromDeleted(rule, ref) {
-		source.Err = nil
+		source.Err = nil // The grant may have gone with the source, so report the missing source instead.
 	}
 	switch {
 	case source.Err != nil:
 		return source
-	case unknown != nil:
-		source.Err = unknown
+	case objErr != nil:
+		source.Err = objErr
 		return source
 	case obj == nil:
 		source.Err = refusal.New(v1alpha1.ReasonSourceGone, "%s does not exist; create it, or correct the rule's source", ref)
@@ -74,14 +74,14 @@ func (s *Source) permit() ownership.Permit {
 }
 
 // mayRead checks a rule's read of an object against the current grants, and also returns the evidence for the answer.
-// obj and unknown are what the View says of the object.
-func (d Decider) mayRead(owner ownership.Owner, ref Ref, needsGrant bool, obj change.Object, unknown error) (access.Permit, []change.Evidence, error) {
+// obj and objErr are what View.Object returned for it. needsGrant requires a grant even in a trusted namespace.
+func (d Decider) mayRead(owner ownership.Owner, ref Ref, needsGrant bool, obj change.Object, objErr error) (access.Permit, []change.Evidence, error) {
 	read := access.Read{By: owner.Namespace, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, NeedsGrant: needsGrant}
 	if permit, err := d.Policy.MayRead(read, nil); err == nil {
-		return permit, nil, nil
+		return permit, nil, nil // No grant is needed.
 	}
 	configs, err := d.Hub.Grants(ref.Namespace)
-	if err = cmp.Or(unknown, err); err != nil {
+	if err := cmp.Or(objErr, err); err != nil {
 		return access.Permit{}, nil, err
 	}
 	var grants []access.Grant
@@ -89,6 +89,7 @@ func (d Decider) mayRead(owner ownership.Owner, ref Ref, needsGrant bool, obj ch
 	for _, config := range configs {
 		grants, resources = append(grants, config.BySource[ref]...), append(resources, config.Resource)
 	}
+	// An owner without a name stands for all ReplicationSourceConfigs in the namespace.
 	all := ownership.Owner{Kind: v1alpha1.KindReplicationSourceConfig, Namespace: ref.Namespace}
 	evidence := []change.Evidence{change.SameSpec(change.RuleRef(all), resources...)}
 
@@ -100,6 +101,7 @@ func (d Decider) mayRead(owner ownership.Owner, ref Ref, needsGrant bool, obj ch
 	return permit, evidence, err
 }
 
+// ancestors follows the markers from obj to the object that it is a copy of, and so on. It stops at a cycle.
 func (d Decider) ancestors(kind string, obj change.Object) (refs []Ref) {
 	for obj != nil {
 		mark, copied := d.MarkOf(obj)

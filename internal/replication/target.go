@@ -30,7 +30,7 @@ type Target struct {
 	Clusters *selector.Selector
 	// ByContext lets Clusters match the kubeconfig context that a cluster was registered from, too.
 	ByContext bool
-	// Namespaces is nil for the namespace of each cluster's context, else the source's.
+	// Namespaces selects the namespaces. Nil means that of each cluster's kubeconfig context, or the source's if the context has none.
 	Namespaces      Matcher
 	CreateNamespace bool
 	v1alpha1.Shape
@@ -64,13 +64,15 @@ func (t *Target) Reaches(cluster Cluster) bool {
 	if cluster.Removed {
 		return t.Clusters.MatchesName(cluster.Name)
 	}
-	return t.Clusters.Matches(cluster.Name, cluster.Labels) || t.ByContext && cluster.Context != "" && t.Clusters.Matches(cluster.Context, nil)
+	hasContext := t.ByContext && cluster.Context != ""
+	return t.Clusters.Matches(cluster.Name, cluster.Labels) || (hasContext && t.Clusters.Matches(cluster.Context, nil))
 }
 
 // Names reports whether the target lists a cluster by its exact name.
 func (t *Target) Names(cluster Cluster) bool {
 	names, _ := t.Clusters.Names()
-	return !t.Clusters.UsesLabels() && (slices.Contains(names, cluster.Name) || t.ByContext && slices.Contains(names, cluster.Context))
+	listed := slices.Contains(names, cluster.Name) || (t.ByContext && slices.Contains(names, cluster.Context))
+	return listed && !t.Clusters.UsesLabels()
 }
 
 // NamespacesIn returns the namespaces that the target selects in a cluster.
@@ -87,7 +89,7 @@ func (t *Target) Local() bool {
 	return complete && !slices.ContainsFunc(names, func(name string) bool { return name != v1alpha1.InCluster })
 }
 
-// compileTarget checks a target of the API. newClusters compiles its cluster selector.
+// compileTarget validates and compiles a target of a resource in the namespace home. newClusters compiles its cluster selector.
 func compileTarget(spec v1alpha1.Target, home string, newClusters func(*v1alpha1.Selector) (*selector.Selector, error)) (Target, error) {
 	t := Target{
 		Clusters: selector.Named(v1alpha1.InCluster), Namespaces: selector.Named(cmp.Or(string(spec.Namespace), home)),

@@ -37,7 +37,7 @@ func (t *target) prune(ctx context.Context) error {
 		t.next.At = time.Now().Add(recheckDelay)
 	}
 	_, err := t.writer.Apply(ctx, t.store(), decision.Change)
-	return cmp.Or(err, decision.Kept)
+	return cmp.Or(err, decision.KeptBecause)
 }
 
 // evidenceReader returns the client with which the guard reads the config or a source again.

@@ -87,7 +87,7 @@ func TestWriter(t *testing.T) {
 	t.Run("another installation's output is never taken or deleted", func(t *testing.T) {
 		theirs := put(t, output("theirs", "", "a"), change.Create)
 		other, want := &writer.Writer{Installation: "two", Clock: clock, Guard: w.Guard}, output("theirs", "", "b")
-		want.TakeOver = func(change.Object) bool { return true }
+		want.MayTakeOver = func(change.Object) bool { return true }
 		_, err := other.Put(t.Context(), store, want, theirs)
 		assert.True(t, refusal.Is(err, v1alpha1.ReasonConflict), err)
 		require.Error(t, remove(t, other, theirs))

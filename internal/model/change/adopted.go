@@ -9,18 +9,20 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// partlyForeign reports whether obj was someone else's object, and still holds something that is not kubeferry's to destroy.
-// A copy whose markers have no Notes may have been adopted, so it counts if it has keys that kubeferry did not write.
+// partlyForeign reports whether obj was adopted, and still holds something that is not kubeferry's to destroy.
+// mark lists the keys that kubeferry wrote, and notes are those that were on the object.
 func partlyForeign(obj Object, notes ownership.Notes, mark ownership.Mark) bool {
-	if !notes.Adopted && (mark.Output != v1alpha1.OutputCopy || notes.Permit != "") {
+	// The first release recorded neither Permit nor Adopted, so any of its copies may have been adopted.
+	mayBeAdopted := mark.Output == v1alpha1.OutputCopy && notes.Permit == ""
+	if !notes.Adopted && !mayBeAdopted {
 		return false
 	}
 	switch obj.(type) {
 	case *corev1.ServiceAccount:
 		if notes.Adopted {
-			return true // Its tokens would go with it.
+			return true // Deleting it would invalidate its tokens.
 		}
-	case *corev1.Secret, *corev1.ConfigMap:
+	case *corev1.Secret, *corev1.ConfigMap: // Their keys are checked below.
 	default:
 		return false
 	}
@@ -32,8 +34,8 @@ func (p Planner) withdraw(existing Object) Change {
 	c := p.Release(existing)
 	empty := emptied(existing, c.Mark.Keys)
 	mergeMetadata(c.Object, empty, c.Mark.Written)
-	if diff, _ := mergeContent(c.Object, empty, c.Mark.Keys, true); diff == incompatible {
-		c.Action = Recreate // The keys of an immutable object go in no other way.
+	if diff, _ := mergeContent(c.Object, empty, c.Mark.Keys, wantRevised); diff == incompatible {
+		c.Action = Recreate // Keys cannot be removed from an immutable object.
 	}
 	return c
 }

@@ -109,14 +109,16 @@ type Change struct {
 // GraceEnds returns the end of the output's grace period if one is running, and otherwise zero. Decide again then.
 func (c Change) GraceEnds() time.Time {
 	if !c.Mark.Due.IsZero() {
-		return time.Time{}
+		return time.Time{} // The grace period is over, and the output now waits for its deletion limit.
 	}
 	return c.Mark.DeleteAfter
 }
 
-// Announces reports whether the change marks the output for a loss that comes later: after a grace period, or once a limit releases it.
+// Announces reports whether the change marks the output to be deleted, or to lose labels, later:
+// after a grace period, or once its deletion limit allows it.
 func (c Change) Announces() bool {
-	return c.Action != None && c.Reason != "" && (!c.Mark.DeleteAfter.IsZero() || !c.Mark.Due.IsZero())
+	marked := !c.Mark.DeleteAfter.IsZero() || !c.Mark.Due.IsZero()
+	return marked && c.Action != None && c.Reason != ""
 }
 
 // Planner works out the changes to the outputs of one kind in one cluster.

@@ -23,6 +23,7 @@ type Evidence struct {
 	Selector string
 
 	aspect aspect
+	// prefix selects the annotations that count, for annotationsOnly.
 	prefix string
 	// seen is a digest of that aspect of the objects. It is empty if there were none.
 	seen string
@@ -45,22 +46,22 @@ func Absent(ref Ref) Evidence {
 
 // Unchanged is the evidence that an object has the UID and resourceVersion of seen, or is absent if seen is nil.
 func Unchanged(ref Ref, seen metav1.Object) Evidence {
-	return Evidence{Ref: ref, aspect: wholeObject}.of(seen)
+	return Evidence{Ref: ref, aspect: wholeObject}.withSeen(seen)
 }
 
 // SameSpec is the evidence that the objects at ref are exactly those seen, with the same UIDs and generations.
 func SameSpec(ref Ref, seen ...metav1.Object) Evidence {
-	return Evidence{Ref: ref, aspect: specOnly}.of(seen...)
+	return Evidence{Ref: ref, aspect: specOnly}.withSeen(seen...)
 }
 
 // SameLabels is the evidence that an object exists and has exactly these labels.
 func SameLabels(ref Ref, seen map[string]string) Evidence {
-	return Evidence{Ref: ref, aspect: labelsOnly}.of(&metav1.ObjectMeta{Labels: seen})
+	return Evidence{Ref: ref, aspect: labelsOnly}.withSeen(&metav1.ObjectMeta{Labels: seen})
 }
 
 // SameAnnotations is the evidence that an object exists, and that its annotations whose keys start with prefix are those of seen.
 func SameAnnotations(ref Ref, prefix string, seen map[string]string) Evidence {
-	return Evidence{Ref: ref, aspect: annotationsOnly, prefix: prefix}.of(&metav1.ObjectMeta{Annotations: seen})
+	return Evidence{Ref: ref, aspect: annotationsOnly, prefix: prefix}.withSeen(&metav1.ObjectMeta{Annotations: seen})
 }
 
 // RuleRef returns the Ref of one of kubeferry's own resources.
@@ -70,23 +71,24 @@ func RuleRef(owner ownership.Owner) Ref {
 
 // Holds reports whether the evidence is true of the objects that a server now lists for it.
 func (e Evidence) Holds(live ...metav1.Object) bool {
-	return e.of(live...) == e
+	return e.withSeen(live...) == e
 }
 
-// ShowsAbsence reports whether the evidence says that some object is missing.
+// ShowsAbsence reports whether the evidence says that some object is missing. A list does: it says that there are no others.
 func (e Evidence) ShowsAbsence() bool {
 	return e.seen == "" || e.Ref.Name == ""
 }
 
-// of returns the evidence with the digest of these objects.
-func (e Evidence) of(objects ...metav1.Object) Evidence {
+// withSeen returns the evidence with the digest of these objects.
+func (e Evidence) withSeen(objects ...metav1.Object) Evidence {
 	var parts []string
 	for _, obj := range objects {
 		if obj != nil {
 			parts = append(parts, e.describe(obj))
 		}
 	}
-	if e.seen = ""; len(parts) > 0 {
+	e.seen = ""
+	if len(parts) > 0 {
 		slices.Sort(parts)
 		digest := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 		e.seen = hex.EncodeToString(digest[:])

@@ -24,9 +24,13 @@ type Limits struct {
 	Released func(uid types.UID, due time.Time) bool
 }
 
-// waitsForRelease returns the time at which a loss of existing became due, if a limit does not allow it yet. Otherwise it returns zero.
-func (p Planner) waitsForRelease(existing Object, mark ownership.Mark, deletion ownership.Deletion) time.Time {
-	if cmp.Or(deletion.Limit, p.Limits.Default).IsZero() || p.Limits.Released != nil && p.Limits.Released(existing.GetUID(), mark.Due) {
+// heldSince returns since when a deletion limit has held back the deletion of existing, or the removal
+// of its labels. That is now if it is not marked as due yet. It returns zero if nothing holds it back.
+func (p Planner) heldSince(existing Object, mark ownership.Mark, deletion ownership.Deletion) time.Time {
+	if cmp.Or(deletion.Limit, p.Limits.Default).IsZero() {
+		return time.Time{}
+	}
+	if p.Limits.Released != nil && p.Limits.Released(existing.GetUID(), mark.Due) {
 		return time.Time{}
 	}
 	return cmp.Or(mark.Due, ceilSecond(p.Now))
@@ -39,6 +43,7 @@ func (p Planner) limitLabelLoss(want Output, existing Object, before ownership.M
 	if want.Owner.Kind != v1alpha1.KindSecretSynchronizer {
 		return want, ""
 	}
+	// Labels that were added during the wait do not count: removing them only undoes the edit.
 	established := sets.New(before.Labels...).Delete(before.LabelsAdded...)
 	wanted, lost := sets.KeySet(want.Object.GetLabels()), labels.Set{}
 	for key := range established.Difference(wanted) {
@@ -49,10 +54,13 @@ func (p Planner) limitLabelLoss(want Output, existing Object, before ownership.M
 	if len(lost) == 0 {
 		return want, ""
 	}
-	if mark.Due = p.waitsForRelease(existing, before, want.Deletion); !mark.Due.IsZero() {
+	mark.Due = p.heldSince(existing, before, want.Deletion)
+	if !mark.Due.IsZero() {
 		want.Object = Clone(want.Object)
 		want.Object.SetLabels(labels.Merge(lost, want.Object.GetLabels()))
-		mark.Labels, mark.LabelsDue, mark.LabelsAdded = sets.List(wanted.Union(sets.KeySet(lost))), true, sets.List(wanted.Difference(established))
+		mark.LabelsDue = true
+		mark.Labels = sets.List(wanted.Union(sets.KeySet(lost)))
+		mark.LabelsAdded = sets.List(wanted.Difference(established))
 	}
 	return want, "its rule no longer gives it the labels " + strings.Join(sets.List(sets.KeySet(lost)), ", ")
 }

@@ -56,22 +56,26 @@ func fieldsOf(obj Object) ownership.Written {
 	return written
 }
 
-// mergeMetadata lays want's over obj's, and takes away what was written before and is wanted no longer.
+// mergeMetadata sets want's labels, annotations and owner references on obj. It removes those that were
+// written before and are no longer wanted, and leaves the ones that others added.
 func mergeMetadata(obj, want Object, before ownership.Written) difference {
 	labels := overlay(obj.GetLabels(), want.GetLabels(), before.Labels)
 	annotations := overlay(obj.GetAnnotations(), want.GetAnnotations(), before.Annotations)
-	owners, reowned := overlayList(obj.GetOwnerReferences(), want.GetOwnerReferences(), before.Owners, func(r metav1.OwnerReference) types.UID { return r.UID })
-	diff := differsIf(reowned || !maps.Equal(labels, obj.GetLabels()) || !maps.Equal(annotations, obj.GetAnnotations()))
+	owners, ownersChanged := overlayList(obj.GetOwnerReferences(), want.GetOwnerReferences(), before.Owners, func(r metav1.OwnerReference) types.UID { return r.UID })
+	diff := differsIf(ownersChanged || !maps.Equal(labels, obj.GetLabels()) || !maps.Equal(annotations, obj.GetAnnotations()))
 	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)
 	obj.SetOwnerReferences(owners)
 	return diff
 }
 
-// mergeContent does the same for the rest of the object. changed says that what pods read from it differs.
-// revised says that want is not what was last written.
+// Values for the revised argument of mergeContent, which says whether want differs from what was last written.
+const wantRevised, wantAsWritten = true, false
+
+// mergeContent does the same for the rest of the object. before lists the keys that were last written. changed says
+// that the data which pods read differs. revised matters only for an unstructured object.
 //
-//nolint:forcetypeassert // Both objects are of the place's kind.
+//nolint:forcetypeassert // Both objects are of the same kind.
 func mergeContent(obj, want Object, before []string, revised bool) (diff difference, changed bool) {
 	switch obj := obj.(type) {
 	case *unstructured.Unstructured:
@@ -127,7 +131,7 @@ func mergeSecret(obj, want *corev1.Secret, before []string) (difference, bool) {
 	return diff, changed
 }
 
-// mergeImmutable sets the immutable flag if it is wanted. Clearing it takes a new object, so that waits for new data.
+// mergeImmutable sets the immutable field if it is wanted. Clearing it means recreating the object, so it is cleared only when the data changes too.
 func mergeImmutable(flag **bool, want *bool, dataChanged bool) difference {
 	switch {
 	case ptr.Deref(*flag, false) && dataChanged:
@@ -140,7 +144,7 @@ func mergeImmutable(flag **bool, want *bool, dataChanged bool) difference {
 	return differsIf(dataChanged)
 }
 
-// overlay returns have with want laid over it, less the keys of before that want lacks.
+// overlay returns a copy of have with the entries of want, and without the keys of before that want lacks.
 func overlay[V string | []byte](have, want map[string]V, before []string) map[string]V {
 	result := make(map[string]V, len(have)+len(want))
 	maps.Copy(result, have)

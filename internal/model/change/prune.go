@@ -12,27 +12,32 @@ import (
 )
 
 // Prune returns the change for an output that is no longer wanted, as its deletion policy says.
-// It is deleted once its grace period has ended, and its rule's limit has released it.
+// The output is first marked with the end of its grace period, then marked as due while a deletion limit holds it back, and then deleted.
 func (p Planner) Prune(existing Object, deletion ownership.Deletion, cause Cause) Change {
 	if deletion.Retain {
 		return p.Keep(existing, deletion)
 	}
 	mark, _ := ownership.Read(existing)
-	deadline := ceilSecond(p.Now.Add(deletion.Grace.Duration))
-	// A grace period that is edited while it runs keeps its start.
-	if running := ceilSecond(mark.DeleteAfter.Add(deletion.Grace.Duration - mark.Grace.Duration)); !mark.DeleteAfter.IsZero() && running.Before(deadline) {
-		deadline = running
+	grace := deletion.Grace.Duration
+	deadline := ceilSecond(p.Now.Add(grace))
+	if !mark.DeleteAfter.IsZero() {
+		// A grace period is running. It keeps its start, even if its length has been edited.
+		started := mark.DeleteAfter.Add(-mark.Grace.Duration)
+		if end := ceilSecond(started.Add(grace)); end.Before(deadline) {
+			deadline = end
+		}
 	}
 	if mark.LabelsDue {
 		mark.Due = time.Time{} // An approval to remove labels does not cover a deletion.
 	}
 	var due time.Time
-	if deletion.Grace.Duration == 0 || !deadline.After(p.Now) {
-		if due = p.waitsForRelease(existing, mark, deletion); due.IsZero() {
+	if grace == 0 || !deadline.After(p.Now) {
+		due = p.heldSince(existing, mark, deletion)
+		if due.IsZero() {
 			return p.Delete(existing, cause)
 		}
 	}
-	if deletion.Grace.Duration == 0 {
+	if grace == 0 {
 		deadline = mark.DeleteAfter // No grace period starts, and the record of an earlier wait stays.
 	}
 	c := p.recordDeletion(existing, deletion, deadline, due)
@@ -40,7 +45,7 @@ func (p Planner) Prune(existing Object, deletion ownership.Deletion, cause Cause
 	return c
 }
 
-// Keep returns the change for an output that stays as it is. It records the deletion policy, and ends a grace period or a hold.
+// Keep returns the change for an output that stays as it is. It records the deletion policy, and cancels a pending deletion.
 func (p Planner) Keep(existing Object, deletion ownership.Deletion) Change {
 	return p.recordDeletion(existing, deletion, time.Time{}, time.Time{})
 }
@@ -55,13 +60,14 @@ func (p Planner) Delete(existing Object, cause Cause) Change {
 		return c
 	case c.Mark.Output == v1alpha1.OutputPlaceholder:
 		c = p.Release(existing)
-		mergeContent(c.Object, emptied(existing, c.Mark.Keys), c.Mark.Keys, true)
+		mergeContent(c.Object, emptied(existing, c.Mark.Keys), c.Mark.Keys, wantRevised)
 	case partlyForeign(existing, c.Mark.Notes, c.Mark):
 		c = p.withdraw(existing)
 	default:
 		c.Action = Delete
 	}
-	c.Destructive, c.Cause, c.Mark.DeleteAfter, c.Mark.Due = true, cause, time.Time{}, time.Time{}
+	c.Destructive, c.Cause = true, cause
+	c.Mark.DeleteAfter, c.Mark.Due = time.Time{}, time.Time{}
 	return c
 }
 
@@ -86,9 +92,12 @@ func (p Planner) noChange(existing Object) Change {
 	return Change{Ref: p.Ref(existing), Existing: existing, Mark: mark}
 }
 
+// recordDeletion returns the change that stores a deletion policy, the end of a grace period and the start of
+// a wait for the limit in the markers. Either time may be zero. It is no change if the markers have them already.
 func (p Planner) recordDeletion(existing Object, deletion ownership.Deletion, deadline, due time.Time) Change {
 	c := p.noChange(existing)
-	if c.Mark.Deletion != deletion || !c.Mark.DeleteAfter.Equal(deadline) || !c.Mark.Due.Equal(due) || c.Mark.LabelsDue {
+	recorded := c.Mark.Deletion == deletion && c.Mark.DeleteAfter.Equal(deadline) && c.Mark.Due.Equal(due)
+	if !recorded || c.Mark.LabelsDue {
 		c.Mark.Deletion, c.Mark.DeleteAfter, c.Mark.Due, c.Mark.LabelsDue = deletion, deadline, due, false
 		c.Action, c.Object = Mark, stamped(existing, c.Mark)
 	}

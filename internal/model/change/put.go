@@ -24,29 +24,30 @@ type Output struct {
 	// Evidence is what the content rests on. It is checked only if the write would destroy something.
 	Evidence []Evidence
 
-	// Digest is that of an unstructured Object. The server adds defaults, so a comparison cannot tell that something was taken out of a list.
+	// Digest is a hash of an unstructured Object. A new Digest shows that something was taken out of a list, which a
+	// comparison with the existing object cannot, because the server adds defaults.
 	Digest string
-	// Revision identifies the source and the rule, for an Object that differs each time that it is repaired, as one with a
-	// new token does. The writer slows down repeated repairs of one revision. It may be empty.
+	// Revision identifies the versions of the source and the rule. The writer slows down repeated writes of one revision.
+	// It is for an Object that differs each time, as one with a new token does, and may be empty.
 	Revision string
-	// Reads is recorded as ownership.Written.Reads.
+	// Reads lists the source's keys that were read through a grant.
 	Reads []string
-	// Notes are recorded, but never cause a write. Put works out Adopted.
+	// Notes are stored in the markers, but a change to them alone causes no write. Put sets Notes.Adopted itself.
 	Notes ownership.Notes
 	// Inherited are keys that another tool wrote for the same purpose. They go unless they are wanted.
 	Inherited []string
 	// SetOnce holds annotations that are set along with this write, and then belong to the program that they are meant for.
 	SetOnce map[string]string
 
-	// TakeOver says whether an object that is not Owner's may become so. Nil
-	// means never. It is not asked about another installation's.
-	TakeOver func(existing Object) bool
-	// Adoptable says that the rule has a spec.adopt which would take over someone else's object.
-	Adoptable bool
-	// InPlace forbids deleting the object to make a change that the server refuses as an update.
-	InPlace bool
-	// Replace says that the server would accept a new Digest as an update, and ignore some of it.
-	Replace bool
+	// MayTakeOver reports whether Owner may overwrite an object that is not its own. Nil means
+	// never. It is not called for an output of another installation.
+	MayTakeOver func(existing Object) bool
+	// SuggestAdopt makes the error for someone else's object suggest setting spec.adopt.
+	SuggestAdopt bool
+	// NeverRecreate forbids deleting the object to make a change that the server refuses as an update.
+	NeverRecreate bool
+	// RecreateIfChanged recreates the object if its Digest has changed, because an update would be accepted and have no effect.
+	RecreateIfChanged bool
 }
 
 // Put returns the change that makes an object what a rule wants. existing is the
@@ -68,47 +69,53 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 	}
 
 	before.Keys = slices.Concat(before.Keys, want.Inherited)
+	adopting, revised := before.Installation == "", before.Digest != want.Digest
 	want, labelLoss := p.limitLabelLoss(want, existing, before, &c.Mark)
+
+	// Merge what is wanted into a copy of what exists, and choose the action by how much differs.
 	c.Object = Clone(existing)
-	diff, dataChanged := mergeContent(c.Object, want.Object, before.Keys, before.Digest != want.Digest)
+	diff, dataChanged := mergeContent(c.Object, want.Object, before.Keys, revised)
 	diff = max(diff, mergeMetadata(c.Object, want.Object, before.Written))
 	c.DataChanged, c.Mark.Restart, c.Mark.RestartFor = dataChanged, before.Restart, before.RestartFor
-	c.Mark.Adopted = before.Installation == "" || before.Adopted || partlyForeign(c.Object, before.Notes, c.Mark)
+	c.Mark.Adopted = adopting || before.Adopted || partlyForeign(c.Object, before.Notes, c.Mark)
 	switch {
-	case diff == incompatible && want.InPlace:
+	case diff == incompatible && want.NeverRecreate:
 		return Change{}, refusal.New(v1alpha1.ReasonConflict, "%s is immutable and out of date; delete it to have it made again", c.Ref)
-	case diff == incompatible && before.Installation == "":
+	case diff == incompatible && adopting:
 		return Change{}, refusal.New(v1alpha1.ReasonConflict,
 			"%s cannot be adopted, since its type or another immutable field would have to change; delete it, or choose another name", c.Ref)
 	case diff == incompatible:
 		c.Action = Recreate
-	case before.Installation == "":
+	case adopting:
 		c.Action = Adopt
-	case diff == same && len(want.SetOnce) == 0 && !before.At.IsZero():
-		// An output that has lost its annotations gets a new time instead, which is needed to recognize it after a restore.
-		c.Action, c.Mark.At, c.Mark.Via = Mark, before.At, before.Via
-	default:
+	case diff != same, len(want.SetOnce) > 0:
 		c.Action = Update
-	}
-	if c.Action == Mark {
-		recorded := c.Mark
-		recorded.Notes = before.Notes
-		if recorded.Stamp(c.Object); sameMetadata(c.Object, existing) {
-			return Change{Ref: c.Ref, Existing: existing, Mark: recorded}, nil
+	case before.At.IsZero():
+		c.Action = Update // The time of the last write was lost with the annotations, and is needed to recognize a restore.
+	default:
+		// At most the markers differ. If they differ only in the notes, nothing is written.
+		c.Action, c.Mark.At, c.Mark.Via = Mark, before.At, before.Via
+		withOldNotes := c.Mark
+		withOldNotes.Notes = before.Notes
+		withOldNotes.Stamp(c.Object)
+		if sameMetadata(c.Object, existing) {
+			return Change{Ref: c.Ref, Existing: existing, Mark: withOldNotes}, nil
 		}
 	}
 	c.Mark.Stamp(c.Object)
 	c.Object.SetAnnotations(overlay(c.Object.GetAnnotations(), want.SetOnce, nil))
 
-	// Only the server knows what is immutable in an unstructured object.
-	if !want.InPlace && c.Action != Adopt && before.Digest != want.Digest {
-		c.Replacement = stamped(want.Object, c.Mark)
-	}
+	losesLabels := labelLoss != "" && !c.Mark.LabelsDue
+	losesKeys := slices.ContainsFunc(before.Keys, func(key string) bool { return !slices.Contains(c.Mark.Keys, key) })
+	c.Destructive = c.Action == Recreate || losesLabels || losesKeys
 	c.Cause = Cause{Reason: cmp.Or(labelLoss, "its source or its rule has changed"), Evidence: want.Evidence}
-	c.Destructive = c.Action == Recreate || labelLoss != "" && !c.Mark.LabelsDue ||
-		slices.ContainsFunc(before.Keys, func(key string) bool { return !slices.Contains(c.Mark.Keys, key) })
-	if c.Replacement != nil && want.Replace {
-		return c.Replace(), nil
+
+	// Only the server knows what is immutable in an unstructured object, so prepare for it to refuse the update.
+	if revised && !want.NeverRecreate && !adopting {
+		c.Replacement = stamped(want.Object, c.Mark)
+		if want.RecreateIfChanged {
+			return c.Replace(), nil
+		}
 	}
 	return c, nil
 }
@@ -140,13 +147,15 @@ func (p Planner) mayOverwrite(want Output, existing Object) (ownership.Mark, err
 	case marked && mark.Installation != string(p.Installation):
 		return mark, refusal.New(v1alpha1.ReasonConflict,
 			"%s belongs to the kubeferry installation %q; delete it, or choose another name", p.Ref(existing), mark.Installation)
-	case marked && mark.Owner == want.Owner && mark.Output == want.Type, want.TakeOver != nil && want.TakeOver(existing):
+	case marked && mark.Owner == want.Owner && mark.Output == want.Type:
+		return mark, nil
+	case want.MayTakeOver != nil && want.MayTakeOver(existing):
 		return mark, nil
 	case marked:
 		return mark, refusal.New(v1alpha1.ReasonConflict, "%s belongs to %s; change one of the two rules, or delete it", p.Ref(existing), mark.Owner)
 	}
 	remedy := "delete it, or choose another name"
-	if want.Adoptable {
+	if want.SuggestAdopt {
 		remedy = "delete it, choose another name, or set spec.adopt to take it over"
 	}
 	return mark, refusal.New(v1alpha1.ReasonConflict, "%s exists and is not kubeferry's; %s", p.Ref(existing), remedy)

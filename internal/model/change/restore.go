@@ -14,8 +14,8 @@ const (
 	clockTolerance = 5 * time.Second
 )
 
-// Restored reports whether an object that a server created at this time is younger than an output's marker.
-// kubeferry writes the marker as it creates the output, so someone else has created this object again.
+// Restored reports whether an object was created later than its markers say that it was last written. kubeferry writes
+// the markers as it creates an output, so someone else has created this object again, as a restore from a backup does.
 func Restored(mark ownership.Mark, created time.Time) bool {
 	return !mark.At.IsZero() && created.After(mark.At.Add(clockTolerance))
 }
@@ -31,12 +31,13 @@ func (p Planner) AwaitRestore(existing Object, created time.Time, cause Cause) (
 	if !Restored(mark, created) {
 		return Change{}, false
 	}
-	deadline := mark.DeleteAfter
-	// An earlier deadline came with the backup.
-	if earliest := created.Add(RestoreWait); deadline.Before(earliest) {
-		if deadline = ceilSecond(p.Now.Add(max(RestoreWait, mark.Grace.Duration))); deadline.Before(earliest) {
-			deadline = ceilSecond(earliest)
-		}
+	deadline, earliest := mark.DeleteAfter, created.Add(RestoreWait)
+	if deadline.Before(earliest) {
+		// The wait starts now: there is no deadline yet, or only one that came with the backup.
+		deadline = ceilSecond(p.Now.Add(max(RestoreWait, mark.Grace.Duration)))
+	}
+	if deadline.Before(earliest) {
+		deadline = ceilSecond(earliest) // The server's clock is ahead of the operator's.
 	}
 	if !deadline.After(p.Now) {
 		return Change{}, false

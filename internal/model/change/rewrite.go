@@ -7,7 +7,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// A mutating webhook can make a server store something other than what is sent. These methods let the writer tell that from drift.
+// A mutating webhook can make a server store something other than what is sent. The writer uses
+// these methods to tell that from an edit by someone else, so that it does not repeat a write for ever.
 
 // ChangesMarkers reports whether an update changes the markers in more than the time of the write, the notes and the pending restarts.
 func (c Change) ChangesMarkers() bool {
@@ -27,11 +28,11 @@ func (c Change) Disrupts() bool {
 	return c.DataChanged && (c.Action == Recreate || len(c.Mark.Restart) > 0)
 }
 
-// Previewed takes what the server would store for c.Object as an update. If that has the data that is there
-// already, it returns a plain update that restarts nothing. Otherwise it returns c.
+// Previewed adjusts the change to stored, the result of a dry run of its update. If the server would store the data that
+// is there already, the change becomes a plain update that restarts nothing. Otherwise it is returned as it is.
 func (c Change) Previewed(stored Object) Change {
 	before, _ := ownership.Read(c.Existing)
-	if _, changed := mergeContent(Clone(c.Existing), stored, before.Keys, false); changed {
+	if _, changed := mergeContent(Clone(c.Existing), stored, before.Keys, wantAsWritten); changed {
 		return c
 	}
 	if c.Action == Recreate {

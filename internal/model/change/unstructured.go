@@ -13,7 +13,7 @@ import (
 // Objects of a kind that is only known at run time are merged field by field, with
 // lists taken whole. The keys that are recorded for them are JSON pointers.
 
-// maxPointers bounds the record. Past it, whole branches are claimed in place of their leaves.
+// maxPointers limits how many pointers are recorded. For a larger object, pointers to whole maps replace those to their fields.
 const maxPointers = 256
 
 var (
@@ -30,6 +30,7 @@ func contentOf(obj *unstructured.Unstructured) map[string]any {
 	return content
 }
 
+// pointersOf returns the JSON pointers of obj's fields, as deep as maxPointers allows.
 func pointersOf(obj *unstructured.Unstructured) (pointers []string) {
 	content := contentOf(obj)
 	for _, depth := range []int{8, 4, 2, 1} {
@@ -45,7 +46,7 @@ func appendPointers(pointers []string, prefix string, fields map[string]any, dep
 		pointer := prefix + "/" + escape.Replace(key)
 		switch branch, isBranch := value.(map[string]any); {
 		case isBranch && len(branch) == 0:
-			// The slash claims the branch, and nothing of what others put in it.
+			// A trailing slash says that kubeferry wrote the empty map, and none of the fields that others put in it.
 			pointers = append(pointers, pointer+"/")
 		case isBranch && depth > 1:
 			pointers = appendPointers(pointers, pointer, branch, depth-1)
@@ -56,7 +57,8 @@ func appendPointers(pointers []string, prefix string, fields map[string]any, dep
 	return pointers
 }
 
-// mergeUnstructured leaves obj alone if it holds all of want, and want is what was last written.
+// mergeUnstructured removes from obj the fields that were written before, and sets those of want. It leaves
+// obj alone if that has all of want already, unless revised says that want has changed since the last write.
 func mergeUnstructured(obj, want *unstructured.Unstructured, before []string, revised bool) difference {
 	if !revised && Holds(obj, want) {
 		return same
@@ -81,7 +83,8 @@ func removePointer(fields, want map[string]any, path []string) {
 	case len(path) == 1:
 		delete(fields, key)
 	case isBranch:
-		if removePointer(branch, wanted, path[1:]); len(branch) == 0 && !stillBranch {
+		removePointer(branch, wanted, path[1:])
+		if len(branch) == 0 && !stillBranch {
 			delete(fields, key)
 		}
 	}
@@ -117,8 +120,10 @@ func holds(field string, have, want any) bool {
 		return true
 	case []any:
 		list, _ := have.([]any)
-		// Others may add to a list of named things, such as a sidecar. One more subject is one more holder of a right.
-		if field != "subjects" && len(want) > 0 && !slices.ContainsFunc(want, func(item any) bool { return nameOf(item) == "" }) {
+		// In a list of named items, ignore those that others have added, such as a sidecar.
+		// An added subject of a binding is not ignored, because it gives someone a permission.
+		allNamed := len(want) > 0 && !slices.ContainsFunc(want, func(item any) bool { return nameOf(item) == "" })
+		if allNamed && field != "subjects" {
 			list = slices.DeleteFunc(slices.Clone(list), func(item any) bool {
 				return !slices.ContainsFunc(want, func(wanted any) bool { return nameOf(wanted) == nameOf(item) })
 			})

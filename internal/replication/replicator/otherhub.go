@@ -14,9 +14,9 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// isSourceThere reports whether the worker's cluster is a hub too, and has a rule or a grant that names an object as its source.
+// isRemoteSource reports whether the worker's cluster is a hub too, and has a rule or a grant that names an object as its source.
 // A cluster that does not serve those kinds, or does not let its credential list them, is taken to have none.
-func (w *clusterWorker) isSourceThere(ctx context.Context, ref replication.Ref) (bool, error) {
+func (w *clusterWorker) isRemoteSource(ctx context.Context, ref replication.Ref) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()
 	var pushes v1alpha1.ReplicationConfigList

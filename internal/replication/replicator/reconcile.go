@@ -45,7 +45,7 @@ func (w *clusterWorker) reconcile(ctx context.Context, ref replication.Ref) work
 	// No watch tells when an object that the mirror does not hold goes, or when a namespace comes that cannot be listed.
 	unwatched := in.Existing == nil && (refusal.Is(err, v1alpha1.ReasonConflict) || refusal.Is(in.WriteErr, v1alpha1.ReasonNamespaceMissing))
 	return work.Next{At: d.Change.GraceEnds(), Retry: d.Retry || unwatched || refusal.Is(err, v1alpha1.ReasonFailed)}.
-		And(work.Next{At: refusal.RetryAt(cmp.Or(err, d.Kept))})
+		And(work.Next{At: refusal.RetryAt(cmp.Or(err, d.KeptBecause))})
 }
 
 // gather returns what is known of a destination at one moment. It returns false if the worker does not watch the destination's kind.

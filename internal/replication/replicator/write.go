@@ -23,8 +23,8 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 	dest, mirrored := in.Destination, in.Existing
 	decide := func(existing change.Object) (_ change.Change, err error) {
 		in.Existing = existing
-		if d, err = w.decider.Decide(in); err == nil && !dest.Cluster.Hub && d.DependsOnSourceThere() {
-			if in.SourceThere, err = w.isSourceThere(ctx, dest.Ref); in.SourceThere {
+		if d, err = w.decider.Decide(in); err == nil && !dest.Cluster.Hub && d.NeedsRemoteSourceCheck() {
+			if in.IsRemoteSource, err = w.isRemoteSource(ctx, dest.Ref); in.IsRemoteSource {
 				d, err = w.decider.Decide(in)
 			}
 		}

@@ -32,7 +32,9 @@ func (s Source) Ref() Ref { return RefTo(s.Entry.Kind.GroupKind(), s) }
 // ServedKind is how the receiving cluster serves the kind of an output.
 type ServedKind struct {
 	schema.GroupVersionKind
-	Namespaced, HasStatus bool
+	Namespaced bool
+	// HasStatus says that the kind has a status subresource.
+	HasStatus bool
 }
 
 // CreateOnly reports whether a source asks for its output to be created, but never updated.
@@ -42,8 +44,9 @@ func (p Plan) CreateOnly(source Source) bool {
 
 // Deletion returns the deletion policy to record on the output of a source.
 func (p Plan) Deletion(source Source) ownership.Deletion {
+	const retainIfUnselected = true // An entry selects every source. If none did, keeping the output would be the safe choice.
 	key := source.Ref().NamespacedName
-	return ownership.Deletion{Retain: p.Retains(p.Destination(source.Entry, key).GroupKind, key, source.GetLabels(), true)}
+	return ownership.Deletion{Retain: p.Retains(p.Destination(source.Entry, key).GroupKind, key, source.GetLabels(), retainIfUnselected)}
 }
 
 // Output returns what to write for a source. existing is the object that has the output's name now, or nil.
@@ -61,8 +64,11 @@ func (p Plan) Output(source Source, kind ServedKind, existing *unstructured.Unst
 	if err != nil {
 		return change.Output{}, err
 	}
-	if status := source.Object["status"]; !p.IsDown() && !kind.HasStatus && status != nil {
-		obj.Object["status"], digest = status, digest+"@"+source.GetResourceVersion()
+	// Going up, a kind without a status subresource gets its status as part of the object. The digest
+	// does not cover the status, so the source's resourceVersion is added to make it change too.
+	if status := source.Object["status"]; status != nil && !p.IsDown() && !kind.HasStatus {
+		obj.Object["status"] = status
+		digest += "@" + source.GetResourceVersion()
 	}
 	if existing != nil {
 		KeepLocal(obj, existing)
@@ -70,13 +76,21 @@ func (p Plan) Output(source Source, kind ServedKind, existing *unstructured.Unst
 	return change.Output{
 		Object: obj, Digest: digest, Type: p.OutputLabel(), Owner: p.Owner(), Source: from.NamespacedName,
 		Deletion: p.Deletion(source), Evidence: p.evidenceFor(source), Revision: digest, Notes: ownership.Notes{Config: p.config.UID},
-		NeverRecreate: !replaceable(to.GroupKind), RecreateIfChanged: needsRecreate(obj, existing) || p.jobReplaced(existing, source), SuggestAdopt: true,
-		MayTakeOver: func(other change.Object) bool {
-			// A namespace that the agent created bare is taken over once it is synced itself.
-			_, marked := ownership.Read(other)
-			return !marked && !p.CreateOnly(source) && (p.Adopt || other.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == p.Edge)
-		},
+
+		NeverRecreate:     !replaceable(to.GroupKind),
+		RecreateIfChanged: stopsBeingHeadless(obj, existing) || p.jobReplaced(existing, source),
+		MayTakeOver:       func(other change.Object) bool { return p.mayTakeOver(source, other) },
+		SuggestAdopt:      true,
 	}, nil
+}
+
+// mayTakeOver reports whether the output of a source may overwrite an object that is not one of the plan's outputs. That takes
+// spec.adopt, except for a namespace that the agent itself created for other objects, before the Namespace was synced.
+func (p Plan) mayTakeOver(source Source, existing change.Object) bool {
+	if _, marked := ownership.Read(existing); marked || p.CreateOnly(source) {
+		return false
+	}
+	return p.Adopt || existing.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == p.Edge
 }
 
 // evidenceFor returns the evidence that neither the config nor the source has changed.
@@ -112,7 +126,9 @@ func (p Plan) Convert(source *unstructured.Unstructured, kind schema.GroupVersio
 	scrub(draft{Unstructured: obj, source: source, labels: labels, annotations: annotations})
 	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)
-	if _, group, _ := strings.Cut(key.Name, "."); kind.GroupKind() == CRD && key.Name != source.GetName() {
+	if kind.GroupKind() == CRD && key.Name != source.GetName() {
+		// A CRD's name must be <plural>.<spec.group>, so a conversion that renames it changes its group too.
+		_, group, _ := strings.Cut(key.Name, ".")
 		if err := unstructured.SetNestedField(obj.Object, group, "spec", "group"); err != nil {
 			return nil, "", err
 		}
@@ -129,7 +145,8 @@ func (p Plan) Convert(source *unstructured.Unstructured, kind schema.GroupVersio
 func (p Plan) syncedKeys(set map[string]string) map[string]string {
 	kept := make(map[string]string, len(set))
 	for key, value := range set {
-		if key != corev1.LastAppliedConfigAnnotation && !ownership.IsMarker(key) && (p.IsDown() || !ownership.Tracks(key)) {
+		neverSynced := key == corev1.LastAppliedConfigAnnotation || ownership.IsMarker(key)
+		if !neverSynced && (p.IsDown() || !ownership.Tracks(key)) {
 			kept[key] = value
 		}
 	}
@@ -162,13 +179,13 @@ func KeepLocal(want, existing *unstructured.Unstructured) {
 	}
 }
 
-// needsRecreate reports whether the server would accept an update from existing to want, but ignore it: a headless Service never gets a cluster IP.
-func needsRecreate(want, existing *unstructured.Unstructured) bool {
+// stopsBeingHeadless reports whether existing is a headless Service, and want needs a cluster IP. The server would accept that update, and allocate none.
+func stopsBeingHeadless(want, existing *unstructured.Unstructured) bool {
 	if existing == nil || want.GroupVersionKind().GroupKind() != service {
 		return false
 	}
-	return stringAt(existing.Object, "spec", "clusterIP") == corev1.ClusterIPNone && stringAt(want.Object, "spec", "clusterIP") == "" &&
-		stringAt(want.Object, "spec", "type") != string(corev1.ServiceTypeExternalName)
+	needsIP := stringAt(want.Object, "spec", "clusterIP") == "" && stringAt(want.Object, "spec", "type") != string(corev1.ServiceTypeExternalName)
+	return needsIP && stringAt(existing.Object, "spec", "clusterIP") == corev1.ClusterIPNone
 }
 
 func stringAt(obj map[string]any, path ...string) string {
@@ -188,6 +205,7 @@ func items(obj map[string]any, path ...string) (found []map[string]any) {
 	return found
 }
 
+// byName returns the same objects as items, by their "name" field.
 func byName(obj map[string]any, path ...string) map[string]map[string]any {
 	found := map[string]map[string]any{}
 	for _, item := range items(obj, path...) {

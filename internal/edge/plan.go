@@ -55,10 +55,11 @@ type Plan struct {
 	TargetNamespace string
 	Adopt           bool
 
-	limit           ownership.Limit
-	conversions     []conversion
-	configUnchanged change.Evidence
+	limit       ownership.Limit
+	conversions []conversion
+	// config is the metadata of the EdgeSyncConfig. configUnchanged is checked against the server before anything is deleted.
 	config          *metav1.ObjectMeta
+	configUnchanged change.Evidence
 }
 
 // Entry is an item of downSyncedResources or upSyncedResources, with the kind and name that its sources have.
@@ -93,7 +94,7 @@ func Compile(config *v1alpha1.EdgeSyncConfig, direction v1alpha1.SyncDirection) 
 		if !p.IsDown() {
 			from, to = to, from
 		}
-		if named(from.Name) {
+		if isExact(from.Name) {
 			forObjects = append(forObjects, conversion{from, to})
 		} else {
 			forKinds = append(forKinds, conversion{from, to})
@@ -112,7 +113,8 @@ func IsEmpty(config *v1alpha1.EdgeSyncConfig) bool {
 	return len(config.Spec.DownSyncedResources)+len(config.Spec.UpSyncedResources) == 0
 }
 
-func named(name string) bool { return name != "" && name != Wildcard }
+// isExact reports whether a name or namespace is given, and is not the wildcard.
+func isExact(name string) bool { return name != "" && name != Wildcard }
 
 func kindOf(name v1alpha1.ResourceName) schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: name.Group, Version: name.Version, Kind: name.Kind}
@@ -121,8 +123,9 @@ func kindOf(name v1alpha1.ResourceName) schema.GroupVersionKind {
 func (p Plan) compile(resource v1alpha1.SyncedResource) Entry {
 	e := Entry{Kind: kindOf(resource.ResourceName), Namespace: resource.Namespace, Name: cmp.Or(resource.Name, Wildcard), Prune: resource.Prune}
 	// An entry may give the output's kind and name. It then selects the source that converts to those.
-	namesSource := slices.ContainsFunc(p.conversions, func(c conversion) bool { return matches(c.from, e.Kind, e.Namespace, e.Name) })
-	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return matches(c.to, e.Kind, e.Namespace, e.Name) }); i >= 0 && !namesSource {
+	namesSource := slices.ContainsFunc(p.conversions, func(c conversion) bool { return sideMatches(c.from, e.Kind, e.Namespace, e.Name) })
+	i := slices.IndexFunc(p.conversions, func(c conversion) bool { return sideMatches(c.to, e.Kind, e.Namespace, e.Name) })
+	if i >= 0 && !namesSource {
 		e.Kind, e.Name = rename(p.conversions[i].to, p.conversions[i].from, e.Kind, e.Name)
 	}
 	var err error
@@ -132,12 +135,15 @@ func (p Plan) compile(resource v1alpha1.SyncedResource) Entry {
 	return e
 }
 
-func matches(side v1alpha1.ResourceName, kind schema.GroupVersionKind, namespace, name string) bool {
-	return kindOf(side).GroupKind() == kind.GroupKind() && (!named(side.Name) || side.Name == name) && (!named(side.Namespace) || side.Namespace == namespace)
+// sideMatches reports whether one side of a conversion applies to a kind, namespace and name.
+func sideMatches(side v1alpha1.ResourceName, kind schema.GroupVersionKind, namespace, name string) bool {
+	allows := func(pattern, value string) bool { return !isExact(pattern) || pattern == value }
+	return kindOf(side).GroupKind() == kind.GroupKind() && allows(side.Name, name) && allows(side.Namespace, namespace)
 }
 
+// rename returns the kind and name that an object has after a conversion from one side to the other.
 func rename(from, to v1alpha1.ResourceName, kind schema.GroupVersionKind, name string) (schema.GroupVersionKind, string) {
-	if named(from.Name) && named(to.Name) {
+	if isExact(from.Name) && isExact(to.Name) {
 		name = to.Name
 	}
 	return kindOf(to).GroupKind().WithVersion(cmp.Or(to.Version, kind.Version)), name
@@ -152,9 +158,10 @@ func (p Plan) Destination(e Entry, source types.NamespacedName) Ref {
 	return Ref{kind.GroupKind(), to}
 }
 
+// converted applies the first conversion that matches a source, if any does.
 func (p Plan) converted(e Entry, key types.NamespacedName) (schema.GroupVersionKind, types.NamespacedName) {
 	kind := e.Kind
-	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return matches(c.from, kind, key.Namespace, key.Name) }); i >= 0 {
+	if i := slices.IndexFunc(p.conversions, func(c conversion) bool { return sideMatches(c.from, kind, key.Namespace, key.Name) }); i >= 0 {
 		kind, key.Name = rename(p.conversions[i].from, p.conversions[i].to, kind, key.Name)
 	}
 	return kind, key
@@ -164,7 +171,7 @@ func (p Plan) converted(e Entry, key types.NamespacedName) (schema.GroupVersionK
 func (p Plan) CheckVersion(e Entry, source types.NamespacedName, read string, written schema.GroupVersionKind) error {
 	kind, _ := p.converted(e, source)
 	if kind.Version == "" && kind.GroupKind() == e.Kind.GroupKind() {
-		kind.Version = read
+		kind.Version = read // Nothing names a version and the kind stays, so the version must stay too.
 	}
 	if kind.Version != "" && kind.Version != written.Version {
 		return refusal.New(v1alpha1.ReasonInvalidSpec,
@@ -187,6 +194,7 @@ func flattenedName(key types.NamespacedName) string {
 // DestinationKinds returns the kinds that an entry's objects may become.
 func (p Plan) DestinationKinds(e Entry) (kinds []schema.GroupVersionKind) {
 	for _, c := range p.conversions {
+		// A wildcard entry includes the object that the conversion names.
 		namespace, name := e.Namespace, e.Name
 		if namespace == Wildcard {
 			namespace = c.from.Namespace
@@ -194,12 +202,13 @@ func (p Plan) DestinationKinds(e Entry) (kinds []schema.GroupVersionKind) {
 		if name == Wildcard {
 			name = c.from.Name
 		}
-		if !matches(c.from, e.Kind, namespace, name) {
+		if !sideMatches(c.from, e.Kind, namespace, name) {
 			continue
 		}
 		kind, _ := rename(c.from, c.to, e.Kind, name)
-		if kinds = append(kinds, kind); matches(c.from, e.Kind, e.Namespace, e.Name) {
-			return kinds
+		kinds = append(kinds, kind)
+		if sideMatches(c.from, e.Kind, e.Namespace, e.Name) {
+			return kinds // This conversion applies to all of the entry's objects, so none keeps its kind.
 		}
 	}
 	return append(kinds, e.Kind)
@@ -207,7 +216,8 @@ func (p Plan) DestinationKinds(e Entry) (kinds []schema.GroupVersionKind) {
 
 // Covers reports whether the entry could select an object with this namespace and name.
 func (e Entry) Covers(key types.NamespacedName) bool {
-	return (!named(e.Namespace) || key.Namespace == "" || e.Namespace == key.Namespace) && (e.Name == Wildcard || e.Name == key.Name)
+	inNamespace := !isExact(e.Namespace) || key.Namespace == "" || e.Namespace == key.Namespace
+	return inNamespace && (e.Name == Wildcard || e.Name == key.Name)
 }
 
 // Ref names the entry in the status.
@@ -233,8 +243,12 @@ func (e Entry) Scope(namespaced bool) (string, error) {
 func (p Plan) EntryFor(kind schema.GroupKind, obj metav1.Object) (Entry, bool) {
 	for _, e := range p.Entries {
 		scope, err := e.Scope(obj.GetNamespace() != "")
-		if err == nil && e.Kind.GroupKind() == kind && (scope == metav1.NamespaceAll || scope == obj.GetNamespace()) &&
-			(e.Name == Wildcard || e.Name == obj.GetName()) && e.Labels.Matches(labels.Set(obj.GetLabels())) && p.ShouldSync(e, obj) {
+		if err != nil || e.Kind.GroupKind() != kind {
+			continue
+		}
+		inScope := scope == metav1.NamespaceAll || scope == obj.GetNamespace()
+		hasName := e.Name == Wildcard || e.Name == obj.GetName()
+		if inScope && hasName && e.Labels.Matches(labels.Set(obj.GetLabels())) && p.ShouldSync(e, obj) {
 			return e, true
 		}
 	}
@@ -256,6 +270,7 @@ func (p Plan) ShouldSync(e Entry, obj metav1.Object) bool {
 	if e.Name != Wildcard {
 		return true
 	}
+	// Skip what Kubernetes itself creates in every cluster.
 	switch kind, name := e.Kind.GroupKind(), obj.GetName(); {
 	case kind == configMap && name == "kube-root-ca.crt", kind == serviceAccount && name == "default":
 		return false
@@ -265,7 +280,7 @@ func (p Plan) ShouldSync(e Entry, obj metav1.Object) bool {
 		return false
 	}
 	// Going down, skip what a controller owns, and what has the edge label: any edge's upsynced objects and RBAC.
-	return !p.IsDown() || obj.GetLabels()[v1alpha1.LabelEdge] == "" && metav1.GetControllerOfNoCopy(obj) == nil
+	return !p.IsDown() || (obj.GetLabels()[v1alpha1.LabelEdge] == "" && metav1.GetControllerOfNoCopy(obj) == nil)
 }
 
 // Owner returns the config, as the markers on its outputs name it.

@@ -57,24 +57,28 @@ type PruneDecision struct {
 	KeptBecause error
 }
 
-// DecidePrune deletes an output only if the config and every entry that may mean it have been read in full, and none has a source for it.
+// DecidePrune deletes an output only if the config and every entry that may select its source have been read in full, and none has a source for it.
 func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 	output := RefTo(planner.Kind.GroupKind(), in.Output)
 	mark, ours := planner.Installation.Owns(in.Output, p.OutputLabel())
 	hasSource := func(e EntryState) bool { return e.HasSource }
-	mayMeanIt := func(e UnreadEntry) bool { return p.mayMean(e, output, mark.Source) }
+	maySelectSource := func(e UnreadEntry) bool { return p.maySelectSource(e, output, mark.Source) }
 	// A server may show one object as two kinds, as it does with Events. Only the kind that it was written as prunes it.
 	writtenAsOtherKind := in.Output.GetAnnotations()[v1alpha1.AnnotationSyncedKind] != output.GroupKind.String()
 	retained := p.Retains(output.GroupKind, mark.Source, in.Output.GetLabels(), mark.Retain)
+	markedDue := !mark.Due.IsZero()
 
 	switch {
-	case !ours, writtenAsOtherKind, slices.ContainsFunc(in.Entries, hasSource), retained && mark.Due.IsZero():
+	case !ours, writtenAsOtherKind, slices.ContainsFunc(in.Entries, hasSource):
 		return PruneDecision{}
-	case retained:
+	case retained && markedDue:
+		// It was waiting for the deletion limit when its entry was changed to keep it. Take that mark off.
 		return PruneDecision{Change: planner.Keep(in.Output, ownership.Deletion{Retain: true})}
-	case !in.ConfigCurrent, slices.ContainsFunc(in.Unread, mayMeanIt):
+	case retained:
+		return PruneDecision{}
+	case !in.ConfigCurrent, slices.ContainsFunc(in.Unread, maySelectSource):
 		return PruneDecision{Waits: true}
-	case !in.SourceSeen && mark.Due.IsZero() && p.mayAwaitRestore(in.Output, output, mark):
+	case !in.SourceSeen && !markedDue && p.mayAwaitRestore(in.Output, output, mark):
 		return PruneDecision{KeptBecause: refusal.New(v1alpha1.ReasonSourceGone,
 			"%s is kept: it was written under an earlier EdgeSyncConfig, so upstream may have been rebuilt; restore its source %s, or delete it on the edge",
 			output, strings.TrimPrefix(mark.Source.String(), "/"))}
@@ -84,11 +88,12 @@ func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 	return PruneDecision{Change: planner.Prune(in.Output, ownership.Deletion{Limit: p.limit}, change.Cause{Reason: "no entry selects a source for it", Evidence: evidence})}
 }
 
-// mayMean reports whether an entry that cannot be read may be meant to select the source of an output. Its kind or
+// maySelectSource reports whether an entry that cannot be read may be meant to select the source of an output. Its kind or
 // its namespace may be misspelt, so only an entry for a single object of a known kind and another name is ruled out.
-func (p Plan) mayMean(e UnreadEntry, output Ref, source types.NamespacedName) bool {
-	return !e.Served || slices.Contains([]string{Wildcard, source.Name, output.Name}, e.Name) ||
-		slices.ContainsFunc(p.conversions, func(c conversion) bool { return kindOf(c.to).GroupKind() == output.GroupKind })
+func (p Plan) maySelectSource(e UnreadEntry, output Ref, source types.NamespacedName) bool {
+	nameFits := slices.Contains([]string{Wildcard, source.Name, output.Name}, e.Name)
+	mayBeRenamed := slices.ContainsFunc(p.conversions, func(c conversion) bool { return kindOf(c.to).GroupKind() == output.GroupKind })
+	return !e.Served || nameFits || mayBeRenamed
 }
 
 // mayAwaitRestore reports whether a downsynced output is older than the config, and nobody has since said that it is
@@ -99,8 +104,9 @@ func (p Plan) mayAwaitRestore(obj change.Object, output Ref, mark ownership.Mark
 		older = mark.At.Before(&p.config.CreationTimestamp) // Earlier releases did not record the UID.
 	}
 	selects := func(e Entry) bool { return p.wouldSelect(e, output.GroupKind, mark.Source, obj.GetLabels()) }
-	// Nobody has taken an entry out of a config that was never edited.
-	return p.IsDown() && older && (p.config.Generation == 1 || slices.ContainsFunc(p.Entries, selects))
+	// The output is unwanted if its entry was removed, which cannot have happened in a config that was never edited.
+	stillWanted := p.config.Generation == 1 || slices.ContainsFunc(p.Entries, selects)
+	return p.IsDown() && older && stillWanted
 }
 
 // wouldSelect reports whether an entry would make an output of a kind from a source with these labels.
@@ -131,16 +137,17 @@ func (p Plan) sourceEvidence(entries []EntryState, output Ref, mark ownership.Ma
 var holdsData = []schema.GroupKind{Namespace, CRD, pvc, pv}
 
 // Retains reports whether an output of a kind is kept when it is no longer wanted. It is kept if any entry that
-// would select its source says so. If no entry would, the result is recorded: the policy that is stored on the output.
-func (p Plan) Retains(kind schema.GroupKind, source types.NamespacedName, set labels.Set, recorded bool) bool {
+// would select its source, which has the labels set, says so. If no entry would, the result is ifUnselected.
+func (p Plan) Retains(kind schema.GroupKind, source types.NamespacedName, set labels.Set, ifUnselected bool) bool {
+	prunedByDefault, selected := !slices.Contains(holdsData, kind), false
 	for _, e := range p.Entries {
 		if !p.wouldSelect(e, kind, source, set) {
 			continue
 		}
-		if !ptr.Deref(e.Prune, !slices.Contains(holdsData, kind)) {
+		if !ptr.Deref(e.Prune, prunedByDefault) {
 			return true
 		}
-		recorded = false
+		selected = true
 	}
-	return recorded
+	return !selected && ifUnselected
 }

@@ -52,7 +52,7 @@ func scrub(d draft) {
 		}
 	case pvc:
 		if d.annotations["pv.kubernetes.io/bound-by-controller"] != "" {
-			d.drop("spec", "volumeName")
+			d.drop("spec", "volumeName") // A controller chose the volume, and not the user.
 		}
 		d.dropAnnotations("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner")
 	case pv:
@@ -64,7 +64,7 @@ func scrub(d draft) {
 		d.dropAnnotations("deployment.kubernetes.io/", "deprecated.daemonset.template.generation")
 	case clusterRole:
 		if d.Object["aggregationRule"] != nil {
-			d.drop("rules")
+			d.drop("rules") // Each cluster's controller fills them in.
 		}
 	case validatingWebhooks, mutatingWebhooks:
 		for _, webhook := range items(d.Object, "webhooks") {
@@ -77,6 +77,7 @@ func scrub(d draft) {
 	}
 }
 
+// dropInjectedCA drops the CA bundle at a path if a controller injects it, since the receiving cluster gets its own.
 func (d draft) dropInjectedCA(in map[string]any, path ...string) {
 	injected := slices.ContainsFunc(slices.Collect(maps.Keys(d.annotations)), func(key string) bool {
 		return strings.HasPrefix(key, "cert-manager.io/inject-") || key == "service.beta.openshift.io/inject-cabundle"
@@ -95,7 +96,8 @@ func scrubService(d draft) {
 	d.drop("spec", "ipFamilies")
 	d.drop("spec", "healthCheckNodePort")
 	for _, port := range items(d.Object, "spec", "ports") {
-		if !hasExplicitNodePort(d.source, fmt.Sprintf(`k:{"port":%v,"protocol":%q}`, port["port"], port["protocol"])) {
+		managedFieldsKey := fmt.Sprintf(`k:{"port":%v,"protocol":%q}`, port["port"], port["protocol"])
+		if !hasExplicitNodePort(d.source, managedFieldsKey) {
 			delete(port, "nodePort")
 		}
 	}
@@ -116,6 +118,8 @@ func hasExplicitNodePort(service *unstructured.Unstructured, port string) bool {
 	return false
 }
 
+// scrubJob drops the selector and labels that the server generated from the Job's UID. It records
+// that UID, so that a Job which is recreated upstream can be told from one that has already run.
 func scrubJob(d draft) {
 	d.dropAnnotations("batch.kubernetes.io/job-tracking")
 	d.annotations[v1alpha1.AnnotationJobUID] = string(d.source.GetUID())

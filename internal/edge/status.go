@@ -17,12 +17,11 @@ func Manager(edge string) string {
 // WithStatus returns the upstream object with the status of its counterpart on the edge. It returns nil if
 // there is nothing to write: the status is the same, or something else writes it upstream, such as another edge.
 func (p Plan) WithStatus(upstream, onEdge *unstructured.Unstructured) *unstructured.Unstructured {
-	if onEdge.Object["status"] == nil && upstream.Object["status"] == nil || HasOwnStatus(upstream.GroupVersionKind().GroupKind()) {
-		return nil
-	}
-	if slices.ContainsFunc(upstream.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+	neitherHasStatus := onEdge.Object["status"] == nil && upstream.Object["status"] == nil
+	hasOtherWriter := slices.ContainsFunc(upstream.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager != Manager(p.Edge) && writesStatus(entry)
-	}) {
+	})
+	if neitherHasStatus || hasOtherWriter || HasOwnStatus(upstream.GroupVersionKind().GroupKind()) {
 		return nil
 	}
 
@@ -34,19 +33,26 @@ func (p Plan) WithStatus(upstream, onEdge *unstructured.Unstructured) *unstructu
 			part["observedGeneration"] = max(upstream.GetGeneration()-behind, 0)
 		}
 	}
-	if present, _, _ := unstructured.NestedFieldNoCopy(upstream.Object, "status"); len(status) == 0 && present == nil || equality.Semantic.DeepEqual(present, status) {
+	present := upstream.Object["status"]
+	bothEmpty := len(status) == 0 && present == nil
+	if bothEmpty || equality.Semantic.DeepEqual(present, status) {
 		return nil
 	}
 	updated := upstream.DeepCopy()
-	if updated.Object["status"] = status; status == nil {
+	updated.Object["status"] = status
+	if status == nil {
 		delete(updated.Object, "status")
 	}
 	return updated
 }
 
+// writesStatus reports whether a field manager has written the status, as a subresource or as a part of the object.
 func writesStatus(entry metav1.ManagedFieldsEntry) bool {
+	if entry.Subresource == "status" {
+		return true
+	}
 	var fields struct {
 		Status map[string]json.RawMessage `json:"f:status"`
 	}
-	return entry.Subresource == "status" || entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && len(fields.Status) > 0
+	return entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && len(fields.Status) > 0
 }

@@ -11,6 +11,7 @@ import (
 // DecideWrite returns the change that makes the output of a source. existing is the object that has the output's name now, or nil.
 func (p Plan) DecideWrite(planner change.Planner, source Source, kind ServedKind, existing change.Object) (change.Change, error) {
 	present, _ := existing.(*unstructured.Unstructured)
+	// A create-only output keeps its content once it exists, unless it is a Job that was recreated upstream.
 	keepsContent := present != nil && p.CreateOnly(source) && !p.jobReplaced(present, source)
 	if keepsContent {
 		if _, ours := planner.Installation.Owns(present, p.OutputLabel()); ours {

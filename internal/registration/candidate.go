@@ -52,8 +52,10 @@ type Candidate struct {
 	derivedLabels []string
 	// unchangedEntry is Entry before the spec was applied to it.
 	unchangedEntry kubeconfig.Entry
-	// lastResults is nil except in a candidate from withLastOwnerValues.
-	lastResults map[*template.Template]string
+	// ownerMissing is true if the candidate was built again because the source has lost its owner.
+	// lastResults then has, for each template that needs the owner, the result that it last gave.
+	ownerMissing bool
+	lastResults  map[*template.Template]string
 }
 
 // HasKey reports whether a Secret has the key in spec.source.key. It also works on a trimmed Secret.
@@ -94,7 +96,9 @@ func (s *Synchronizer) Read(source Source) ([]*Candidate, error) {
 func (s *Synchronizer) Refuse(secret *corev1.Secret, err error) *Candidate {
 	c := s.newCandidate(secret)
 	c.Err, c.allContexts = err, true
-	if s.templates.name == nil && s.query.Contexts == nil && !s.tenants() {
+	// The status can still name the cluster, unless the name depends on a template, a context or a tenant's prefix.
+	namedAfterSecret := s.templates.name == nil && s.query.Contexts == nil && !s.sourcesAreTenants()
+	if namedAfterSecret {
 		c.Cluster.Name = kubeconfig.DNSSafe(kubeconfig.ClusterName(secret))
 	}
 	return c
@@ -104,7 +108,8 @@ func (s *Synchronizer) Refuse(secret *corev1.Secret, err error) *Candidate {
 // no synchronizer. Of two that compete for a name or server, the one with the lower position wins.
 func FileCandidate(entry kubeconfig.Entry, name string, allow []v1alpha1.Allowance, position int) *Candidate {
 	s := &Synchronizer{Resource: &v1alpha1.SecretSynchronizer{Spec: v1alpha1.SecretSynchronizerSpec{Allow: allow}}}
-	c := &Candidate{Synchronizer: s, Entry: entry, Cluster: cluster.Cluster{Name: name}, sourceCreated: time.Unix(int64(position), 0)}
+	c := &Candidate{Synchronizer: s, Entry: entry, Cluster: cluster.Cluster{Name: name}}
+	c.sourceCreated = time.Unix(int64(position), 0) // The older source wins a conflict, so the position stands in for an age.
 	c.Err = c.setConnection(values{})
 	return c
 }
@@ -177,8 +182,10 @@ func (c *Candidate) applyTemplates(source Source, v values) (err error) {
 	if server != "" {
 		c.Entry = c.Entry.WithServer(server)
 	}
-	if c.Cluster.Name, err = s.name(v); err != nil || serverErr != nil {
-		return cmp.Or(err, serverErr)
+	// Set the name even if the server's template has failed, so that the status can say which cluster is refused.
+	c.Cluster.Name, err = s.name(v)
+	if err := cmp.Or(err, serverErr); err != nil {
+		return err
 	}
 	if c.Cluster.Project, err = executeRequired(s.templates.project, v, ""); err != nil {
 		return err
@@ -195,12 +202,16 @@ func (s *Synchronizer) name(v values) (string, error) {
 	if name = kubeconfig.DNSSafe(name); name == "" {
 		return "", errors.New("spec.cluster.name gives a name with no letter or digit")
 	}
-	if prefix := v.Namespace + "-"; s.tenants() && (s.templates.name == nil || !strings.HasPrefix(name, prefix)) {
+	// A tenant's cluster name starts with its namespace, so that it cannot take another's. A template may add that prefix itself.
+	prefix := v.Namespace + "-"
+	templateAddsPrefix := s.templates.name != nil && strings.HasPrefix(name, prefix)
+	if s.sourcesAreTenants() && !templateAddsPrefix {
 		name = kubeconfig.DNSSafe(prefix + name)
 	}
 	return name, nil
 }
 
+// copyMetadata copies the selected labels and annotations of the namespace, the owner and the Secret. The later one wins.
 func (c *Candidate) copyMetadata(source Source) {
 	c.Cluster.Labels, c.Cluster.Annotations = map[string]string{}, map[string]string{}
 	copyFrom := func(labels, annotations map[string]string) {
@@ -229,26 +240,29 @@ func mayCopy(key string) bool {
 	return !access.Privileged(key) && !ownership.Tracks(key)
 }
 
+// setLabels adds spec.cluster.labels to the copied labels, and records which labels are derived, that is, copied or templated.
 func (c *Candidate) setLabels(v values) error {
 	s := c.Synchronizer
 	c.derivedLabels = nil
+	// fixed has the labels whose values are not templates. The spec cannot change Argo CD's own.
 	fixed := map[string]string{argocd.LabelSecretType: argocd.SecretTypeCluster}
 	for _, key := range slices.Sorted(maps.Keys(s.Resource.Spec.Cluster.Labels)) {
-		t := s.templates.labels[key]
+		text, t := s.Resource.Spec.Cluster.Labels[key], s.templates.labels[key]
 		if t == nil {
-			fixed[key] = cmp.Or(fixed[key], s.Resource.Spec.Cluster.Labels[key])
+			fixed[key] = cmp.Or(fixed[key], text)
 			continue
 		}
-		if c.ReadFrom.Owner.Unreadable != "" && usesOwner(s.Resource.Spec.Cluster.Labels[key]) {
-			continue
+		if usesOwner(text) && c.ReadFrom.Owner.Unreadable != "" {
+			continue // Leave the label unset. A registered cluster keeps the value that it has.
 		}
 		value, err := execute(t, v)
 		if problems := validation.IsValidLabelValue(value); len(problems) > 0 {
 			err = fmt.Errorf("%s gives %q: %s", t.Name(), value, problems[0])
 		}
-		if err != nil && c.lastResults != nil && usesOwner(s.Resource.Spec.Cluster.Labels[key]) {
-			continue // The label keeps the value that the missing owner gave it.
-		} else if err != nil {
+		if err != nil {
+			if usesOwner(text) && c.ownerMissing {
+				continue // The label keeps the value that the missing owner gave it.
+			}
 			return err
 		}
 		if value != "" {

@@ -10,22 +10,34 @@ import (
 	"text/template"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// This file keeps the values that were copied or templated from another object, when that object or the value has gone.
+// A cluster's derived values are those that are copied or templated from another object, their origin: the kubeconfig Secret,
+// its owner or its namespace. This file keeps them on the cluster Secret when the origin, or the value on it, has gone.
 // If a label is missing even briefly, an ApplicationSet that selects by it deletes the cluster's workloads.
 
-// lostOwner reports whether the source may have had an owner that it no longer has. before is nil if that was not recorded.
+// lostOwner reports whether the source may have had an owner that it no longer has.
+// before holds the origins that were recorded at the last write, and is nil if none were.
 func (c *Candidate) lostOwner(before *cluster.Origins) bool {
 	owner := c.ReadFrom.Owner
-	if !c.Synchronizer.NeedsOwner() || owner.Pending || owner.Unreadable != "" || before != nil && before.OwnerKind == "" {
+	switch {
+	case !c.Synchronizer.NeedsOwner():
 		return false
+	case owner.Pending || owner.Unreadable != "":
+		return false // It is not known whether the owner exists.
+	case before != nil && before.OwnerKind == "":
+		return false // It had none.
+	case owner.Object == nil:
+		return true
 	}
-	return owner.Object == nil || owner.Fallback && (before == nil || before.OwnerKind != owner.Kind)
+	// A Secret can name two owners, and Fallback says that only the second exists. The values may have come from the first.
+	return owner.Fallback && (before == nil || before.OwnerKind != owner.Kind)
 }
 
 // namesMissingOwner reports whether the synchronizer takes values from an owner that the source names, and that was not found.
@@ -38,24 +50,25 @@ func (c *Candidate) namesMissingOwner() bool {
 func (c *Candidate) withLastOwnerValues(output *Existing) *Candidate {
 	spec, t := c.Synchronizer.Resource.Spec, c.Synchronizer.templates
 	written, _ := argocd.Decode(output.Secret) // With a malformed config, the login is not known.
-	kept := *c
-	kept.Cluster, kept.lastResults = cluster.Cluster{}, map[*template.Template]string{}
-	keep := func(text string, parsed *template.Template, value string) {
-		if usesOwner(text) && value != "" {
-			kept.lastResults[parsed] = value
+	rebuilt := *c
+	rebuilt.Entry, rebuilt.Cluster = c.unchangedEntry, cluster.Cluster{}
+	rebuilt.ownerMissing, rebuilt.lastResults = true, map[*template.Template]string{}
+	reuse := func(text string, parsed *template.Template, lastResult string) {
+		if usesOwner(text) && lastResult != "" {
+			rebuilt.lastResults[parsed] = lastResult
 		}
 	}
-	keep(spec.Cluster.Name, t.name, output.requestedName())
-	keep(spec.Cluster.Server, t.server, output.Server)
-	keep(spec.ArgoCD.Project, t.project, written.Project)
+	reuse(spec.Cluster.Name, t.name, output.requestedName())
+	reuse(spec.Cluster.Server, t.server, output.Server)
+	reuse(spec.ArgoCD.Project, t.project, written.Project)
 	if login, _ := argocd.CloudLoginOf(written.Credential); login != nil {
-		keep(spec.Credentials.AWS.ClusterName, t.eksName, login.ClusterName)
+		reuse(spec.Credentials.AWS.ClusterName, t.eksName, login.ClusterName)
 	}
-	kept.Entry = c.unchangedEntry
-	if kept.Err = kept.build(); c.Err == nil && reflect.DeepEqual(kept.Cluster, c.Cluster) {
-		return c
+	rebuilt.Err = rebuilt.build()
+	if c.Err == nil && reflect.DeepEqual(rebuilt.Cluster, c.Cluster) {
+		return c // The templates give the same values without the owner.
 	}
-	return &kept
+	return &rebuilt
 }
 
 // origins returns the objects that the candidate's values come from now.
@@ -80,62 +93,61 @@ func (r *Registration) keepWhileOriginIsMissing(c *Candidate, existing *Existing
 		return
 	}
 	kept := r.keepDerived(c, existing, ownerLost || ownerUnreadable)
-	if c.lastResults != nil {
+	if c.ownerMissing {
 		kept = append(kept, "the values of its templates")
 	}
 
-	now, keeps := r.Record.Origins, strings.Join(kept, ", ")
-	if before == nil {
-		if len(kept) > 0 {
-			r.Record.Origins = nil
+	// Go on recording the missing origin, so that the next decision keeps these values too.
+	if before != nil {
+		origins := r.Record.Origins
+		origins.Namespace = origins.Namespace || namespaceLost
+		ownerStillMatters := ownerUnreadable || (ownerLost && len(kept) > 0)
+		if ownerStillMatters && before.OwnerKind != "" {
+			origins.OwnerKind, origins.OwnerName = before.OwnerKind, before.OwnerName
 		}
-	} else if now.Namespace = now.Namespace || namespaceLost; before.OwnerKind != "" && (ownerUnreadable || ownerLost && len(kept) > 0) {
-		now.OwnerKind, now.OwnerName = before.OwnerKind, before.OwnerName
+	} else if len(kept) > 0 {
+		r.Record.Origins = nil // It is still not known where the values came from.
 	}
+
+	keptList := strings.Join(kept, ", ")
 	switch {
-	case len(kept) == 0 || ownerUnreadable:
+	case len(kept) == 0: // Nothing would have changed, so there is nothing to report.
+	case ownerUnreadable: // render warns of that.
 	case ownerLost:
 		cause := "it has no owner, and may have had one"
 		if before != nil {
 			cause = fmt.Sprintf("its owner, %s %s, is gone or no longer owns it", before.OwnerKind, before.OwnerName)
 		}
 		r.problem = cmp.Or(r.problem, refusal.New(v1alpha1.ReasonOwnerMissing,
-			"Secret %s: %s, so the cluster keeps %s; restore the owner, or remove from Secret %s what is no longer wanted", c.Source, cause, keeps, existing.Key()))
+			"Secret %s: %s, so the cluster keeps %s; restore the owner, or remove from Secret %s what is no longer wanted", c.Source, cause, keptList, existing.Key()))
 	default:
 		r.Warning = fmt.Sprintf("Secret %s: its namespace cannot be read, so the cluster keeps %s; check --watch-namespaces, or remove from Secret %s what is no longer wanted",
-			c.Source, keeps, existing.Key())
+			c.Source, keptList, existing.Key())
 	}
 }
 
-// keepDerived keeps the derived labels and annotations that neither the spec nor a readable object now sets.
-// It describes those that would otherwise have changed.
-func (r *Registration) keepDerived(c *Candidate, existing *Existing, withoutOwner bool) (kept []string) {
+// keepDerived keeps the derived labels and annotations that neither the spec nor a readable object now sets. withoutOwner
+// says that the owner is lost or unreadable. It returns those that would otherwise have changed, worded for a message.
+func (r *Registration) keepDerived(c *Candidate, existing *Existing, withoutOwner bool) []string {
 	s, source := c.Synchronizer, c.ReadFrom
 	spec := s.Resource.Spec.Cluster
-	labels, annotations := map[string]string{}, map[string]string{}
+	setters := []metav1.Object{&metav1.ObjectMeta{Labels: spec.Labels, Annotations: spec.Annotations}, source.Secret}
 	if owner := source.Owner.Object; owner != nil && !withoutOwner {
-		maps.Copy(labels, owner.GetLabels())
-		maps.Copy(annotations, owner.GetAnnotations())
+		setters = append(setters, owner)
 	}
-	maps.Copy(labels, source.Secret.Labels)
-	maps.Copy(annotations, source.Secret.Annotations)
 
-	keep := func(what string, m derivedMap, keeps func(key string) bool) {
-		for key, until := range m.wasDerived {
-			if value, present := m.written[key]; present && keeps(key) {
-				if wanted, ok := m.wanted[key]; !ok || wanted != value {
-					kept = append(kept, what+" "+key)
-				}
-				m.wanted[key], m.derived[key] = value, until
-			}
+	keptLabels := r.labels(existing).keep("the label", func(key string) bool {
+		if withoutOwner && usesOwner(spec.Labels[key]) {
+			return true // Its template needs the owner.
 		}
-	}
-	keep("the label", r.labels(existing), func(key string) bool {
-		return withoutOwner && usesOwner(spec.Labels[key]) || !has(spec.Labels, key) && !has(labels, key) && s.copyLabels.Matches(key)
+		stillSet := slices.ContainsFunc(setters, func(obj metav1.Object) bool { return has(obj.GetLabels(), key) })
+		return s.copyLabels.Matches(key) && !stillSet
 	})
-	keep("the annotation", r.annotations(s, existing), func(key string) bool {
-		return !has(spec.Annotations, key) && !has(annotations, key) && s.copyAnnotations.Matches(key)
+	keptAnnotations := r.annotations(s, existing).keep("the annotation", func(key string) bool {
+		stillSet := slices.ContainsFunc(setters, func(obj metav1.Object) bool { return has(obj.GetAnnotations(), key) })
+		return s.copyAnnotations.Matches(key) && !stillSet
 	})
+	kept := slices.Concat(keptLabels, keptAnnotations)
 	slices.Sort(kept)
 	return kept
 }
@@ -148,11 +160,12 @@ func (r *Registration) keepForGracePeriod(c *Candidate, existing *Existing, now 
 		for _, key := range existing.Mark.Labels {
 			labels.wasDerived[key] = existing.Record.DerivedLabels[key]
 		}
-		delete(labels.wasDerived, v1alpha1.LabelIncarnation)
+		delete(labels.wasDerived, v1alpha1.LabelIncarnation) // kubeferry sets this one itself, whichever synchronizer writes.
 	}
 	for _, m := range []derivedMap{labels, r.annotations(c.Synchronizer, existing)} {
 		for key, until := range m.wasDerived {
-			if has(m.wanted, key) || !has(m.written, key) || key == argocd.LabelSecretType {
+			lost := has(m.written, key) && !has(m.wanted, key)
+			if !lost || key == argocd.LabelSecretType {
 				continue
 			}
 			if until == nil {
@@ -169,8 +182,25 @@ func (r *Registration) keepForGracePeriod(c *Candidate, existing *Existing, now 
 // derivedMap is a cluster's labels or its annotations, as they are written now and as they are wanted.
 type derivedMap struct {
 	written, wanted map[string]string
-	// wasDerived and derived are the keys that were copied or templated, with the end of any running grace period.
+	// wasDerived has the written keys that were copied or templated, and derived has the wanted ones.
+	// Each maps to the end of its grace period, or to nil if none is running.
 	wasDerived, derived map[string]*time.Time
+}
+
+// keep makes the written value the wanted one, for each derived key that shouldKeep selects.
+// It returns those whose wanted value this changes, each as noun and key.
+func (m derivedMap) keep(noun string, shouldKeep func(key string) bool) (changed []string) {
+	for key, until := range m.wasDerived {
+		value, present := m.written[key]
+		if !present || !shouldKeep(key) {
+			continue
+		}
+		if wanted, ok := m.wanted[key]; !ok || wanted != value {
+			changed = append(changed, noun+" "+key)
+		}
+		m.wanted[key], m.derived[key] = value, until
+	}
+	return changed
 }
 
 func (r *Registration) labels(existing *Existing) derivedMap {

@@ -66,8 +66,8 @@ func (s *Existing) likeliestSource(candidates []*Candidate) *Candidate {
 	sameServer := func(c *Candidate) bool { return cluster.Destination(c.Cluster.Server) == cluster.Destination(s.Server) }
 	for _, matches := range []func(*Candidate) bool{
 		func(c *Candidate) bool { return sameName(c) && sameServer(c) },
-		func(c *Candidate) bool { return !c.Synchronizer.tenants() && sameServer(c) },
-		func(c *Candidate) bool { return !c.Synchronizer.tenants() && sameName(c) },
+		func(c *Candidate) bool { return !c.Synchronizer.sourcesAreTenants() && sameServer(c) },
+		func(c *Candidate) bool { return !c.Synchronizer.sourcesAreTenants() && sameName(c) },
 	} {
 		if i := slices.IndexFunc(candidates, func(c *Candidate) bool { return c.Err == nil && matches(c) }); i >= 0 {
 			return candidates[i]

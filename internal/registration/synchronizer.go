@@ -120,7 +120,8 @@ func (s *Synchronizer) compileCluster() (err error) {
 	return err
 }
 
-func (s *Synchronizer) tenants() bool {
+// sourcesAreTenants reports whether spec.source.tenants is set: the kubeconfigs come from users who are not trusted.
+func (s *Synchronizer) sourcesAreTenants() bool {
 	return ptr.Deref(s.Resource.Spec.Source.Tenants, false)
 }
 

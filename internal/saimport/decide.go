@@ -34,12 +34,14 @@ type Input struct {
 	// Clusters maps each of the ClusterNames that is in the fleet to its cluster Secret, whose
 	// annotation holds the grants. The hub is in the fleet even without a Secret, and then maps to nil.
 	Clusters map[string]*corev1.Secret
-	// ClustersErr is set if the hub's cluster Secret may be missing only because it could not be read.
+	// ClustersErr is why the cluster Secrets could not all be read. The hub may then have one although it maps to nil.
 	ClustersErr error
-	// GrantedIn is the last GrantNamespace that the token has had since the operator started. It overrides the recorded one.
+	// GrantedIn is the last result of GrantNamespace for the token that was not empty. The
+	// operator remembers it, and it overrides Record.Token.GrantedIn, which a user can edit.
 	GrantedIn string
 	// SecretTaken is true if someone else's Secret has the name of the import's.
-	SecretTaken       bool
+	SecretTaken bool
+	// NamespaceDeleting is true if the import's namespace is being deleted.
 	NamespaceDeleting bool
 }
 
@@ -59,13 +61,13 @@ func Decide(in Input) (d Decision) {
 		gone := change.Absent(change.OnHub(v1alpha1.GroupVersion.WithKind(v1alpha1.KindServiceAccountImport), in.Key))
 		return Decision{Revoke: &change.Cause{Reason: "its import was deleted", Evidence: []change.Evidence{gone}}}
 	}
-	if token := in.Record.Token; token != nil && in.isForbidden(token.Account) && in.neededGrant(token) {
+	if token := in.Record.Token; token != nil && in.grantWithdrawn(token) {
 		withdrawn := &change.Cause{Reason: "its grant was withdrawn"}
 		if secret := in.Clusters[token.Cluster]; secret != nil {
 			ref := change.OnHub(corev1.SchemeGroupVersion.WithKind("Secret"), types.NamespacedName{Namespace: secret.Namespace, Name: secret.Name})
 			withdrawn.Evidence = []change.Evidence{change.Unchanged(ref, secret)}
 		} else if in.ClustersErr != nil {
-			return Decision{Refusal: in.ClustersErr}
+			return Decision{Refusal: in.ClustersErr} // The grant may be on a cluster Secret that could not be read.
 		}
 		d.Revoke, in.Record = withdrawn, in.Record.WithoutToken()
 	}
@@ -86,11 +88,17 @@ func Decide(in Input) (d Decision) {
 	return d
 }
 
-// neededGrant reports whether a token was allowed by a grant that the operator would still see. If it was not, then
-// a flag has changed, such as --trusted-namespaces or --argocd-namespace. The token is then left to expire.
-func (in Input) neededGrant(token *IssuedToken) bool {
-	namespace := cmp.Or(in.GrantedIn, token.GrantedIn)
-	return namespace != "" && (namespace == in.Policy.Namespace || namespace == in.Policy.ArgoCDNamespace)
+// grantWithdrawn reports whether a grant allowed a token, and someone has removed that grant. A token that is forbidden only
+// because a flag has changed, such as --trusted-namespaces or --argocd-namespace, is not revoked and is left to expire.
+func (in Input) grantWithdrawn(token *IssuedToken) bool {
+	grantedIn := cmp.Or(in.GrantedIn, token.GrantedIn)
+	if grantedIn == "" {
+		return false // The token was issued to a trusted namespace, or its grant is not known.
+	}
+	// Grants are on cluster Secrets, which the operator reads in its own namespace and in Argo CD's.
+	// A grant in any other namespace may still be there, unseen.
+	stillRead := grantedIn == in.Policy.Namespace || grantedIn == in.Policy.ArgoCDNamespace
+	return stillRead && in.isForbidden(token.Account)
 }
 
 // GrantNamespace returns the namespace of the cluster Secret whose grant allows an account. It is empty if none does, or none is needed.
@@ -101,10 +109,11 @@ func (in Input) GrantNamespace(account Account) string {
 	return in.Clusters[account.Cluster].Namespace
 }
 
-// DueRevocations returns the pending revocations to carry out now. It leaves out the account that the import
-// is about to get a new token for: only the Secret was lost, and running pods may keep using the old token.
+// DueRevocations returns the pending revocations to carry out now. It leaves out the account that the import still asks for and may
+// have. That one is pending only because someone deleted the import's own Secret, and running pods may still use its token.
 func DueRevocations(in Input) []Revocation {
-	if in.Import != nil && !in.Import.Spec.Suspend && !in.SecretTaken {
+	active := in.Import != nil && !in.Import.Spec.Suspend && !in.SecretTaken
+	if active {
 		if account := in.tokenSpec().Account; !in.isForbidden(account) {
 			return in.Record.WithoutRevocation(account).PendingRevocations
 		}
@@ -117,16 +126,20 @@ type Renewal int
 
 // The values of Renewal.
 const (
+	// Keep leaves the token as it is.
 	Keep Renewal = iota
 	// Verify asks the cluster whether it still accepts the token, since the account may have been recreated.
 	Verify
+	// Request asks the cluster for a new token.
 	Request
 )
 
 // DecideRenewal compares the current token, which may be nil, with the wanted one. If verifyAt is zero, tokens are not verified.
 func DecideRenewal(current *IssuedToken, want TokenSpec, identity cluster.Identity, verifyAt, now time.Time) Renewal {
 	switch {
-	case !current.BelongsTo(want.Account, identity), current.Due(now), current.Lifetime != want.Lifetime, !slices.Equal(current.Audiences, want.Audiences):
+	case !current.BelongsTo(want.Account, identity), current.Due(now):
+		return Request
+	case current.Lifetime != want.Lifetime, !slices.Equal(current.Audiences, want.Audiences):
 		return Request
 	case verifyAt.IsZero() || now.Before(verifyAt):
 		return Keep
@@ -139,8 +152,11 @@ func ClusterNames(resource *v1alpha1.ServiceAccountImport, record Record) (names
 	if resource != nil {
 		names = append(names, resource.Spec.ClusterName, kubeconfig.DNSSafe(resource.Spec.ClusterName))
 	}
-	for _, revocation := range record.WithoutToken().PendingRevocations {
+	for _, revocation := range record.PendingRevocations {
 		names = append(names, revocation.Cluster)
+	}
+	if record.Token != nil {
+		names = append(names, record.Token.Cluster)
 	}
 	return names
 }
@@ -169,15 +185,19 @@ func (in Input) resolveCluster(exact Account) Account {
 	_, hasExact := in.Clusters[exact.Cluster]
 	_, hasSafe := in.Clusters[safe.Cluster]
 	switch token := in.Record.Token; {
-	case !hasSafe, token != nil && token.Cluster == exact.Cluster:
-		// A token of the exact name stays with it, even while that cluster is missing from the fleet.
+	case !hasSafe:
 		return exact
-	case !hasExact, token != nil && token.Cluster == safe.Cluster, in.checkAccess(exact) != nil && in.checkAccess(safe) == nil:
+	case token != nil && token.Cluster == exact.Cluster:
+		return exact // An import stays with the cluster of its token, even while that is missing from the fleet.
+	case !hasExact, token != nil && token.Cluster == safe.Cluster:
 		return safe
+	case in.checkAccess(exact) != nil && in.checkAccess(safe) == nil:
+		return safe // The fleet has both names, and only this one has a grant for the import.
 	}
 	return exact
 }
 
+// checkAccess returns nil if the account's cluster is in the fleet, and the import's namespace may have the account's tokens.
 func (in Input) checkAccess(account Account) error {
 	secret, known := in.Clusters[account.Cluster]
 	if !known {

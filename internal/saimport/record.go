@@ -48,7 +48,7 @@ type IssuedToken struct {
 	Identity cluster.Identity `json:"identity"`
 	// GrantedIn is the namespace of the cluster Secret whose grant allowed the token. It is empty if no grant was needed, or if that is not known.
 	GrantedIn string `json:"grantedIn,omitempty"`
-	// OlderTokensExpire is set if a token that this one replaced is valid for longer than this one.
+	// OlderTokensExpire is when the last of the tokens that this one replaced expires. It is zero unless that is after this one.
 	OlderTokensExpire time.Time `json:"earlier,omitzero"`
 }
 
@@ -93,8 +93,10 @@ func (r Record) IsEmpty() bool {
 func (r Record) Merge(remembered Record) Record {
 	switch last := remembered.Token; {
 	case last == nil || r.Token == nil || last.Account != r.Token.Account:
+		// The Secret no longer has a token of the remembered account, so the remembered token is to be revoked.
 		remembered = remembered.WithoutToken()
 	case last.Value == r.Token.Value:
+		// It is the same token. Trust the remembered expiry, and not the one that a user can edit.
 		token := *r.Token
 		token.Expires, token.OlderTokensExpire = last.Expires, last.OlderTokensExpire
 		r.Token = &token
@@ -105,6 +107,7 @@ func (r Record) Merge(remembered Record) Record {
 // WithoutToken turns the token, if there is one, into a pending revocation.
 func (r Record) WithoutToken() Record {
 	if old := r.Token; old != nil {
+		// The two are merged into one, which lasts until the later time.
 		r = r.withRevocations(Revocation{old.Account, old.Expires}, Revocation{old.Account, old.OlderTokensExpire})
 	}
 	r.Token = nil

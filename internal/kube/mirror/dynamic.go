@@ -81,11 +81,13 @@ func (d *Dynamic) RetryDiscovery() {
 func (d *Dynamic) Run(ctx context.Context) {
 	for delay := minRediscover; ctx.Err() == nil; delay = min(2*delay, maxRediscover) {
 		found := d.discover(ctx)
-		if last := d.current.Swap(found); found.err == nil || last.err == nil || found.err.Error() != last.err.Error() {
+		last := d.current.Swap(found)
+		if found.err == nil || !sameError(found.err, last.err) {
 			d.opts.OnState()
 		}
 		if found.Mirror != nil {
-			if d.runUntilNotFound(ctx, found.Mirror); found.Mirror.HasSynced() {
+			d.runUntilNotFound(ctx, found.Mirror)
+			if found.Mirror.HasSynced() {
 				delay = minRediscover
 			}
 		}
@@ -93,7 +95,7 @@ func (d *Dynamic) Run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-time.After(delay):
 		case <-d.retry:
-			delay = minRediscover / 2
+			delay = minRediscover / 2 // The loop doubles it.
 		}
 	}
 }
@@ -125,7 +127,8 @@ func (d *Dynamic) runUntilNotFound(ctx context.Context, m *Mirror) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	m.OnState(func() {
-		if d.opts.OnState(); apierrors.IsNotFound(m.Err()) {
+		d.opts.OnState()
+		if apierrors.IsNotFound(m.Err()) {
 			cancel()
 		}
 	})

@@ -20,6 +20,10 @@ const (
 	pageSize = 100
 	// resetBackoffAfter is how long a watch must last after its list for the backoff to be reset.
 	resetBackoffAfter = 3 * time.Second
+	// maxRelistDelay is the longest wait before listing again.
+	maxRelistDelay = 20 * time.Second
+	// maxReflectorDelay is the longest wait of the reflector itself, while the server is down or busy. It is short, because a shutdown may have to wait for it.
+	maxReflectorDelay = 3 * time.Second
 )
 
 // run lists and watches, and lists again whenever a watch cannot be resumed. It does not use
@@ -28,15 +32,16 @@ func (s *scope) run(ctx context.Context) {
 	// The reflector would log each retry. Callers get the failures from Complete instead.
 	ctx = logr.NewContext(ctx, logr.Discard())
 	lw := &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
-	delay := backoff(20 * time.Second)
+	delay := newBackoff(maxRelistDelay)
 	for ctx.Err() == nil {
-		// The reflector's own backoff applies while the server is down or busy. It is short, because a shutdown may have to wait for it.
-		reflector := cache.NewReflectorWithOptions(lw, s.mirror.newObject(), s, cache.ReflectorOptions{Name: s.mirror.kind.Kind, Backoff: backoff(3 * time.Second)})
+		reflector := cache.NewReflectorWithOptions(lw, s.mirror.newObject(), s, cache.ReflectorOptions{Name: s.mirror.kind.Kind, Backoff: newBackoff(maxReflectorDelay)})
 		reflector.WatchListPageSize = pageSize
-		s.listedAt, s.seenBeforeList = time.Time{}, s.latestVersion()
+		// A list with an older resource version than this one shows that etcd was restored.
+		s.versionBeforeList = s.latestVersion()
+		s.listedAt = time.Time{} // Replace sets it when the list succeeds.
 		_ = reflector.ListAndWatchWithContext(ctx)
 		if !s.listedAt.IsZero() && time.Since(s.listedAt) > resetBackoffAfter {
-			delay = backoff(delay.Cap)
+			delay = newBackoff(maxRelistDelay)
 		}
 		select {
 		case <-ctx.Done():
@@ -45,7 +50,7 @@ func (s *scope) run(ctx context.Context) {
 	}
 }
 
-func backoff(limit time.Duration) *wait.Backoff {
+func newBackoff(limit time.Duration) *wait.Backoff {
 	return &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 8, Cap: limit}
 }
 
@@ -59,8 +64,8 @@ func (s *scope) options(raw metav1.ListOptions) *client.ListOptions {
 func (s *scope) list(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
 	listCtx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	// If the request has a resource version, the server may ignore the limit and send everything at once.
-	// The limit must stay as it is: after a page has expired, the reflector asks for everything, and takes the answer for that.
+	// Ask for no resource version: with one, the server may ignore raw.Limit and send everything at once.
+	// raw.Limit is 0 when the reflector falls back to one full list, after a page has expired. That is passed on too.
 	raw.ResourceVersion, raw.ResourceVersionMatch = "", ""
 	page := s.mirror.newList()
 	if err := s.mirror.client.List(listCtx, page, s.options(raw)); err != nil {
@@ -76,18 +81,21 @@ func (s *scope) list(ctx context.Context, raw metav1.ListOptions) (runtime.Objec
 	})
 }
 
+// watch opens a watch for the reflector, and passes each event through inspect.
+//
+// A watch that streams the list starts with all existing objects. If it fails, the reflector falls back to a plain list, and once
+// all have arrived, Replace clears the scope's error. Any other watch follows a list, so the mirror is complete once it is open.
 func (s *scope) watch(ctx context.Context, raw metav1.ListOptions) (watch.Interface, error) {
 	streamsList := raw.SendInitialEvents != nil
 
 	source, err := s.mirror.client.Watch(ctx, s.mirror.newList(), s.options(raw))
+	if streamsList && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) {
+		return nil, err // The server cannot stream lists, which is no failure of the mirror.
+	}
 	if err != nil {
-		// A server that cannot stream lists rejects the request. That is no failure: the reflector falls back to a plain list.
-		if !streamsList || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
-			s.setErr(ctx, err)
-		}
+		s.setErr(ctx, err)
 		return nil, err
 	}
-	// Do not count an opened watch as activity: a stuck proxy also returns headers.
 	if !streamsList {
 		s.setErr(ctx, nil)
 	}
@@ -128,6 +136,7 @@ func (s *scope) inspect(ctx context.Context, e watch.Event, streamsList bool) {
 	}
 }
 
+// recordActivity notes that the server has sent data. Opening a watch does not count, because a stuck proxy also returns headers.
 func (s *scope) recordActivity() {
 	s.lastActivity.Store(new(time.Now()))
 }

@@ -61,7 +61,8 @@ type Mirror struct {
 	indexes     []*Index
 	byNamespace *Index
 	marked      *Index
-	scopes      map[string]*scope
+	// scopes has one watch for each namespace, or one under corev1.NamespaceAll.
+	scopes map[string]*scope
 	// startScope starts a scope's watch. It is nil unless Run is running.
 	startScope func(*scope)
 }
@@ -126,7 +127,9 @@ func (m *Mirror) Complete(namespace string) error {
 	if s == nil {
 		return refusal.New(v1alpha1.ReasonNotWatched, "namespace %s is not watched; add it to --watch-namespaces", namespace)
 	}
-	if m.opts.Narrow && s.namespace != namespace && apierrors.IsForbidden(s.err) && m.startScope != nil {
+	clusterWideForbidden := s.namespace != namespace && apierrors.IsForbidden(s.err)
+	if m.opts.Narrow && clusterWideForbidden && m.startScope != nil {
+		// Watch this namespace alone instead.
 		s = &scope{mirror: m, namespace: namespace}
 		m.scopes[namespace] = s
 		m.startScope(s)

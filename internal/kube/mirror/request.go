@@ -86,8 +86,11 @@ func (m *Mirror) Forget(obj client.Object) {
 func (m *Mirror) write(ctx context.Context, obj client.Object, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	if err := send(ctx); err != nil || m.opts.Selector != nil && !m.opts.Selector.Matches(labels.Set(obj.GetLabels())) {
+	if err := send(ctx); err != nil {
 		return err
+	}
+	if m.opts.Selector != nil && !m.opts.Selector.Matches(labels.Set(obj.GetLabels())) {
+		return nil // The watch does not see this object, so it would never be dropped from the cache.
 	}
 	m.trim(obj)
 	m.edit(func() []event {
@@ -95,7 +98,7 @@ func (m *Mirror) write(ctx context.Context, obj client.Object, send func(context
 		if s == nil || !newer(obj.GetResourceVersion(), s.version) {
 			return nil
 		}
-		return m.advance(obj)
+		return m.storeIfNewer(obj)
 	})
 	return nil
 }
@@ -114,6 +117,7 @@ func (m *Mirror) newList() client.ObjectList {
 	return newOf[client.ObjectList](m, m.kind.Kind+"List", &unstructured.UnstructuredList{})
 }
 
+// newOf returns an empty object of a kind in the mirror's group. It returns untyped if the scheme has no Go type for the kind.
 func newOf[T runtime.Object](m *Mirror, kind string, untyped T) T {
 	gvk := m.kind.GroupVersion().WithKind(kind)
 	if made, err := m.client.Scheme().New(gvk); err == nil {

@@ -22,10 +22,11 @@ type scope struct {
 	mirror       *Mirror
 	namespace    string
 	lastActivity atomic.Pointer[time.Time]
-	// listedAt and seenBeforeList are used only by the goroutine that calls run.
-	listedAt time.Time
-	// seenBeforeList is the latest resource version that the mirror knew when the last list began.
-	seenBeforeList string
+
+	// Used only by the goroutine that calls run.
+	// listedAt is when the last list succeeded, and versionBeforeList the latest resource version that the mirror knew when it began.
+	listedAt          time.Time
+	versionBeforeList string
 
 	// Guarded by the mirror's lock.
 	stop   context.CancelFunc
@@ -40,7 +41,7 @@ func (s *scope) Add(item any) error { return s.Update(item) }
 
 // Update implements cache.ReflectorStore.
 func (s *scope) Update(item any) error {
-	return s.handleEvent(item, s.mirror.advance)
+	return s.handleEvent(item, s.mirror.storeIfNewer)
 }
 
 // Delete implements cache.ReflectorStore.
@@ -101,17 +102,18 @@ func (s *scope) Replace(items []any, version string) error {
 	return nil
 }
 
+// replace makes the mirror's objects in this scope those of a list, and returns the changes. The caller holds the lock.
 func (s *scope) replace(listed map[types.NamespacedName]client.Object, version string) []event {
 	m := s.mirror
 	// Keep an object that was written during the list, and so is newer than it. If the server's resource
 	// versions have gone backwards, as after a restore of etcd, they cannot be compared and the list wins.
-	restored := s.seenBeforeList != "" && newer(s.seenBeforeList, version)
+	restored := s.versionBeforeList != "" && newer(s.versionBeforeList, version)
 	newerThanList := func(cached client.Object) bool { return !restored && newer(cached.GetResourceVersion(), version) }
 
 	var changes []event
 	for key, obj := range listed {
 		cached := m.objects[key]
-		if cached == nil || !newerThanList(cached) && (cached.GetResourceVersion() != obj.GetResourceVersion() || cached.GetUID() != obj.GetUID()) {
+		if cached == nil || (!sameVersion(cached, obj) && !newerThanList(cached)) {
 			changes = append(changes, m.set(key, obj))
 		}
 	}
@@ -121,11 +123,24 @@ func (s *scope) replace(listed map[types.NamespacedName]client.Object, version s
 		return order
 	})
 	for key, cached := range m.objects {
-		if listed[key] == nil && (s.namespace == corev1.NamespaceAll || s.namespace == key.Namespace) && !newerThanList(cached) {
+		inScope := s.namespace == corev1.NamespaceAll || s.namespace == key.Namespace
+		if inScope && listed[key] == nil && !newerThanList(cached) {
 			changes = append(changes, m.set(key, nil))
 		}
 	}
 	return changes
+}
+
+func sameVersion(a, b client.Object) bool {
+	return a.GetUID() == b.GetUID() && a.GetResourceVersion() == b.GetResourceVersion()
+}
+
+// sameError reports whether two errors are both nil, or have the same message.
+func sameError(a, b error) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
+	}
+	return a.Error() == b.Error()
 }
 
 // latestVersion returns the latest resource version of any list, event or write.
@@ -151,6 +166,7 @@ func (s *scope) stopNamespaceWatches() {
 	}
 }
 
+// stopped reports whether stopNamespaceWatches has removed the scope. Its last events may still arrive.
 func (s *scope) stopped() bool {
 	return s.mirror.scopes[s.namespace] != s
 }
@@ -165,7 +181,7 @@ func (s *scope) setErr(ctx context.Context, err error) {
 		err = refusal.New(v1alpha1.ReasonPending, "they are being listed again")
 	}
 	s.mirror.mu.Lock()
-	changed := (s.err == nil) != (err == nil) || err != nil && err.Error() != s.err.Error()
+	changed := !sameError(s.err, err)
 	s.err = err
 	s.mirror.mu.Unlock()
 	if changed {
@@ -179,8 +195,8 @@ func (s *scope) notifyState() {
 	}
 }
 
-// advance stores obj unless the mirror has it already, or a later version. The caller holds the lock.
-func (m *Mirror) advance(obj client.Object) []event {
+// storeIfNewer stores obj unless the mirror has it already, or a later version. The caller holds the lock.
+func (m *Mirror) storeIfNewer(obj client.Object) []event {
 	key := client.ObjectKeyFromObject(obj)
 	if cached := m.objects[key]; cached != nil && !newer(obj.GetResourceVersion(), cached.GetResourceVersion()) {
 		return nil

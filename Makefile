@@ -9,16 +9,27 @@ IMAGE ?= kubeferry:$(VERSION)
 STATIC ?= true
 
 BIN := $(CURDIR)/bin
-# The modules that hold Go code, and those that only pin programs.
+# The modules that hold Go code, and those whose programs share the root module's build cache.
 CODE_MODULES := . test/argocd
-PIN_MODULES := test/pins/argocd test/pins/helm test/pins/kubernetes test/pins/tools
+PIN_MODULES := test/pins/helm test/pins/kubernetes test/pins/tools
 GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/* docs/api.md
 
 # $(call each,MODULES,COMMAND) runs a command in each module, and stops at the first failure.
 each = for module in $(1); do (cd $$module && $(2)) || exit; done
 
+INTEROP := argocd crossplane cluster-api older-argocd older-kubernetes
+# The main test of each feature, and those that depend on how an API server behaves.
+MAIN_TESTS := ^Test(RealArgoCD|Registration|Recreation|Deletion|Validation|ServiceAccountMode|CopySync|CopyGrants|ImportToken|RestoredEtcdIsListedAgain|UpdatesAndDrift|Pruning)$$
+
+# $(call interop,PROGRAMS,PATTERN) builds a control plane and the programs, and runs the tests whose name matches.
+define interop
+go run ./test/testbed/cmd/prebuild etcd kube-apiserver kube-controller-manager kubectl $(1) kubeferry
+KUBEFERRY_BINARY='$(BIN)/kubeferry' go test -vet=off -count=1 -timeout 30m -tags interop -run '$(2)' $(TESTFLAGS) ./test/e2e ./test/edge
+endef
+
 .DEFAULT_GOAL := help
-.PHONY: help bench build chaos demo dist test test-interop test-quick test-race programs lint fmt vet generate check-generated clean
+.PHONY: help bench build chaos demo dist test test-quick test-race programs lint fmt vet generate check-generated clean
+.PHONY: test-interop $(addprefix test-interop-,$(INTEROP))
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -37,11 +48,26 @@ demo: ## Watch a cluster being registered, copied and recreated, on real API ser
 # Go's test cache cannot see the binary and manifests that tests run, hence -count=1.
 test: export KUBEFERRY_BINARY := $(BIN)/kubeferry
 test: programs build ## Run the tests, against real Kubernetes and Argo CD
-	go test -count=1 -timeout 45m $(TESTFLAGS) ./...
+	go test -vet=off -count=1 -timeout 45m $(TESTFLAGS) ./...
 
-test-interop: export KUBEFERRY_BINARY := $(BIN)/kubeferry
-test-interop: programs build ## Run the tests that are too slow for CI: twenty clusters under a real Argo CD
-	go test -count=1 -timeout 30m -tags interop -run WithRealArgoCD $(TESTFLAGS) ./test/e2e
+test-interop: $(addprefix test-interop-,$(INTEROP)) ## Run the tests that are too slow for CI; test-interop-NAME runs one program's
+
+test-interop-argocd:
+	$(call interop,argocd,^TestInteropArgoCD)
+
+test-interop-crossplane:
+	$(call interop,argocd crossplane,^TestInteropCrossplane)
+
+test-interop-cluster-api:
+	$(call interop,argocd cluster-api,^TestInteropClusterAPI)
+
+test-interop-older-argocd: export KUBEFERRY_ARGOCD ?= 2.14
+test-interop-older-argocd:
+	$(call interop,argocd,^TestRealArgoCD)
+
+test-interop-older-kubernetes: export KUBEFERRY_KUBERNETES ?= 1.34
+test-interop-older-kubernetes:
+	$(call interop,argocd,$(MAIN_TESTS))
 
 test-quick: ## Run the tests that need no cluster
 	go test $(TESTFLAGS) $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \

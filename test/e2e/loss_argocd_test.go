@@ -34,7 +34,7 @@ const applicationPerTry = `{
 			syncPolicy: {automated: {selfHeal: true}}}}}`
 
 // The subtests share one Argo CD, and take turns.
-func TestWorkloadsSurviveWithRealArgoCD(t *testing.T) {
+func TestInteropArgoCDKeepsWorkloads(t *testing.T) {
 	t.Parallel()
 	fleet := startArgoCDFleet(t)
 	try := func(fault string, cause func(*argoCDFleet)) {

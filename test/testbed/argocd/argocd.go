@@ -1,5 +1,6 @@
 // Package argocd runs a real Argo CD against a testbed cluster: the repo server, the application
-// controller and the ApplicationSet controller, from the module that test/argocd pins.
+// controller and the ApplicationSet controller. Each has the rights that Argo CD's own manifests give it.
+// The version is that of test/pins/argocd, or 2.14 with KUBEFERRY_ARGOCD=2.14.
 //
 // The resync period is one hour, so anything that Argo CD deploys during a test was triggered by a change.
 package argocd
@@ -11,12 +12,12 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"kubeferry.dev/kubeferry/test/testbed"
 	"kubeferry.dev/kubeferry/test/testbed/process"
@@ -26,39 +27,15 @@ import (
 // Namespace is where Argo CD looks for clusters and Applications.
 const Namespace = "argocd"
 
+// Argo CD's programs. Each has a service account of the same name.
+const (
+	repoServer               = "argocd-repo-server"
+	applicationController    = "argocd-application-controller"
+	applicationSetController = "argocd-applicationset-controller"
+)
+
 // logLines is how much of each log a failed test shows.
 const logLines = 40
-
-const settings = `
-apiVersion: v1
-kind: Namespace
-metadata: {name: ` + Namespace + `}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: argocd-cm
-  namespace: ` + Namespace + `
-  labels: {app.kubernetes.io/part-of: argocd}
-data:
-  cluster.inClusterEnabled: "false" # it runs in no pod
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: argocd-secret
-  namespace: ` + Namespace + `
-  labels: {app.kubernetes.io/part-of: argocd}
-stringData: {server.secretkey: unused}
----
-apiVersion: argoproj.io/v1alpha1
-kind: AppProject
-metadata: {name: default, namespace: ` + Namespace + `}
-spec:
-  sourceRepos: ["*"]
-  destinations: [{server: "*", namespace: "*"}]
-  clusterResourceWhitelist: [{group: "*", kind: "*"}]
-`
 
 // ArgoCD is a running Argo CD.
 type ArgoCD struct {
@@ -108,53 +85,49 @@ func (a *ArgoCD) Close() error {
 	return os.RemoveAll(a.dir)
 }
 
-func (a *ArgoCD) install(ctx context.Context, hub *testbed.Cluster) error {
-	if err := InstallCRDs(ctx, hub); err != nil {
-		return err
-	}
-	if err := hub.Apply(ctx, settings); err != nil {
-		return err
-	}
-	// Argo CD takes its namespace from the current context.
-	kubeconfig, err := clientcmd.LoadFromFile(hub.KubeconfigPath())
-	if err != nil {
-		return err
-	}
-	kubeconfig.Contexts[kubeconfig.CurrentContext].Namespace = Namespace
-	return clientcmd.WriteToFile(*kubeconfig, a.path("kubeconfig"))
-}
-
 func (a *ArgoCD) run(ctx context.Context) error {
-	repoPort, err := process.FreePort()
+	repoAddress, err := a.runRepoServer(ctx)
 	if err != nil {
 		return err
 	}
-	repoServer := process.Address(repoPort)
-
-	repo, err := a.launch(ctx, "argocd-repo-server",
-		"--address=127.0.0.1", "--port="+strconv.Itoa(repoPort), "--disable-tls",
-		"--metrics-address=127.0.0.1", "--metrics-port=0",
-		"--redis="+a.redis.Addr(),
-	)
-	if err != nil {
-		return err
-	}
-	if err := repo.WaitReady(ctx, process.Listening(repoServer)); err != nil {
-		return err
-	}
-	_, applicationsErr := a.launch(ctx, "argocd-application-controller",
-		"--repo-server="+repoServer, "--repo-server-plaintext",
+	_, applicationsErr := a.launch(ctx, applicationController,
+		"--repo-server="+repoAddress, "--repo-server-plaintext",
 		"--redis="+a.redis.Addr(),
 		"--commit-server="+process.Address(1), // never called; the default is a Service's name
 		"--metrics-port=0",
 		"--app-resync=3600",
 	)
-	_, setsErr := a.launch(ctx, "argocd-applicationset-controller",
-		"--argocd-repo-server="+repoServer, "--repo-server-plaintext",
+	_, setsErr := a.launch(ctx, applicationSetController,
+		"--argocd-repo-server="+repoAddress, "--repo-server-plaintext",
 		"--metrics-addr=0", "--probe-addr=0", "--webhook-addr="+process.Address(0),
 		"--enable-scm-providers=false",
 	)
 	return errors.Join(applicationsErr, setsErr)
+}
+
+// runRepoServer starts the repo server, and returns its address once it listens.
+func (a *ArgoCD) runRepoServer(ctx context.Context) (string, error) {
+	version, err := programs.ArgoCD.Version(ctx)
+	if err != nil {
+		return "", err
+	}
+	port, err := process.FreePort()
+	if err != nil {
+		return "", err
+	}
+	flags := []string{
+		"--address=127.0.0.1", "--port=" + strconv.Itoa(port), "--disable-tls",
+		"--metrics-address=127.0.0.1", "--metrics-port=0",
+		"--redis=" + a.redis.Addr(),
+	}
+	if !strings.HasPrefix(version, "v2.") {
+		flags = append(flags, "--client-ca-path=") // its default is refused together with --disable-tls
+	}
+	server, err := a.launch(ctx, repoServer, flags...)
+	if err != nil {
+		return "", err
+	}
+	return process.Address(port), server.WaitReady(ctx, process.Listening(process.Address(port)))
 }
 
 func (a *ArgoCD) launch(ctx context.Context, name string, flags ...string) (*process.Process, error) {
@@ -166,7 +139,7 @@ func (a *ArgoCD) launch(ctx context.Context, name string, flags ...string) (*pro
 		Name: name,
 		Path: path,
 		Args: flags,
-		Env:  append(a.environment(), "ARGOCD_BINARY_NAME="+name),
+		Env:  append(a.environment(), "ARGOCD_BINARY_NAME="+name, "KUBECONFIG="+a.kubeconfigPath(name)),
 		Dir:  a.dir,
 	})
 	if err != nil {
@@ -178,14 +151,15 @@ func (a *ArgoCD) launch(ctx context.Context, name string, flags ...string) (*pro
 
 func (a *ArgoCD) environment() []string {
 	return []string{
-		"PATH=" + os.Getenv("PATH"), // for git
+		"PATH=" + a.dir + string(os.PathListSeparator) + os.Getenv("PATH"), // for gitVerifyWrapper and git
 		"HOME=" + a.dir,
 		"TMPDIR=" + a.dir,
-		"KUBECONFIG=" + a.path("kubeconfig"),
 		"ARGOCD_ASK_PASS_SOCK=" + a.path("ask-pass.sock"),
 		"ARGOCD_GPG_ENABLED=false",
 		"AWS_EC2_METADATA_DISABLED=true",
 	}
 }
+
+func (a *ArgoCD) kubeconfigPath(account string) string { return a.path(account + ".kubeconfig") }
 
 func (a *ArgoCD) path(name string) string { return filepath.Join(a.dir, name) }

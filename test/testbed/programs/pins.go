@@ -31,8 +31,7 @@ const (
 var (
 	kubernetes = &pin{"kubernetes", "test/pins/kubernetes", "k8s.io/kubernetes", "", kubernetesVersion}
 	helm       = &pin{"helm", "test/pins/helm", "helm.sh/helm/v4", "", stripped}
-	argoCD     = &pin{"argocd", "test/pins/argocd", "github.com/argoproj/argo-cd/v3", notInlined, stripped}
-	argoCD2    = &pin{"argocd", "test/argocd", "github.com/argoproj/argo-cd/v2", "", stripped}
+	argoCD     = testedArgoCD()
 	crossplane = &pin{"crossplane", "test/pins/crossplane", "github.com/crossplane/crossplane/v2", unoptimized, stripped}
 	clusterAPI = &pin{"cluster-api", "test/pins/cluster-api", "sigs.k8s.io/cluster-api", unoptimized, stripped}
 )
@@ -47,6 +46,20 @@ func testedKubernetes() *pin {
 	other.folder += "-" + minor
 	other.gcflags = notInlined
 	return &other
+}
+
+// testedArgoCD returns the pin of Argo CD. KUBEFERRY_ARGOCD=2.14 picks the module of the decoder, and any other
+// version, such as 3.5, picks test/pins/argocd-3.5.
+func testedArgoCD() *pin {
+	folder := "test/pins/argocd"
+	switch minor := os.Getenv("KUBEFERRY_ARGOCD"); minor {
+	case "":
+	case "2.14":
+		return &pin{"argocd", "test/argocd", "github.com/argoproj/argo-cd/v2", "", stripped}
+	default:
+		folder += "-" + minor
+	}
+	return &pin{"argocd", folder, "github.com/argoproj/argo-cd/v3", notInlined, stripped}
 }
 
 func stripped(string) string { return "-s -w" }

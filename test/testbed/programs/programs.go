@@ -25,9 +25,8 @@ var (
 	ControllerManager = Program{"kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager", testedKubernetes()}
 	Kubectl           = Program{"kubectl", "k8s.io/kubernetes/cmd/kubectl", kubernetes}
 	Helm              = Program{"helm", "helm.sh/helm/v4/cmd/helm", helm}
-	ArgoCD            = Program{"argocd", "github.com/argoproj/argo-cd/v3/cmd", argoCD}
+	ArgoCD            = Program{"argocd", argoCD.module + "/cmd", argoCD}
 
-	ArgoCD2    = Program{"argocd-2", "github.com/argoproj/argo-cd/v2/cmd", argoCD2}
 	Crossplane = Program{"crossplane", "github.com/crossplane/crossplane/v2/cmd/crossplane", crossplane}
 	ClusterAPI = Program{"cluster-api", "sigs.k8s.io/cluster-api/core", clusterAPI}
 )
@@ -36,11 +35,14 @@ var (
 	// Main lists the programs that make test runs.
 	Main = []Program{Etcd, APIServer, ControllerManager, Kubectl, Helm, ArgoCD}
 	// Interop lists the programs that only make test-interop runs.
-	Interop = []Program{ArgoCD2, Crossplane, ClusterAPI}
+	Interop = []Program{Crossplane, ClusterAPI}
 )
 
 // Name returns the name of the program's file.
 func (p Program) Name() string { return p.name }
+
+// Version returns the pinned version of the program's project, such as v3.6.7.
+func (p Program) Version(ctx context.Context) (string, error) { return p.pin.version(ctx) }
 
 // Path returns where the program is, and builds it if need be, with progress on
 // standard error. A program of the same name in $KUBEBUILDER_ASSETS is used instead.

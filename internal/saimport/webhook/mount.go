@@ -1,7 +1,9 @@
 package webhook
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
@@ -36,39 +38,34 @@ func importNames(pod *corev1.Pod) ([]string, error) {
 	return names, nil
 }
 
-// mountPatch returns the JSON patch that mounts the imports in all of a pod's containers.
-// It only adds, so pod fields that this program does not know are preserved.
+// mountPatch returns the JSON patch that mounts the imports in all of a pod's containers. It is the
+// difference between two typed pods, so it only adds, and fields that this program does not know are preserved.
 func mountPatch(spec *corev1.PodSpec, names []string) ([]jsonpatch.Operation, error) {
-	b := patchBuilder{spec: spec.DeepCopy()}
+	mounted := spec.DeepCopy()
 	for _, name := range names {
-		if err := b.mount(name, "initContainers", b.spec.InitContainers); err != nil {
-			return nil, err
-		}
-		if err := b.mount(name, "containers", b.spec.Containers); err != nil {
+		if err := cmp.Or(mount(mounted, mounted.InitContainers, name), mount(mounted, mounted.Containers, name)); err != nil {
 			return nil, err
 		}
 	}
-	return b.patch, nil
+	before, beforeErr := json.Marshal(corev1.Pod{Spec: *spec})
+	after, afterErr := json.Marshal(corev1.Pod{Spec: *mounted})
+	if err := cmp.Or(beforeErr, afterErr); err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreatePatch(before, after)
 }
 
-// patchBuilder changes a pod spec, and records each change as a patch operation.
-type patchBuilder struct {
-	spec  *corev1.PodSpec
-	patch []jsonpatch.Operation
-}
-
-func (b *patchBuilder) mount(name, field string, containers []corev1.Container) error {
+func mount(spec *corev1.PodSpec, containers []corev1.Container, name string) error {
 	folder := path.Join(v1alpha1.ImportMountRoot, name)
 	for i := range containers {
 		c := &containers[i]
 		at := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == folder })
 		if at < 0 {
-			mount := corev1.VolumeMount{Name: b.ensureVolume(name), MountPath: folder, ReadOnly: true}
-			b.patch = append(b.patch, appendItem(&c.VolumeMounts, fmt.Sprintf("/spec/%s/%d/volumeMounts", field, i), mount))
+			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: ensureVolume(spec, name), MountPath: folder, ReadOnly: true})
 			continue
 		}
 		// A subPath would never see a renewed token.
-		if existing := c.VolumeMounts[at]; existing.SubPath != "" || existing.SubPathExpr != "" || !isImportVolume(b.findVolume(existing.Name), name) {
+		if existing := c.VolumeMounts[at]; existing.SubPath != "" || existing.SubPathExpr != "" || !isImportVolume(findVolume(spec, existing.Name), name) {
 			return refusal.New(v1alpha1.ReasonConflict,
 				"container %s mounts volume %s at %s, where ServiceAccountImport %s goes; remove that mount", c.Name, existing.Name, folder, name)
 		}
@@ -77,13 +74,13 @@ func (b *patchBuilder) mount(name, field string, containers []corev1.Container) 
 }
 
 // ensureVolume adds an import's volume if the pod lacks it, and returns the volume's name.
-func (b *patchBuilder) ensureVolume(name string) string {
+func ensureVolume(spec *corev1.PodSpec, name string) string {
 	sum := sha256.Sum256([]byte(name))
 	base := fmt.Sprintf("import-%.*s-%x", maxNameInVolume, strings.ReplaceAll(name, ".", "-"), sum[:4])
 	for n, candidate := 2, base; ; n, candidate = n+1, fmt.Sprintf("%s-%d", base, n) {
-		switch existing := b.findVolume(candidate); {
+		switch existing := findVolume(spec, candidate); {
 		case existing == nil:
-			b.patch = append(b.patch, appendItem(&b.spec.Volumes, "/spec/volumes", newVolume(candidate, name)))
+			spec.Volumes = append(spec.Volumes, newVolume(candidate, name))
 			return candidate
 		case isImportVolume(existing, name):
 			return candidate
@@ -91,9 +88,9 @@ func (b *patchBuilder) ensureVolume(name string) string {
 	}
 }
 
-func (b *patchBuilder) findVolume(volume string) *corev1.Volume {
-	if i := slices.IndexFunc(b.spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume }); i >= 0 {
-		return &b.spec.Volumes[i]
+func findVolume(spec *corev1.PodSpec, volume string) *corev1.Volume {
+	if i := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume }); i >= 0 {
+		return &spec.Volumes[i]
 	}
 	return nil
 }
@@ -111,12 +108,4 @@ func newVolume(volume, name string) corev1.Volume {
 		source.Items = append(source.Items, corev1.KeyToPath{Key: key, Path: key})
 	}
 	return corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: source}}
-}
-
-// appendItem appends to a list, and returns the operation that does the same to the list at a JSON pointer.
-func appendItem[T any](list *[]T, pointer string, item T) jsonpatch.Operation {
-	if *list = append(*list, item); len(*list) == 1 {
-		return jsonpatch.NewOperation("add", pointer, []T{item})
-	}
-	return jsonpatch.NewOperation("add", pointer+"/-", item)
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,15 +30,19 @@ var (
 )
 
 // Scheme holds every kind that kubeferry handles as a Go type.
-var Scheme = func() *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(
-		appsv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme, coordinationv1.AddToScheme,
-		corev1.AddToScheme, rbacv1.AddToScheme, v1alpha1.AddToScheme,
-	)
+var Scheme = newScheme(
+	appsv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme, coordinationv1.AddToScheme,
+	corev1.AddToScheme, rbacv1.AddToScheme, v1alpha1.AddToScheme,
+)
+
+// FullScheme holds all the built-in kinds, and kubeferry's.
+var FullScheme = newScheme(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)
+
+func newScheme(groups ...func(*runtime.Scheme) error) *runtime.Scheme {
+	scheme, builder := runtime.NewScheme(), runtime.NewSchemeBuilder(groups...)
 	utilruntime.Must(builder.AddToScheme(scheme))
 	return scheme
-}()
+}
 
 // staticMapper maps the kinds that NewClient handles, so that a connection needs neither the requests nor the memory of discovery.
 var staticMapper = func() meta.RESTMapper {

@@ -86,7 +86,7 @@ func (g Grant) checkBindings(ctx context.Context, c client.Client, bindings []cl
 	}
 	for _, binding := range bindings {
 		switch err := c.Create(ctx, change.Clone(binding), client.DryRunAll); {
-		case err == nil, apierrors.IsAlreadyExists(err), kube.NamespaceNotFound(err):
+		case err == nil, apierrors.IsAlreadyExists(err), kube.IsNotFound(err, "namespaces"):
 		case apierrors.IsNotFound(err):
 			return missingRole
 		default:

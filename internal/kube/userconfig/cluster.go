@@ -15,26 +15,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // The one auth-provider that kubectl still has.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 )
 
 const requestTimeout = 30 * time.Second
-
-var scheme = func() *runtime.Scheme {
-	s := runtime.NewScheme()
-	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(s), v1alpha1.AddToScheme(s)))
-	return s
-}()
 
 // Cluster is a connection to the cluster of one kubeconfig context.
 type Cluster struct {
@@ -75,7 +65,7 @@ func From(loader clientcmd.ClientConfig, contextName string) (*Cluster, error) {
 	if err == nil {
 		c.Config = kube.Tune(config)
 		c.Config.Timeout = cmp.Or(c.Config.Timeout, requestTimeout)
-		c.Client, err = client.New(c.Config, client.Options{Scheme: scheme})
+		c.Client, err = client.New(c.Config, client.Options{Scheme: kube.FullScheme})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("context %q: %w", c.Context, err)

@@ -129,7 +129,7 @@ func (c *Cluster) As(token string, e Endpoint) (client.Client, error) {
 		config = rest.AnonymousClientConfig(c.Config)
 	}
 	config.BearerToken = token
-	return client.New(config, client.Options{Scheme: scheme, Mapper: c.Client.RESTMapper()})
+	return client.New(config, client.Options{Scheme: kube.FullScheme, Mapper: c.Client.RESTMapper()})
 }
 
 // Warnings lists reasons why the endpoint may not work from another cluster. flag is the flag that overrides the

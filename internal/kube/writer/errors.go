@@ -35,7 +35,7 @@ func explain(err error, store Store, c change.Change) error {
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
 			"%s cannot be written: namespace %s is being deleted; create it again, or choose another", c.Ref, c.Ref.Namespace)
-	case kube.NamespaceNotFound(err):
+	case kube.IsNotFound(err, "namespaces"):
 		return refusal.New(v1alpha1.ReasonNamespaceMissing,
 			"%s cannot be written: namespace %s does not exist; create it, or choose another", c.Ref, c.Ref.Namespace)
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && store.Get(c.Ref.NamespacedName) != nil:

@@ -13,6 +13,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/fleet"
+	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/events"
 	"kubeferry.dev/kubeferry/internal/kube/provision"
 	"kubeferry.dev/kubeferry/internal/kube/token"
@@ -84,7 +85,7 @@ func (r *reconciliation) request(ctx context.Context, member fleet.Cluster, t *s
 	bound.Labels = provision.ManagedLabels()
 	request := token.Request{Account: t.Key(), Lifetime: t.Lifetime.Duration, Audiences: t.Audiences, BoundTo: bound}
 	err := r.call(ctx, member, func(ctx context.Context, remote client.Client) (err error) {
-		if t.Token, err = token.Mint(ctx, remote, request, r.hub.Clock.Now()); isSecretNotFound(err) {
+		if t.Token, err = token.Mint(ctx, remote, request, r.hub.Clock.Now()); kube.IsNotFound(err, "secrets") {
 			if err := remote.Create(ctx, bound); client.IgnoreAlreadyExists(err) != nil {
 				return fmt.Errorf("make the Secret that the token is bound to: %w", err)
 			}
@@ -104,11 +105,6 @@ func (r *reconciliation) request(ctx context.Context, member fleet.Cluster, t *s
 		return fmt.Errorf("the credential of cluster %s lacks a right; run kubeferry bootstrap again with %s=%s as one more --allow: %w", t.Cluster, r.Key.Namespace, t.Key(), err)
 	}
 	return fmt.Errorf("no token for %s: %w", t.Account, err)
-}
-
-func isSecretNotFound(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "secrets"
 }
 
 // isRejected reports whether the cluster answers a token with a 401. A token for other audiences cannot be tested.

@@ -11,10 +11,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
@@ -24,7 +22,6 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/internal/kube/watchdog"
 	"kubeferry.dev/kubeferry/internal/version"
@@ -103,13 +100,8 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 }
 
 func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Manager, error) {
-	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(admissionregistrationv1.AddToScheme, corev1.AddToScheme, v1alpha1.AddToScheme)
-	if err := kinds.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
 	return manager.New(watchdog.Configure(kube.Tune(config), watchdog.DefaultTimeout), manager.Options{
-		Scheme: scheme, Logger: log.V(1),
+		Scheme: kube.FullScheme, Logger: log.V(1),
 		Cache:                  cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", opts.Name)},
 		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},
 		HealthProbeBindAddress: opts.HealthAddress,

@@ -57,7 +57,7 @@ It writes nothing, and shows no secret value. The exit code is 0 for no change,
 		if err != nil {
 			return err
 		}
-		switch err := output.print(cmd, diff, diff.Caveats, func(out io.Writer) error { return printDiff(out, diff) }); {
+		switch err := output.print(cmd, diff, diff.Caveats, diffText(diff)); {
 		case err != nil:
 			return err
 		case len(diff.Changes) > 0:
@@ -93,17 +93,14 @@ func readManifestFile(in io.Reader, name string) ([]*unstructured.Unstructured, 
 		defer file.Close()
 		in = file
 	}
-	data, err := io.ReadAll(io.LimitReader(in, maxManifestBytes+1))
+	data, err := readAtMost(in, maxManifestBytes)
 	if err != nil {
 		return nil, err
-	}
-	if len(data) > maxManifestBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxManifestBytes>>20)
 	}
 	return manifest.Resources(manifest.Text(data), maxManifestValues)
 }
 
-func printDiff(out io.Writer, diff *explain.Diff) error {
+func diffText(diff *explain.Diff) string {
 	var text strings.Builder
 	if len(diff.Changes) == 0 && !diff.Partial {
 		text.WriteString("No change.\n")
@@ -124,6 +121,5 @@ func printDiff(out io.Writer, diff *explain.Diff) error {
 			fmt.Fprintf(&text, "         %s\n", oneLine(c.Note))
 		}
 	}
-	_, err := io.WriteString(out, text.String())
-	return err
+	return text.String()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -66,7 +65,7 @@ The exit code is 0 whenever there is an answer. No secret value is shown.`,
 		} else if err != nil {
 			return err
 		}
-		return output.print(cmd, explanation, explanation.Caveats, func(out io.Writer) error { return printExplanation(out, explanation) })
+		return output.print(cmd, explanation, explanation.Caveats, explanationText(explanation))
 	}
 	return cmd
 }
@@ -105,7 +104,7 @@ func parseKey(kind, arg, flagNamespace string) (types.NamespacedName, error) {
 	return key, nil
 }
 
-func printExplanation(out io.Writer, e *explain.Explanation) error {
+func explanationText(e *explain.Explanation) string {
 	var text strings.Builder
 	fmt.Fprintln(&text, e.Object)
 	if e.Origin != nil {
@@ -119,6 +118,5 @@ func printExplanation(out io.Writer, e *explain.Explanation) error {
 		}
 		fmt.Fprintf(&text, "  %s\n", oneLine(string(a.Reason)+": "+a.Message))
 	}
-	_, err := io.WriteString(out, text.String())
-	return err
+	return text.String()
 }

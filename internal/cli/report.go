@@ -39,7 +39,7 @@ func (f *outputFlag) Set(format string) error {
 }
 
 // print writes a report as JSON or YAML, or else as text, followed by its caveats on standard error.
-func (f *outputFlag) print(cmd *cobra.Command, report any, caveats explain.Caveats, text func(io.Writer) error) error {
+func (f *outputFlag) print(cmd *cobra.Command, report any, caveats explain.Caveats, text string) error {
 	out := cmd.OutOrStdout()
 	switch f.format {
 	case "json":
@@ -54,7 +54,7 @@ func (f *outputFlag) print(cmd *cobra.Command, report any, caveats explain.Cavea
 		}
 		return err
 	}
-	err := text(out)
+	_, err := io.WriteString(out, text)
 	if caveats.Partial {
 		cmd.PrintErrln("warning: this view is partial")
 	}

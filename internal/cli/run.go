@@ -19,30 +19,13 @@ import (
 )
 
 func newRunCommand() *cobra.Command {
-	var (
-		opts       operator.Options
-		logging    logFlags
-		kubeconfig string
-	)
-	cmd := &cobra.Command{
-		Use:   "run",
-		Short: "Run the operator",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			log, err := logging.install(cmd.ErrOrStderr())
-			if err != nil {
-				return err
-			}
-			config, err := loadConfig(kubeconfig)
-			if err != nil {
-				return err
-			}
-			opts.Out = cmd.OutOrStdout()
-			return operator.Run(cmd.Context(), config, opts, log)
-		},
-	}
+	var opts operator.Options
+	cmd := &cobra.Command{Use: "run", Short: "Run the operator", Args: cobra.NoArgs}
+	runAgainst(cmd, "the hub", func(config *rest.Config, log logr.Logger) error {
+		opts.Out = cmd.OutOrStdout()
+		return operator.Run(cmd.Context(), config, opts, log)
+	})
 	flags := cmd.Flags()
-	flags.StringVar(&kubeconfig, "kubeconfig", "", "the hub's kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's own account)")
 	flags.StringVar(&opts.Namespace, "namespace", "", "the operator's own namespace (default: the pod's, else "+settings.DefaultNamespace+")")
 	flags.StringVar(&opts.ArgoCDNamespace, "argocd-namespace", settings.DefaultArgoCDNamespace, "where cluster Secrets go by default")
 	flags.StringVar(&opts.TrustedNamespaces, "trusted-namespaces", "", "comma-separated patterns of additional namespaces whose resources may read and write anywhere")
@@ -57,8 +40,25 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&opts.HealthAddress, "health-probe-bind-address", ":8081", "where /healthz and /readyz are served; 0 turns them off")
 	flags.StringVar(&opts.ProfilingAddress, "pprof-bind-address", "0", "where /debug/pprof is served, with no authentication; 0 turns it off")
 	bindWatchTimeoutFlag(flags, &opts.WatchSilence)
-	logging.bind(flags)
 	return cmd
+}
+
+// runAgainst adds --kubeconfig and the logging flags to a command, and has it call run with the connection and the logger.
+func runAgainst(cmd *cobra.Command, cluster string, run func(*rest.Config, logr.Logger) error) {
+	var logging logFlags
+	logging.bind(cmd.Flags())
+	kubeconfig := cmd.Flags().String("kubeconfig", "", cluster+"'s kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's own account)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		log, err := logging.install(cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		config, err := loadConfig(*kubeconfig)
+		if err != nil {
+			return err
+		}
+		return run(config, log)
+	}
 }
 
 // loadConfig loads a kubeconfig as kubectl does. If there is none, it uses the pod's service account.

@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/printers"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -37,12 +37,12 @@ and their outputs wherever those are. With -n, edges are left out. No secret val
 		if err != nil {
 			return err
 		}
-		return output.print(cmd, status, status.Caveats, func(out io.Writer) error {
-			if len(status.Rules)+len(status.Clusters)+len(status.Copies)+len(status.Imports)+len(status.Edges) == 0 {
-				cmd.PrintErrln("No rules found.")
-			}
-			return printStatus(out, status, statusStyle{wide: output.format == "wide", noHeaders: *noHeaders, now: time.Now()})
-		})
+		style := printers.PrintOptions{Wide: output.format == "wide", NoHeaders: *noHeaders}
+		text := statusText(status, style, time.Now())
+		if text == "" && (output.format == "" || style.Wide) {
+			cmd.PrintErrln("No rules found.")
+		}
+		return output.print(cmd, status, status.Caveats, text)
 	}
 	return cmd
 }

@@ -1,11 +1,10 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,11 +19,6 @@ const (
 	cellNone    = "<none>"
 	cellUnknown = "<unknown>"
 )
-
-type statusStyle struct {
-	wide, noHeaders bool
-	now             time.Time
-}
 
 // table is one section of the status.
 type table struct {
@@ -57,30 +51,23 @@ func (t *table) problem(subject string, verdict explain.Verdict) {
 	}
 }
 
-func printStatus(out io.Writer, status *explain.Status, style statusStyle) error {
-	var sections [][]byte
-	var problems []byte
+// statusText returns the tables that have rows, followed by the problems. It is empty if there are no rows.
+func statusText(status *explain.Status, style printers.PrintOptions, now time.Time) string {
+	var sections, problems []string
 	for _, t := range []*table{
-		rulesTable(status.Rules), clustersTable(status.Clusters, style.now), copiesTable(status.Copies, style.now),
-		importsTable(status.Imports, style.now), edgesTable(status.Edges, style.now),
+		rulesTable(status.Rules), clustersTable(status.Clusters, now), copiesTable(status.Copies, now),
+		importsTable(status.Imports, now), edgesTable(status.Edges, now),
 	} {
-		if len(t.Rows) == 0 {
-			continue
-		}
-		var text bytes.Buffer
-		if err := printers.NewTablePrinter(printers.PrintOptions{Wide: style.wide, NoHeaders: style.noHeaders}).PrintObj(&t.Table, &text); err != nil {
-			return err
-		}
-		sections = append(sections, text.Bytes())
-		for _, problem := range t.problems {
-			problems = fmt.Appendf(problems, "  %s\n", problem)
+		if len(t.Rows) > 0 {
+			var text strings.Builder
+			_ = printers.NewTablePrinter(style).PrintObj(&t.Table, &text) // Printing a Table into memory cannot fail.
+			sections, problems = append(sections, text.String()), append(problems, t.problems...)
 		}
 	}
-	if len(problems) > 0 && !style.noHeaders {
-		sections = append(sections, append([]byte("Problems:\n"), problems...))
+	if len(problems) > 0 && !style.NoHeaders {
+		sections = append(sections, "Problems:\n  "+strings.Join(problems, "\n  ")+"\n")
 	}
-	_, err := out.Write(bytes.Join(sections, []byte("\n")))
-	return err
+	return strings.Join(sections, "\n")
 }
 
 func rulesTable(rules []explain.Rule) *table {

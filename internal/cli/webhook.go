@@ -1,41 +1,25 @@
 package cli
 
 import (
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
 
 	"kubeferry.dev/kubeferry/internal/saimport/webhook"
 )
 
 func newWebhookCommand() *cobra.Command {
-	var (
-		opts       webhook.Options
-		logging    logFlags
-		kubeconfig string
-	)
-	cmd := &cobra.Command{
-		Use:   "webhook",
-		Short: "Run the webhook that mounts service account imports into pods",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			log, err := logging.install(cmd.ErrOrStderr())
-			if err != nil {
-				return err
-			}
-			config, err := loadConfig(kubeconfig)
-			if err != nil {
-				return err
-			}
-			return webhook.Run(cmd.Context(), config, opts, log)
-		},
-	}
+	var opts webhook.Options
+	cmd := &cobra.Command{Use: "webhook", Short: "Run the webhook that mounts service account imports into pods", Args: cobra.NoArgs}
+	runAgainst(cmd, "the cluster", func(config *rest.Config, log logr.Logger) error {
+		return webhook.Run(cmd.Context(), config, opts, log)
+	})
 	flags := cmd.Flags()
-	flags.StringVar(&kubeconfig, "kubeconfig", "", "the cluster's kubeconfig (default: KUBECONFIG, ~/.kube/config, or the pod's own account)")
 	flags.StringVar(&opts.Namespace, "namespace", webhook.DefaultName, "the namespace of the webhook's Service and Secret")
 	flags.StringVar(&opts.Name, "name", webhook.DefaultName, "the name of its Service, Secret and MutatingWebhookConfiguration")
 	flags.StringVar(&opts.CertDir, "cert-dir", "/var/run/secrets/kubeferry.dev/webhook", "where that Secret is mounted")
 	flags.StringVar(&opts.Address, "bind-address", ":9443", "where the webhook is served")
 	flags.StringVar(&opts.MetricsAddress, "metrics-bind-address", ":8080", "where /metrics is served; 0 turns it off")
 	flags.StringVar(&opts.HealthAddress, "health-probe-bind-address", ":8081", "where /healthz and /readyz are served; 0 turns them off")
-	logging.bind(flags)
 	return cmd
 }

@@ -12,7 +12,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-var policy = access.Policy{Namespace: "operator", ArgoCDNamespace: "argocd", Trusted: selector.Exactly("platform")}
+var policy = access.Policy{Namespace: "operator", ArgoCDNamespace: "argocd", Trusted: selector.Patterns{}.Or("platform")}
 
 // assertReason expects no error if the reason is empty.
 func assertReason(t *testing.T, reason v1alpha1.Reason, err error) {

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -63,11 +64,8 @@ func accepts(by string, annotations map[string]string, what string) error {
 			invalid = refusal.New(v1alpha1.ReasonInvalidSpec, "the annotation %s on %s is invalid: %v", v1alpha1.AnnotationAcceptFrom, what, err)
 		}
 	}
-	if invalid != nil {
-		return invalid
-	}
-	return refusal.New(v1alpha1.ReasonNotAllowed,
-		"%s does not accept copies from namespace %s; annotate it %s=%[2]s", what, by, v1alpha1.AnnotationAcceptFrom)
+	return cmp.Or(invalid, refusal.New(v1alpha1.ReasonNotAllowed,
+		"%s does not accept copies from namespace %s; annotate it %s=%[2]s", what, by, v1alpha1.AnnotationAcceptFrom))
 }
 
 // MayAdopt reports whether a rule may take over an object that it did not create.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -171,28 +172,20 @@ func withAnnotations(mark Mark, obj metav1.Object) (Mark, bool) {
 
 // Stamp writes the mark on obj.
 func (m Mark) Stamp(obj metav1.Object) {
-	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
-	if labels == nil {
-		labels = map[string]string{}
-	}
-	if annotations == nil {
-		annotations = map[string]string{}
-	}
 	m.As = placeOf(obj)
 	written, _ := json.Marshal(m.Written) //nolint:errchkjson // Strings, times and durations always marshal.
-
-	labels[v1alpha1.LabelInstallation] = m.Installation
-	labels[v1alpha1.LabelOutput] = m.Output
-	annotations[v1alpha1.AnnotationOwner] = m.Owner.Kind + "/" + m.Owner.Key().String()
-	annotations[v1alpha1.AnnotationSource] = m.Source.String()
-	annotations[v1alpha1.AnnotationWritten] = string(written)
+	annotations := labels.Merge(obj.GetAnnotations(), labels.Set{
+		v1alpha1.AnnotationOwner:   m.Owner.Kind + "/" + m.Owner.Key().String(),
+		v1alpha1.AnnotationSource:  m.Source.String(),
+		v1alpha1.AnnotationWritten: string(written),
+	})
 	for key, at := range map[string]time.Time{v1alpha1.AnnotationDeleteAfter: m.DeleteAfter, v1alpha1.AnnotationDeletionDue: m.Due} {
 		if delete(annotations, key); !at.IsZero() {
 			annotations[key] = at.UTC().Format(time.RFC3339)
 		}
 	}
-	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)
+	obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{v1alpha1.LabelInstallation: m.Installation, v1alpha1.LabelOutput: m.Output}))
 }
 
 // Erase takes the markers off obj.

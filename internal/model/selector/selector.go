@@ -2,6 +2,7 @@
 package selector
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -68,11 +69,6 @@ func Split(list string) []string {
 	return entries
 }
 
-// Exactly matches these names and no other, whatever characters they hold.
-func Exactly(names ...string) Patterns {
-	return Patterns{literals: names}
-}
-
 // Everything matches every name.
 func Everything() Patterns {
 	return Patterns{all: true}
@@ -96,11 +92,9 @@ func (p *Patterns) add(pattern string) error {
 		p.literals = append(p.literals, pattern)
 	default:
 		// Compiled bare first, or "a)|(b" would slip out of the anchors.
-		if _, err := regexp.Compile(pattern); err != nil {
-			return fmt.Errorf("%q is not an RE2 pattern: %w", pattern, err)
-		}
+		_, bareErr := regexp.Compile(pattern)
 		whole, err := regexp.Compile(`^(?:` + pattern + `)$`)
-		if err != nil {
+		if err := cmp.Or(bareErr, err); err != nil {
 			return fmt.Errorf("%q is not an RE2 pattern: %w", pattern, err)
 		}
 		p.regexps = append(p.regexps, whole)
@@ -163,7 +157,7 @@ func NewExact(spec *v1alpha1.Selector) (*Selector, error) {
 
 // Named selects exactly these names.
 func Named(names ...string) *Selector {
-	return &Selector{names: Exactly(names...), labels: labels.Everything()}
+	return &Selector{names: Patterns{literals: names}, labels: labels.Everything()}
 }
 
 // Matches reports whether an object with this name and these labels is selected.

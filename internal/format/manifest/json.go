@@ -18,6 +18,7 @@ var (
 
 // rewriteJSONOnlySyntax lets the YAML decoder read JSON, by rewriting the few things that are not valid YAML: comment
 // lines, tabs around the text, one value after another as jq prints them, \/ and escaped surrogate pairs.
+// kubectl's decoder would not do: it turns the name 1.10 into 1.1, and silently drops a repeated key or a second array.
 func rewriteJSONOnlySyntax(text []byte) []byte {
 	// In a YAML stream, the same characters may be part of a value.
 	if !jsonStart.Match(text) || bytes.Contains(text, []byte("\n---")) {

@@ -145,30 +145,6 @@ func TestAnUnreadableNamespaceTakesNoLabelAway(t *testing.T) {
 	assert.Contains(t, d.Registration.Warning, "--watch-namespaces")
 }
 
-func TestARemovedAnnotationStaysForTheGracePeriod(t *testing.T) {
-	for name, stored := range map[string]func(*corev1.Secret){"current": func(*corev1.Secret) {}, "from the first release": asFirstRelease} {
-		t.Run(name, func(t *testing.T) {
-			h := newHub(t, `cluster: {copyAnnotations: ["*"]}`, source("a", "demo", 1, 0))
-			h.sources[0].Annotations = map[string]string{"account": "42"}
-			origins := h.reconcileOne(t).Registration.Record.Origins
-			h.Observed = func(*registration.Existing) registration.Observation {
-				return registration.Observation{Origins: origins}
-			}
-			h.editOutput(stored)
-
-			h.sources[0].Annotations = nil
-			for _, after := range []time.Duration{0, time.Minute} {
-				h.Now = epoch.Add(after)
-				assert.Equal(t, epoch.Add(5*time.Minute), h.reconcileOne(t).RecheckAt)
-				assert.Equal(t, "42", h.Existing[0].Secret.Annotations["account"])
-			}
-			h.Now = epoch.Add(5 * time.Minute)
-			h.reconcileOne(t)
-			assert.NotContains(t, h.Existing[0].Secret.Annotations, "account")
-		})
-	}
-}
-
 func TestADeletedClusterSecretKeepsItsIncarnation(t *testing.T) {
 	h := recreated(t, ``)
 	h.remember()

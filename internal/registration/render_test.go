@@ -38,25 +38,42 @@ func TestOneRecreationCountsOnce(t *testing.T) {
 	assert.Equal(t, 3, step(2, "https://127.0.0.1:2", "third"), "a new UID at the same address")
 }
 
-func TestARemovedLabelStaysForTheGracePeriod(t *testing.T) {
-	for name, spec := range map[string]string{
-		"copied":    `cluster: {copyLabels: [team]}`,
-		"templated": `cluster: {labels: {team: "{{ .Labels.team }}"}}`,
+func TestARemovedLabelOrAnnotationStaysForTheGracePeriod(t *testing.T) {
+	labels := func(s *corev1.Secret) *map[string]string { return &s.Labels }
+	annotations := func(s *corev1.Secret) *map[string]string { return &s.Annotations }
+	for name, tc := range map[string]struct {
+		spec  string
+		field func(*corev1.Secret) *map[string]string
+		// observed says that the operator remembers where the values came from.
+		observed, firstRelease bool
+	}{
+		"a copied label":                       {spec: `cluster: {copyLabels: [team]}`, field: labels},
+		"a templated label":                    {spec: `cluster: {labels: {team: "{{ .Labels.team }}"}}`, field: labels},
+		"an annotation":                        {spec: `cluster: {copyAnnotations: ["*"]}`, field: annotations, observed: true},
+		"an annotation from the first release": {spec: `cluster: {copyAnnotations: ["*"]}`, field: annotations, observed: true, firstRelease: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newHub(t, spec, source("a", "demo", 1, 0))
-			h.sources[0].Labels = map[string]string{"team": "blue"}
-			h.reconcileOne(t)
+			h := newHub(t, tc.spec, source("a", "demo", 1, 0))
+			*tc.field(h.sources[0]) = map[string]string{"team": "blue"}
+			origins := h.reconcileOne(t).Registration.Record.Origins
+			if tc.observed {
+				h.Observed = func(*registration.Existing) registration.Observation {
+					return registration.Observation{Origins: origins}
+				}
+			}
+			if tc.firstRelease {
+				h.editOutput(asFirstRelease)
+			}
 
-			h.sources[0].Labels = nil
+			*tc.field(h.sources[0]) = nil
 			for _, after := range []time.Duration{0, time.Minute} {
 				h.Now = epoch.Add(after)
 				assert.Equal(t, epoch.Add(5*time.Minute), h.reconcileOne(t).RecheckAt)
-				assert.Equal(t, "blue", h.Existing[0].Secret.Labels["team"])
+				assert.Equal(t, "blue", (*tc.field(h.Existing[0].Secret))["team"])
 			}
 			h.Now = epoch.Add(5 * time.Minute)
 			h.reconcileOne(t)
-			assert.NotContains(t, h.Existing[0].Secret.Labels, "team")
+			assert.NotContains(t, *tc.field(h.Existing[0].Secret), "team")
 		})
 	}
 }

@@ -150,16 +150,16 @@ func (r reader) guessInstallation(p *present, edits edits) {
 // readOwners reads the owners of the kubeconfig Secrets, if a synchronizer uses owners before or after the edits.
 func (r reader) readOwners(ctx context.Context, p *present, edits edits) {
 	before, after := p.simulate(nil), p.simulate(edits)
-	if !slices.ContainsFunc(slices.Concat(before.view.synchronizers, after.view.synchronizers), func(s *synchronizer) bool { return s.NeedsOwner() }) {
-		return
-	}
+	synchronizers := slices.Concat(before.view.synchronizers, after.view.synchronizers)
 	sources := all[*corev1.Secret](p.objects)
 	for _, e := range edits {
 		if secret, ok := e.after.(*corev1.Secret); ok {
 			sources = append(sources, secret)
 		}
 	}
-	sources = slices.DeleteFunc(sources, func(secret *corev1.Secret) bool { return !kubeconfig.Detect(secret) })
+	sources = slices.DeleteFunc(sources, func(secret *corev1.Secret) bool {
+		return !kubeconfig.Detect(secret) || !slices.ContainsFunc(synchronizers, func(s *synchronizer) bool { return s.NeedsOwnerOf(secret) })
+	})
 	owners, _ := inParallel(sources, func(secret *corev1.Secret) (registration.Owner, error) {
 		return sourceowner.Read(ctx, r.Client, secret), nil
 	})

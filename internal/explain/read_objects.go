@@ -217,7 +217,7 @@ func (r reader) readKubeconfigs(ctx context.Context, subject *corev1.Secret) err
 	r.kubeconfigs, _ = inParallel(append(found, subject), func(secret *corev1.Secret) (registration.Source, error) {
 		source := registration.Source{Secret: secret, Namespace: r.namespaces[secret.Namespace]}
 		if slices.ContainsFunc(running, func(sync *synchronizer) bool {
-			return sync.NeedsOwner() && sync.Selects(secret, source.Namespace) == nil && sync.Finds(secret)
+			return sync.NeedsOwnerOf(secret) && sync.Selects(secret, source.Namespace) == nil && sync.Finds(secret)
 		}) {
 			source.Owner = sourceowner.Read(ctx, r.Client, secret)
 		}

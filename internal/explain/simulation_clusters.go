@@ -32,7 +32,7 @@ func (m *simulation) registerClusters() {
 		return request.DryRunToken(), nil
 	}
 	for _, d := range registration.Decide(in) {
-		if d.Candidate != nil && d.Synchronizer.NeedsOwner() && d.Candidate.ReadFrom.Owner.Unreadable != "" {
+		if d.Candidate != nil && d.Candidate.ReadFrom.Owner.Unreadable != "" && d.Synchronizer.NeedsOwnerOf(d.Candidate.ReadFrom.Secret) {
 			m.hub.notePartial("the owner of Secret %s cannot be read, so what its cluster Secret takes from there is not known", d.Source())
 		}
 		if d.Registration != nil && d.Existing != nil {

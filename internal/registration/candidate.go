@@ -28,7 +28,7 @@ type Source struct {
 	Secret *corev1.Secret
 	// Namespace is nil if it cannot be read.
 	Namespace *corev1.Namespace
-	// Owner may be left out unless the synchronizer NeedsOwner.
+	// Owner may be left out unless the synchronizer NeedsOwnerOf the Secret.
 	Owner Owner
 }
 
@@ -50,6 +50,8 @@ type Candidate struct {
 	allContexts bool
 	// derivedLabels names the labels that were copied or templated from another object.
 	derivedLabels []string
+	// composite is nil unless the cluster is named after a Crossplane claim or composite.
+	composite *cluster.Composite
 	// unchangedEntry is Entry before the spec was applied to it.
 	unchangedEntry kubeconfig.Entry
 	// ownerMissing is true if the candidate was built again because the source has lost its owner.
@@ -82,11 +84,12 @@ func (s *Synchronizer) Read(source Source) ([]*Candidate, error) {
 		refused.ReadFrom = source
 		return []*Candidate{refused}, nil
 	}
+	composite, compositeErr := s.compositeOf(source)
 	candidates := make([]*Candidate, len(entries))
 	for i, entry := range entries {
 		c := s.newCandidate(source.Secret)
-		c.Entry, c.unchangedEntry, c.ReadFrom = entry, entry, source
-		c.Err = c.build()
+		c.Entry, c.unchangedEntry, c.ReadFrom, c.composite = entry, entry, source, composite
+		c.Err = cmp.Or(c.build(), compositeErr)
 		candidates[i] = c
 	}
 	return candidates, nil
@@ -168,6 +171,8 @@ func (c *Candidate) values(source Source) values {
 	}
 	if c.Synchronizer.query.Contexts != nil {
 		v.Name = c.Entry.Context
+	} else if c.composite != nil {
+		v.Name = kubeconfig.ReplaceUID(v.Name, c.composite.Name)
 	}
 	v.Name = kubeconfig.DNSSafe(v.Name)
 	if source.Owner.Object != nil {

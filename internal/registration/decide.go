@@ -75,6 +75,7 @@ type Decision struct {
 // It asks for a delete only if the synchronizer, or the source, is known to be gone or no longer wants the cluster.
 func Decide(in Input) []Decision {
 	in.Existing = in.reclaim()
+	in.Candidates = in.withRecordedComposites()
 	in.Candidates = in.withoutMissingOwners()
 	// unmatched holds the decisions about the cluster Secrets that no candidate may take.
 	var unmatched []Decision

@@ -58,6 +58,8 @@ type hub struct {
 	sources      []*corev1.Secret
 	namespace    *corev1.Namespace
 	owner        registration.Owner
+	// owners has the owners of single sources, by the source's name. The others have owner.
+	owners map[string]registration.Owner
 	// The errors are returned in place of an object that is not there.
 	synchronizerErr, sourceErr error
 }
@@ -86,7 +88,7 @@ func (h *hub) decide() []registration.Decision {
 	}
 	for _, secret := range h.sources {
 		if s := h.synchronizer; s != nil && s.Fault == nil && s.Selects(secret, h.namespace) == nil {
-			found, _ := s.Read(registration.Source{Secret: secret, Namespace: h.namespace, Owner: h.owner})
+			found, _ := s.Read(registration.Source{Secret: secret, Namespace: h.namespace, Owner: cmp.Or(h.owners[secret.Name], h.owner)})
 			in.Candidates = append(in.Candidates, found...)
 		}
 	}

@@ -29,6 +29,7 @@ func match(candidates []*Candidate, existing []*Existing, managed func(*Existing
 	}
 	m.pairAll(candidates)
 	m.findMoves(candidates)
+	m.findAwaitedOwners(candidates)
 
 	// Registered clusters go first. Invalid candidates go last, so that those whose server has a winner are reported as duplicates.
 	for _, inRound := range []func(*Candidate) bool{
@@ -70,7 +71,9 @@ type matcher struct {
 	unpaired map[*Existing]bool
 	paired   map[*Candidate][]*Existing
 	// moving holds the Secrets whose server is about to change.
-	moving    map[*Existing]bool
+	moving map[*Existing]bool
+	// awaiting has, for each server, the first unregistered candidate whose owner is still being read.
+	awaiting  map[Claim]*Candidate
 	decisions []Decision
 }
 
@@ -86,9 +89,9 @@ func (m *matcher) pairAll(candidates []*Candidate) {
 		return sameOwner(c, s) && sameNamespace(c, s) && c.Synchronizer.query.Contexts == nil
 	})
 	// Another source with the same cluster name takes over a Secret that would otherwise be deleted.
-	// It must be in the same namespace, or anyone could take over a cluster by guessing its name.
+	// It must be in the same namespace, and so must its Crossplane claim, or anyone could take over a cluster by guessing its name.
 	m.pair(candidates, byName, func(c *Candidate, s *Existing) bool {
-		return c.Err == nil && s.Mark.Source.Namespace == c.Source.Namespace && s.requestedName() == c.Cluster.Name
+		return c.Err == nil && s.Mark.Source.Namespace == c.Source.Namespace && c.sameClaimNamespace(s) && s.requestedName() == c.Cluster.Name
 	})
 	// After a change of spec.argocd.namespace, the old Secret stays until the new one exists.
 	for _, c := range candidates {
@@ -118,6 +121,17 @@ func (m *matcher) findMoves(candidates []*Candidate) {
 			if m.moving[m.paired[c][0]] && slices.ContainsFunc(m.holders[byServer(c)], func(s *Existing) bool { return !m.moving[s] }) {
 				m.moving[m.paired[c][0]], changed = false, true
 			}
+		}
+	}
+}
+
+// findAwaitedOwners lets an older source keep its precedence while its owner is read. Otherwise
+// timing would decide which of a Crossplane claim's two Secrets is registered, and so which name the cluster gets.
+func (m *matcher) findAwaitedOwners(candidates []*Candidate) {
+	m.awaiting = map[Claim]*Candidate{}
+	for _, c := range slices.Backward(candidates) {
+		if c.ReadFrom.Owner.Pending && len(m.paired[c]) == 0 {
+			m.awaiting[ServerClaim(c.Synchronizer.Namespace, c.Entry.Server)] = c
 		}
 	}
 }
@@ -178,6 +192,9 @@ func (m *matcher) record(d Decision) {
 
 // admit checks a candidate that has no Secret yet. It returns the Secret to adopt, if any.
 func (m *matcher) admit(c *Candidate) (*Existing, error) {
+	if older := m.awaiting[byServer(c)]; c.Err == nil && older != nil && precedence(older, c) < 0 {
+		return nil, refusal.New(v1alpha1.ReasonPending, "Secret %s: the older Secret %s has the same server, and its owner is being read", c.Source, older.Source)
+	}
 	if c.Cluster.Server != "" {
 		if s := m.adoptable(c); s != nil {
 			return s, nil

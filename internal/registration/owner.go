@@ -81,7 +81,12 @@ type Owner struct {
 	Unreadable string
 }
 
-// NeedsOwner reports whether anything in the spec depends on owners. If not, they are not read.
+// NeedsOwnerOf reports whether a source's cluster depends on its owner. If not, the owner is not read.
+func (s *Synchronizer) NeedsOwnerOf(secret *corev1.Secret) bool {
+	return s.NeedsOwner() || s.namesAfterComposite(secret)
+}
+
+// NeedsOwner reports whether anything in the spec depends on owners.
 func (s *Synchronizer) NeedsOwner() bool {
 	cluster := s.Resource.Spec.Cluster
 	if len(cluster.CopyLabels)+len(cluster.CopyAnnotations) > 0 || s.requiresOwner() {

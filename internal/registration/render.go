@@ -58,7 +58,7 @@ func render(d Decision, last *Existing, token *cluster.Token, seen Observation, 
 	c := d.Candidate
 	r := &Registration{Cluster: c.Cluster, Incarnation: 1, problem: d.renameErr, Record: cluster.Record{
 		Name: c.Cluster.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace, Tenant: c.Synchronizer.sourcesAreTenants(),
-		Identity: cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, ""), Origins: c.origins(),
+		Identity: cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, ""), Origins: c.origins(), Composite: c.composite,
 		DerivedLabels: map[string]*time.Time{}, DerivedAnnotations: map[string]*time.Time{},
 	}}
 	// Merge makes a copy that is never nil.

@@ -78,7 +78,9 @@ func isKubeconfigKey(secret *corev1.Secret, key string) bool {
 
 // isUnfilled reports whether a tool has created the Secret for a kubeconfig, and has not yet filled it in.
 func isUnfilled(secret *corev1.Secret) bool {
-	if secret.Type != typeCrossplane && !namedLikeKubeconfig(secret.Name) {
+	// Crossplane writes a connection Secret with no keys for any composite that has no connection details, such as a bucket.
+	fromCrossplane := secret.Type == typeCrossplane && len(secret.Data) > 0
+	if !fromCrossplane && !namedLikeKubeconfig(secret.Name) {
 		return false
 	}
 	for _, value := range secret.Data {

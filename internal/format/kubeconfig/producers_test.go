@@ -84,6 +84,7 @@ func TestUnrelatedSecretsAreIgnored(t *testing.T) {
 	for name, s := range map[string]*corev1.Secret{
 		"a Crossplane database":        secret("db", crossplane, data{"endpoint": "db.example", "port": "5432", "username": "app", "password": canary}),
 		"a database without a host":    secret("db", crossplane, data{"endpoint": "", "password": canary}),
+		"a Crossplane bucket":          secret("bucket", crossplane, nil),
 		"an empty Opaque Secret":       secret("demo", "Opaque", nil),
 		"a Helm release":               secret("sh.helm.release.v1.kubeconfig-demo.v1", "helm.sh/release.v1", data{"release": b64("\x1f\x8b\x08" + strings.Repeat("x", 20000))}),
 		"a TLS Secret":                 secret("web", corev1.SecretTypeTLS, data{"tls.crt": string(client.Cert), "tls.key": b64(client.Key)}),
@@ -113,7 +114,7 @@ func TestUnrelatedSecretsAreIgnored(t *testing.T) {
 
 func TestUnfilledSecretsArePending(t *testing.T) {
 	for name, s := range map[string]*corev1.Secret{
-		"a connection Secret with no keys":          secret("demo", crossplane, nil),
+		"a connection Secret with no keys":          secret("demo-kubeconfig", crossplane, nil),
 		"empty values and a bare scheme":            secret("demo", crossplane, data{"endpoint": "https://", "password": ""}),
 		"a CA before its endpoint":                  secret("demo", crossplane, data{"clusterCA": string(ca.Cert)}),
 		"an endpoint before its CA":                 secret("demo", crossplane, data{"endpoint": server, "clusterCA": ""}),

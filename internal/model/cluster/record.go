@@ -36,6 +36,8 @@ type Record struct {
 	DerivedAnnotations map[string]*time.Time `json:"derivedAnnotations,omitempty"`
 	// Origins is nil if they are not known, as in a record of the first release.
 	Origins *Origins `json:"origins,omitempty"`
+	// Composite is set if the cluster was named after a Crossplane claim or composite, in place of the UID in its source's name.
+	Composite *Composite `json:"composite,omitempty"`
 	// OwnerNeverFound is true while the source names an owner that has been missing since this Secret was created.
 	OwnerNeverFound bool `json:"ownerNeverFound,omitempty"`
 	// RedeployBy is set while the Applications of a recreated cluster still need a refresh. It is when to give up.
@@ -51,6 +53,12 @@ type Origins struct {
 	Namespace bool `json:"namespace,omitempty"`
 	// ArgoCDNamespaceInSpec is true if the synchronizer named the cluster Secret's namespace, and false if a flag did.
 	ArgoCDNamespaceInSpec bool `json:"argocdNamespaceInSpec,omitempty"`
+}
+
+// Composite is the Crossplane claim that a cluster belongs to, or its composite resource if it has no claim.
+type Composite struct {
+	Name           string `json:"name"`
+	ClaimNamespace string `json:"claimNamespace,omitempty"`
 }
 
 // RecordOf returns the record on a cluster Secret, or the zero value if it is missing or malformed.

@@ -141,7 +141,7 @@ func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchroniz
 		return nil, work.Next{}
 	}
 	source := registration.Source{Secret: secret, Namespace: namespace}
-	if s.NeedsOwner() {
+	if s.NeedsOwnerOf(secret) {
 		source.Owner = r.owners.Of(secret)
 	}
 	if cached := r.cachedCandidates(s, source); cached != nil {

@@ -21,32 +21,37 @@ func (s *snapshot) addAnnotations(kind string, obj metav1.Object) {
 	if !s.flagsKnown() {
 		s.note("which dialects --annotations turns on is not known, so all are taken to be")
 	}
-	on, all := s.dialects.Read(kind, obj), annotations.All.Read(kind, obj)
-	add := func(obeyed, written *replication.Rule) {
-		compiled := cmp.Or(obeyed, written)
+	enabled, all := s.dialects.Read(kind, obj), annotations.All.Read(kind, obj)
+	// add takes one rule twice: as the enabled dialects read it, and as all dialects do. Either may be nil.
+	add := func(obeyed, requested *replication.Rule) {
+		compiled := cmp.Or(obeyed, requested)
 		switch {
 		case compiled == nil:
 			return
-		case obeyed == nil:
+		case obeyed == nil: // Only a dialect that is turned off asks for it.
 			compiled.Fault = s.checkDialects(kind, obj)
 		case !s.Watches(obj.GetNamespace()):
 			compiled.Fault = s.checkWatched("", obj.GetNamespace())
 		case compiled.Fault != nil:
 			compiled.Fault = refusal.New(v1alpha1.ReasonInvalidAnnotation, "%v", compiled.Fault)
 		}
-		s.rules[compiled.Owner] = &rule{Rule: compiled, warnings: on.Warnings}
+		s.rules[compiled.Owner] = &rule{Rule: compiled, warnings: enabled.Warnings}
 	}
-	add(on.Push, all.Push)
-	add(on.Pull, all.Pull)
+	add(enabled.Push, all.Push)
+	add(enabled.Pull, all.Pull)
 }
 
 // checkDialects returns an error if an object asks for something in a dialect that is turned off.
 func (s *snapshot) checkDialects(kind string, obj metav1.Object) error {
-	off := slices.DeleteFunc(annotations.All.Names(), func(name string) bool {
+	var off []string
+	for _, name := range annotations.All.Names() {
 		dialect, _ := annotations.Parse([]string{name})
 		asked := dialect.Read(kind, obj)
-		return slices.Contains(s.dialects.Names(), name) || asked.Push == nil && asked.Pull == nil && len(asked.Grants) == 0
-	})
+		used := asked.Push != nil || asked.Pull != nil || len(asked.Grants) > 0
+		if used && !slices.Contains(s.dialects.Names(), name) {
+			off = append(off, name)
+		}
+	}
 	if len(off) == 0 {
 		return nil
 	}

@@ -98,6 +98,7 @@ func (a *agent) loop(ctx context.Context) {
 		case <-ctx.Done():
 		case <-time.After(reporter.report(ctx, config, current)):
 		case <-a.changed:
+			// Let changes to the status add up. A new spec is acted on at once.
 			if current.matches(a.latestConfig()) {
 				time.Sleep(status.Debounce)
 			}
@@ -141,7 +142,7 @@ func (g *generation) matches(config *v1alpha1.EdgeSyncConfig) bool {
 	if g.config == nil || config == nil {
 		return g.config == config
 	}
-	// An edit after a restore of etcd uses a generation a second time.
+	// Compare the specs too: after a restore of etcd, an edit can get a generation that was used before.
 	return g.config.UID == config.UID && g.config.Generation == config.Generation && reflect.DeepEqual(g.config.Spec, config.Spec)
 }
 

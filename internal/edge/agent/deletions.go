@@ -29,13 +29,15 @@ func (a *agent) newLimiter(g *generation) *prune.Limiter {
 			return outputs
 		},
 		Approver: func(owner ownership.Owner) prune.Approver {
+			// An approval is an annotation, which starts no new generation, so only the latest config has it.
 			if config := a.latestConfig(); g.matches(config) {
 				return prune.Approver{Owner: owner, Object: config}
 			}
 			return prune.Approver{Owner: owner, Object: g.config}
 		},
 		OnChange: func(_ ownership.Owner, backlog prune.Backlog, newHold bool) {
-			if a.wake(); newHold {
+			a.wake()
+			if newHold {
 				a.log.Info(backlog.Message, "reason", v1alpha1.ReasonDeletionHeld, "edge", a.Name)
 			}
 		},

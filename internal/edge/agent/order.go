@@ -23,7 +23,7 @@ func (t *target) waitForOtherKinds() error {
 		t.waitingSince = time.Now()
 	}
 	if time.Since(t.waitingSince) < maxIdleWait && !t.otherKindsIdle() {
-		t.next.At = time.Now().Add(idlePeriod / 5)
+		t.next.At = time.Now().Add(idlePeriod / 5) // Nothing signals idleness, so poll for it.
 		return refusal.New(v1alpha1.ReasonPending, "%s is applied last, since it could block the objects that it depends on", t.ref)
 	}
 	return nil

@@ -32,6 +32,7 @@ func (s *syncer) findOrphanedKinds(ctx context.Context, found func(schema.GroupV
 	_ = wait.PollUntilContextTimeout(ctx, idlePeriod, maxFirstSyncWait, false, func(context.Context) (bool, error) {
 		return !s.generation.down.summarize().busy && !s.generation.up.summarize().busy, nil
 	}) // The search goes ahead after a timeout too.
+	// Kinds that an entry covers are watched already.
 	checked := sets.KeySet(s.entriesFor)
 	for delay := time.Second; ; delay = min(2*delay, 10*time.Minute) {
 		select {
@@ -77,7 +78,7 @@ func (s *syncer) prunableKinds(ctx context.Context) (map[schema.GroupVersionKind
 		mayDelete := slices.ContainsFunc(review.Status.ResourceRules, func(rule authorizationv1.ResourceRule) bool {
 			return allows(rule.Verbs, "delete") && allows(rule.APIGroups, kind.Group) && allows(rule.Resources, resource.Name)
 		})
-		return !mayDelete || s.plan.TargetNamespace != "" && !resource.Namespaced
+		return !mayDelete || (s.plan.TargetNamespace != "" && !resource.Namespaced)
 	})
 	return resources, err
 }

@@ -14,7 +14,7 @@ import (
 // prune deletes an output that has no source, if edge.Plan.DecidePrune says so.
 func (t *target) prune(ctx context.Context) error {
 	input := edge.PruneInput{Output: t.existing, ConfigCurrent: t.configs.Err() == nil && t.generation.matches(t.latestConfig())}
-	// Ask first, so that the objects are no older than the answer that the caches are complete.
+	// Check that the caches are complete before reading from them. In the other order, a source could be missed while a list ends.
 	for _, entry := range t.entries {
 		if cache, err := entry.read(); err != nil {
 			input.Unread = append(input.Unread, edge.UnreadEntry{Entry: entry.Entry, Served: cache.Mirror != nil})

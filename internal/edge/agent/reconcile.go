@@ -39,7 +39,7 @@ type targetState struct {
 
 	// createdAt is when the output was created or adopted. waitingSince is when a kind that is applied last began to wait.
 	createdAt, waitingSince time.Time
-	// synced and statusSynced let the reconcile that follows each write skip the comparison.
+	// synced and statusSynced are the versions of the two objects whose content, and whose status, were last found in sync.
 	synced, statusSynced versionPair
 }
 
@@ -75,6 +75,7 @@ func (s *syncer) reconcile(ctx context.Context, ref edge.Ref) work.Next {
 	t, err := s.gather(ref)
 	switch {
 	case len(t.sources) == 0 && !t.ours:
+		// There is neither a source nor an output, so forget the target. Look again under the lock, in case a source has just come.
 		s.mu.Lock()
 		if err == nil && len(s.sourcesOf(ref)) == 0 {
 			s.sourceSeen.Delete(ref)
@@ -91,6 +92,7 @@ func (s *syncer) reconcile(ctx context.Context, ref edge.Ref) work.Next {
 	}
 	t.record(err)
 	t.next = t.next.And(work.Next{At: refusal.RetryAt(err)})
+	// Retry with a backoff, unless a time is set already or the end of a list will queue the target.
 	t.next.Retry = err != nil && t.next.At.IsZero() && !errors.Is(err, errNotListed)
 	return t.next
 }
@@ -156,7 +158,7 @@ func (t *target) sync(ctx context.Context) error {
 // syncStatus copies the status from the object on the edge to the one upstream, whichever of them is the source.
 func (t *target) syncStatus(ctx context.Context, source source) error {
 	// Without a status subresource, an upsynced object was written together with its status.
-	if t.existing == nil || !t.plan.IsDown() && !t.cache.Kind.HasStatus {
+	if t.existing == nil || (!t.plan.IsDown() && !t.cache.Kind.HasStatus) {
 		return nil
 	}
 	upstream, onEdge, cache := source.Unstructured, t.existing, source.cache
@@ -202,10 +204,11 @@ func (t *target) record(err error) {
 		delete(t.states, t.ref)
 	}
 	t.mu.Unlock()
-	if t.message != before.message && err != nil && t.reason != v1alpha1.ReasonPending {
+	isProblem := err != nil && t.reason != v1alpha1.ReasonPending
+	if isProblem && t.message != before.message {
 		t.log.Info(t.message, "reason", t.reason, "direction", t.plan.Direction, "object", t.sourceRef.String())
 	}
-	if before.inProgress || t.message != before.message || known != wanted {
+	if statusChanged := before.inProgress || t.message != before.message || known != wanted; statusChanged {
 		t.wake()
 	}
 }

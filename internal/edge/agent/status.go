@@ -32,7 +32,7 @@ type reporter struct {
 // report writes the status if it has changed or a heartbeat is due. It returns how soon to call it again. config may be nil.
 func (r *reporter) report(ctx context.Context, config *v1alpha1.EdgeSyncConfig, g *generation) time.Duration {
 	switch err := r.configs.Err(); {
-	case refusal.Is(err, v1alpha1.ReasonPending):
+	case refusal.Is(err, v1alpha1.ReasonPending): // A list is under way.
 	case err != nil:
 		r.logOnce(fmt.Sprintf("Upstream cannot be read, so nothing is pruned: %v", err))
 	case config == nil:
@@ -93,7 +93,8 @@ func (g *generation) fillStatus(s *v1alpha1.EdgeSyncConfigStatus) (busy bool) {
 	s.FinishedJobs = g.down.finishedJobs.list(g.down.entriesFor[edge.Job])
 
 	backlog := g.limiter.Backlogs()[g.down.owner()]
-	switch busy = down.busy || up.busy || backlog.Pending > 0; {
+	busy = down.busy || up.busy || backlog.Pending > 0
+	switch {
 	case backlog.Held > 0:
 		setReady(v1alpha1.ReasonDeletionHeld, backlog.Message)
 	case len(problems) > 0:

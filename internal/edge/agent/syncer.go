@@ -184,6 +184,7 @@ func (s *syncer) outputChanged(kind schema.GroupKind, obj client.Object) {
 	case edge.CRD:
 		s.generation.retryDiscovery()
 	case edge.Namespace:
+		// Objects may have failed for lack of this namespace.
 		s.mu.Lock()
 		for target, state := range s.states {
 			if target.Namespace == obj.GetName() && state.reason != "" {

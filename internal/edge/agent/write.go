@@ -24,7 +24,8 @@ const createOnlyPollInterval = 10 * time.Minute
 
 // write creates or updates the output of a source.
 func (t *target) write(ctx context.Context, source edge.Source) error {
-	if source.GetDeletionTimestamp() != nil || t.existing != nil && t.synced == versionsOf(source.Unstructured, t.existing) {
+	inSync := t.existing != nil && t.synced == versionsOf(source.Unstructured, t.existing)
+	if inSync || source.GetDeletionTimestamp() != nil {
 		return nil
 	}
 	// Each upstream Job runs once: not again after it is cleaned up on the edge.
@@ -33,6 +34,7 @@ func (t *target) write(ctx context.Context, source edge.Source) error {
 	}
 	switch written, err := t.put(ctx, source); {
 	case refusal.Is(err, v1alpha1.ReasonConflict) && t.plan.CreateOnly(source) && refusal.RetryAt(err).IsZero():
+		// Someone else's object has the name, which is no problem for a create-only source.
 		t.next.At = time.Now().Add(createOnlyPollInterval)
 		return nil
 	case err != nil:
@@ -48,7 +50,8 @@ func (t *target) write(ctx context.Context, source edge.Source) error {
 
 func (t *target) recordWrite(written change.Change) {
 	t.existing, _ = written.Object.(*unstructured.Unstructured)
-	if t.waitingSince = (time.Time{}); !t.ours || written.Action == change.Recreate {
+	t.waitingSince = time.Time{}
+	if !t.ours || written.Action == change.Recreate {
 		t.createdAt = time.Now()
 	}
 	t.mu.Lock()
@@ -83,7 +86,7 @@ func (t *target) put(ctx context.Context, source edge.Source) (change.Change, er
 	createCtx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()
 	if client.IgnoreAlreadyExists(t.to.client.Create(createCtx, namespace)) != nil {
-		return written, err
+		return written, err // Report the missing namespace, and not that the agent could not create it.
 	}
 	return t.writer.Write(ctx, t.store(), existing, decide)
 }

@@ -127,7 +127,8 @@ func gather(ctx context.Context, upstream *userconfig.Cluster, opts Options) (*r
 		return nil, fmt.Errorf("EdgeSyncConfig %s has the upSyncNamespace %s, which holds every edge's token; choose another", opts.Name, AccountNamespace)
 	}
 
-	if r.rights = allRights(); !opts.WholeMailbox {
+	r.rights = allRights()
+	if !opts.WholeMailbox {
 		kinds, err := discover(ctx, api, r.config)
 		if err != nil {
 			return nil, err
@@ -144,7 +145,8 @@ func (r *registration) checkPolicy(ctx context.Context, api *kube.API) error {
 		return nil
 	}
 	_, err := api.Discover(ctx, admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicy"))
-	if r.usePolicy = err == nil; errors.Is(err, kube.ErrNotServed) {
+	r.usePolicy = err == nil
+	if errors.Is(err, kube.ErrNotServed) {
 		r.rights.warn("upstream has no ValidatingAdmissionPolicy API, so along with a status the edge can change the metadata of what it downsyncs; run this again once it has")
 		return nil
 	}

@@ -100,7 +100,9 @@ func (r *rights) allowDown(entry edge.Entry, kinds servedKinds) {
 	if !entry.Labels.Empty() {
 		r.warn("RBAC cannot narrow a right by matchLabels, so the edge may read %s whatever its labels; list names to grant less", entry.Ref())
 	}
-	if resource == corev1.Resource("secrets") && (namespace == clusterWide || namespace == AccountNamespace) && (entry.Name == edge.Wildcard || strings.HasSuffix(entry.Name, "-token")) {
+	coversAccounts := namespace == clusterWide || namespace == AccountNamespace
+	coversTokens := entry.Name == edge.Wildcard || strings.HasSuffix(entry.Name, "-token")
+	if resource == corev1.Resource("secrets") && coversAccounts && coversTokens {
 		r.warn("%s lets the edge read other edges' tokens in namespace %s; name the namespaces that it needs", entry.Ref(), AccountNamespace)
 	}
 }
@@ -108,7 +110,7 @@ func (r *rights) allowDown(entry edge.Entry, kinds servedKinds) {
 func (r *rights) allowUp(plan edge.Plan, kinds servedKinds) {
 	for _, entry := range plan.Entries {
 		for _, destination := range plan.DestinationKinds(entry) {
-			kind := r.resolve(destination, kinds, true)
+			kind := r.resolve(destination, kinds, plan.TargetNamespace != "")
 			if !kind.Namespaced {
 				r.warn("nothing is granted for %s, which is cluster-scoped and cannot go into the upSyncNamespace; convert it to a namespaced kind", kind.GroupKind())
 				continue
@@ -128,16 +130,20 @@ func (r *rights) allowUp(plan edge.Plan, kinds servedKinds) {
 // allowPruning lets the agent delete the objects of kinds that the config no longer upsyncs.
 func (r *rights) allowPruning(namespace string, previous []rbacv1.PolicyRule) {
 	for _, rule := range previous {
-		if verbs := strings.Join(rule.Verbs, " "); verbs != writeVerbs && verbs != pruneVerbs || len(rule.APIGroups) != 1 || len(rule.Resources) != 1 {
+		// Consider only the rules that allowUp or allowPruning wrote in an earlier run.
+		verbs := strings.Join(rule.Verbs, " ")
+		hasOneResource := len(rule.APIGroups) == 1 && len(rule.Resources) == 1
+		if !hasOneResource || (verbs != writeVerbs && verbs != pruneVerbs) {
 			continue
 		}
-		if resource := (schema.GroupResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]}); r.names[ruleKey{namespace, resource, writeVerbs}] == nil {
+		resource := schema.GroupResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]}
+		if stillUpsynced := r.names[ruleKey{namespace, resource, writeVerbs}] != nil; !stillUpsynced {
 			r.allow(namespace, resource, pruneVerbs, edge.Wildcard)
 		}
 	}
 }
 
-// resolve returns a served kind. If upstream does not serve it yet, it guesses the resource name and adds a note.
+// resolve returns a served kind. If upstream does not serve it yet, it guesses the resource name, takes the scope from namespaced, and adds a note.
 func (r *rights) resolve(want schema.GroupVersionKind, kinds servedKinds, namespaced bool) kube.Kind {
 	if kind, ok := kinds[want.GroupKind()]; ok {
 		return kind

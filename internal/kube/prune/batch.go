@@ -46,6 +46,7 @@ func newBatch(outputs []*markedOutput, defaultLimit ownership.Limit) batch {
 	return batch{size: len(outputs), first: first.Due, last: last.Due, limit: cmp.Or(last.Limit, defaultLimit)}
 }
 
+// following returns b with unchangedFor counted on from the previous check's batch, if the two have the same outputs and limit.
 func (b batch) following(previous batch) batch {
 	if b.size == previous.size && b.last.Equal(previous.last) && b.limit == previous.limit {
 		b.unchangedFor = previous.unchangedFor + 1
@@ -111,10 +112,13 @@ func (l *Limiter) tryRelease(ctx context.Context, owner ownership.Owner, approve
 	return record != nil, ""
 }
 
+// save stores one rule's record, and drops what has expired from the others.
 func (l *Limiter) save(ctx context.Context, owner ownership.Owner, record v1alpha1.DeletionRecord) error {
 	records := map[string]v1alpha1.DeletionRecord{owner.String(): record}
 	for other, stored := range l.records {
-		if stored = withoutExpired(stored, l.Clock.Now()); other != owner.String() && (len(stored.Recent) > 0 || stored.HeldUpTo != nil) {
+		stored = withoutExpired(stored, l.Clock.Now())
+		empty := len(stored.Recent) == 0 && stored.HeldUpTo == nil
+		if other != owner.String() && !empty {
 			records[other] = stored
 		}
 	}

@@ -19,12 +19,14 @@ type sharedRead[V any] struct {
 	callers int // Guarded by the lock of sharedReads.
 
 	// turn is held by the caller that is reading, or is looking at the last read.
-	turn  chan struct{}
+	turn chan struct{}
+	// began is the sequence number at which the last read began. value and err are its result.
 	began int64
 	value V
 	err   error
 }
 
+// do waits for its turn, and calls read unless another caller has begun a read of key in the meantime.
 func (s *sharedReads[K, V]) do(key K, read func() (V, error)) (V, error) {
 	called := s.sequence.Add(1)
 	r := s.join(key)
@@ -55,7 +57,8 @@ func (s *sharedReads[K, V]) join(key K) *sharedRead[V] {
 func (s *sharedReads[K, V]) leave(key K, r *sharedRead[V]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.callers--; r.callers == 0 {
+	r.callers--
+	if r.callers == 0 {
 		delete(s.reads, key)
 	}
 }

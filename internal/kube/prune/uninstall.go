@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// crdWait stands in for reading a CRD where Roles do not allow that. A CRD that is
-	// being deleted is gone soon after its resources, and listing them then fails.
+	// crdWait is how long a rule must stay missing if the operator may not read its CRD. A CRD
+	// that is being deleted is gone soon after its resources, and listing them then fails.
 	crdWait = 10 * time.Second
 	// crdWaitExpiry is how long a wait that nobody asks about is remembered.
 	crdWaitExpiry = 2 * time.Minute
@@ -49,6 +49,7 @@ type Operator struct {
 // absence has the first and the last time that a resource was found missing.
 type absence struct{ first, last time.Time }
 
+// notUninstalling returns an error if the operator's namespace is being deleted, or the CRD of a resource that the evidence shows to be missing.
 func (o *Operator) notUninstalling(ctx context.Context, evidence []change.Evidence) error {
 	needsNamespace := false
 	for _, e := range evidence {
@@ -56,14 +57,15 @@ func (o *Operator) notUninstalling(ctx context.Context, evidence []change.Eviden
 			continue
 		}
 		err := o.notDeleted(ctx, crdKind, strings.ToLower(e.Ref.Kind.Kind)+"s."+v1alpha1.Group)
-		if err != nil && (!o.mayLackRight(err) || !o.waited(e)) {
+		waitedInstead := o.mayLackRight(err) && o.waited(e)
+		if err != nil && !waitedInstead {
 			return err
 		}
-		needsNamespace = needsNamespace || e.Ref.Namespace == o.Namespace && e.Ref.Name != ""
+		needsNamespace = needsNamespace || (e.Ref.Namespace == o.Namespace && e.Ref.Name != "")
 	}
 	// An operator that runs outside the cluster need not have a namespace, unless a deleted rule was in it.
 	err := o.notDeleted(ctx, kube.Namespace, o.Namespace)
-	if o.mayLackRight(err) || apierrors.IsNotFound(err) && !needsNamespace {
+	if o.mayLackRight(err) || (apierrors.IsNotFound(err) && !needsNamespace) {
 		return nil
 	}
 	return err

@@ -41,7 +41,8 @@ func explain(err error, store Store, c change.Change) error {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err) && store.Get(c.Ref.NamespacedName) != nil:
 		return change.ErrStale
 	}
-	if apierrors.IsForbidden(err) && c.Ref.Kind.Group == rbacv1.GroupName && store.Cluster == v1alpha1.InCluster && strings.Contains(err.Error(), "cannot ") {
+	deniedByRBAC := apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot ")
+	if deniedByRBAC && c.Ref.Kind.Group == rbacv1.GroupName && store.Cluster == v1alpha1.InCluster {
 		err = fmt.Errorf("%w; install the component config/components/rbac-replication", err)
 	}
 	return refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", c.Ref, redact(redact(err.Error(), c.Object), c.Existing))

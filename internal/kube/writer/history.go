@@ -72,7 +72,9 @@ func (h *history) check(c change.Change, meant intent, now time.Time) (bool, err
 	if !known || meant == (intent{}) || !last.isRepeatedBy(c, meant) {
 		return true, nil
 	}
-	if c.Want != nil && c.Existing != nil && meant.wanted == last.wanted && !c.ChangesMarkers() && contentDigest(c.Existing, c) == last.stored {
+	sameUpdate := c.Want != nil && c.Existing != nil && meant.wanted == last.wanted && !c.ChangesMarkers()
+	if sameUpdate && contentDigest(c.Existing, c) == last.stored {
+		// The object is still what the server made of the same write, so a webhook has rewritten it, and would again.
 		last.rewritten = true
 		h.store(c.Ref, last)
 		return false, nil
@@ -134,7 +136,7 @@ func (h *history) store(ref change.Ref, w lastWrite) {
 // isRepeatedBy reports whether c wants the same again, or undoes someone else's change for the same revision.
 func (w lastWrite) isRepeatedBy(c change.Change, meant intent) bool {
 	changedByOthers := c.Existing == nil || c.Existing.GetResourceVersion() != w.version
-	return meant.wanted == w.wanted || changedByOthers && meant.revision != "" && meant.revision == w.revision
+	return meant.wanted == w.wanted || (changedByOthers && meant.revision != "" && meant.revision == w.revision)
 }
 
 // pause returns how long after this write it may be repeated.

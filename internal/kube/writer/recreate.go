@@ -24,6 +24,7 @@ func (w *Writer) recreate(ctx context.Context, store Store, c change.Change) err
 	c.Object.SetUID("")
 	c.Object.SetResourceVersion("")
 	c.Object.SetCreationTimestamp(metav1.Time{})
+	// The old object still has the name, and its place in a quota, so those two errors do not count.
 	if err := store.DryRunCreate(ctx, c.Object); err != nil && !apierrors.IsAlreadyExists(err) && !fitsAfterDelete(err) {
 		return fmt.Errorf("the old one is kept, since its replacement would be refused: %w", err)
 	}

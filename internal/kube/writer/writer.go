@@ -86,7 +86,7 @@ func (w *Writer) Apply(ctx context.Context, store Store, c change.Change) (chang
 	if c.Action == change.None {
 		return c, nil
 	}
-	if c.Mark.Installation != string(w.Installation) || c.Existing != nil && change.Trimmed(c.Existing) {
+	if c.Mark.Installation != string(w.Installation) || (c.Existing != nil && change.Trimmed(c.Existing)) {
 		return change.Change{}, fmt.Errorf("%s is not an output of this installation", c.Ref)
 	}
 	meant := intentOf(c)

@@ -23,7 +23,7 @@ import (
 // dialect is one tool's annotations.
 type dialect struct {
 	name, prefix string
-	// keys are all that the tool knows, less the prefix.
+	// keys are all that the tool knows, without the prefix.
 	keys []string
 	// rbac says that the tool handles Roles, RoleBindings and ServiceAccounts too.
 	rbac bool
@@ -90,7 +90,7 @@ func (s Set) Read(kind string, obj metav1.Object) replication.Annotations {
 	}
 	r := s.read(kind, obj)
 	if r.pushes() {
-		// The copies do not record which dialect asked for them.
+		// Copies do not record which dialect asked for them. So prune none if a dialect that is turned off asks for copies too.
 		for _, d := range All {
 			if !s.has(d.prefix) && (Set{d}).read(kind, obj).pushes() {
 				r.dialect = d
@@ -126,8 +126,8 @@ type reader struct {
 	targets []replication.Target
 	// checks return why the targets may be fewer than were meant.
 	checks []func() error
-	from   *types.NamespacedName
-	// badFrom is why a placeholder's source is not known.
+	// from is the source that the object asks to be filled from, and badFrom is why that is not known.
+	from    *types.NamespacedName
 	badFrom error
 	result  replication.Annotations
 }
@@ -138,6 +138,7 @@ func (r *reader) get(key string) (string, bool) {
 	return strings.TrimSpace(value), ok
 }
 
+// warn records a warning about an annotation of the current dialect, and also returns it as an error.
 func (r *reader) warn(key, format string, args ...any) error {
 	message := fmt.Sprintf("%s: the annotation %s%s %s", r.ref, r.dialect.prefix, key, fmt.Sprintf(format, args...))
 	r.result.Warnings = append(r.result.Warnings, message)
@@ -157,6 +158,7 @@ func (r *reader) push(target replication.Target, namespaces *matcher) {
 	r.targets, r.checks = append(r.targets, target), append(r.checks, namespaces.incomplete)
 }
 
+// pushes reports whether the annotations ask for copies, or may be meant to.
 func (r *reader) pushes() bool {
 	return len(r.targets)+len(r.checks) > 0
 }
@@ -190,6 +192,7 @@ func (r *reader) pull(key string) {
 	}
 }
 
+// finish turns what was gathered into rules.
 func (r *reader) finish() replication.Annotations {
 	push, pull := replication.AnnotationOwners(r.ref)
 	if r.pushes() {

@@ -9,6 +9,8 @@ import (
 
 var kubed = dialect{name: "kubed", prefix: v1alpha1.PrefixKubed, keys: []string{"sync", "sync-contexts", "origin"}, read: readKubed}
 
+// readKubed reads "sync", which selects namespaces of the local cluster by label, and "sync-contexts", which
+// names other clusters by their kubeconfig contexts. Each of those gets a copy in the namespace of its context.
 func readKubed(r *reader) {
 	source := r.ref
 	target := replication.Target{

@@ -25,8 +25,9 @@ type matcher struct {
 	all      bool
 	names    []string
 	patterns []*regexp.Regexp
-	dotNet   []*dotNetPattern
-	labels   labels.Selector
+	// dotNet has the patterns that Go's regexp cannot compile, and .NET's can.
+	dotNet []*dotNetPattern
+	labels labels.Selector
 	// within, if set, must match too.
 	within *matcher
 	// fault is an entry that could not be read, and might have matched.
@@ -35,18 +36,21 @@ type matcher struct {
 
 // Matches implements replication.Matcher.
 func (m *matcher) Matches(name string, set map[string]string) bool {
-	return (m.within == nil || m.within.Matches(name, set)) && (m.matchesName(name) || m.labels != nil && m.labels.Matches(labels.Set(set)))
+	if m.within != nil && !m.within.Matches(name, set) {
+		return false
+	}
+	return m.matchesName(name) || (m.labels != nil && m.labels.Matches(labels.Set(set)))
 }
 
 func (m *matcher) matchesName(name string) bool {
 	return m.all || slices.Contains(m.names, name) ||
 		slices.ContainsFunc(m.patterns, func(p *regexp.Regexp) bool { return p.MatchString(name) }) ||
-		slices.ContainsFunc(m.dotNet, func(l *dotNetPattern) bool { return l.matches(name) })
+		slices.ContainsFunc(m.dotNet, func(p *dotNetPattern) bool { return p.matches(name) })
 }
 
 // UsesLabels implements replication.Matcher.
 func (m *matcher) UsesLabels() bool {
-	return m.labels != nil && !m.all || m.within != nil && m.within.UsesLabels()
+	return (m.labels != nil && !m.all) || (m.within != nil && m.within.UsesLabels())
 }
 
 // Names implements replication.Matcher.
@@ -60,8 +64,8 @@ func (m *matcher) Names() (names []string, complete bool) {
 // incomplete returns why a namespace that does not match might have been meant to.
 func (m *matcher) incomplete() error {
 	err := m.fault
-	for _, l := range m.dotNet {
-		err = cmp.Or(err, l.failure())
+	for _, p := range m.dotNet {
+		err = cmp.Or(err, p.failure())
 	}
 	if m.within != nil {
 		err = cmp.Or(err, m.within.incomplete())
@@ -82,8 +86,17 @@ func (m *matcher) covers(name string, namespace *corev1.Namespace) (bool, error)
 	return false, m.incomplete()
 }
 
-// patterns adds the comma list under key to m. allowDotNet also takes what RE2 lacks, such as lookahead.
-func (r *reader) patterns(m *matcher, key string, allowDotNet bool) {
+// regexpSyntax is the kind of regular expression that a tool accepts.
+type regexpSyntax int
+
+const (
+	goSyntax regexpSyntax = iota
+	// dotNetSyntax also has what Go's RE2 lacks, such as lookahead.
+	dotNetSyntax
+)
+
+// patterns adds the comma-separated patterns of the annotation key to m.
+func (r *reader) patterns(m *matcher, key string, accepted regexpSyntax) {
 	list, _ := r.get(key)
 	for _, entry := range selector.Split(list) {
 		if len(entry) > selector.MaxPatternLength {
@@ -97,22 +110,26 @@ func (r *reader) patterns(m *matcher, key string, allowDotNet bool) {
 		bare, err := regexp.Compile(entry)
 		if err == nil {
 			r.addPattern(m, key, entry, bare)
-		} else if l := newDotNetPattern(entry); allowDotNet && l != nil && len(m.dotNet) == maxDotNetPatterns {
+			continue
+		}
+		switch pattern := newDotNetPattern(entry); {
+		case pattern == nil || accepted != dotNetSyntax:
+			m.fault = r.warn(key, "has %q, which is no pattern: %v", entry, err)
+		case len(m.dotNet) == maxDotNetPatterns:
 			m.fault = r.warn(key, "has more than %d patterns that RE2 cannot match; join them, or use a label selector", maxDotNetPatterns)
 			return
-		} else if allowDotNet && l != nil {
-			m.dotNet = append(m.dotNet, l)
-		} else {
-			m.fault = r.warn(key, "has %q, which is no pattern: %v", entry, err)
+		default:
+			m.dotNet = append(m.dotNet, pattern)
 		}
 	}
 }
 
-// addPattern takes an entry for what the older tool took it for, and warns if that cannot be what was meant.
+// addPattern adds an entry as the older tool read it: as a regular expression for the whole name. It warns of one
+// that can never match, or that looks like a glob. bare is the entry compiled without anchors.
 func (r *reader) addPattern(m *matcher, key, entry string, bare *regexp.Regexp) {
 	prefix, literal := bare.LiteralPrefix()
 	tree, err := syntax.Parse(entry, syntax.Perl)
-	_, glob := selector.Compile(entry)
+	_, globErr := selector.Compile(entry)
 	switch {
 	case literal && len(validation.IsDNS1123Label(prefix)) == 0:
 		m.names = append(m.names, prefix)
@@ -120,8 +137,8 @@ func (r *reader) addPattern(m *matcher, key, entry string, bare *regexp.Regexp) 
 	case literal, err == nil && !canMatchName(tree):
 		m.fault = r.warn(key, "has %q, which can never match the name of a namespace; separate entries with commas, and use lower case", entry)
 		return
-	case glob != nil:
-		m.fault = r.warn(key, "has an entry that will not match as meant: %v", glob)
+	case globErr != nil:
+		m.fault = r.warn(key, "has an entry that will not match as meant: %v", globErr)
 	}
 	if whole, err := regexp.Compile(`^(?:` + entry + `)$`); err == nil {
 		m.patterns = append(m.patterns, whole)
@@ -162,9 +179,10 @@ func (r *reader) labelSelector(m *matcher, key string) {
 
 const (
 	matchTimeout = 500 * time.Millisecond
-	// slowMatch is a hundred times what an ordinary pattern takes, and slowBudget what all such matches may add up to.
+	// A match that takes longer than slowMatch, a hundred times the usual, counts towards a pattern's slowBudget.
 	slowMatch  = time.Millisecond
 	slowBudget = time.Second
+	// maxAnswers is how many results a pattern caches.
 	maxAnswers = 1 << 16
 	// maxDotNetPatterns bounds how often one annotation can spend that budget.
 	maxDotNetPatterns = 3
@@ -193,32 +211,32 @@ func newDotNetPattern(text string) *dotNetPattern {
 	return &dotNetPattern{text: text, pattern: pattern, answers: map[string]bool{}}
 }
 
-func (l *dotNetPattern) matches(name string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if answer, known := l.answers[name]; known || l.err != nil {
+func (p *dotNetPattern) matches(name string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if answer, known := p.answers[name]; known || p.err != nil {
 		return answer
 	}
 	start := time.Now()
-	answer, err := l.pattern.MatchString(name)
+	answer, err := p.pattern.MatchString(name)
 	if took := time.Since(start); took > slowMatch {
-		l.spent += took
+		p.spent += took
 	}
-	if err != nil || l.spent > slowBudget {
-		l.err = invalid(fmt.Sprintf("the pattern %q takes too long to match; simplify it", l.text))
+	if err != nil || p.spent > slowBudget {
+		p.err = invalid(fmt.Sprintf("the pattern %q takes too long to match; simplify it", p.text))
 		return false
 	}
-	if len(l.answers) >= maxAnswers {
-		clear(l.answers)
+	if len(p.answers) >= maxAnswers {
+		clear(p.answers)
 	}
-	l.answers[name] = answer
+	p.answers[name] = answer
 	return answer
 }
 
-func (l *dotNetPattern) failure() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.err
+func (p *dotNetPattern) failure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.err
 }
 
 func invalid(message string) error {

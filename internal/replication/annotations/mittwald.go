@@ -22,6 +22,7 @@ var mittwald = dialect{
 	},
 }
 
+// mittwaldGrant reads which namespaces may fill an object of their own from this one.
 func mittwaldGrant(r *reader) {
 	value, ok := r.get("replication-allowed")
 	if !ok {
@@ -32,11 +33,12 @@ func mittwaldGrant(r *reader) {
 		r.refuseGrant(r.warn("replication-allowed", "is %q; write true or false", value))
 	} else if allowed {
 		var namespaces matcher
-		r.patterns(&namespaces, "replication-allowed-namespaces", false)
+		r.patterns(&namespaces, "replication-allowed-namespaces", goSyntax)
 		r.grant(&namespaces)
 	}
 }
 
+// mittwaldPush reads which namespaces get a copy.
 func mittwaldPush(r *reader) {
 	target := replication.Target{OriginOf: mittwaldOrigin}
 	if _, strip := r.get("strip-labels"); !strip {
@@ -48,7 +50,7 @@ func mittwaldPush(r *reader) {
 	// Two targets, so that the names work where the labels of namespaces cannot be read.
 	if _, ok := r.get("replicate-to"); ok {
 		var namespaces matcher
-		r.patterns(&namespaces, "replicate-to", false)
+		r.patterns(&namespaces, "replicate-to", goSyntax)
 		r.push(target, &namespaces)
 	}
 	if _, ok := r.get("replicate-to-matching"); ok {
@@ -58,12 +60,15 @@ func mittwaldPush(r *reader) {
 	}
 }
 
+// mittwaldOrigin recognizes a copy that mittwald's replicator pushed. It has the tool's record of the write, which does not name the source.
 func mittwaldOrigin(existing change.Object) replication.Origin {
 	has := func(key string) bool {
 		_, ok := existing.GetAnnotations()[v1alpha1.PrefixMittwald+key]
 		return ok
 	}
-	if (has("replicated-at") || has("replicated-from-version")) && !has("replicate-from") && !has("replication-allowed") {
+	written := has("replicated-at") || has("replicated-from-version")
+	usersOwn := has("replicate-from") || has("replication-allowed") // It pulls from a source, or is one.
+	if written && !usersOwn {
 		return replication.UnnamedSource
 	}
 	return replication.Unrelated

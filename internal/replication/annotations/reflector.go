@@ -18,20 +18,23 @@ var reflector = dialect{
 	},
 }
 
+// readReflector reads three things: "reflects" fills this object from a source, "reflection-allowed" lets
+// other namespaces do that with this object, and "reflection-auto-enabled" creates copies in those namespaces.
 func readReflector(r *reader) {
-	if !autoReflects(r.obj.GetAnnotations()) {
+	if !isAutoCopy(r.obj.GetAnnotations()) {
 		r.pull("reflects")
 	}
-	allowed, badAllowed := reflectorFlag(r, "reflection-allowed")
-	auto, badAuto := reflectorFlag(r, "reflection-auto-enabled")
-	if badAllowed != nil {
-		r.refuseGrant(badAllowed)
+	allowed, allowedErr := reflectorFlag(r, "reflection-allowed")
+	auto, autoErr := reflectorFlag(r, "reflection-auto-enabled")
+	if allowedErr != nil {
+		r.refuseGrant(allowedErr)
 	}
-	if auto || badAuto != nil {
-		r.stopPruning(cmp.Or(badAllowed, badAuto))
+	if auto || autoErr != nil {
+		// Copies may be meant, so keep the existing ones if either flag is invalid.
+		r.stopPruning(cmp.Or(allowedErr, autoErr))
 	}
 	if !allowed {
-		if auto && badAllowed == nil {
+		if auto && allowedErr == nil {
 			_ = r.warn("reflection-auto-enabled", "has no effect without reflection-allowed; set that to true")
 		}
 		return
@@ -43,7 +46,7 @@ func readReflector(r *reader) {
 		namespaces, source := reflectorNamespaces(r, "reflection-auto-namespaces"), r.ref.NamespacedName.String()
 		namespaces.within = readers
 		r.push(replication.Target{OriginOf: func(existing change.Object) replication.Origin {
-			if annotations := existing.GetAnnotations(); autoReflects(annotations) && annotations[v1alpha1.PrefixReflector+"reflects"] == source {
+			if annotations := existing.GetAnnotations(); isAutoCopy(annotations) && annotations[v1alpha1.PrefixReflector+"reflects"] == source {
 				return replication.ThisSource
 			}
 			return replication.Unrelated
@@ -51,7 +54,8 @@ func readReflector(r *reader) {
 	}
 }
 
-func autoReflects(annotations map[string]string) bool {
+// isAutoCopy reports whether Reflector itself created an object. Its "reflects" annotation is then a record, and not a user's request.
+func isAutoCopy(annotations map[string]string) bool {
 	return strings.EqualFold(strings.TrimSpace(annotations[v1alpha1.PrefixReflector+"auto-reflects"]), "true")
 }
 
@@ -68,7 +72,7 @@ func reflectorNamespaces(r *reader, key string) *matcher {
 	patterns, _ := r.get(key)
 	labels, _ := r.get(key + "-selector")
 	m := &matcher{all: patterns == "" && labels == ""}
-	r.patterns(m, key, true)
+	r.patterns(m, key, dotNetSyntax)
 	if labels != "" {
 		r.labelSelector(m, key+"-selector")
 	}

@@ -68,7 +68,8 @@ func (r *Replicator) declareAnnotated(owner ownership.Owner) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.declared[owner] = rule; rule == nil {
+	r.declared[owner] = rule
+	if rule == nil {
 		delete(r.declared, owner)
 	}
 }
@@ -92,7 +93,11 @@ func (r *Replicator) reportLeftovers(source *replication.Source) {
 	hub := r.hubWorker()
 	for _, obj := range r.foreignCopies[source.Ref.Kind].Get(source.Ref.Name) {
 		ref := replication.Ref{Kind: source.Ref.Kind, NamespacedName: client.ObjectKeyFromObject(obj)}
-		if _, wanted := source.Claim(hub.destination(ref)); wanted || ref == source.Ref || annotations.All.Read(ref.Kind, obj).Push != nil {
+		_, wanted := source.Claim(hub.destination(ref))
+		if wanted {
+			continue
+		}
+		if isSource := ref == source.Ref || annotations.All.Read(ref.Kind, obj).Push != nil; isSource {
 			continue
 		}
 		for _, target := range source.Targets {

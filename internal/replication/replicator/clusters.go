@@ -33,8 +33,9 @@ const (
 // member is a cluster of the fleet, whether or not it has a worker.
 type member struct {
 	replication.Cluster
-	// identities are equal between two names of one cluster: its kube-system UID, and its server.
+	// identities has the cluster's server and its kube-system UID. Two names that share one are the same cluster.
 	identities []string
+	// namespaces are those that the cluster Secret limits Argo CD to, if any.
 	namespaces []string
 	conn       *fleet.Connection
 	// err is why there is no connection.
@@ -45,6 +46,7 @@ type member struct {
 	leftovers sets.Set[string]
 }
 
+// describe returns what the replicator needs to know of a cluster of the fleet.
 func (r *Replicator) describe(c fleet.Cluster) *member {
 	m := &member{Cluster: replication.ClusterOf(c.Cluster, c.Record, c.Secret), namespaces: c.Namespaces, conn: c.Connection}
 	uid := cmp.Or(c.UID, c.Record.UID)
@@ -53,7 +55,7 @@ func (r *Replicator) describe(c fleet.Cluster) *member {
 	m.Hub = c.Connection == home.Connection || sets.New(m.identities...).HasAny(identities(string(home.UID), home.Server)...)
 
 	switch {
-	case m.conn != nil:
+	case m.conn != nil: // It is connected.
 	case c.Probed:
 		m.err = refusal.New(v1alpha1.ReasonUnreachable, "cluster %s is not reachable: %v; its copies stay as they are", m.Name, c.Err)
 	default:
@@ -71,47 +73,49 @@ func identities(uid, server string) []string {
 
 // reconcileCluster gives a cluster a worker while it has a connection and there is work in it. It runs on one goroutine, and never waits for a cluster.
 func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Next {
-	var now *member
+	var after *member
 	if cluster, ok := r.hub.Fleet.Get(name); ok {
-		now = r.describe(cluster)
+		after = r.describe(cluster)
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	before := r.update(name, now)
-	changed := before == nil || now == nil || !reflect.DeepEqual(before.Cluster, now.Cluster) || !slices.Equal(before.namespaces, now.namespaces)
-	kinds := r.notifyRules(before, now, changed)
+	before := r.setMember(name, after)
+	changed := before == nil || after == nil || !reflect.DeepEqual(before.Cluster, after.Cluster) || !slices.Equal(before.namespaces, after.namespaces)
+	kinds := r.notifyRules(before, after, changed)
 
 	w := r.workers[name]
 	if name == v1alpha1.InCluster {
-		if w.cluster = now.Cluster; changed {
+		// The hub's worker always runs.
+		w.cluster = after.Cluster
+		if changed {
 			w.queueAll()
 		}
 		return work.Next{}
 	}
-	if w != nil && (now == nil || now.conn != w.conn || kinds.Len() == 0 && now.leftovers.Len() == 0 && w.idle()) {
+	if w != nil && w.shouldClose(after, kinds) {
 		r.closeWorker(w, before)
 		w = nil
 	}
 	if kinds.Len() > 0 {
 		r.hub.Fleet.Demand(name)
 	}
-	if now == nil || now.conn == nil {
+	if after == nil || after.conn == nil {
 		return work.Next{}
 	}
-	if !now.searched {
+	if !after.searched {
 		r.searchQueue.Schedule(name, work.Next{At: r.hub.Clock.Now().Add(searchDelay)})
 	}
 
-	needed := kinds.Union(now.leftovers)
-	now.leftovers = nil
+	needed := kinds.Union(after.leftovers)
+	after.leftovers = nil
 	if w == nil && needed.Len() > 0 {
-		w = r.openWorker(ctx, now)
+		w = r.openWorker(ctx, after)
 	}
 	if w == nil {
 		return work.Next{}
 	}
-	w.cluster, w.knownNamespaces = now.Cluster, now.namespaces
+	w.cluster, w.knownNamespaces = after.Cluster, after.namespaces
 	if w.watchKinds(needed) || changed {
 		w.queueAll()
 	}
@@ -121,8 +125,17 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 	return work.Next{}
 }
 
-// update stores what is known of a cluster, and returns what was known before. The caller holds the lock.
-func (r *Replicator) update(name string, now *member) *member {
+// shouldClose reports whether the worker's cluster m has left the fleet, has another connection, or has
+// no work left. wanted has the kinds that rules want there. The caller holds the lock.
+func (w *clusterWorker) shouldClose(m *member, wanted sets.Set[string]) bool {
+	if m == nil || m.conn != w.conn {
+		return true
+	}
+	return wanted.Len() == 0 && m.leftovers.Len() == 0 && w.idle()
+}
+
+// setMember stores what is known of a cluster, or forgets it if after is nil. It returns what was known before. The caller holds the lock.
+func (r *Replicator) setMember(name string, after *member) *member {
 	before := r.members[name]
 	delete(r.members, name)
 	if before != nil {
@@ -130,40 +143,45 @@ func (r *Replicator) update(name string, now *member) *member {
 			remove(r.namesByIdentity, identity, name)
 		}
 	}
-	if now == nil {
+	if after == nil {
 		return before
 	}
-	r.members[name] = now
-	for _, identity := range now.identities {
+	r.members[name] = after
+	for _, identity := range after.identities {
 		insert(r.namesByIdentity, identity, name)
 	}
-	if before != nil && before.conn == now.conn {
-		now.searched, now.leftovers = before.searched, before.leftovers
+	if before != nil && before.conn == after.conn {
+		after.searched, after.leftovers = before.searched, before.leftovers
 	}
 	return before
 }
 
-// notifyRules returns the kinds that rules want in a cluster, and tells those rules what has become of it. The caller holds the lock.
-func (r *Replicator) notifyRules(before, now *member, changed bool) sets.Set[string] {
+// notifyRules returns the kinds that rules want in a cluster, and has the status of those rules updated. before is nil for a new
+// cluster, and after for one that has left. changed says that one of them is nil, or that its metadata differs. The caller holds the lock.
+func (r *Replicator) notifyRules(before, after *member, changed bool) sets.Set[string] {
 	kinds := sets.New[string]()
-	differs := changed || before.conn != now.conn || !reflect.DeepEqual(before.err, now.err)
-	if before == nil || now == nil {
+	errChanged := before == nil || after == nil || !reflect.DeepEqual(before.err, after.err)
+	differs := changed || errChanged || before.conn != after.conn
+	if before == nil || after == nil {
 		for owner := range r.remoteRules {
 			r.changed(owner) // Its status may list the cluster as unknown.
 		}
 	}
 	for owner := range r.remoteRules {
 		rule := r.active[owner]
-		wanted := now != nil && rule.Reaches(now.Cluster)
+		wanted := after != nil && rule.Reaches(after.Cluster)
 		if wanted {
 			kinds.Insert(rule.Source.Kind)
 		}
-		if !differs || !wanted && (before == nil || !rule.Reaches(before.Cluster)) {
+		if !differs {
 			continue
 		}
-		r.changed(owner)
-		if wanted && r.mayKnow(rule, now.Cluster) && refusal.Is(now.err, v1alpha1.ReasonUnreachable) && (before == nil || !reflect.DeepEqual(before.err, now.err)) {
-			r.warn(rule, now.Name, now.err)
+		if wantedBefore := before != nil && rule.Reaches(before.Cluster); wanted || wantedBefore {
+			r.changed(owner)
+		}
+		becameUnreachable := wanted && errChanged && refusal.Is(after.err, v1alpha1.ReasonUnreachable)
+		if becameUnreachable && r.mayNameInStatus(rule, after.Cluster) {
+			r.warn(rule, after.Name, after.err)
 		}
 	}
 	return kinds
@@ -215,13 +233,14 @@ func (r *Replicator) searchForCopies(ctx context.Context, name string) work.Next
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if now := r.members[name]; now != nil && now.conn == m.conn {
-		now.searched, now.leftovers = true, found
+	if current := r.members[name]; current != nil && current.conn == m.conn {
+		current.searched, current.leftovers = true, found
 		r.clusterQueue.Add(name)
 	}
 	return work.Next{}
 }
 
+// findCopies returns the kinds of which a cluster has copies. If it may not list a kind cluster-wide, it tries each of the cluster's namespaces.
 func (r *Replicator) findCopies(ctx context.Context, m *member) (sets.Set[string], error) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()

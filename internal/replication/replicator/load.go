@@ -25,22 +25,28 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
-// load is a queued request to read one source of a rule again, or all of its sources if source is empty.
-type load struct {
+// ruleSource names one source of a rule, or all of its sources if source is empty. The load queue holds these, and so do some indexes.
+type ruleSource struct {
 	owner  ownership.Owner
 	source types.NamespacedName
 }
 
-// load runs on one goroutine, the only one that changes the active rules and the sources.
-func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
+// String returns the key of these sources' copies in kindCache.copies.
+func (s ruleSource) String() string {
+	return s.owner.String() + " " + s.source.String()
+}
+
+// load makes a declared rule the active one, reads its sources, and queues every destination that a change concerns.
+// It runs on one goroutine, the only one that changes the active rules and the sources.
+func (r *Replicator) load(ctx context.Context, job ruleSource) (next work.Next) {
 	r.declareAnnotated(job.owner)
 	r.mu.Lock()
 	rule := r.declared[job.owner]
 	if rule != r.active[job.owner] {
-		job.source = types.NamespacedName{}
+		job.source = types.NamespacedName{} // The rule itself has changed, so read all of its sources.
 	}
 	if rule != nil && rule.Source.Name != "" {
-		// Before the source is read, so that no change to it is missed.
+		// Register for changes before the source is read, so that no change to it is missed.
 		r.sources.setReader(job.owner, rule.Source)
 	}
 	before := r.sources.of(job)
@@ -56,12 +62,15 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if rule == r.active[job.owner] && len(after) == len(before) && len(after) > 0 &&
-		!slices.ContainsFunc(after, func(source *replication.Source) bool { return source != before[source.Ref.NamespacedName] }) {
+	replaced := rule != r.active[job.owner]
+	// readSource returns the same pointer for a source that has not changed.
+	sameSources := len(after) > 0 && len(after) == len(before) &&
+		!slices.ContainsFunc(after, func(source *replication.Source) bool { return source != before[source.Ref.NamespacedName] })
+	if !replaced && sameSources {
 		return next
 	}
-	replaced := rule != r.active[job.owner]
-	if r.active[job.owner] = rule; rule == nil {
+	r.active[job.owner] = rule
+	if rule == nil {
 		delete(r.active, job.owner)
 	}
 	if replaced {
@@ -74,7 +83,7 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 		r.sources.setReader(job.owner, replication.Ref{})
 	}
 	r.sources.replace(job, after)
-	for key := range r.results.byLoad[job] {
+	for key := range r.results.byRuleSource[job] {
 		r.workers[key.cluster].queue.Add(key.Ref)
 	}
 	for _, w := range r.workers {
@@ -89,7 +98,9 @@ func (r *Replicator) load(ctx context.Context, job load) (next work.Next) {
 
 // announce records one Event for a source, in place of one for each of its copies. The caller holds the lock.
 func (r *Replicator) announce(source, last *replication.Source, newRule bool) {
-	if source.Err != nil && !refusal.Is(source.Err, v1alpha1.ReasonPending) && (last == nil || last.Err == nil || last.Err.Error() != source.Err.Error()) {
+	failed := source.Err != nil && !refusal.Is(source.Err, v1alpha1.ReasonPending)
+	repeated := failed && last != nil && last.Err != nil && last.Err.Error() == source.Err.Error()
+	if failed && !repeated {
 		r.warn(source.Rule, fmt.Sprint(source.Loaded.UnixMilli()), source.Err)
 	}
 	if _, annotated := replication.AnnotatedObject(source.Owner); annotated && newRule && !source.Placeholder {
@@ -107,6 +118,7 @@ func (r *Replicator) sourcesOf(rule *replication.Rule, only types.NamespacedName
 	case rule.Source.Name != "":
 		return nil
 	}
+	// A rule that names no source is a synchronizer's, and copies its cluster Secrets.
 	var secrets []client.Object
 	if only.Name == "" {
 		secrets = r.registered.Get(rule.Owner.String())
@@ -140,16 +152,17 @@ func (r *Replicator) readSource(ctx context.Context, rule *replication.Rule, ref
 		if last.Rule == rule && reflect.DeepEqual(last.Permit, source.Permit) && slices.Equal(last.Evidence, source.Evidence) {
 			return last
 		}
-		seen = last.Object
+		seen = last.Object // It has its payload, so it need not be fetched again.
 	}
 	whole, err := r.hub.Sources[ref.Kind].Whole(ctx, seen)
 	if err == nil && whole != nil && slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.KeepOwners }) {
 		source.Owners, err = r.clusterScopedOwners(ctx, whole)
 	}
-	switch source.Object = nil; {
+	source.Object = nil
+	switch {
 	case err != nil:
 		source.Err = fmt.Errorf("cannot read %s: %w", ref, err)
-	case whole == nil || len(r.dialects) > 0 && !annotations.Same(seen, whole):
+	case whole == nil || (len(r.dialects) > 0 && !annotations.Same(seen, whole)):
 		// The grants were checked against the mirror's version. Its watch is about to bring the new one.
 		source.Err = refusal.New(v1alpha1.ReasonPending, "%s has just changed", ref)
 	default:

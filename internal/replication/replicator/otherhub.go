@@ -27,7 +27,7 @@ func (w *clusterWorker) isRemoteSource(ctx context.Context, ref replication.Ref)
 		namespace string
 	}{{&pushes, ref.Namespace}, {&grants, ref.Namespace}, {&pulls, ""}} {
 		if err := w.client.List(ctx, query.list, client.InNamespace(query.namespace)); apierrors.IsNotFound(err) {
-			break
+			break // kubeferry's CRDs are not installed there.
 		} else if err != nil && !apierrors.IsForbidden(err) {
 			return false, fmt.Errorf("cannot tell whether %s is a source in cluster %s: %w", ref, w.name, err)
 		}

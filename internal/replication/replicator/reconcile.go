@@ -23,7 +23,7 @@ func (w *clusterWorker) reconcile(ctx context.Context, ref replication.Ref) work
 	}
 	d, err := w.decideAndWrite(ctx, store, in)
 	if d.Writes && err != nil && !errors.Is(err, change.ErrStale) {
-		// What is there stays, but its permission may have been withdrawn, or its grace period may have ended.
+		// The write has failed. Decide again without it, since the existing copy may have lost its permission or be due for deletion.
 		in.WriteErr = err
 		d, err = w.decideAndWrite(ctx, store, in)
 	}
@@ -38,14 +38,15 @@ func (w *clusterWorker) reconcile(ctx context.Context, ref replication.Ref) work
 		err = cmp.Or(err, d.Claims[0].Err)
 		d.Claims[0].Err = err
 	} else if refusal.Is(err, v1alpha1.ReasonFailed) && in.Owner.Rule != nil {
-		w.event(in.Owner.Rule, ref, v1alpha1.ReasonFailed, true, err.Error())
+		w.event(in.Owner.Rule, ref, v1alpha1.ReasonFailed, warningEvent, err.Error())
 	}
 	w.record(in, store, d.Claims)
 
-	// No watch tells when an object that the mirror does not hold goes, or when a namespace comes that cannot be listed.
+	// Poll where no watch would report the remedy: the deletion of a conflicting object that
+	// the mirror does not hold, or the creation of a namespace where those cannot be listed.
 	unwatched := in.Existing == nil && (refusal.Is(err, v1alpha1.ReasonConflict) || refusal.Is(in.WriteErr, v1alpha1.ReasonNamespaceMissing))
-	return work.Next{At: d.Change.GraceEnds(), Retry: d.Retry || unwatched || refusal.Is(err, v1alpha1.ReasonFailed)}.
-		And(work.Next{At: refusal.RetryAt(cmp.Or(err, d.KeptBecause))})
+	next := work.Next{At: d.Change.GraceEnds(), Retry: d.Retry || unwatched || refusal.Is(err, v1alpha1.ReasonFailed)}
+	return next.And(work.Next{At: refusal.RetryAt(cmp.Or(err, d.KeptBecause))})
 }
 
 // gather returns what is known of a destination at one moment. It returns false if the worker does not watch the destination's kind.
@@ -85,8 +86,9 @@ func (r *Replicator) ownerState(mark ownership.Mark) replication.OwnerState {
 func (w *clusterWorker) aliases(kind, via string) (aliases []replication.Alias) {
 	confirmed := w.aliasesOf(w.members[w.name])
 	names := confirmed
-	// A name that has left the fleet keeps its copies, though they can still be seen under this one.
-	if via != w.name && !slices.Contains(names, via) && (w.members[via] == nil || w.mayBeAlias(via)) {
+	// via counts too if it cannot be ruled out as a name of this cluster, as when it has left the fleet.
+	isOtherName := via != w.name && !slices.Contains(confirmed, via)
+	if isOtherName && (w.members[via] == nil || w.mayBeAlias(via)) {
 		names = append(names, via)
 	}
 	for _, name := range names {
@@ -103,5 +105,9 @@ func (w *clusterWorker) aliases(kind, via string) (aliases []replication.Alias) 
 // that was restored from another's backup has such copies, and another UID. The caller holds the lock.
 func (w *clusterWorker) mayBeAlias(name string) bool {
 	own, other := w.members[w.name], w.members[name]
-	return own != nil && other != nil && name != w.name && (own.UID == "" || other.UID == "" || slices.Contains(w.aliasesOf(own), name))
+	if own == nil || other == nil || name == w.name {
+		return false
+	}
+	uidUnknown := own.UID == "" || other.UID == ""
+	return uidUnknown || slices.Contains(w.aliasesOf(own), name)
 }

@@ -22,7 +22,7 @@ func (r *Replicator) copySelector() labels.Selector {
 	return labels.SelectorFromSet(labels.Set{v1alpha1.LabelInstallation: string(r.hub.Installation), v1alpha1.LabelOutput: v1alpha1.OutputCopy})
 }
 
-// openWorker returns nil if the connection gives no client. The caller holds the lock.
+// openWorker starts the worker of a cluster other than the hub. It returns nil if the connection gives no client. The caller holds the lock.
 func (r *Replicator) openWorker(ctx context.Context, m *member) *clusterWorker {
 	remote, err := m.conn.Client()
 	if err != nil {
@@ -73,18 +73,23 @@ func (w *clusterWorker) watchKinds(kinds sets.Set[string]) (added bool) {
 func (w *clusterWorker) idle() bool {
 	prunable := func(obj client.Object) bool {
 		mark, ours := w.decider.MarkOf(obj)
+		if !ours || !w.hub.Watches(mark.Owner.Namespace) || w.mayBeAlias(mark.Cluster()) {
+			return false // This worker never prunes it.
+		}
 		// The copy of a rule that is not trusted goes when its grant does, retained or not.
-		return ours && w.hub.Watches(mark.Owner.Namespace) && !w.mayBeAlias(mark.Cluster()) && (!mark.Retain || !w.hub.Policy.Trusts(mark.Owner.Namespace))
+		return !mark.Retain || !w.hub.Policy.Trusts(mark.Owner.Namespace)
 	}
 	for _, cache := range w.caches {
-		if err := cache.Complete(metav1.NamespaceAll); err != nil && !apierrors.IsForbidden(err) || !cache.FirstListEnded() || slices.ContainsFunc(cache.List(), prunable) {
+		err := cache.Complete(metav1.NamespaceAll)
+		listed := cache.FirstListEnded() && (err == nil || apierrors.IsForbidden(err))
+		if !listed || slices.ContainsFunc(cache.List(), prunable) {
 			return false
 		}
 	}
 	return true
 }
 
-// closeWorker leaves the cluster's copies as they are. The caller holds the lock.
+// closeWorker stops a worker and forgets its results. It leaves the cluster's copies as they are. The caller holds the lock.
 func (r *Replicator) closeWorker(w *clusterWorker, m *member) {
 	w.stop()
 	delete(r.workers, w.name)

@@ -36,7 +36,7 @@ type Replicator struct {
 	foreignCopies map[string]*mirror.Index
 	annotations   *annotationCache
 
-	loadQueue *work.Queue[load]
+	loadQueue *work.Queue[ruleSource]
 	// expiryQueue holds the names of deleted grants.
 	expiryQueue *work.Queue[ownership.Owner]
 	// clusterQueue and searchQueue hold the names of clusters.
@@ -55,7 +55,7 @@ type Replicator struct {
 	grants  map[string][]replication.Grants
 	sources sourceIndex
 	members map[string]*member
-	// namesByIdentity has the names of the clusters that have a server or a kube-system UID.
+	// namesByIdentity maps a server, or a kube-system UID, to the names of the clusters that have it.
 	namesByIdentity map[string]sets.Set[string]
 	workers         map[string]*clusterWorker
 	results         resultIndex
@@ -65,7 +65,7 @@ type Replicator struct {
 func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *Replicator {
 	r := &Replicator{
 		hub: h, dialects: dialects, changed: changed,
-		loadQueue: work.NewQueue[load](h.Clock), clusterQueue: work.NewQueue[string](h.Clock), searchQueue: work.NewQueue[string](h.Clock),
+		loadQueue: work.NewQueue[ruleSource](h.Clock), clusterQueue: work.NewQueue[string](h.Clock), searchQueue: work.NewQueue[string](h.Clock),
 		expiryQueue:     work.NewQueue[ownership.Owner](h.Clock),
 		foreignCopies:   map[string]*mirror.Index{},
 		annotations:     &annotationCache{dialects: dialects, events: h.Events, entries: map[replication.Ref]annotationEntry{}},
@@ -115,7 +115,7 @@ func (r *Replicator) Set(rule *replication.Rule) {
 	r.declared[rule.Owner] = rule
 	delete(r.deletedPolicies, rule.Owner)
 	r.mu.Unlock()
-	r.loadQueue.Add(load{owner: rule.Owner})
+	r.loadQueue.Add(ruleSource{owner: rule.Owner})
 }
 
 // Remove takes a rule away. rule is its last state.
@@ -124,7 +124,7 @@ func (r *Replicator) Remove(rule *replication.Rule) {
 	delete(r.declared, rule.Owner)
 	r.deletedPolicies[rule.Owner] = rule.Deletion
 	r.mu.Unlock()
-	r.loadQueue.Add(load{owner: rule.Owner})
+	r.loadQueue.Add(ruleSource{owner: rule.Owner})
 }
 
 // Start works until ctx ends. Every rule must have been Set, and each mirror must have ended its first list.
@@ -134,14 +134,14 @@ func (r *Replicator) Start(ctx context.Context) error {
 		if cluster, ok := r.hub.Fleet.Get(name); ok {
 			described := r.describe(cluster)
 			r.mu.Lock()
-			r.update(name, described)
+			r.setMember(name, described)
 			r.mu.Unlock()
 			r.clusterQueue.Add(name)
 		}
 	}
 	r.reconcileCluster(ctx, v1alpha1.InCluster)
 	for _, owner := range append(r.owners(), r.annotatedOwners()...) {
-		r.loadQueue.Schedule(load{owner: owner}, r.load(ctx, load{owner: owner}))
+		r.loadQueue.Schedule(ruleSource{owner: owner}, r.load(ctx, ruleSource{owner: owner}))
 	}
 	r.mu.Lock()
 	hubWorker := r.hubWorker()
@@ -168,9 +168,10 @@ func (r *Replicator) hubWorker() *clusterWorker {
 	return r.workers[v1alpha1.InCluster]
 }
 
+// reloadAll is called when a watch of the hub fails or recovers, which changes what is known of every source.
 func (r *Replicator) reloadAll() {
 	for _, owner := range r.owners() {
-		r.loadQueue.Add(load{owner: owner})
+		r.loadQueue.Add(ruleSource{owner: owner})
 	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -181,12 +182,13 @@ func (r *Replicator) reloadAll() {
 	}
 }
 
+// sourceChanged queues the rules that an object of the hub concerns: those that copy it, those in its annotations, and the synchronizer that wrote it.
 func (r *Replicator) sourceChanged(kind string, before, after client.Object) {
 	ref := replication.Ref{Kind: kind, NamespacedName: client.ObjectKeyFromObject(mirror.Either(before, after))}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for owner := range r.sources.readers[ref] {
-		r.loadQueue.Add(load{owner: owner, source: ref.NamespacedName})
+		r.loadQueue.Add(ruleSource{owner: owner, source: ref.NamespacedName})
 	}
 	for _, config := range r.grants[ref.Namespace] {
 		if len(config.BySource[ref]) > 0 {
@@ -199,12 +201,12 @@ func (r *Replicator) sourceChanged(kind string, before, after client.Object) {
 		}
 		if annotations.All.Mentioned(obj) && obj.GetLabels()[v1alpha1.LabelOutput] != v1alpha1.OutputCopy {
 			push, pull := replication.AnnotationOwners(ref)
-			r.loadQueue.Add(load{owner: push})
-			r.loadQueue.Add(load{owner: pull})
+			r.loadQueue.Add(ruleSource{owner: push})
+			r.loadQueue.Add(ruleSource{owner: pull})
 			r.queueReaders(ref)
 		}
 		if mark, ours := r.hub.Installation.Owns(obj, v1alpha1.OutputCluster); ours {
-			r.loadQueue.Add(load{owner: mark.Owner, source: ref.NamespacedName})
+			r.loadQueue.Add(ruleSource{owner: mark.Owner, source: ref.NamespacedName})
 		}
 	}
 }

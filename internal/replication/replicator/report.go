@@ -30,6 +30,7 @@ type Report struct {
 // statusEntry is one entry of a Report.
 type statusEntry struct {
 	v1alpha1.TargetStatus
+	// optional says that the entry does not count towards Ready.
 	optional bool
 }
 
@@ -47,7 +48,8 @@ func (r *Replicator) Report(owner ownership.Owner, resource metav1.Object) (Repo
 		entries = append(r.destinationEntries(owner), r.clusterEntries(rule)...)
 	}
 	if source := r.sources.byOwner[owner][rule.Source.NamespacedName]; source != nil {
-		if report.SourceErr = source.Err; source.Err == nil {
+		report.SourceErr = source.Err
+		if source.Err == nil {
 			report.Source = &v1alpha1.SourceStatus{Found: true, Version: source.Object.GetResourceVersion()}
 		} else if refusal.Is(source.Err, v1alpha1.ReasonSourceGone) {
 			report.Source = &v1alpha1.SourceStatus{}
@@ -77,6 +79,7 @@ func (r *Replicator) Report(owner ownership.Owner, resource metav1.Object) (Repo
 	return report, true
 }
 
+// rank puts problems first, so that they are listed even if the status has no room for every entry.
 func (entry statusEntry) rank() int {
 	switch {
 	case entry.Phase == v1alpha1.ReasonReplicated:
@@ -89,9 +92,10 @@ func (entry statusEntry) rank() int {
 	return 0
 }
 
+// destinationEntries returns an entry for each destination that a rule claims. The caller holds the lock.
 func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []statusEntry) {
 	hidden := map[v1alpha1.TargetStatus]bool{}
-	for key := range r.results.byLoad[load{owner: owner}] {
+	for key := range r.results.byRuleSource[ruleSource{owner: owner}] {
 		for _, result := range r.results.byDestination[key] {
 			if result.source.Owner != owner {
 				continue
@@ -110,6 +114,7 @@ func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []status
 				}
 			}
 			if result.hidden {
+				// The rule's author must not learn these names, nor how many there are.
 				entry.Cluster, entry.Namespace = "", ""
 				if hidden[entry.TargetStatus] {
 					continue
@@ -143,7 +148,7 @@ func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEnt
 		var fleet []replication.Cluster
 		for name, m := range r.members {
 			fleet = append(fleet, m.Cluster)
-			if target.Reaches(m.Cluster) && r.mayKnow(rule, m.Cluster) {
+			if target.Reaches(m.Cluster) && r.mayNameInStatus(rule, m.Cluster) {
 				report(name, target, cmp.Or(m.err, r.workers[name].namespacesUnknown(rule, target)))
 			}
 		}
@@ -154,8 +159,8 @@ func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEnt
 	return entries
 }
 
-// mayKnow reports whether a rule's status may name a cluster: it names it, or may write to it.
-func (r *Replicator) mayKnow(rule *replication.Rule, cluster replication.Cluster) bool {
+// mayNameInStatus reports whether a rule's status may name a cluster: the rule lists it by name, or may write to it.
+func (r *Replicator) mayNameInStatus(rule *replication.Rule, cluster replication.Cluster) bool {
 	return rule.MayWriteTo(cluster, r.hub.Policy) == nil || slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.Names(cluster) })
 }
 
@@ -166,7 +171,9 @@ func (w *clusterWorker) namespacesUnknown(rule *replication.Rule, target *replic
 	}
 	namespaces := target.NamespacesIn(w.cluster, rule.Source)
 	err := w.namespaceErr()
-	if _, complete := namespaces.Names(); refusal.Is(err, v1alpha1.ReasonPending) || namespaces.UsesLabels() || !complete && len(w.knownNamespaces) == 0 {
+	_, onlyExactNames := namespaces.Names()
+	needsList := namespaces.UsesLabels() || (!onlyExactNames && len(w.knownNamespaces) == 0)
+	if needsList || refusal.Is(err, v1alpha1.ReasonPending) {
 		return err
 	}
 	return nil

@@ -25,9 +25,11 @@ type result struct {
 	reason  v1alpha1.Reason
 	message string
 	// warned says that the claim's Warning has been recorded as an Event.
-	warned           bool
+	warned bool
+	// optional and hidden are those of the replication.Claim.
 	optional, hidden bool
-	written          time.Time
+	// written is when the copy was last written.
+	written time.Time
 }
 
 func (r result) isFor(source *replication.Source) bool {
@@ -37,15 +39,15 @@ func (r result) isFor(source *replication.Source) bool {
 // resultIndex holds the result of every claim.
 type resultIndex struct {
 	byDestination map[destinationKey][]result
-	// byLoad has each destination under the load of its source, and under the load of that source's whole rule.
-	byLoad    map[load]sets.Set[destinationKey]
-	byCluster map[string]sets.Set[destinationKey]
+	// byRuleSource has each destination twice: under its rule and source, and under its rule alone.
+	byRuleSource map[ruleSource]sets.Set[destinationKey]
+	byCluster    map[string]sets.Set[destinationKey]
 }
 
 func newResultIndex() resultIndex {
 	return resultIndex{
 		byDestination: map[destinationKey][]result{}, byCluster: map[string]sets.Set[destinationKey]{},
-		byLoad: map[load]sets.Set[destinationKey]{},
+		byRuleSource: map[ruleSource]sets.Set[destinationKey]{},
 	}
 }
 
@@ -59,15 +61,16 @@ func (x resultIndex) expect(key destinationKey, claim replication.Claim) {
 
 func (x resultIndex) set(key destinationKey, results []result) {
 	for _, old := range x.byDestination[key] {
-		remove(x.byLoad, load{owner: old.source.Owner, source: old.source.Ref.NamespacedName}, key)
-		remove(x.byLoad, load{owner: old.source.Owner}, key)
+		remove(x.byRuleSource, ruleSource{owner: old.source.Owner, source: old.source.Ref.NamespacedName}, key)
+		remove(x.byRuleSource, ruleSource{owner: old.source.Owner}, key)
 	}
 	for _, r := range results {
-		insert(x.byLoad, load{owner: r.source.Owner, source: r.source.Ref.NamespacedName}, key)
-		insert(x.byLoad, load{owner: r.source.Owner}, key)
+		insert(x.byRuleSource, ruleSource{owner: r.source.Owner, source: r.source.Ref.NamespacedName}, key)
+		insert(x.byRuleSource, ruleSource{owner: r.source.Owner}, key)
 	}
 	insert(x.byCluster, key.cluster, key)
-	if x.byDestination[key] = results; len(results) == 0 {
+	x.byDestination[key] = results
+	if len(results) == 0 {
 		remove(x.byCluster, key.cluster, key)
 		delete(x.byDestination, key)
 	}
@@ -90,7 +93,7 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 
 	key := destinationKey{w.name, ref}
 	w.mu.Lock()
-	if w.workers[w.name] != w {
+	if w.closed() {
 		w.mu.Unlock()
 		return
 	}
@@ -105,6 +108,7 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 			results = append(results, result{source: source, hidden: claim.Hidden})
 		}
 	}
+	// A result for a source that has been replaced meanwhile is out of date.
 	if slices.ContainsFunc(results, func(r result) bool { return !slices.Contains(current, r.source) }) {
 		w.queue.Add(ref)
 	}
@@ -120,12 +124,14 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 func (w *clusterWorker) announceResults(ref replication.Ref, claims []replication.Claim, before, results []result) {
 	for _, claim := range claims {
 		if claim.Warning != nil && !slices.ContainsFunc(before, func(old result) bool { return old.isFor(claim.Source) && old.warned }) {
-			w.event(claim.Source.Rule, ref, refusal.ReasonOf(claim.Warning), true, claim.Warning.Error())
+			w.event(claim.Source.Rule, ref, refusal.ReasonOf(claim.Warning), warningEvent, claim.Warning.Error())
 		}
 	}
 	for _, r := range results {
 		known := slices.ContainsFunc(before, func(old result) bool { return old.isFor(r.source) && old.message == r.message })
-		if r.message != "" && !known && r.reason != v1alpha1.ReasonPending && r.source.Err == nil {
+		isProblem := r.message != "" && r.reason != v1alpha1.ReasonPending
+		// A problem with the source has had one Event already, for all of its copies.
+		if isProblem && !known && r.source.Err == nil {
 			if r.hidden {
 				w.warn(r.source.Rule, "", refusal.New(r.reason, "%s", r.message))
 			} else {

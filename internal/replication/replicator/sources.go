@@ -14,7 +14,7 @@ type sourceIndex struct {
 	// byDestination has a source under each name that it writes: with the namespace where
 	// the rule lists that exactly, and with no namespace where a selector may match any.
 	byDestination map[replication.Ref]sets.Set[*replication.Source]
-	// readers has the rules that name an object as their source.
+	// readers has the rules that name an object as their source. reads is the reverse.
 	readers map[replication.Ref]sets.Set[ownership.Owner]
 	reads   map[ownership.Owner]replication.Ref
 }
@@ -38,8 +38,8 @@ func (x sourceIndex) setReader(owner ownership.Owner, ref replication.Ref) {
 	}
 }
 
-// of returns the sources that a load reads again.
-func (x sourceIndex) of(job load) map[types.NamespacedName]*replication.Source {
+// of returns the loaded sources that job names.
+func (x sourceIndex) of(job ruleSource) map[types.NamespacedName]*replication.Source {
 	if job.source.Name == "" {
 		return x.byOwner[job.owner]
 	}
@@ -49,7 +49,8 @@ func (x sourceIndex) of(job load) map[types.NamespacedName]*replication.Source {
 	return nil
 }
 
-func (x sourceIndex) replace(job load, sources []*replication.Source) {
+// replace stores the sources that have been read, in place of those that job names.
+func (x sourceIndex) replace(job ruleSource, sources []*replication.Source) {
 	for source, old := range x.of(job) {
 		delete(x.byOwner[job.owner], source)
 		for _, key := range destinationKeys(old) {
@@ -77,6 +78,7 @@ func (x sourceIndex) at(destination replication.Ref) []*replication.Source {
 	return x.byDestination[destination].Union(x.byDestination[anywhere]).UnsortedList()
 }
 
+// destinationKeys returns a source's keys in byDestination.
 func destinationKeys(source *replication.Source) (keys []replication.Ref) {
 	for _, target := range source.Targets {
 		namespaces := []string{""}

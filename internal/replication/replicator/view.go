@@ -47,15 +47,17 @@ func (r *Replicator) expireGrants(_ context.Context, owner ownership.Owner) work
 	return work.Next{}
 }
 
-// replaceGrants queues all that the change concerns. The caller holds the lock.
+// replaceGrants stores a config's grants, or removes them if with is empty, and queues the rules and copies that depend on them.
+// The caller holds the lock.
 func (r *Replicator) replaceGrants(owner ownership.Owner, with ...replication.Grants) {
 	before := r.grants[owner.Namespace]
 	after := append(slices.DeleteFunc(slices.Clone(before), func(g replication.Grants) bool { return g.Owner == owner }), with...)
 	slices.SortFunc(after, func(a, b replication.Grants) int { return a.Owner.Compare(b.Owner) })
-	if r.grants[owner.Namespace] = after; len(after) == 0 {
+	r.grants[owner.Namespace] = after
+	if len(after) == 0 {
 		delete(r.grants, owner.Namespace)
 	}
-	// Every read through a grant has all the namespace's configs as its evidence.
+	// Queue the readers of the namespace's other configs too: the evidence of each read lists all of them.
 	for _, grants := range slices.Concat(before, with) {
 		for ref := range grants.BySource {
 			r.queueReaders(ref)
@@ -66,7 +68,7 @@ func (r *Replicator) replaceGrants(owner ownership.Owner, with ...replication.Gr
 // queueReaders queues the rules that read an object, and its copies. The caller holds the lock.
 func (r *Replicator) queueReaders(ref replication.Ref) {
 	for owner := range r.sources.readers[ref] {
-		r.loadQueue.Add(load{owner: owner})
+		r.loadQueue.Add(ruleSource{owner: owner})
 	}
 	// Retained and suspended copies have no loaded source, and go with their grant too. A rule that needs a grant writes only to the hub.
 	hub := r.hubWorker()
@@ -85,6 +87,7 @@ func (v hubView) Object(ref replication.Ref) (change.Object, error) {
 		return nil, err
 	}
 	obj := m.Get(ref.NamespacedName)
+	// A cluster Secret whose creation the registrar is delaying does not count as absent.
 	if _, postponed := v.hub.Postponed.Get(ref.NamespacedName); postponed && obj == nil && ref.Kind == replication.KindSecret {
 		return nil, &refusal.Error{Reason: v1alpha1.ReasonPending, RetryAt: v.hub.Clock.Now().Add(postponedRecheck), Message: ref.String() + " is about to be created again"}
 	}
@@ -104,5 +107,5 @@ func (v hubView) Grants(namespace string) ([]replication.Grants, error) {
 func (v hubView) IsRead(ref replication.Ref) bool {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return v.sources.readers[ref].Len() > 0 || ref.Kind == replication.KindSecret && len(v.registered.Get(ref.NamespacedName.String())) > 0
+	return v.sources.readers[ref].Len() > 0 || (ref.Kind == replication.KindSecret && len(v.registered.Get(ref.NamespacedName.String())) > 0)
 }

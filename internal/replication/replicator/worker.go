@@ -82,7 +82,8 @@ func (w *clusterWorker) addCache(m *mirror.Mirror) {
 	kind := m.Kind().Kind
 	w.caches[kind] = &kindCache{Mirror: m, copies: m.AddIndex(func(obj client.Object) []string {
 		if mark, ours := w.decider.MarkOf(obj); ours {
-			return []string{load{owner: mark.Owner}.String(), mark.Source.String(), load{owner: mark.Owner, source: mark.Source}.String()}
+			byOwner, byBoth := ruleSource{owner: mark.Owner}, ruleSource{owner: mark.Owner, source: mark.Source}
+			return []string{byOwner.String(), mark.Source.String(), byBoth.String()}
 		}
 		return nil
 	})}
@@ -92,7 +93,7 @@ func (w *clusterWorker) addCache(m *mirror.Mirror) {
 		w.mu.RLock()
 		claimed := len(w.results.byDestination[destinationKey{w.name, ref}]) > 0
 		w.mu.RUnlock()
-		if claimed || w.mayBeCopy(obj) || before != nil && w.mayBeCopy(before) {
+		if claimed || w.mayBeCopy(obj) || (before != nil && w.mayBeCopy(before)) {
 			w.queue.Add(ref)
 		}
 	})
@@ -113,10 +114,8 @@ func (w *clusterWorker) queueCopies(kind string, objects []client.Object) {
 	}
 }
 
-// String returns the key of a rule's copies, or of its copies of one source, in kindCache.copies.
-func (j load) String() string {
-	return j.owner.String() + " " + j.source.String()
-}
+// closed reports whether the worker has been stopped or replaced. Its mirrors may still call it. The caller holds the lock.
+func (w *clusterWorker) closed() bool { return w.workers[w.name] != w }
 
 // queueDestinations queues the destinations that a source may want. The caller holds the lock.
 func (w *clusterWorker) queueDestinations(source *replication.Source) {
@@ -142,17 +141,17 @@ func (w *clusterWorker) queueIfClaimed(source *replication.Source, ref replicati
 	}
 }
 
-// queueCopiesOf queues a rule's copies. The caller holds the lock.
-func (w *clusterWorker) queueCopiesOf(job load) {
+// queueCopiesOf queues the copies of some sources of a rule. The caller holds the lock.
+func (w *clusterWorker) queueCopiesOf(sources ruleSource) {
 	for kind, cache := range w.caches {
-		w.queueCopies(kind, cache.copies.Get(job.String()))
+		w.queueCopies(kind, cache.copies.Get(sources.String()))
 	}
 }
 
 func (w *clusterWorker) resync() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.workers[w.name] == w {
+	if !w.closed() {
 		w.queueAll()
 	}
 }
@@ -175,18 +174,25 @@ func (w *clusterWorker) queueAll() {
 	}
 }
 
+// sameForRules reports whether two versions of a namespace agree in everything that a rule can depend on.
+func sameForRules(a, b client.Object) bool {
+	return a.GetUID() == b.GetUID() && a.GetDeletionTimestamp().Equal(b.GetDeletionTimestamp()) &&
+		maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
+}
+
+// namespaceChanged queues the destinations in a namespace that are wanted, were wanted, or hold a copy.
 func (w *clusterWorker) namespaceChanged(before, after client.Object) {
-	if before != nil && after != nil && before.GetUID() == after.GetUID() && before.GetDeletionTimestamp().Equal(after.GetDeletionTimestamp()) &&
-		maps.Equal(before.GetLabels(), after.GetLabels()) && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+	if before != nil && after != nil && sameForRules(before, after) {
 		return
 	}
 	namespace := mirror.Either(before, after).GetName()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.workers[w.name] != w {
+	if w.closed() {
 		return
 	}
 	for key, sources := range w.sources.byDestination {
+		// A key without a namespace is that of a selector, which may match any.
 		if key.Namespace != "" && key.Namespace != namespace {
 			continue
 		}
@@ -201,11 +207,11 @@ func (w *clusterWorker) namespaceChanged(before, after client.Object) {
 	for kind, cache := range w.caches {
 		w.queueCopies(kind, cache.In(namespace))
 	}
-	if w.conn == nil && len(w.dialects) > 0 {
+	if w.name == v1alpha1.InCluster && len(w.dialects) > 0 {
 		// Another tool's annotations can grant access by namespace labels, so reload the rules that pull into this namespace.
 		for owner, source := range w.sources.reads {
 			if owner.Namespace == namespace && source.Namespace != namespace {
-				w.loadQueue.Add(load{owner: owner})
+				w.loadQueue.Add(ruleSource{owner: owner})
 			}
 		}
 	}

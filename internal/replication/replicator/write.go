@@ -23,8 +23,10 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 	dest, mirrored := in.Destination, in.Existing
 	decide := func(existing change.Object) (_ change.Change, err error) {
 		in.Existing = existing
-		if d, err = w.decider.Decide(in); err == nil && !dest.Cluster.Hub && d.NeedsRemoteSourceCheck() {
-			if in.IsRemoteSource, err = w.isRemoteSource(ctx, dest.Ref); in.IsRemoteSource {
+		d, err = w.decider.Decide(in)
+		if err == nil && !dest.Cluster.Hub && d.NeedsRemoteSourceCheck() {
+			in.IsRemoteSource, err = w.isRemoteSource(ctx, dest.Ref)
+			if in.IsRemoteSource {
 				d, err = w.decider.Decide(in)
 			}
 		}
@@ -36,7 +38,8 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 		return d.Change, err
 	}
 	made, err := w.hub.Writer.Write(ctx, store, mirrored, decide)
-	if refusal.Is(err, v1alpha1.ReasonNamespaceMissing) && d.Writes && d.Claims[0].Target.CreateNamespace && dest.NamespaceObject == nil {
+	mayCreateNamespace := d.Writes && d.Claims[0].Target.CreateNamespace && dest.NamespaceObject == nil
+	if mayCreateNamespace && refusal.Is(err, v1alpha1.ReasonNamespaceMissing) {
 		if err = w.createNamespace(ctx, dest.Namespace); err == nil {
 			made, err = w.hub.Writer.Write(ctx, store, mirrored, decide)
 		}
@@ -48,22 +51,26 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 	return d, err
 }
 
+// announceWrite records an Event for a copy that was created, adopted, emptied or deleted. An update gets none.
 func (w *clusterWorker) announceWrite(in replication.Input, d replication.Decision, made change.Change) {
 	ref := in.Destination.Ref
 	switch {
 	case made.Action == change.Create, made.Action == change.Adopt && d.Claims[0].Source.Placeholder:
 		source := d.Claims[0].Source
-		w.event(source.Rule, ref, v1alpha1.ReasonReplicated, false, fmt.Sprintf("%s is copied to %s in cluster %s", source.Ref, ref.NamespacedName, w.name))
+		w.event(source.Rule, ref, v1alpha1.ReasonReplicated, normalEvent, fmt.Sprintf("%s is copied to %s in cluster %s", source.Ref, ref.NamespacedName, w.name))
 	case made.Action == change.Adopt:
 		source := d.Claims[0].Source
-		w.event(source.Rule, ref, v1alpha1.ReasonAdopted, false, fmt.Sprintf("%s in cluster %s is adopted as a copy of %s", ref, w.name, source.Ref))
-	case in.Owner.Rule == nil:
+		w.event(source.Rule, ref, v1alpha1.ReasonAdopted, normalEvent, fmt.Sprintf("%s in cluster %s is adopted as a copy of %s", ref, w.name, source.Ref))
+	case in.Owner.Rule == nil: // There is no rule to record the Event on.
 	case d.Revokes, made.Destructive && !d.Writes && made.Action != change.Delete:
 		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, d.Revokes, fmt.Sprintf("what was copied to %s in cluster %s is removed, since %s", ref, w.name, made.Reason))
 	case made.Action == change.Delete:
-		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, false, fmt.Sprintf("%s in cluster %s is deleted, since %s", ref, w.name, made.Reason))
+		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, normalEvent, fmt.Sprintf("%s in cluster %s is deleted, since %s", ref, w.name, made.Reason))
 	}
 }
+
+// Values for the warning argument of event.
+const warningEvent, normalEvent = true, false
 
 // event records an Event on a rule, about one of its copies.
 func (w *clusterWorker) event(rule *replication.Rule, ref replication.Ref, reason v1alpha1.Reason, warning bool, message string) {
@@ -101,6 +108,6 @@ func (w *clusterWorker) restartUsers(ctx context.Context, store writer.Store, re
 	if _, err := w.hub.Writer.Apply(ctx, store, w.hub.Writer.Planner(store).ClearRestarts(written)); err != nil {
 		return err
 	}
-	w.event(rule, ref, v1alpha1.ReasonRestarted, false, fmt.Sprintf("%s in cluster %s has changed, so these are restarted: %v", ref, w.name, mark.Restart))
+	w.event(rule, ref, v1alpha1.ReasonRestarted, normalEvent, fmt.Sprintf("%s in cluster %s has changed, so these are restarted: %v", ref, w.name, mark.Restart))
 	return nil
 }

@@ -32,7 +32,8 @@ type Restarter struct {
 	// Namespaced says that nothing may be listed cluster-wide.
 	Namespaced bool
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// listed is when the last cluster-wide list began.
 	listed time.Time
 	// users is nil if the last cluster-wide list was forbidden.
 	users users
@@ -52,7 +53,7 @@ func (r *Restarter) Users(ctx context.Context, kind string, key types.Namespaced
 	if kind != "Secret" && kind != "ConfigMap" {
 		return nil, nil
 	}
-	found, err := r.everywhere(ctx, since)
+	found, err := r.clusterWide(ctx, since)
 	if found == nil && err == nil {
 		found, err = r.list(ctx, key.Namespace)
 	}
@@ -62,10 +63,12 @@ func (r *Restarter) Users(ctx context.Context, kind string, key types.Namespaced
 	return found[use{kind, key}], nil
 }
 
-func (r *Restarter) everywhere(ctx context.Context, since time.Time) (users, error) {
+// clusterWide returns the users in all namespaces, from the last list if that is recent enough. It returns nil if they may not be listed.
+func (r *Restarter) clusterWide(ctx context.Context, since time.Time) (users, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.Namespaced || r.listed.After(since) && time.Since(r.listed) < freshFor {
+	fresh := r.listed.After(since) && time.Since(r.listed) < freshFor
+	if r.Namespaced || fresh {
 		return r.users, nil
 	}
 	start := time.Now()
@@ -114,7 +117,7 @@ func (u users) note(kind string, workload metav1.Object, pod *corev1.PodSpec) {
 	})
 }
 
-// visit names what a running pod reads. Pull secrets are left out: they matter only when a pod starts.
+// visit calls uses with each Secret and ConfigMap that a running pod reads. Pull secrets are left out: they matter only when a pod starts.
 func visit(pod *corev1.PodSpec, uses func(kind, name string)) {
 	for _, volume := range pod.Volumes {
 		switch {

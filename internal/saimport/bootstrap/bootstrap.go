@@ -132,15 +132,17 @@ func (p *plan) verify(ctx context.Context, value string) error {
 		return err
 	}
 	var last error
-	if wait.PollUntilContextTimeout(ctx, pollInterval, verifyTimeout, true, func(context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, pollInterval, verifyTimeout, true, func(context.Context) (bool, error) {
 		last = p.verifyOnce(ctx, asLink)
 		return last == nil, nil
-	}) != nil {
+	})
+	if err != nil {
 		return errors.Join(last, ctx.Err())
 	}
 	return nil
 }
 
+// verifyOnce checks that the link can log in, and that the admission policy refuses a dry run of a Secret that the link must not create.
 func (p *plan) verifyOnce(ctx context.Context, asLink client.Client) error {
 	switch err := asLink.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &corev1.Namespace{}); {
 	case apierrors.IsUnauthorized(err):
@@ -169,7 +171,8 @@ func (p *plan) secretKey() types.NamespacedName {
 	return types.NamespacedName{Namespace: p.OperatorNamespace, Name: argocd.SecretName(p.SourceName)}
 }
 
-// clusterSecret has no ownership markers: the operator would prune a Secret of its own that no rule wants.
+// clusterSecret returns the target's cluster Secret for the source. It has no ownership markers:
+// the operator would prune a Secret of its own that no rule wants.
 func (p *plan) clusterSecret(bearerToken string) (*corev1.Secret, error) {
 	var entries []string
 	for _, grant := range p.Grants {

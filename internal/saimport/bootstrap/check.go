@@ -34,9 +34,10 @@ type targetRecord struct {
 	Secret string    `json:"secret"`
 }
 
-// same is also true for a target that has a new address, or was recreated at its old one.
+// same reports whether two records are of one target. It may have a new address, or have been recreated at its old one.
 func (t targetRecord) same(other targetRecord) bool {
-	return t.Secret == other.Secret && (t.Server == other.Server || t.UID != "" && t.UID == other.UID)
+	sameUID := t.UID != "" && t.UID == other.UID
+	return t.Secret == other.Secret && (t.Server == other.Server || sameUID)
 }
 
 // check fills in the plan, and returns every error that would stop it. It changes nothing.
@@ -53,10 +54,12 @@ func (p *plan) check(ctx context.Context) error {
 	if err := inCluster("source", p.chooseEndpoint(ctx)); err != nil {
 		return err
 	}
-	inTarget := p.checkTarget(ctx)
-	return errors.Join(inCluster("source", p.checkSource(ctx)), inCluster("target", inTarget))
+	// checkTarget goes first: with KeepGrants it reads the grants, from which checkSource works out the rights.
+	targetErr = p.checkTarget(ctx)
+	return errors.Join(inCluster("source", p.checkSource(ctx)), inCluster("target", targetErr))
 }
 
+// checkInstalled checks that the target has kubeferry, and reads the operator's flags into p.operator.
 func (p *plan) checkInstalled(ctx context.Context) error {
 	switch installed, err := serves(p.Target.Client, &v1alpha1.ServiceAccountImport{}); {
 	case err != nil:
@@ -88,7 +91,7 @@ func serves(c client.Client, kind client.Object) (bool, error) {
 }
 
 func (p *plan) chooseEndpoint(ctx context.Context) (err error) {
-	if kubeconfig.IsInCluster(p.SourceServer) || p.SourceServer == "" && kubeconfig.IsInCluster(p.Source.Config.Host) {
+	if kubeconfig.IsInCluster(p.SourceServer) || (p.SourceServer == "" && kubeconfig.IsInCluster(p.Source.Config.Host)) {
 		return errors.New("its address would lead the operator to its own cluster; set --source-server to one that works from outside")
 	}
 	if p.endpoint, err = p.Source.Endpoint(ctx, p.SourceServer); err != nil {
@@ -105,7 +108,9 @@ func (p *plan) checkTarget(ctx context.Context) error {
 	for _, namespace := range []string{p.OperatorNamespace, p.operator.ArgoCDNamespace} {
 		var fleet corev1.SecretList
 		err := p.Target.Client.List(ctx, &fleet, client.InNamespace(namespace), client.MatchingLabels{argocd.LabelSecretType: argocd.SecretTypeCluster})
-		if err != nil && (namespace == p.OperatorNamespace || !apierrors.IsForbidden(err)) {
+		// The user need not have access to Argo CD's namespace.
+		skipped := apierrors.IsForbidden(err) && namespace != p.OperatorNamespace
+		if err != nil && !skipped {
 			return err
 		}
 		for i := range fleet.Items {
@@ -130,11 +135,13 @@ func (p *plan) checkClusterSecret(ctx context.Context, secret *corev1.Secret) er
 		return nil
 	}
 	account := satoken.AccountOf(earlier.Credential.Token)
-	if !sameSecret || !provision.IsManaged(secret) || !strings.HasPrefix(account.Name, linkPrefix) {
+	madeByBootstrap := sameSecret && provision.IsManaged(secret) && strings.HasPrefix(account.Name, linkPrefix)
+	if !madeByBootstrap {
 		return fmt.Errorf("%s, which bootstrap did not make, has the name %s; set --source-name, or give that Secret the annotation %s to import through it",
 			provision.Describe(secret), p.SourceName, v1alpha1.AnnotationAllowImports)
 	}
 	if !cluster.SameServer(earlier.Server, p.endpoint.Server) {
+		// It is the same source at a new address only if the source holds the earlier token.
 		var tokenSecret corev1.Secret
 		err := p.Source.Client.Get(ctx, token.LongLivedSecret(account), &tokenSecret)
 		if err != nil || string(tokenSecret.Data[corev1.ServiceAccountTokenKey]) != earlier.Credential.Token {
@@ -146,7 +153,8 @@ func (p *plan) checkClusterSecret(ctx context.Context, secret *corev1.Secret) er
 	}
 	granted, err := ParseGrants(secret.Annotations[v1alpha1.AnnotationAllowImports])
 	if p.KeepGrants {
-		if p.Grants = granted; err != nil {
+		p.Grants = granted
+		if err != nil {
 			return fmt.Errorf("the grants on %s are invalid: %w; set --allow", provision.Describe(secret), err)
 		}
 	}
@@ -177,7 +185,8 @@ func (p *plan) checkSource(ctx context.Context) error {
 	wanted := []client.Object{account}
 	if p.usePolicy, err = serves(p.Source.Client, &admissionv1.ValidatingAdmissionPolicy{}); err != nil {
 		return err
-	} else if p.usePolicy {
+	}
+	if p.usePolicy {
 		wanted = append(wanted, linkPolicy(p.link)...)
 	} else if len(p.rights) > 0 {
 		p.Warn("the source has no ValidatingAdmissionPolicy API, so the link can create and delete any Secret beside the accounts, " +
@@ -203,13 +212,15 @@ func (p *plan) checkSource(ctx context.Context) error {
 func (p *plan) checkLinkName(ctx context.Context) error {
 	var account corev1.ServiceAccount
 	var earlier targetRecord
-	if p.Source.Client.Get(ctx, p.link.NamespacedName, &account) == nil &&
-		json.Unmarshal([]byte(account.Annotations[v1alpha1.AnnotationGrantedFor]), &earlier) == nil && !earlier.same(p.target) {
+	recorded := p.Source.Client.Get(ctx, p.link.NamespacedName, &account) == nil &&
+		json.Unmarshal([]byte(account.Annotations[v1alpha1.AnnotationGrantedFor]), &earlier) == nil
+	if recorded && !earlier.same(p.target) {
 		return fmt.Errorf("%s is the link of Secret %s at %s; set --target-name or, if that is gone, delete the account", provision.Describe(&account), earlier.Secret, earlier.Server)
 	}
 	return nil
 }
 
+// checkAccounts fails for a granted namespace that the source lacks, and warns of a missing ServiceAccount.
 func (p *plan) checkAccounts(ctx context.Context) error {
 	var errs []error
 	for _, namespace := range p.rights.namespaces() {

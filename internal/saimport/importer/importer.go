@@ -42,9 +42,9 @@ type state struct {
 	resource *v1alpha1.ServiceAccountImport
 	// record is the last one seen. It is needed if the Secret is edited, or deleted with its namespace.
 	record saimport.Record
-	// grantedIn is saimport.Input.GrantedIn. It also covers a token whose record lacks that, or has been edited.
+	// grantedIn is the namespace of the grant that last allowed the token. The record may lack it, or have been edited.
 	grantedIn string
-	// seenSecret is the UID of the last Secret that was seen with its import, and with a token that could stay.
+	// seenSecret is the UID of the last Secret that was seen while its import and grant existed. Any other may be from a backup.
 	seenSecret types.UID
 	// verifiedAt is when the cluster last accepted the token.
 	verifiedAt time.Time
@@ -118,6 +118,7 @@ func (i *Importer) Expirations() map[types.NamespacedName]time.Time {
 	return expirations
 }
 
+// update edits an import's state, which it creates if there is none, and queues the import.
 func (i *Importer) update(key types.NamespacedName, change func(*state)) {
 	i.mu.Lock()
 	if i.imports[key] == nil {
@@ -136,7 +137,7 @@ func (i *Importer) secretChanged(before, after client.Object) {
 	}
 	key := types.NamespacedName{Namespace: secret.GetNamespace(), Name: name}
 	if _, ours := i.hub.Installation.Owns(secret, v1alpha1.OutputToken); ours {
-		i.update(key, func(*state) {})
+		i.update(key, func(*state) {}) // Track it even without an import, so that its token is revoked.
 		return
 	}
 	i.mu.Lock()

@@ -30,12 +30,14 @@ type reconciliation struct {
 	saimport.Input
 	owner ownership.Owner
 	// secret is the import's own Secret, or nil, and data is what it should hold.
-	secret     *corev1.Secret
-	data       map[string][]byte
+	secret *corev1.Secret
+	data   map[string][]byte
+	// These three come from the import's state, and outlast the reconciliation.
 	verifiedAt time.Time
 	seenSecret types.UID
 	warned     map[saimport.Account]time.Time
-	next       work.Next
+
+	next work.Next
 }
 
 func (i *Importer) reconcile(ctx context.Context, key types.NamespacedName) work.Next {
@@ -79,7 +81,8 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 		if !marked && r.Import != nil {
 			mark, marked = i.hub.Installation.Reclaims(secret, r.owner, v1alpha1.OutputToken)
 		}
-		if r.SecretTaken = !marked || mark.Owner != r.owner; !r.SecretTaken {
+		r.SecretTaken = !marked || mark.Owner != r.owner
+		if !r.SecretTaken {
 			r.secret, r.Record, r.data = secret, saimport.ReadRecord(secret), maps.Clone(secret.Data)
 			maps.DeleteFunc(r.data, func(key string, _ []byte) bool { return !slices.Contains(mark.Keys, key) })
 		}
@@ -87,7 +90,8 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 	r.Record = r.Record.Merge(remembered.record)
 	for _, name := range saimport.ClusterNames(r.Import, r.Record) {
 		if member, known := i.hub.Fleet.Get(name); known {
-			if r.Clusters[name] = member.Secret; member.Secret == nil {
+			r.Clusters[name] = member.Secret
+			if member.Secret == nil {
 				r.ClustersErr = cmp.Or(i.hub.Secrets.Complete(r.Policy.Namespace), i.hub.Secrets.Complete(r.Policy.ArgoCDNamespace))
 			}
 		}
@@ -121,7 +125,8 @@ func (r *reconciliation) write(ctx context.Context, d saimport.Decision) error {
 		// Write the Secret first, so that it loses its token even while the cluster is unreachable.
 		// Revoke even if that write fails, because the namespace's owner can make it fail.
 		err := r.writeSecret(ctx)
-		if r.revokeDue(ctx); err != nil {
+		r.revokeDue(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -134,7 +139,7 @@ func (r *reconciliation) awaitRestore(d saimport.Decision) (change.Change, bool)
 		return change.Change{}, false
 	}
 	if d.Revoke == nil {
-		r.seenSecret = r.secret.UID
+		r.seenSecret = r.secret.UID // Nothing is missing now, so whatever goes missing later was deleted.
 		return change.Change{}, false
 	}
 	return r.hub.Planner().AwaitRestore(r.secret, r.secret.CreationTimestamp.Time, *d.Revoke)
@@ -168,7 +173,8 @@ func (r *reconciliation) writeSecret(ctx context.Context) error {
 	if _, err := r.hub.Writer.Put(ctx, r.hub.SecretStore(), want, existing); err != nil || r.hub.Writer.DryRun {
 		return err
 	}
-	if r.secret = r.hub.Secret(client.ObjectKeyFromObject(secret)); r.secret == nil {
+	r.secret = r.hub.Secret(client.ObjectKeyFromObject(secret))
+	if r.secret == nil {
 		return change.ErrStale
 	}
 	return nil
@@ -183,8 +189,9 @@ func (r *reconciliation) report(err error) {
 	if s.resource == nil && r.Record.IsEmpty() && err == nil {
 		delete(r.imports, r.Key)
 	}
-	// These errors pass by themselves. An import that has a token waits for its connection after every restart.
-	if errors.Is(err, errBusy) || errors.Is(err, change.ErrStale) || refusal.Is(err, v1alpha1.ReasonPending) && r.Record.Token != nil {
+	// Keep the last report during errors that pass by themselves, such as the wait for a connection after a restart.
+	reconnecting := refusal.Is(err, v1alpha1.ReasonPending) && r.Record.Token != nil
+	if reconnecting || errors.Is(err, errBusy) || errors.Is(err, change.ErrStale) {
 		return
 	}
 	s.reported, s.report = r.Import, Report{Err: err}

@@ -45,7 +45,8 @@ func (i *Importer) call(ctx context.Context, cluster fleet.Cluster, requests fun
 	defer func() {
 		i.mu.Lock()
 		defer i.mu.Unlock()
-		if i.calls[cluster.Name]--; i.calls[cluster.Name] == 0 {
+		i.calls[cluster.Name]--
+		if i.calls[cluster.Name] == 0 {
 			delete(i.calls, cluster.Name)
 		}
 	}()

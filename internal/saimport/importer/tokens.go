@@ -67,7 +67,7 @@ func (r *reconciliation) renew(ctx context.Context, member fleet.Cluster, want s
 	return nil
 }
 
-// verifyAt has tokens verified as often as clusters are probed. It is zero if probes are off.
+// verifyAt returns when to verify the token next, which is as often as clusters are probed. It is zero if probes are off.
 func (r *reconciliation) verifyAt() time.Time {
 	if interval := r.hub.Fleet.ProbeInterval(); interval > 0 {
 		return r.verifiedAt.Add(interval)
@@ -85,7 +85,8 @@ func (r *reconciliation) request(ctx context.Context, member fleet.Cluster, t *s
 	bound.Labels = provision.ManagedLabels()
 	request := token.Request{Account: t.Key(), Lifetime: t.Lifetime.Duration, Audiences: t.Audiences, BoundTo: bound}
 	err := r.call(ctx, member, func(ctx context.Context, remote client.Client) (err error) {
-		if t.Token, err = token.Mint(ctx, remote, request, r.hub.Clock.Now()); kube.IsNotFound(err, "secrets") {
+		t.Token, err = token.Mint(ctx, remote, request, r.hub.Clock.Now())
+		if kube.IsNotFound(err, "secrets") {
 			if err := remote.Create(ctx, bound); client.IgnoreAlreadyExists(err) != nil {
 				return fmt.Errorf("make the Secret that the token is bound to: %w", err)
 			}

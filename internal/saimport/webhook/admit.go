@@ -56,7 +56,8 @@ func (h podHandler) admit(ctx context.Context, namespace string, pod *corev1.Pod
 		warning, err := checkImport(resource)
 		if err != nil {
 			return response, err
-		} else if warning != "" {
+		}
+		if warning != "" {
 			warnings = append(warnings, warning)
 		}
 	}
@@ -87,7 +88,8 @@ func checkImport(resource *v1alpha1.ServiceAccountImport) (warning string, err e
 	}
 	key, reason := client.ObjectKeyFromObject(resource), string(v1alpha1.ReasonPending)
 	if ready := meta.FindStatusCondition(resource.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
-		if reason = ready.Reason; reason == string(v1alpha1.ReasonConflict) {
+		reason = ready.Reason
+		if reason == string(v1alpha1.ReasonConflict) {
 			return "", refusal.New(v1alpha1.ReasonConflict, "ServiceAccountImport %s has no Secret of its own: %s", key, ready.Message)
 		}
 	}

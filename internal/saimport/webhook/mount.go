@@ -55,6 +55,7 @@ func mountPatch(spec *corev1.PodSpec, names []string) ([]jsonpatch.Operation, er
 	return jsonpatch.CreatePatch(before, after)
 }
 
+// mount mounts an import in each of containers. A mount that is at its path already must be the import's.
 func mount(spec *corev1.PodSpec, containers []corev1.Container, name string) error {
 	folder := path.Join(v1alpha1.ImportMountRoot, name)
 	for i := range containers {
@@ -64,8 +65,9 @@ func mount(spec *corev1.PodSpec, containers []corev1.Container, name string) err
 			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: ensureVolume(spec, name), MountPath: folder, ReadOnly: true})
 			continue
 		}
-		// A subPath would never see a renewed token.
-		if existing := c.VolumeMounts[at]; existing.SubPath != "" || existing.SubPathExpr != "" || !isImportVolume(findVolume(spec, existing.Name), name) {
+		existing := c.VolumeMounts[at]
+		usesSubPath := existing.SubPath != "" || existing.SubPathExpr != "" // It would never see a renewed token.
+		if usesSubPath || !isImportVolume(findVolume(spec, existing.Name), name) {
 			return refusal.New(v1alpha1.ReasonConflict,
 				"container %s mounts volume %s at %s, where ServiceAccountImport %s goes; remove that mount", c.Name, existing.Name, folder, name)
 		}
@@ -77,6 +79,7 @@ func mount(spec *corev1.PodSpec, containers []corev1.Container, name string) err
 func ensureVolume(spec *corev1.PodSpec, name string) string {
 	sum := sha256.Sum256([]byte(name))
 	base := fmt.Sprintf("import-%.*s-%x", maxNameInVolume, strings.ReplaceAll(name, ".", "-"), sum[:4])
+	// If another volume has that name, try base-2, base-3 and so on.
 	for n, candidate := 2, base; ; n, candidate = n+1, fmt.Sprintf("%s-%d", base, n) {
 		switch existing := findVolume(spec, candidate); {
 		case existing == nil:

@@ -59,7 +59,8 @@ func (o Options) validate() (host string, port int, err error) {
 		errs = append(errs, errors.New("--cert-dir is empty; name the folder where the webhook's Secret is mounted"))
 	}
 	host, digits, _ := net.SplitHostPort(o.Address)
-	if port, _ = strconv.Atoi(digits); len(validation.IsValidPortNum(port)) > 0 {
+	port, _ = strconv.Atoi(digits) // A malformed address gives 0, which is not valid.
+	if len(validation.IsValidPortNum(port)) > 0 {
 		errs = append(errs, fmt.Errorf("--bind-address: %q is not of the form [host]:port, such as :9443", o.Address))
 	}
 	return host, port, errors.Join(errs...)

@@ -33,10 +33,10 @@ func SourceClaim(key types.NamespacedName) Claim {
 	return Claim("source " + key.String())
 }
 
-// Secret is the inverse of SecretClaim.
+// Secret returns the key of a SecretClaim, and false for any other claim.
 func (c Claim) Secret() (types.NamespacedName, bool) { return c.key("secret ") }
 
-// Source is the inverse of SourceClaim.
+// Source returns the key of a SourceClaim, and false for any other claim.
 func (c Claim) Source() (types.NamespacedName, bool) { return c.key("source ") }
 
 func (c Claim) key(prefix string) (types.NamespacedName, bool) {

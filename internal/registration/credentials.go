@@ -25,7 +25,7 @@ const (
 // shortLifetime is the remaining lifetime below which a copied credential gets a warning.
 const shortLifetime = 24 * time.Hour
 
-// tokenSpec returns nil unless the mode is ServiceAccount.
+// tokenSpec returns the account and the lifetime of the token to request. It is nil unless the mode is ServiceAccount.
 func (s *Synchronizer) tokenSpec() *cluster.TokenSpec {
 	spec := s.Resource.Spec
 	if spec.Credentials.Mode != v1alpha1.ModeServiceAccount {
@@ -96,7 +96,7 @@ func (r TokenRequest) DryRunToken() *cluster.Token {
 	return &cluster.Token{TokenSpec: r.Spec, Token: satoken.Token{Value: "not-minted-in-a-dry-run"}}
 }
 
-// token returns nil and no error unless the mode is ServiceAccount.
+// token returns the token that Argo CD gets in mode ServiceAccount. In any other mode it returns nil and no error.
 func (in Input) token(c *Candidate, existing *Existing) (*cluster.Token, error) {
 	spec := c.Synchronizer.tokenSpec()
 	if spec == nil {
@@ -114,12 +114,16 @@ func (in Input) token(c *Candidate, existing *Existing) (*cluster.Token, error) 
 
 func newTokenRequest(c *Candidate, existing *Existing, spec cluster.TokenSpec) TokenRequest {
 	request := TokenRequest{Candidate: c, Existing: existing, Spec: spec}
-	if existing == nil || existing.Record.Token == nil || !existing.Record.SameEndpoint(cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, "")) {
+	if existing == nil || existing.Record.Token == nil {
 		return request
+	}
+	if !existing.Record.SameEndpoint(cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, "")) {
+		return request // The server or its CA has changed, so the token is another cluster's.
 	}
 	token := *existing.Record.Token
 	written, _ := argocd.Decode(existing.Secret) // A malformed config has no token.
-	if token.Value = written.Credential.Token; satoken.IsFor(token.Value, token.Account()) {
+	token.Value = written.Credential.Token
+	if satoken.IsFor(token.Value, token.Account()) {
 		request.Current = &token
 	}
 	return request
@@ -136,7 +140,7 @@ func (r *Registration) setCredential(c *Candidate, token *cluster.Token, now tim
 	}
 	r.CredentialExpires = c.credentialExpires
 	switch left := c.credentialExpires.Sub(now); {
-	case c.credentialExpires.IsZero():
+	case c.credentialExpires.IsZero(): // It has no known expiry.
 	case left <= 0:
 		r.problem = cmp.Or(r.problem, refusal.New(v1alpha1.ReasonCredentialsExpired,
 			"Secret %s: its credential has expired; have its producer renew it, and set spec.credentials.mode to %s for one that lasts", c.Source, c.Entry.RecommendedMode()))

@@ -36,7 +36,7 @@ func (c *Candidate) lostOwner(before *cluster.Origins) bool {
 	case owner.Object == nil:
 		return true
 	}
-	// A Secret can name two owners, and Fallback says that only the second exists. The values may have come from the first.
+	// An owner was found, but Fallback says that the Secret names another too. The values may have come from that one.
 	return owner.Fallback && (before == nil || before.OwnerKind != owner.Kind)
 }
 

@@ -25,12 +25,14 @@ type origin struct {
 	wanted bool
 }
 
-// originOf looks up the source of a cluster Secret. If the source gives no candidate, and is not known to be
+// originOf looks up the source of a cluster Secret of the synchronizer s, which is nil if it was deleted.
+// If the source gives no candidate, and is not known to be
 // gone or unselected either, originOf also returns a refused candidate for it, which keeps the cluster Secret.
 func (in Input) originOf(s *Synchronizer, output *Existing) (origin, *Candidate) {
 	key := output.Mark.Source
-	if i := slices.IndexFunc(in.Candidates, func(c *Candidate) bool { return c.Source == key && s != nil && c.Synchronizer.Owner == s.Owner }); i >= 0 {
-		return origin{s, &in.Candidates[i].ReadFrom, true}, nil
+	isItsCandidate := func(c *Candidate) bool { return s != nil && c.Synchronizer.Owner == s.Owner && c.Source == key }
+	if i := slices.IndexFunc(in.Candidates, isItsCandidate); i >= 0 {
+		return origin{synchronizer: s, source: &in.Candidates[i].ReadFrom, wanted: true}, nil
 	}
 	source, err := in.Source(key)
 	switch {
@@ -39,16 +41,16 @@ func (in Input) originOf(s *Synchronizer, output *Existing) (origin, *Candidate)
 	case err != nil:
 		return origin{synchronizer: s}, s.Refuse(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}, err)
 	case s == nil || source.Secret == nil:
-		return origin{s, &source, false}, nil
+		return origin{synchronizer: s, source: &source}, nil
 	}
 	err = s.Selects(source.Secret, source.Namespace)
 	if errors.Is(err, ErrNotSelected) {
-		return origin{s, &source, false}, nil
+		return origin{synchronizer: s, source: &source}, nil
 	}
 	if err == nil {
 		err = s.whyNoCandidate(source.Secret)
 	}
-	return origin{s, &source, false}, s.Refuse(source.Secret, err)
+	return origin{synchronizer: s, source: &source}, s.Refuse(source.Secret, err)
 }
 
 // whyNoCandidate returns the refusal for a selected source that was registered, and now gives no candidate.
@@ -73,6 +75,7 @@ func (in Input) prune(output *Existing, from origin) Decision {
 			mark.Source, output.Key(), s.Namespace)}
 	}
 	cause := change.Cause{Reason: fmt.Sprintf("%s is gone", mark.Owner), Evidence: from.evidence(output)}
+	// Use the latest known policy: the synchronizer's, the one it had when it was deleted, or the one recorded on the Secret.
 	deletion, known := in.DeletedPolicies[mark.Owner]
 	if s := from.synchronizer; s != nil {
 		deletion, cause.Reason = s.Deletion, fmt.Sprintf("its source %s is gone, no longer selected, or registered elsewhere", mark.Source)
@@ -81,8 +84,10 @@ func (in Input) prune(output *Existing, from origin) Decision {
 	}
 
 	d := Decision{Synchronizer: from.synchronizer, Existing: output, Change: in.planner().Prune(output.Secret, deletion, cause)}
-	// A backup is restored in any order, so what is missing may be yet to come.
-	if missing := from.synchronizer == nil || from.source != nil && from.source.Secret == nil; missing && !deletion.Retain && !in.observed(output).SourceSeen {
+	// A backup is restored in any order, so a synchronizer or source that was never seen may be yet to come.
+	sourceMissing := from.source != nil && from.source.Secret == nil
+	mayBeRestoring := (from.synchronizer == nil || sourceMissing) && !in.observed(output).SourceSeen
+	if mayBeRestoring && !deletion.Retain {
 		if wait, ok := in.planner().AwaitRestore(output.Secret, output.Secret.CreationTimestamp.Time, cause); ok {
 			d.Change = wait
 		}
@@ -105,10 +110,13 @@ func (in Input) prune(output *Existing, from origin) Decision {
 // movedByFlag reports whether a cluster Secret may be in the wrong namespace only because --argocd-namespace has changed.
 func (s *Synchronizer) movedByFlag(output *Existing) bool {
 	origins := output.Record.Origins
-	return output.Secret.Namespace != s.Namespace && s.Resource.Spec.ArgoCD.Namespace == "" && (origins == nil || !origins.ArgoCDNamespaceInSpec)
+	fromFlagNow := s.Resource.Spec.ArgoCD.Namespace == ""
+	fromFlagBefore := origins == nil || !origins.ArgoCDNamespaceInSpec
+	return output.Secret.Namespace != s.Namespace && fromFlagNow && fromFlagBefore
 }
 
-// warnOfLeftovers reports a cluster Secret that movedByFlag keeps on its successor, since it has no place of its own in the status.
+// warnOfLeftovers reports each cluster Secret that is kept because of movedByFlag. It has no status entry of its
+// own, so the warning goes on the entry of the Secret that replaces it.
 func warnOfLeftovers(decisions []Decision) {
 	for _, left := range decisions {
 		if left.Candidate != nil || !refusal.Is(left.Err, v1alpha1.ReasonConflict) {

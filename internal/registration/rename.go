@@ -23,6 +23,7 @@ func (c *Candidate) mayRename(s *Existing) bool {
 	return s.Name != c.Cluster.Name && s.Secret.Annotations[v1alpha1.AnnotationRenameTo] == c.Cluster.Name
 }
 
+// hide returns d with the change that takes Argo CD's label off the old Secret.
 func (in Input) hide(d Decision) Decision {
 	s, old := d.Synchronizer, d.Existing
 	hidden := old.Secret.DeepCopy()
@@ -40,12 +41,12 @@ func (in Input) putRenamed(want change.Output, old *Existing) (change.Change, er
 	start := old.Secret.DeepCopy()
 	delete(start.Annotations, v1alpha1.AnnotationRenameTo)
 	if want.Object.GetName() == start.Name {
-		return in.planner().Put(want, start)
+		return in.planner().Put(want, start) // The old Secret happens to have the right name, so it is updated in place.
 	}
 	start.ObjectMeta = metav1.ObjectMeta{
 		Namespace: start.Namespace, Name: want.Object.GetName(), Labels: start.Labels, Annotations: start.Annotations, OwnerReferences: start.OwnerReferences,
 	}
-	old.Mark.Stamp(start)
+	old.Mark.Stamp(start) // Markers count only under the name that they were written for.
 	put, err := in.planner().Put(want, start)
 	return change.Change{Action: change.Create, Ref: put.Ref, Object: put.Object, Want: put.Want, Mark: put.Mark}, err
 }
@@ -57,7 +58,8 @@ func (in Input) renamedTo(old *Existing) *Existing {
 		return nil
 	}
 	i := slices.IndexFunc(in.Existing, func(s *Existing) bool {
-		return s != old && s.Ours && s.Name == name && s.Secret.Namespace == old.Secret.Namespace && s.Mark.Source == old.Mark.Source && s.Record.Context == old.Record.Context
+		sameCluster := s.Ours && s.Mark.Source == old.Mark.Source && s.Record.Context == old.Record.Context
+		return s != old && sameCluster && s.Name == name && s.Secret.Namespace == old.Secret.Namespace
 	})
 	if i < 0 {
 		return nil

@@ -159,11 +159,12 @@ var (
 type notSelectedError struct {
 	by     *Synchronizer
 	secret *corev1.Secret
-	part   string
+	// part is what rules the Secret out: "namespace", "import", "name" or "type".
+	part string
 }
 
 func (e notSelectedError) Is(target error) bool {
-	return target == ErrNotSelected || target == ErrNamespaceNotSelected && e.part == "namespace"
+	return target == ErrNotSelected || (target == ErrNamespaceNotSelected && e.part == "namespace")
 }
 
 func (e notSelectedError) Error() string {

@@ -56,7 +56,9 @@ func (a application) argoCDNamespace() string {
 
 func (a application) deploysTo(server string, names ...string) bool {
 	to := a.Spec.Destination
-	return to.Name != "" && slices.Contains(names, to.Name) || to.Server != "" && cluster.Destination(to.Server) == cluster.Destination(server)
+	byName := to.Name != "" && slices.Contains(names, to.Name)
+	byServer := to.Server != "" && cluster.Destination(to.Server) == cluster.Destination(server)
+	return byName || byServer
 }
 
 // needsManualSync reports whether the Application would go OutOfSync and stay so, although it is automated.

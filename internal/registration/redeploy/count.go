@@ -11,7 +11,7 @@ type Applications []application
 
 // ListApplications reads them from the server. Where Argo CD is not installed there are none.
 func ListApplications(ctx context.Context, api rest.Interface, namespace string) (Applications, error) {
-	return list(ctx, api, namespace, true, func(application) bool { return true })
+	return list(ctx, api, namespace, searchAllNamespaces, func(application) bool { return true })
 }
 
 // Count returns how many deploy to a cluster.

@@ -44,7 +44,7 @@ type Result struct {
 
 // Run refreshes the cluster's Applications. Where Argo CD is not installed it does nothing.
 func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
-	apps, err := list(ctx, api, req.Namespace, true, func(a application) bool {
+	apps, err := list(ctx, api, req.Namespace, searchAllNamespaces, func(a application) bool {
 		return a.Metadata.DeletionTimestamp == nil && a.deploysTo(req.Server, req.Name)
 	})
 	if err != nil {
@@ -71,6 +71,9 @@ func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
 	}
 	return result, errors.Join(errs...)
 }
+
+// searchAllNamespaces is a value for the allNamespaces argument of list.
+const searchAllNamespaces = true
 
 // list returns the wanted Applications of the Argo CD in a namespace. It searches the other namespaces too if it is asked and allowed to.
 func list(ctx context.Context, api rest.Interface, namespace string, allNamespaces bool, wanted func(application) bool) (apps []application, err error) {
@@ -107,7 +110,8 @@ func listIn(ctx context.Context, api rest.Interface, namespace string, matches f
 				matching = append(matching, app)
 			}
 		}
-		if next = page.Metadata.Continue; next == "" {
+		next = page.Metadata.Continue
+		if next == "" {
 			return matching, nil
 		}
 	}

@@ -37,6 +37,7 @@ func (r *Registrar) recordChange(d registration.Decision) {
 	r.recordEvent(d.Synchronizer, event)
 }
 
+// recordProblem records an Event for a status entry. A wait or a duplicate needs no action, so it is no Warning.
 func (r *Registrar) recordProblem(s *registration.Synchronizer, e entry) {
 	r.recordEvent(s, events.Event{
 		About:   events.About("Secret", e.source, e.name+" at "+e.sourceVersion),
@@ -55,6 +56,7 @@ func newProblems(before, after []entry) (problems []entry) {
 		owner                      ownership.Owner
 		name, message, unreachable string
 	}
+	// An entry can have both a message and a probe error. Each is known or new by itself.
 	known := make(map[key]bool, len(before))
 	for _, e := range before {
 		known[key{e.owner, e.name, e.message, ""}] = true

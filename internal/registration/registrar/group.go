@@ -15,7 +15,7 @@ type group struct {
 	candidates []*registration.Candidate
 	existing   []*registration.Existing
 	active     map[ownership.Owner]*synchronizer
-	// declared and deletedPolicies cover the synchronizers that the markers of existing name.
+	// declared says whether each synchronizer that the markers of existing name still exists. deletedPolicies has the last policy of those that do not.
 	declared        map[ownership.Owner]bool
 	deletedPolicies map[ownership.Owner]ownership.Deletion
 }
@@ -46,6 +46,7 @@ func (r *Registrar) acquire(req request) *group {
 	g := &group{claims: sets.New(req.claim), active: r.active, declared: map[ownership.Owner]bool{}, deletedPolicies: map[ownership.Owner]ownership.Deletion{}}
 	seenCandidates, seenSecrets := sets.New[*registration.Candidate](), sets.New[registration.Claim]()
 
+	// Search breadth first: a claim leads to the candidates and Secrets that have it, and those to their other claims.
 	for open := []registration.Claim{req.claim}; len(open) > 0; open = open[1:] {
 		claim := open[0]
 		if waiting, busy := r.groups.busy[claim]; busy {
@@ -76,6 +77,7 @@ func (r *Registrar) acquire(req request) *group {
 		}
 	}
 
+	// No worker holds any part of the group, so lock all of it.
 	for claim := range g.claims {
 		r.groups.dirty.Delete(claim)
 		r.groups.busy[claim] = nil

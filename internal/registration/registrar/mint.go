@@ -34,7 +34,8 @@ type mintRequest struct {
 	// cluster has the source's credential.
 	cluster cluster.Cluster
 	spec    cluster.TokenSpec
-	holder  string
+	// holder names the installation and the cluster Secret that use the account.
+	holder string
 	// replaces is the current token, if any.
 	replaces string
 }
@@ -80,6 +81,7 @@ func (r *Registrar) token(ctx context.Context, want registration.TokenRequest) (
 		task = r.startMint(ctx, c, req, task)
 	}
 	task.used = true
+	expired := current != nil && !current.Expires.IsZero() && current.Expires.Before(now)
 	switch {
 	case task.token != nil && task.token.Value == req.replaces && r.rejected(want.Existing, req.replaces):
 		// A long-lived token stays the same when its rights are restored. The task has seen it work, so the last probe is out of date.
@@ -88,12 +90,12 @@ func (r *Registrar) token(ctx context.Context, want registration.TokenRequest) (
 		return task.token, nil
 	case task.token != nil:
 		return task.token, nil
-	case task.err != nil && current != nil && !current.Expires.IsZero() && current.Expires.Before(now):
+	case task.err != nil && expired:
 		return current, refusal.New(v1alpha1.ReasonCredentialsExpired, "Secret %s: the token for cluster %s has expired, and there is no new one: %v", c.Source, c.Cluster.Name, task.err)
 	case task.err != nil:
 		return current, fmt.Errorf("Secret %s: no token for cluster %s: %w", c.Source, c.Cluster.Name, task.err)
 	case current != nil:
-		return current, nil
+		return current, nil // Use the old token until the task has a result.
 	}
 	return nil, refusal.New(v1alpha1.ReasonPending, "Secret %s: a token is being minted in cluster %s", c.Source, c.Cluster.Name)
 }
@@ -112,7 +114,8 @@ func (r *Registrar) rejected(output *registration.Existing, value string) bool {
 	return ok && member.Rejected && member.Credential.Token == value
 }
 
-// startMint replaces last, whose error is reported until there is a new result. The caller holds the minter's lock.
+// startMint starts a task in place of last, which may be nil. The error of last is reported until there is a new result.
+// The caller holds the minter's lock.
 func (r *Registrar) startMint(ctx context.Context, c *registration.Candidate, req mintRequest, last *mintTask) *mintTask {
 	ctx, cancel := context.WithCancel(ctx)
 	task := &mintTask{request: req, cancel: cancel}

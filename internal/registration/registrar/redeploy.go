@@ -34,6 +34,7 @@ type redeployment struct {
 	refreshed sets.Set[types.NamespacedName]
 }
 
+// redeploy refreshes the Applications of the cluster Secret key, if its record says that the cluster was recreated.
 func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work.Next {
 	output, owner, state := r.redeploymentOf(key)
 	if output == nil || state.done {
@@ -43,7 +44,8 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 		return work.Next{At: state.due}
 	}
 	member, inFleet := r.hub.Fleet.BySecret(key)
-	up := !inFleet || r.hub.Fleet.ProbeInterval() == 0 || member.Probed && member.Err == nil
+	neverProbed := !inFleet || r.hub.Fleet.ProbeInterval() == 0 // Such a cluster is taken to be up.
+	up := neverProbed || (member.Probed && member.Err == nil)
 	if state.refreshedOnce && !up {
 		return work.Next{}
 	}
@@ -74,7 +76,7 @@ func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work
 	return work.Next{}
 }
 
-// redeploymentOf returns a nil output if no refresh is due.
+// redeploymentOf returns a cluster Secret, its synchronizer and the progress of its refresh. The first is nil if no refresh is due.
 func (r *Registrar) redeploymentOf(key types.NamespacedName) (*registration.Existing, *synchronizer, redeployment) {
 	output := r.parse(r.hub.Secrets.Get(key))
 	r.mu.Lock()

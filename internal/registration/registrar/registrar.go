@@ -55,6 +55,7 @@ type Registrar struct {
 
 	candidates candidateIndex
 	groups     groupLocks
+	// entries has the status entries of each source, and redeployed the progress for each recreated cluster's Secret.
 	entries    map[types.NamespacedName][]entry
 	redeployed map[types.NamespacedName]redeployment
 }
@@ -156,7 +157,7 @@ func (r *Registrar) declaredOwners() []ownership.Owner {
 // parse reads a Secret that has the labels of a cluster Secret. It returns nil for any other.
 func (r *Registrar) parse(obj client.Object) *registration.Existing {
 	secret, ok := obj.(*corev1.Secret)
-	if !ok || !argocd.IsCluster(secret) && secret.Labels[v1alpha1.LabelOutput] != v1alpha1.OutputCluster {
+	if !ok || (!argocd.IsCluster(secret) && secret.Labels[v1alpha1.LabelOutput] != v1alpha1.OutputCluster) {
 		return nil
 	}
 	return registration.ParseExisting(secret, r.hub.Installation)
@@ -164,11 +165,11 @@ func (r *Registrar) parse(obj client.Object) *registration.Existing {
 
 func (r *Registrar) secretChanged(before, after client.Object) {
 	key := client.ObjectKeyFromObject(mirror.Either(before, after))
-	if before != nil && argocd.IsCluster(before) || after != nil && argocd.IsCluster(after) {
+	if (before != nil && argocd.IsCluster(before)) || (after != nil && argocd.IsCluster(after)) {
 		r.remember(key)
 	}
 	if strings.HasPrefix(key.Name, argocd.SecretName("")) {
-		r.enqueue(registration.SecretClaim(key))
+		r.enqueue(registration.SecretClaim(key)) // Any Secret of such a name may block a cluster Secret.
 	}
 	for _, obj := range []client.Object{before, after} {
 		if s := r.parse(obj); s != nil {
@@ -180,8 +181,12 @@ func (r *Registrar) secretChanged(before, after client.Object) {
 	}
 }
 
+// namespaceChanged reads a namespace's sources again, since its labels and annotations may select them or be copied.
 func (r *Registrar) namespaceChanged(before, after client.Object) {
-	if !r.started.Load() || after == nil || before != nil && maps.Equal(before.GetLabels(), after.GetLabels()) && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+	if !r.started.Load() || after == nil {
+		return
+	}
+	if before != nil && maps.Equal(before.GetLabels(), after.GetLabels()) && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
 		return
 	}
 	for _, secret := range r.hub.Secrets.In(after.GetName()) {

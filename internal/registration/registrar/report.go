@@ -54,7 +54,8 @@ func (r *Registrar) entryFor(res result) (entry, bool) {
 		e.reason, e.message = refusal.ReasonOf(err), err.Error()
 	}
 	if member, ok := r.hub.Fleet.BySecret(e.output); ok && member.Probed {
-		if e.probed = true; member.Err != nil {
+		e.probed = true
+		if member.Err != nil {
 			e.unreachable = fmt.Sprintf("cluster %s at %s is not reachable: %v", e.name, e.server, member.Err)
 		}
 	}
@@ -68,6 +69,7 @@ func IsProblem(reason v1alpha1.Reason) bool {
 
 // reportAndRelease stores a group's results for Report, unlocks the group, and records an Event for each new problem.
 func (r *Registrar) reportAndRelease(g *group, results []result) {
+	// A stale source is about to be decided again, so it keeps its old entries.
 	fresh, stale := map[types.NamespacedName][]entry{}, map[types.NamespacedName]bool{}
 	for _, res := range results {
 		source := res.Source()
@@ -86,7 +88,8 @@ func (r *Registrar) reportAndRelease(g *group, results []result) {
 			continue
 		}
 		before := r.entries[source]
-		if r.entries[source] = fresh[source]; len(fresh[source]) == 0 {
+		r.entries[source] = fresh[source]
+		if len(fresh[source]) == 0 {
 			delete(r.entries, source)
 		}
 		if !slices.Equal(before, fresh[source]) {
@@ -130,7 +133,8 @@ func (r *Registrar) Report(resource *v1alpha1.SecretSynchronizer) (Report, bool)
 	owner := ownership.OwnerOf(v1alpha1.KindSecretSynchronizer, resource)
 	r.mu.Lock()
 	s := r.active[owner]
-	if s == nil || s.Resource.UID != resource.UID || s.Resource.Generation != resource.Generation || s.undecided.Len() > 0 {
+	isActive := s != nil && s.Resource.UID == resource.UID && s.Resource.Generation == resource.Generation
+	if !isActive || s.undecided.Len() > 0 {
 		r.mu.Unlock()
 		return Report{}, false
 	}
@@ -171,7 +175,8 @@ func keepStoredHealth(entries []entry, stored []v1alpha1.ClusterStatus) {
 	for i := range entries {
 		e := &entries[i]
 		if status := last[cluster{e.name, e.server, e.sourceVersion}]; !e.probed && e.registered && status.Reachable != nil {
-			if e.probed = true; !*status.Reachable {
+			e.probed = true
+			if !*status.Reachable {
 				e.unreachable = strings.TrimPrefix(status.Message, e.message+messageSeparator)
 			}
 		}

@@ -35,7 +35,9 @@ type applicationList struct {
 // waitForApplications returns a Pending refusal if a change would give Argo CD a cluster whose Applications it is still deleting.
 // Argo CD would then delete their workloads too.
 func (r *Registrar) waitForApplications(ctx context.Context, d registration.Decision) error {
-	if d.Registration == nil || d.Change.Object == nil || d.Change.Existing != nil && argocd.IsCluster(d.Change.Existing) || r.hub.Writer.DryRun {
+	wasCluster := d.Change.Existing != nil && argocd.IsCluster(d.Change.Existing)
+	addsCluster := d.Registration != nil && d.Change.Object != nil && !wasCluster
+	if !addsCluster || r.hub.Writer.DryRun {
 		return nil
 	}
 	key, record, now := d.Change.Ref.NamespacedName, d.Registration.Record, r.hub.Clock.Now()
@@ -43,6 +45,7 @@ func (r *Registrar) waitForApplications(ctx context.Context, d registration.Deci
 	if d.Existing != nil {
 		names = append(names, d.Existing.Name)
 	}
+	// Find out when Argo CD last lost a cluster Secret with this name or server, and what that cluster was called.
 	var removed time.Time
 	for _, claim := range []registration.Claim{registration.SecretClaim(key), registration.ServerClaim(key.Namespace, record.Server)} {
 		r.history.with(claim, func(seen *seenSecret) {
@@ -50,14 +53,16 @@ func (r *Registrar) waitForApplications(ctx context.Context, d registration.Deci
 				return
 			}
 			r.history.markRemoved(seen, now)
-			if names = append(names, seen.name); seen.removedAt.After(removed) {
+			names = append(names, seen.name)
+			if seen.removedAt.After(removed) {
 				removed = seen.removedAt
 			}
 		})
 	}
-	if !slices.ContainsFunc(argoCDNamespaces(d.Synchronizer), func(namespace string) bool {
+	isDeleting := func(namespace string) bool {
 		return r.isDeletingApplications(ctx, namespace, names, record.Server, removed)
-	}) {
+	}
+	if !slices.ContainsFunc(argoCDNamespaces(d.Synchronizer), isDeleting) {
 		return nil
 	}
 	r.hub.Postponed.Set(key, nil, applicationPoll+mirror.RequestTimeout) // This lasts until the next poll has ended.
@@ -80,18 +85,22 @@ func argoCDNamespaces(s *registration.Synchronizer) []string {
 func (r *Registrar) isDeletingApplications(ctx context.Context, namespace string, names []string, server string, removed time.Time) bool {
 	now := r.hub.Clock.Now()
 	pending := func(list applicationList) bool {
-		return list.Pending(names, server, removed, now) || list.err != nil && now.Sub(removed) < redeploy.GeneratorWait
+		// If the Applications cannot be listed, wait as long as an ApplicationSet may take to delete them.
+		return list.Pending(names, server, removed, now) || (list.err != nil && now.Sub(removed) < redeploy.GeneratorWait)
 	}
 	r.applications.mu.Lock()
 	defer r.applications.mu.Unlock()
-	// For a new cluster any list will do. The first one finds what was deleted while the operator was down.
+	// List again if the last list is from before the removal, or a poll is due. For a new cluster, removed is
+	// zero and any list will do. The first one finds what was deleted while the operator was down.
 	list := r.applications.byNamespace[namespace]
-	if !list.at.After(removed) || pending(list) && now.Sub(list.at) >= applicationPoll/2 {
+	pollDue := pending(list) && now.Sub(list.at) >= applicationPoll/2
+	if pollDue || !list.at.After(removed) {
 		ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 		defer cancel()
 		list.at = r.hub.Clock.Now()
 		deletions, err := redeploy.ListDeletions(ctx, r.hub.API.REST, namespace, len(r.hub.WatchNamespaces) == 0)
-		if list.err = err; err == nil {
+		list.err = err
+		if err == nil {
 			list.Deletions = deletions
 		}
 		r.applications.byNamespace[namespace] = list

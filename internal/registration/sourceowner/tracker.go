@@ -98,8 +98,9 @@ func (t *Tracker) ensureWatched(kind schema.GroupKind) *mirror.Dynamic {
 		},
 		OnState: func() { t.notifySecrets(kind.String()) },
 		OnChange: func(before, after client.Object) {
-			if before == nil || after == nil || before.GetUID() != after.GetUID() ||
-				!maps.Equal(before.GetLabels(), after.GetLabels()) || !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+			sameObject := before != nil && after != nil && before.GetUID() == after.GetUID()
+			sameMetadata := sameObject && maps.Equal(before.GetLabels(), after.GetLabels()) && maps.Equal(before.GetAnnotations(), after.GetAnnotations())
+			if !sameMetadata {
 				t.notifySecrets(kind.String() + "/" + mirror.Either(before, after).GetName())
 			}
 		},

@@ -204,7 +204,8 @@ func (s *Synchronizer) name(v values) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if name = kubeconfig.DNSSafe(name); name == "" {
+	name = kubeconfig.DNSSafe(name)
+	if name == "" {
 		return "", errors.New("spec.cluster.name gives a name with no letter or digit")
 	}
 	// A tenant's cluster name starts with its namespace, so that it cannot take another's. A template may add that prefix itself.

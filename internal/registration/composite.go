@@ -24,7 +24,8 @@ var usesName = regexp.MustCompile(`\B\.Name\b`)
 // A tenant's never is: the name comes from labels, and all tenants' composites write their Secrets to one namespace.
 func (s *Synchronizer) namesAfterComposite(secret *corev1.Secret) bool {
 	template := s.Resource.Spec.Cluster.Name
-	return !s.sourcesAreTenants() && s.query.Contexts == nil && kubeconfig.NamedAfterUID(secret) && (template == "" || usesName.MatchString(template))
+	namedAfterSecret := s.query.Contexts == nil && (template == "" || usesName.MatchString(template))
+	return kubeconfig.NamedAfterUID(secret) && !s.sourcesAreTenants() && namedAfterSecret
 }
 
 // compositeOf returns the claim or composite that a source's cluster is named after, or nil.

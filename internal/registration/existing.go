@@ -32,7 +32,8 @@ type Existing struct {
 // ParseExisting reads a Secret's markers, name and server.
 func ParseExisting(secret *corev1.Secret, installation ownership.Installation) *Existing {
 	s := &Existing{Secret: secret}
-	if s.Mark, s.Ours = installation.Owns(secret, v1alpha1.OutputCluster); s.Ours {
+	s.Mark, s.Ours = installation.Owns(secret, v1alpha1.OutputCluster)
+	if s.Ours {
 		s.Record = cluster.RecordOf(secret)
 	}
 	if s.Ours || argocd.IsCluster(secret) {

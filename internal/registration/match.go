@@ -82,7 +82,7 @@ func (m *matcher) pairAll(candidates []*Candidate) {
 	sameOwner := func(c *Candidate, s *Existing) bool { return s.Mark.Owner == c.Synchronizer.Owner }
 	sameNamespace := func(c *Candidate, s *Existing) bool { return s.Secret.Namespace == c.Synchronizer.Namespace }
 	m.pair(candidates, bySource, func(c *Candidate, s *Existing) bool {
-		return sameOwner(c, s) && (c.allContexts || sameNamespace(c, s) && s.Record.Context == c.Entry.Context)
+		return sameOwner(c, s) && (c.allContexts || (sameNamespace(c, s) && s.Record.Context == c.Entry.Context))
 	})
 	// The current context may have a different name in each version of a source.
 	m.pair(candidates, bySource, func(c *Candidate, s *Existing) bool {
@@ -91,12 +91,15 @@ func (m *matcher) pairAll(candidates []*Candidate) {
 	// Another source with the same cluster name takes over a Secret that would otherwise be deleted.
 	// It must be in the same namespace, and so must its Crossplane claim, or anyone could take over a cluster by guessing its name.
 	m.pair(candidates, byName, func(c *Candidate, s *Existing) bool {
-		return c.Err == nil && s.Mark.Source.Namespace == c.Source.Namespace && c.sameClaimNamespace(s) && s.requestedName() == c.Cluster.Name
+		fromSameNamespace := s.Mark.Source.Namespace == c.Source.Namespace && c.sameClaimNamespace(s)
+		return c.Err == nil && fromSameNamespace && s.requestedName() == c.Cluster.Name
 	})
 	// After a change of spec.argocd.namespace, the old Secret stays until the new one exists.
 	for _, c := range candidates {
 		for _, s := range m.holders[bySource(c)] {
-			if len(m.paired[c]) == 0 && sameOwner(c, s) && !sameNamespace(c, s) && (c.Synchronizer.query.Contexts == nil || s.Record.Context == c.Entry.Context) {
+			sameContext := c.Synchronizer.query.Contexts == nil || s.Record.Context == c.Entry.Context
+			isPredecessor := sameOwner(c, s) && sameContext && !sameNamespace(c, s)
+			if isPredecessor && len(m.paired[c]) == 0 {
 				m.unpaired[s] = false
 			}
 		}
@@ -109,7 +112,8 @@ func (m *matcher) findMoves(candidates []*Candidate) {
 	var movers []*Candidate
 	requested := map[Claim]bool{}
 	for _, c := range candidates {
-		if c.Err == nil && len(m.paired[c]) == 1 && !cluster.SameServer(c.Cluster.Server, m.paired[c][0].Server) && !requested[byServer(c)] {
+		hasNewServer := c.Err == nil && len(m.paired[c]) == 1 && !cluster.SameServer(c.Cluster.Server, m.paired[c][0].Server)
+		if hasNewServer && !requested[byServer(c)] {
 			requested[byServer(c)], m.moving[m.paired[c][0]] = true, true
 			movers = append(movers, c)
 		}
@@ -140,6 +144,7 @@ func bySource(c *Candidate) Claim { return SourceClaim(c.Source) }
 func byName(c *Candidate) Claim   { return nameClaim(c.Synchronizer.Namespace, c.Cluster.Name) }
 func byServer(c *Candidate) Claim { return ServerClaim(c.Synchronizer.Namespace, c.Cluster.Server) }
 
+// pair gives each candidate the first unpaired Secret that shares its claim and matches. A candidate for a whole source takes them all.
 func (m *matcher) pair(candidates []*Candidate, claim func(*Candidate) Claim, matches func(*Candidate, *Existing) bool) {
 	for _, c := range candidates {
 		for _, s := range m.holders[claim(c)] {
@@ -156,10 +161,14 @@ func (m *matcher) pair(candidates []*Candidate, claim func(*Candidate) Claim, ma
 // mayWriteTo refuses a cluster Secret that a user of an Argo CD project may have forged. Such a user can set kubeferry's
 // labels and annotations, but not the Secret's name, and could use any credential written to a Secret in their project.
 func (c *Candidate) mayWriteTo(s *Existing) bool {
-	projectStays := c.Cluster.Project == "" && argocd.HasProject(s.Secret, s.Mark.Keys...)
-	return c.Err != nil || !projectStays || s.Key() == c.Output() || c.Synchronizer.Resource.Spec.Adopt
+	if c.Err != nil {
+		return true // No credential is written.
+	}
+	inForeignProject := c.Cluster.Project == "" && argocd.HasProject(s.Secret, s.Mark.Keys...)
+	return !inForeignProject || s.Key() == c.Output() || c.Synchronizer.Resource.Spec.Adopt
 }
 
+// resolve records the decisions for a candidate, after checking that the server and the name that it newly asks for are free.
 func (m *matcher) resolve(c *Candidate) {
 	if len(m.paired[c]) == 0 {
 		existing, err := m.admit(c)
@@ -167,7 +176,8 @@ func (m *matcher) resolve(c *Candidate) {
 	}
 	for _, existing := range m.paired[c] {
 		err := c.Err
-		if err == nil && !m.moving[existing] && !slices.Contains(m.holders[byServer(c)], existing) {
+		hasServer := m.moving[existing] || slices.Contains(m.holders[byServer(c)], existing)
+		if err == nil && !hasServer {
 			err = m.checkServerFree(c)
 		}
 		d := Decision{Candidate: c, Existing: existing, Err: err}
@@ -210,9 +220,11 @@ func (m *matcher) admit(c *Candidate) (*Existing, error) {
 	return nil, m.checkNameFree(c, nil)
 }
 
+// adoptable returns the Secret that a candidate with spec.adopt may take over: the only one with its server, if that has no markers.
 func (m *matcher) adoptable(c *Candidate) *Existing {
 	holders := m.holders[byServer(c)]
-	if c.Err != nil || !c.Synchronizer.Resource.Spec.Adopt || len(holders) != 1 || m.winners[byServer(c)] != nil {
+	available := len(holders) == 1 && m.winners[byServer(c)] == nil
+	if c.Err != nil || !c.Synchronizer.Resource.Spec.Adopt || !available {
 		return nil
 	}
 	if _, marked := ownership.Read(holders[0].Secret); marked {

@@ -25,6 +25,8 @@ func (e evaluation) revoke(d *Decision) bool {
 	if aliased || owner.Kind == v1alpha1.KindSecretSynchronizer || !e.Hub.Watches(owner.Namespace) {
 		return false // The copy is checked under its cluster's other name, needs no grant, or is not this operator's to judge.
 	}
+
+	// May the rule still write here?
 	cause := change.Cause{Reason: reasonRevoked, Evidence: e.Destination.evidence()}
 	writeErr := e.Policy.MayWrite(e.Destination.WriteBy(owner.Namespace))
 	if refusal.Is(writeErr, v1alpha1.ReasonNotAllowed) {
@@ -36,6 +38,7 @@ func (e evaluation) revoke(d *Decision) bool {
 		return true
 	}
 
+	// May it still read the source's keys that are in the copy (e.mark.Reads)?
 	ref := e.sourceRef()
 	source, sourceErr := e.Hub.Object(ref)
 	needsGrant := e.mark.Output == v1alpha1.OutputPlaceholder
@@ -43,15 +46,17 @@ func (e evaluation) revoke(d *Decision) bool {
 	denied := refusal.Is(readErr, v1alpha1.ReasonNotAllowed)
 	switch {
 	case !denied && permit.Kept.Allow(e.mark.Reads...):
-		// Every key of the copy is still covered. A grant that is paused or invalid (permit.Why) has been seen too.
+		// Grants still cover every key. One that is suspended or invalid, as permit.Why then says, counts as seen too.
 		if grantSeen := readErr == nil || permit.Why != nil; grantSeen && writeErr == nil {
 			d.Seen.Permission = true
 		}
 		return false
 	case sourceErr != nil:
 		return false // The source cannot be read, and its annotations may hold a grant.
-	case denied && e.grantedInAnyDialect(ref, source), denied && source == nil && outlivesSource(*e.mark):
-		return false
+	case denied && e.grantedInAnyDialect(ref, source):
+		return false // The grant is still there, in annotations that --annotations has turned off.
+	case denied && source == nil && outlivesSource(*e.mark):
+		return false // It is a placeholder, whose grant went only because its source did.
 	case !e.Seen.Permission && !e.readThroughGrant():
 		noteKeptForFlags(d)
 		return false

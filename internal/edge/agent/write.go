@@ -29,7 +29,8 @@ func (t *target) write(ctx context.Context, source edge.Source) error {
 		return nil
 	}
 	// Each upstream Job runs once: not again after it is cleaned up on the edge.
-	if t.existing == nil && t.ref.GroupKind == edge.Job && t.plan.IsDown() && t.finishedJobs.has(source.GetUID()) {
+	downsyncsJob := t.plan.IsDown() && t.ref.GroupKind == edge.Job
+	if downsyncsJob && t.existing == nil && t.finishedJobs.has(source.GetUID()) {
 		return nil
 	}
 	switch written, err := t.put(ctx, source); {

@@ -57,7 +57,11 @@ func fitsAfterDelete(err error) bool {
 	for name, amount := range amounts(match[1]) {
 		used, usedErr := resource.ParseQuantity(amount)
 		limit, limitErr := resource.ParseQuantity(limits[name])
-		if !countsObjects(name) || usedErr != nil || limitErr != nil || used.IsZero() || used.Cmp(limit) > 0 {
+		if usedErr != nil || limitErr != nil {
+			return false
+		}
+		deleteMakesRoom := countsObjects(name) && !used.IsZero() && used.Cmp(limit) <= 0
+		if !deleteMakesRoom {
 			return false
 		}
 	}

@@ -34,7 +34,8 @@ func contentOf(obj *unstructured.Unstructured) map[string]any {
 func pointersOf(obj *unstructured.Unstructured) (pointers []string) {
 	content := contentOf(obj)
 	for _, depth := range []int{8, 4, 2, 1} {
-		if pointers = appendPointers(nil, "", content, depth); len(pointers) <= maxPointers {
+		pointers = appendPointers(nil, "", content, depth)
+		if len(pointers) <= maxPointers {
 			break
 		}
 	}

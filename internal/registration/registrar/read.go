@@ -89,7 +89,8 @@ func (r *Registrar) readAll(ctx context.Context, s *registration.Synchronizer, s
 	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), runtime.GOMAXPROCS(0), len(secrets), func(i int) {
 		key := client.ObjectKeyFromObject(secrets[i])
 		var again work.Next
-		if read[i], again = r.candidatesIn(ctx, s, key); again.Retry {
+		read[i], again = r.candidatesIn(ctx, s, key)
+		if again.Retry {
 			r.reads.Schedule(readRequest{source: key}, again)
 		}
 	})
@@ -102,6 +103,7 @@ func (r *Registrar) readAll(ctx context.Context, s *registration.Synchronizer, s
 	return found
 }
 
+// readSource has every active synchronizer read one Secret again, and queues the claims that this affects.
 func (r *Registrar) readSource(ctx context.Context, source types.NamespacedName) (next work.Next) {
 	r.mu.Lock()
 	active := make([]*registration.Synchronizer, 0, len(r.active))
@@ -130,14 +132,19 @@ func (r *Registrar) readSource(ctx context.Context, source types.NamespacedName)
 	return next
 }
 
+// candidatesIn returns what a synchronizer finds in one Secret, and whether to read it again.
 func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchronizer, key types.NamespacedName) ([]*registration.Candidate, work.Next) {
 	secret := r.hub.Secret(key)
-	if s.Fault != nil || secret == nil || change.Trimmed(secret) && !s.HasKey(secret) {
+	if s.Fault != nil || secret == nil {
+		return nil, work.Next{}
+	}
+	// The mirror keeps the payload of whatever looks like a kubeconfig. Any other Secret matters only if it has spec.source.key.
+	if change.Trimmed(secret) && !s.HasKey(secret) {
 		return nil, work.Next{}
 	}
 	// Until its namespace is known, a source would be registered without that namespace's labels.
 	namespace := r.hub.Namespace(key.Namespace)
-	if s.Selects(secret, namespace) != nil || namespace == nil && r.hub.Namespaces != nil {
+	if s.Selects(secret, namespace) != nil || (namespace == nil && r.hub.Namespaces != nil) {
 		return nil, work.Next{}
 	}
 	source := registration.Source{Secret: secret, Namespace: namespace}
@@ -209,7 +216,8 @@ func (x candidateIndex) replace(owner ownership.Owner, source types.NamespacedNa
 	if x.byOwner[owner] == nil {
 		x.byOwner[owner] = map[types.NamespacedName][]*registration.Candidate{}
 	}
-	if x.byOwner[owner][source] = candidates; len(candidates) == 0 {
+	x.byOwner[owner][source] = candidates
+	if len(candidates) == 0 {
 		delete(x.byOwner[owner], source)
 	}
 	if len(x.byOwner[owner]) == 0 {

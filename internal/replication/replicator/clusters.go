@@ -81,7 +81,8 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.setMember(name, after)
-	changed := before == nil || after == nil || !reflect.DeepEqual(before.Cluster, after.Cluster) || !slices.Equal(before.namespaces, after.namespaces)
+	joinedOrLeft := before == nil || after == nil
+	changed := joinedOrLeft || !reflect.DeepEqual(before.Cluster, after.Cluster) || !slices.Equal(before.namespaces, after.namespaces)
 	kinds := r.notifyRules(before, after, changed)
 
 	w := r.workers[name]

@@ -127,7 +127,8 @@ func (r *Replicator) sourcesOf(rule *replication.Rule, only types.NamespacedName
 	}
 	for _, secret := range secrets {
 		mark, ours := r.hub.Installation.Owns(secret, v1alpha1.OutputCluster)
-		if ours && mark.Owner == rule.Owner && secret.GetNamespace() == rule.Source.Namespace && r.trustworthy(secret) {
+		writtenByRule := ours && mark.Owner == rule.Owner && secret.GetNamespace() == rule.Source.Namespace
+		if writtenByRule && r.trustworthy(secret) {
 			refs = append(refs, replication.Ref{Kind: rule.Source.Kind, NamespacedName: client.ObjectKeyFromObject(secret)})
 		}
 	}

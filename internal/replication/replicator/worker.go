@@ -93,7 +93,8 @@ func (w *clusterWorker) addCache(m *mirror.Mirror) {
 		w.mu.RLock()
 		claimed := len(w.results.byDestination[destinationKey{w.name, ref}]) > 0
 		w.mu.RUnlock()
-		if claimed || w.mayBeCopy(obj) || (before != nil && w.mayBeCopy(before)) {
+		wasCopy := before != nil && w.mayBeCopy(before)
+		if claimed || wasCopy || w.mayBeCopy(obj) {
 			w.queue.Add(ref)
 		}
 	})

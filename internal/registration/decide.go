@@ -76,7 +76,7 @@ type Decision struct {
 func Decide(in Input) []Decision {
 	in.Existing = in.reclaim()
 	in.Candidates = in.withRecordedComposites()
-	in.Candidates = in.withoutMissingOwners()
+	in.Candidates = in.withLastOwnerValues()
 	// unmatched holds the decisions about the cluster Secrets that no candidate may take.
 	var unmatched []Decision
 	// managed holds the cluster Secrets that may be updated or deleted.
@@ -94,7 +94,8 @@ func Decide(in Input) []Decision {
 			unmatched = append(unmatched, in.deleteRenamed(s, output, in.renamedTo(output)))
 		default:
 			origin, refused := in.originOf(s, output)
-			if managed[output] = origin; refused != nil {
+			managed[output] = origin
+			if refused != nil {
 				in.Candidates = append(in.Candidates, refused)
 			}
 		}
@@ -115,11 +116,13 @@ func Decide(in Input) []Decision {
 	return append(decisions, unmatched...)
 }
 
-// withoutMissingOwners returns the candidates, with the last known values in those whose owner is missing.
-func (in Input) withoutMissingOwners() []*Candidate {
+// withLastOwnerValues returns the candidates, with the last known values in those whose owner is missing.
+func (in Input) withLastOwnerValues() []*Candidate {
 	candidates := slices.Clone(in.Candidates)
 	for i, c := range candidates {
-		if c.allContexts || c.Err == nil && !c.Synchronizer.requiresOwner() {
+		// A missing owner matters only to a candidate that has failed, or whose name, server, project or login needs it.
+		affected := c.Err != nil || c.Synchronizer.requiresOwner()
+		if c.allContexts || !affected {
 			continue
 		}
 		if j := slices.IndexFunc(in.Existing, c.isRegisteredIn); j >= 0 {

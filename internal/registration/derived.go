@@ -19,8 +19,8 @@ import (
 )
 
 // A cluster's derived values are those that are copied or templated from another object, their origin: the kubeconfig Secret,
-// its owner or its namespace. This file keeps them on the cluster Secret when the origin, or the value on it, has gone.
-// If a label is missing even briefly, an ApplicationSet that selects by it deletes the cluster's workloads.
+// the object that owns it, or its namespace. This file keeps them on the cluster Secret when the origin, or the value on it,
+// has gone. If a label is missing even briefly, an ApplicationSet that selects by it deletes the cluster's workloads.
 
 // lostOwner reports whether the source may have had an owner that it no longer has.
 // before holds the origins that were recorded at the last write, and is nil if none were.
@@ -156,7 +156,7 @@ func (r *Registration) keepDerived(c *Candidate, existing *Existing, withoutOwne
 func (r *Registration) keepForGracePeriod(c *Candidate, existing *Existing, now time.Time) {
 	labels := r.labels(existing)
 	if existing.Mark.Owner != c.Synchronizer.Owner {
-		// After a takeover, the previous synchronizer's labels get the grace period as well.
+		// Another synchronizer wrote the Secret so far. All of its labels get the grace period as well.
 		for _, key := range existing.Mark.Labels {
 			labels.wasDerived[key] = existing.Record.DerivedLabels[key]
 		}

@@ -18,13 +18,15 @@ func (in Input) reclaim() []*Existing {
 	for i, s := range existing {
 		_, marked := ownership.Read(s.Secret)
 		_, damaged := ownership.Remnant(s.Secret)
-		if marked || !damaged && in.lastSeen(SecretClaim(s.Key())) == nil {
+		lostMarkers := !marked && (damaged || in.lastSeen(SecretClaim(s.Key())) != nil)
+		if !lostMarkers {
 			continue
 		}
 		unregistered := slices.DeleteFunc(slices.SortedFunc(slices.Values(in.Candidates), precedence), func(c *Candidate) bool {
 			return c.Synchronizer.Namespace != s.Secret.Namespace || slices.ContainsFunc(existing, c.isRegisteredIn)
 		})
-		if restored := in.restoreMarkers(s, unregistered); restored != nil && slices.ContainsFunc(unregistered, func(c *Candidate) bool { return c.isSourceOf(restored) }) {
+		restored := in.restoreMarkers(s, unregistered)
+		if restored != nil && slices.ContainsFunc(unregistered, func(c *Candidate) bool { return c.isSourceOf(restored) }) {
 			existing[i] = restored
 		}
 	}
@@ -34,20 +36,22 @@ func (in Input) reclaim() []*Existing {
 // restoreMarkers takes what is missing from the last version that was seen, or else works it out from the
 // markers that are left. It returns nil if nothing shows that the Secret was this installation's.
 func (in Input) restoreMarkers(s *Existing, candidates []*Candidate) *Existing {
-	left, ok := ownership.Remnant(s.Secret)
-	if left.Installation != "" && left.Installation != string(in.Installation) {
+	remnant, damaged := ownership.Remnant(s.Secret)
+	if remnant.Installation != "" && remnant.Installation != string(in.Installation) {
 		return nil
 	}
 	if last := in.lastSeen(SecretClaim(s.Key())); last != nil && last.Secret.UID == s.Secret.UID {
 		return s.withMarkers(last.Mark, last.Record, last.Secret.Annotations[v1alpha1.AnnotationIncarnation])
 	}
 	incarnation := s.Secret.Annotations[v1alpha1.AnnotationIncarnation]
-	if record := cluster.RecordOf(s.Secret); ok && left.Installation == "" && record.Name != "" {
-		left.Installation, left.Output = string(in.Installation), v1alpha1.OutputCluster
-		return s.withMarkers(left, record, incarnation)
+	if record := cluster.RecordOf(s.Secret); damaged && remnant.Installation == "" && record.Name != "" {
+		// Only the labels were lost.
+		remnant.Installation, remnant.Output = string(in.Installation), v1alpha1.OutputCluster
+		return s.withMarkers(remnant, record, incarnation)
 	}
+	// The annotations were lost, so rebuild the record from the Secret's data and from the candidate that fits it.
 	c := s.likeliestSource(candidates)
-	if left.Output != v1alpha1.OutputCluster || c == nil {
+	if remnant.Output != v1alpha1.OutputCluster || c == nil {
 		return nil
 	}
 	written, _ := argocd.Decode(s.Secret) // With a malformed config, the CA is not known.
@@ -55,8 +59,8 @@ func (in Input) restoreMarkers(s *Existing, candidates []*Candidate) *Existing {
 	if s.Secret.Name != argocd.SecretName(s.Name) {
 		record.AdoptedAs = c.Cluster.Name
 	}
-	left.Owner, left.Source, left.Deletion = c.Synchronizer.Owner, c.Source, c.Synchronizer.Deletion
-	return s.withMarkers(left, record, s.Secret.Labels[v1alpha1.LabelIncarnation])
+	remnant.Owner, remnant.Source, remnant.Deletion = c.Synchronizer.Owner, c.Source, c.Synchronizer.Deletion
+	return s.withMarkers(remnant, record, s.Secret.Labels[v1alpha1.LabelIncarnation])
 }
 
 // likeliestSource finds the candidate of a cluster Secret that no longer names its source.

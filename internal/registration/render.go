@@ -133,7 +133,8 @@ func (r Registration) asFirstRelease() *Registration {
 // as a string. For the same reason it neither adds nor removes a query, which the first release left out.
 func (r *Registration) keepServer(c *Candidate, existing *Existing) {
 	before, next := cluster.Query(existing.Server), cluster.Query(r.Record.Server)
-	if !cluster.SameServer(existing.Server, r.Record.Server) || before != next && before != "" && next != "" {
+	queryReplaced := before != "" && next != "" && before != next
+	if queryReplaced || !cluster.SameServer(existing.Server, r.Record.Server) {
 		return
 	}
 	r.Record.Server = strings.TrimRight(existing.Server, "/")
@@ -147,8 +148,9 @@ func (r *Registration) keepServer(c *Candidate, existing *Existing) {
 func (r *Registration) keepName(c *Candidate, existing *Existing) {
 	r.Record.Name = cmp.Or(existing.Name, c.Cluster.Name)
 	switch {
-	case r.Record.Name == c.Cluster.Name:
+	case r.Record.Name == c.Cluster.Name: // The spec gives the name that the cluster has.
 	case !existing.Ours || existing.Record.AdoptedAs == c.Cluster.Name:
+		// An adopted cluster keeps its name. Record the one that the spec gives, so that only a later change counts as a rename.
 		r.Record.AdoptedAs = c.Cluster.Name
 	default:
 		r.Record.AdoptedAs = existing.Record.AdoptedAs
@@ -178,7 +180,8 @@ func (r *Registration) detectRecreation(c *Candidate, existing *Existing, seen O
 		r.Incarnation = existing.Incarnation()
 	}
 	redeployBy := existing.Record.RedeployBy
-	if r.Recreation = before.Difference(*next); r.Recreation != "" {
+	r.Recreation = before.Difference(*next)
+	if r.Recreation != "" {
 		r.Incarnation++
 		redeployBy = now.Add(redeployWindow).UTC().Truncate(time.Second)
 	}

@@ -64,6 +64,8 @@ type Decision struct {
 	Err error
 	// RecheckAt is when to decide again even if no object changes. Zero means never.
 	RecheckAt time.Time
+	// Intermediate is true if the cluster is updated only by the next decision, which a write of this one brings about.
+	Intermediate bool
 
 	// renames is true if the cluster takes the candidate's name. renameErr is why it cannot, although a user has asked for it.
 	renames   bool
@@ -89,7 +91,7 @@ func Decide(in Input) []Decision {
 		case err != nil:
 			unmatched = append(unmatched, Decision{Existing: output, Err: err})
 		case s != nil && s.Fault != nil:
-			unmatched = append(unmatched, in.pause(s, output))
+			unmatched = append(unmatched, in.pauseForMove(in.leaveAsItIs(s, output)))
 		case in.renamedTo(output) != nil:
 			unmatched = append(unmatched, in.deleteRenamed(s, output, in.renamedTo(output)))
 		default:
@@ -111,7 +113,9 @@ func Decide(in Input) []Decision {
 		default:
 			decisions[i] = in.storeMarkers(in.register(d))
 		}
+		decisions[i] = in.pauseForMove(decisions[i])
 	}
+	waitForServers(decisions)
 	warnOfLeftovers(decisions)
 	return append(decisions, unmatched...)
 }
@@ -210,9 +214,9 @@ func (in Input) refuse(d Decision, err error) Decision {
 	return d
 }
 
-// pause leaves the output of a suspended or invalid synchronizer as it is. Only a new
+// leaveAsItIs keeps the output of a suspended or invalid synchronizer. Only a new
 // Retain policy is recorded, so that the output is safe if the synchronizer is deleted next.
-func (in Input) pause(s *Synchronizer, output *Existing) Decision {
+func (in Input) leaveAsItIs(s *Synchronizer, output *Existing) Decision {
 	d := Decision{Synchronizer: s, Existing: output, Err: s.Fault}
 	if s.Deletion.Retain && !output.Mark.Retain {
 		d.Change = in.planner().Keep(output.Secret, s.Deletion)

@@ -104,7 +104,17 @@ func (h *hub) apply(c change.Change) {
 	}
 }
 
+// reconcile returns the decisions that the operator would report, which are the first that are not intermediate.
 func (h *hub) reconcile() []registration.Decision {
+	decisions := h.step()
+	if slices.ContainsFunc(decisions, func(d registration.Decision) bool { return d.Intermediate }) {
+		return h.step()
+	}
+	return decisions
+}
+
+// step decides once, and makes the changes.
+func (h *hub) step() []registration.Decision {
 	decisions := h.decide()
 	for _, d := range decisions {
 		h.apply(d.Change)

@@ -42,7 +42,9 @@ func TestTheRegisteredSourceWinsThenTheOlderThenTheName(t *testing.T) {
 func TestOnlyASourceInTheSameNamespaceTakesOver(t *testing.T) {
 	h := registered(t, ``)
 	h.sources[0] = source("a", "demo-kubeconfig", 2, 0)
-	assert.Equal(t, []string{"a/demo-kubeconfig register"}, summary(h.decide()))
+	assert.Equal(t, []string{"a/demo-kubeconfig register"}, summary(h.reconcile()))
+
+	h = registered(t, ``)
 	h.sources[0] = source("b", "demo", 2, 0)
 	assert.Equal(t, []string{"a/demo prune", "b/demo NameConflict"}, summary(h.decide()))
 }
@@ -84,10 +86,10 @@ func TestClustersMaySwapAddresses(t *testing.T) {
 	h.reconcile()
 	move := func(x, y int) []string {
 		h.sources[0], h.sources[1] = source("a", "x", x, 0), source("a", "y", y, 0)
-		return summary(h.decide())
+		return summary(h.reconcile())
 	}
-	assert.Equal(t, []string{"a/x register", "a/y register", "a/z register"}, move(2, 1))
 	assert.Equal(t, []string{"a/x DuplicateServer", "a/y DuplicateServer", "a/z register"}, move(2, 3))
+	assert.Equal(t, []string{"a/x register", "a/y register", "a/z register"}, move(2, 1))
 }
 
 func TestForgedMarkersInAProjectDoNotReceiveACredential(t *testing.T) {

@@ -1,7 +1,6 @@
 package registration
 
 import (
-	"encoding/json"
 	"slices"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -83,8 +82,8 @@ func (s *Existing) likeliestSource(candidates []*Candidate) *Candidate {
 func (s *Existing) withMarkers(mark ownership.Mark, record cluster.Record, incarnation string) *Existing {
 	secret := s.Secret.DeepCopy()
 	mark.Stamp(secret)
-	text, _ := json.Marshal(record) //nolint:errchkjson // Its times were parsed from JSON, so they marshal.
-	secret.Annotations[v1alpha1.AnnotationRegistration], secret.Annotations[v1alpha1.AnnotationIncarnation] = string(text), incarnation
+	setRecord(secret, record)
+	secret.Annotations[v1alpha1.AnnotationIncarnation] = incarnation
 	restored := ParseExisting(secret, ownership.Installation(mark.Installation))
 	restored.reclaimed = true
 	return restored

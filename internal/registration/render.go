@@ -31,6 +31,8 @@ type Observation struct {
 	SourceSeen bool
 	// Origins are those of the last Registration. They stand in for a record that has none.
 	Origins *cluster.Origins
+	// WriteDenied is true from when the API server denies a write to the Secret until the Secret is up to date.
+	WriteDenied bool
 }
 
 // Registration is the desired state of one registered cluster.

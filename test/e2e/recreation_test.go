@@ -50,7 +50,7 @@ func TestRecreation(t *testing.T) {
 		})
 	}
 
-	run(t, "the Event of a new server says that Argo CD keeps dialling the old one", func(t *testing.T, env *testEnv) {
+	run(t, "the Event of a new server says that an old Argo CD keeps dialling the old one", func(t *testing.T, env *testEnv) {
 		r := env.register(``)
 
 		env.setKubeconfig(r.source, fakeCluster().String())

@@ -26,6 +26,16 @@ type existsError struct{ object change.Object }
 func (*existsError) Error() string { return "an object of that name exists" }
 func (*existsError) Unwrap() error { return change.ErrStale }
 
+type deniedError struct{ error }
+
+func (e deniedError) Unwrap() error { return e.error }
+
+// Denied reports whether a write failed because the server does not allow it, as when an admission policy forbids it.
+// It is false for an error that may be temporary, such as a timeout.
+func Denied(err error) bool {
+	return errors.As(err, &deniedError{})
+}
+
 // explain turns an API error into a message for the user, or into change.ErrStale if the write should be retried.
 func explain(err error, store Store, c change.Change) error {
 	if _, refused := errors.AsType[*refusal.Error](err); refused || errors.Is(err, change.ErrStale) {
@@ -45,7 +55,11 @@ func explain(err error, store Store, c change.Change) error {
 	if deniedByRBAC && c.Ref.Kind.Group == rbacv1.GroupName && store.Cluster == v1alpha1.InCluster {
 		err = fmt.Errorf("%w; install the component config/components/rbac-replication", err)
 	}
-	return refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", c.Ref, redact(redact(err.Error(), c.Object), c.Existing))
+	failed := refusal.New(v1alpha1.ReasonFailed, "%s cannot be written: %s", c.Ref, redact(redact(err.Error(), c.Object), c.Existing))
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		return deniedError{failed}
+	}
+	return failed
 }
 
 // refusesAField reports whether the server's own validation rejected a field. An admission policy or webhook may return the same code.

@@ -115,8 +115,12 @@ func (h *history) record(c change.Change, meant intent, now time.Time) {
 		return // Someone else's change must not be taken for the server's.
 	case meant == intent{}:
 		next = last // Recording that workloads were restarted is part of the last write.
-	case last.isRepeatedBy(c, meant) && now.Before(last.at.Add(last.pause()+settleTime)):
+	case !now.Before(last.at.Add(last.pause() + settleTime)):
+		// The last write has lasted long enough for the count to start again.
+	case last.isRepeatedBy(c, meant):
 		next.repeats = last.repeats + 1
+	case meant.revision != "" && meant.revision == last.revision:
+		next.repeats = last.repeats // One repair may take several writes.
 	}
 	if c.Object != nil {
 		next.stored, next.version = contentDigest(c.Object, c), c.Object.GetResourceVersion()

@@ -138,6 +138,23 @@ func TestWriter(t *testing.T) {
 		put(t, output("contested", "", "b"), change.Create)
 	})
 
+	t.Run("a repair that takes two writes waits as one does", func(t *testing.T) {
+		var pauses []time.Duration
+		for range 7 {
+			first, second, start := output("two-writes", "", "a"), output("two-writes", "", "b"), clock.Now()
+			first.Revision, second.Revision = "1", "1"
+			if _, err := w.Put(t.Context(), store, first, nil); err != nil {
+				require.True(t, refusal.Is(err, v1alpha1.ReasonConflict), err)
+				clock.SetTime(refusal.RetryAt(err))
+				put(t, first, change.Create)
+			}
+			put(t, second, change.Update)
+			pauses = append(pauses, clock.Since(start)/time.Second)
+			deleteAsRival(t, "two-writes")
+		}
+		assert.Equal(t, []time.Duration{0, 0, 0, 0, 1, 2, 4}, pauses)
+	})
+
 	t.Run("occasional drift is always repaired at once", func(t *testing.T) {
 		for range 10 {
 			put(t, output("occasional", "", "a"), change.Create)
@@ -166,6 +183,7 @@ spec: {policyName: chatty, validationActions: [Deny]}`))
 			want.SetOnce = map[string]string{"try": time.Now().String()}
 			_, err := w.Put(t.Context(), store, want, get("quoted"))
 			assert.ErrorContains(c, err, "refused [redacted]")
+			assert.True(c, writer.Denied(err))
 		}, time.Minute, 50*time.Millisecond)
 	})
 }

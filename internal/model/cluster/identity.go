@@ -42,7 +42,7 @@ func (id Identity) Difference(next Identity) string {
 	case id.Server == "":
 		return ""
 	case !SameServer(id.Server, next.Server):
-		return fmt.Sprintf("its server changed from %s to %s; Argo CD keeps dialling the old address as well, until its application controller restarts", id.Server, next.Server)
+		return fmt.Sprintf("its server changed from %s to %s; Argo CD 2.14 keeps dialling the old address until its application controller restarts, but 3.6 does not", id.Server, next.Server)
 	case !id.SameEndpoint(next):
 		return "its certificate authority changed"
 	case id.UID != "" && next.UID != "" && id.UID != next.UID:

@@ -42,7 +42,19 @@ type Record struct {
 	OwnerNeverFound bool `json:"ownerNeverFound,omitempty"`
 	// RedeployBy is set while the Applications of a recreated cluster still need a refresh. It is when to give up.
 	RedeployBy time.Time `json:"redeployBy,omitzero"`
+	// PausedFor is set while kubeferry has annotated the Secret so that Argo CD skips the cluster.
+	PausedFor PauseReason `json:"pausedFor,omitempty"`
 }
+
+// PauseReason says why kubeferry has told Argo CD to skip a cluster.
+type PauseReason string
+
+// The reasons for a pause.
+const (
+	NotPaused PauseReason = ""
+	// PausedForMove lasts until the next write, which changes the cluster's server.
+	PausedForMove PauseReason = "Move"
+)
 
 // Origins says where a cluster's values came from, besides its source. It tells an origin that has gone missing from a value that was removed.
 type Origins struct {

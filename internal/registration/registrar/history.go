@@ -31,9 +31,9 @@ type seenSecret struct {
 	secret *corev1.Secret
 	name   string
 	claims [2]registration.Claim
-	// origins and sourceSeen go into the registration.Observation.
-	origins    *cluster.Origins
-	sourceSeen bool
+	// origins, sourceSeen and writeDenied go into the registration.Observation.
+	origins                 *cluster.Origins
+	sourceSeen, writeDenied bool
 	// removedAt is when Argo CD lost the cluster. pruned is true if the operator itself deleted the Secret.
 	removedAt time.Time
 	pruned    bool
@@ -59,7 +59,7 @@ func (r *Registrar) remember(key types.NamespacedName) {
 	if last != nil {
 		h.forget(last)
 		if last.secret.UID == secret.UID {
-			if next.origins, next.sourceSeen = last.origins, last.sourceSeen; !current.Ours {
+			if next.origins, next.sourceSeen, next.writeDenied = last.origins, last.sourceSeen, last.writeDenied; !current.Ours {
 				next.secret = last.secret
 			}
 		}
@@ -109,7 +109,7 @@ func (h *history) recordDecision(d registration.Decision) {
 		seen.pruned = seen.pruned || d.Change.Action == change.Delete
 		seen.sourceSeen = seen.sourceSeen || d.Candidate != nil && d.Candidate.ReadFrom.Secret != nil
 		if d.Registration != nil {
-			seen.origins = d.Registration.Record.Origins
+			seen.origins, seen.writeDenied = d.Registration.Record.Origins, false
 		}
 	})
 }

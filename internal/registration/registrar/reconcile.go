@@ -11,6 +11,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/work"
+	"kubeferry.dev/kubeferry/internal/kube/writer"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
@@ -93,7 +94,7 @@ func (r *Registrar) observed(output *registration.Existing) registration.Observa
 	seen := registration.Observation{Identity: member.Identity()}
 	r.history.with(registration.SecretClaim(output.Key()), func(last *seenSecret) {
 		if last.secret.UID == output.Secret.UID {
-			seen.Origins, seen.SourceSeen = last.origins, last.sourceSeen
+			seen.Origins, seen.SourceSeen, seen.WriteDenied = last.origins, last.sourceSeen, last.writeDenied
 		}
 	})
 	r.mu.Lock()
@@ -109,6 +110,9 @@ func (r *Registrar) write(ctx context.Context, d registration.Decision) error {
 	err := r.hub.Apply(ctx, d.Change)
 	if refusal.Is(err, v1alpha1.ReasonNamespaceMissing) {
 		return fmt.Errorf("%w in spec.argocd.namespace or --argocd-namespace", err)
+	}
+	if writer.Denied(err) {
+		r.history.with(registration.SecretClaim(d.Change.Ref.NamespacedName), func(seen *seenSecret) { seen.writeDenied = true })
 	}
 	if err != nil {
 		return err
@@ -153,5 +157,5 @@ func (res result) next() work.Next {
 
 // stale reports whether the decision is about to be made again, so that its result should not be reported.
 func (res result) stale() bool {
-	return errors.Is(res.writeErr, change.ErrStale) || res.Candidate != nil && res.Candidate.ReadFrom.Owner.Pending
+	return errors.Is(res.writeErr, change.ErrStale) || res.Intermediate && res.writeErr == nil || res.Candidate != nil && res.Candidate.ReadFrom.Owner.Pending
 }

@@ -107,7 +107,7 @@ func (h *history) lastSeen(claim registration.Claim) (secret *corev1.Secret) {
 func (h *history) recordDecision(d registration.Decision) {
 	h.with(registration.SecretClaim(d.Change.Ref.NamespacedName), func(seen *seenSecret) {
 		seen.pruned = seen.pruned || d.Change.Action == change.Delete
-		seen.sourceSeen = seen.sourceSeen || d.Candidate != nil && d.Candidate.ReadFrom.Secret != nil
+		seen.sourceSeen = seen.sourceSeen || (d.Candidate != nil && d.Candidate.ReadFrom.Secret != nil)
 		if d.Registration != nil {
 			seen.origins, seen.writeDenied = d.Registration.Record.Origins, false
 		}

@@ -147,6 +147,7 @@ func (r *Registrar) schedule(req request, results []result) (own work.Next) {
 	return timers[req]
 }
 
+// next returns when to reconcile the result's source again.
 func (res result) next() work.Next {
 	if res.writeErr == nil {
 		// If the synchronizer is not running, its next change brings the group back.
@@ -157,5 +158,5 @@ func (res result) next() work.Next {
 
 // stale reports whether the decision is about to be made again, so that its result should not be reported.
 func (res result) stale() bool {
-	return errors.Is(res.writeErr, change.ErrStale) || res.Intermediate && res.writeErr == nil || res.Candidate != nil && res.Candidate.ReadFrom.Owner.Pending
+	return errors.Is(res.writeErr, change.ErrStale) || res.Intermediate && res.writeErr == nil || (res.Candidate != nil && res.Candidate.ReadFrom.Owner.Pending)
 }

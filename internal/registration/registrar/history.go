@@ -59,7 +59,8 @@ func (r *Registrar) remember(key types.NamespacedName) {
 	if last != nil {
 		h.forget(last)
 		if last.secret.UID == secret.UID {
-			if next.origins, next.sourceSeen, next.writeDenied = last.origins, last.sourceSeen, last.writeDenied; !current.Ours {
+			next.origins, next.sourceSeen, next.writeDenied = last.origins, last.sourceSeen, last.writeDenied
+			if !current.Ours {
 				next.secret = last.secret
 			}
 		}

@@ -158,5 +158,7 @@ func (res result) next() work.Next {
 
 // stale reports whether the decision is about to be made again, so that its result should not be reported.
 func (res result) stale() bool {
-	return errors.Is(res.writeErr, change.ErrStale) || res.Intermediate && res.writeErr == nil || (res.Candidate != nil && res.Candidate.ReadFrom.Owner.Pending)
+	anotherWriteFollows := res.Intermediate && res.writeErr == nil
+	awaitsOwner := res.Candidate != nil && res.Candidate.ReadFrom.Owner.Pending
+	return errors.Is(res.writeErr, change.ErrStale) || anotherWriteFollows || awaitsOwner
 }

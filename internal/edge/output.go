@@ -64,8 +64,8 @@ func (p Plan) Output(source Source, kind ServedKind, existing *unstructured.Unst
 	if err != nil {
 		return change.Output{}, err
 	}
-	// Going up, a kind without a status subresource gets its status as part of the object. The digest
-	// does not cover the status, so the source's resourceVersion is added to make it change too.
+	// If an upsynced kind has no status subresource, the status is written as part of the object. An output is updated when its
+	// digest changes, and the digest leaves out the status, so add the source's resourceVersion to it.
 	if status := source.Object["status"]; status != nil && !p.IsDown() && !kind.HasStatus {
 		obj.Object["status"] = status
 		digest += "@" + source.GetResourceVersion()
@@ -84,8 +84,9 @@ func (p Plan) Output(source Source, kind ServedKind, existing *unstructured.Unst
 	}, nil
 }
 
-// mayTakeOver reports whether the output of a source may overwrite an object that is not one of the plan's outputs. That takes
-// spec.adopt, except for a namespace that the agent itself created for other objects, before the Namespace was synced.
+// mayTakeOver reports whether the output of a source may overwrite an existing object that is not one of the plan's outputs. It
+// never may if that object has kubeferry's markers, or if the source is create-only. Otherwise it needs spec.adopt, unless the
+// object is a namespace that the agent itself created, to hold other outputs, before the Namespace was synced.
 func (p Plan) mayTakeOver(source Source, existing change.Object) bool {
 	if _, marked := ownership.Read(existing); marked || p.CreateOnly(source) {
 		return false
@@ -93,7 +94,8 @@ func (p Plan) mayTakeOver(source Source, existing change.Object) bool {
 	return p.Adopt || existing.GetAnnotations()[v1alpha1.AnnotationCreatedFor] == p.Edge
 }
 
-// evidenceFor returns the evidence that neither the config nor the source has changed.
+// evidenceFor returns what is read again before a destructive write, such as recreating the output: neither the config nor the
+// source may have changed.
 func (p Plan) evidenceFor(source Source) []change.Evidence {
 	return []change.Evidence{p.configUnchanged, change.Unchanged(p.sourceRef(source.GroupVersionKind(), source.Ref().NamespacedName), source)}
 }
@@ -142,9 +144,9 @@ func (p Plan) Convert(source *unstructured.Unstructured, kind schema.GroupVersio
 
 // syncedKeys returns the labels or annotations that are synced, which excludes kubeferry's markers. Going up, it also drops the tracking
 // keys of GitOps tools, which would prune the output. Going down it keeps them, because charts use them in selectors.
-func (p Plan) syncedKeys(set map[string]string) map[string]string {
-	kept := make(map[string]string, len(set))
-	for key, value := range set {
+func (p Plan) syncedKeys(all map[string]string) map[string]string {
+	kept := make(map[string]string, len(all))
+	for key, value := range all {
 		neverSynced := key == corev1.LastAppliedConfigAnnotation || ownership.IsMarker(key)
 		if !neverSynced && (p.IsDown() || !ownership.Tracks(key)) {
 			kept[key] = value
@@ -153,10 +155,12 @@ func (p Plan) syncedKeys(set map[string]string) map[string]string {
 	return kept
 }
 
-// KeepLocal copies into want the pull secrets and CA bundles that others added to existing. They are in lists, which an update replaces whole.
+// KeepLocal preserves the pull secrets and CA bundles that others, such as controllers, have added to an existing output, by copying
+// them into want. An update would otherwise remove them, because it replaces the lists that hold them whole.
 func KeepLocal(want, existing *unstructured.Unstructured) {
 	switch want.GroupVersionKind().GroupKind() {
 	case serviceAccount:
+		// A pull secret was added by others if the source neither has it now nor had it at the last sync.
 		lastSynced := strings.Split(existing.GetAnnotations()[v1alpha1.AnnotationPullSecrets], ",")
 		wanted := byName(want.Object, "imagePullSecrets")
 		list, _ := want.Object["imagePullSecrets"].([]any)

@@ -57,7 +57,8 @@ type Plan struct {
 
 	limit       ownership.Limit
 	conversions []conversion
-	// config is the metadata of the EdgeSyncConfig. configUnchanged is checked against the server before anything is deleted.
+	// config is the metadata of the EdgeSyncConfig. configUnchanged has the config read again just before anything is deleted, and
+	// stops the deletion if its spec has changed.
 	config          *metav1.ObjectMeta
 	configUnchanged change.Evidence
 }
@@ -120,9 +121,11 @@ func kindOf(name v1alpha1.ResourceName) schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: name.Group, Version: name.Version, Kind: name.Kind}
 }
 
+// compile returns the Entry for one item of the config.
 func (p Plan) compile(resource v1alpha1.SyncedResource) Entry {
 	e := Entry{Kind: kindOf(resource.ResourceName), Namespace: resource.Namespace, Name: cmp.Or(resource.Name, Wildcard), Prune: resource.Prune}
-	// An entry may give the output's kind and name. It then selects the source that converts to those.
+	// With a conversion, a user may list an object by the kind and name of its source, or by those of its output. In the second
+	// case, apply the conversion backwards, so that an Entry always describes the source.
 	namesSource := slices.ContainsFunc(p.conversions, func(c conversion) bool { return sideMatches(c.from, e.Kind, e.Namespace, e.Name) })
 	i := slices.IndexFunc(p.conversions, func(c conversion) bool { return sideMatches(c.to, e.Kind, e.Namespace, e.Name) })
 	if i >= 0 && !namesSource {
@@ -168,10 +171,10 @@ func (p Plan) converted(e Entry, key types.NamespacedName) (schema.GroupVersionK
 }
 
 // CheckVersion refuses to write an object in another API version than it was read in, which could drop fields, unless a conversion asks for it.
-func (p Plan) CheckVersion(e Entry, source types.NamespacedName, read string, written schema.GroupVersionKind) error {
+func (p Plan) CheckVersion(e Entry, source types.NamespacedName, readVersion string, written schema.GroupVersionKind) error {
 	kind, _ := p.converted(e, source)
 	if kind.Version == "" && kind.GroupKind() == e.Kind.GroupKind() {
-		kind.Version = read // Nothing names a version and the kind stays, so the version must stay too.
+		kind.Version = readVersion // Nothing names a version and the kind stays, so the version must stay too.
 	}
 	if kind.Version != "" && kind.Version != written.Version {
 		return refusal.New(v1alpha1.ReasonInvalidSpec,
@@ -194,7 +197,8 @@ func flattenedName(key types.NamespacedName) string {
 // DestinationKinds returns the kinds that an entry's objects may become.
 func (p Plan) DestinationKinds(e Entry) (kinds []schema.GroupVersionKind) {
 	for _, c := range p.conversions {
-		// A wildcard entry includes the object that the conversion names.
+		// Test whether the conversion applies to some of the entry's objects: let a wildcard stand for whatever the conversion
+		// names.
 		namespace, name := e.Namespace, e.Name
 		if namespace == Wildcard {
 			namespace = c.from.Namespace
@@ -257,8 +261,9 @@ func (p Plan) EntryFor(kind schema.GroupKind, obj metav1.Object) (Entry, bool) {
 
 // ShouldSync reports whether an object that matches an entry is synced. Some are skipped, most of them only by wildcard entries.
 func (p Plan) ShouldSync(e Entry, obj metav1.Object) bool {
-	// Skip the outputs of the other direction, which would loop. Check the kind too, because controllers copy a parent's
-	// markers to its children. Ignore the group, because a server may serve one kind in two.
+	// Skip what this agent wrote for the other direction, or it would be synced back in a loop. Controllers copy a parent's labels
+	// and annotations to its children, so an object counts as an output only if it also has the kind that was written. The API group
+	// is not compared, because a server may serve one kind in two groups.
 	otherDirection := v1alpha1.OutputDownSynced
 	if p.IsDown() {
 		otherDirection = v1alpha1.OutputUpSynced
@@ -279,7 +284,8 @@ func (p Plan) ShouldSync(e Entry, obj metav1.Object) bool {
 	case kind == Namespace && (name == metav1.NamespaceDefault || strings.HasPrefix(name, "kube-")):
 		return false
 	}
-	// Going down, skip what a controller owns, and what has the edge label: any edge's upsynced objects and RBAC.
+	// Going down, skip objects that a controller owns. Also skip those with the edge label: they are what some edge has upsynced, or
+	// the RBAC objects that were created for an edge.
 	return !p.IsDown() || (obj.GetLabels()[v1alpha1.LabelEdge] == "" && metav1.GetControllerOfNoCopy(obj) == nil)
 }
 

@@ -16,7 +16,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// PruneInput is what the agent's watches show about one of its outputs.
+// PruneInput is what the agent's watches show about one output: an object that the agent wrote for a source in the other cluster.
+// Each entry of the EdgeSyncConfig has its own watch, which holds the sources that the entry selects.
 type PruneInput struct {
 	Output change.Object
 	// ConfigCurrent means that the watch of the config works, and shows the generation that the plan was compiled from.
@@ -48,7 +49,8 @@ type EntryState struct {
 	LastSource metav1.Object
 }
 
-// PruneDecision is a delete with its evidence, or no change.
+// PruneDecision says whether to delete an output. Watches can be behind, so a delete carries evidence: a list of objects that are
+// read again from the server just before deleting. If one of them has changed, the output stays.
 type PruneDecision struct {
 	change.Change
 	// Waits means that the output is kept only until the config or an entry can be read.
@@ -60,19 +62,20 @@ type PruneDecision struct {
 // DecidePrune deletes an output only if the config and every entry that may select its source have been read in full, and none has a source for it.
 func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 	output := RefTo(planner.Kind.GroupKind(), in.Output)
-	mark, ours := planner.Installation.Owns(in.Output, p.OutputLabel())
+	mark, ours := planner.Installation.Owns(in.Output, p.OutputLabel()) // mark is what the agent recorded on the output.
 	hasSource := func(e EntryState) bool { return e.HasSource }
 	maySelectSource := func(e UnreadEntry) bool { return p.maySelectSource(e, output, mark.Source) }
-	// A server may show one object as two kinds, as it does with Events. Only the kind that it was written as prunes it.
+	// A server may serve one object as two kinds, as it does with Events. Prune it only under the kind that it was written as.
 	writtenAsOtherKind := in.Output.GetAnnotations()[v1alpha1.AnnotationSyncedKind] != output.GroupKind.String()
 	retained := p.Retains(output.GroupKind, mark.Source, in.Output.GetLabels(), mark.Retain)
+	// An output is marked as due when its deletion has been decided, and only the deletion limit holds it back.
 	markedDue := !mark.Due.IsZero()
 
 	switch {
 	case !ours, writtenAsOtherKind, slices.ContainsFunc(in.Entries, hasSource):
 		return PruneDecision{}
 	case retained && markedDue:
-		// It was waiting for the deletion limit when its entry was changed to keep it. Take that mark off.
+		// The entry was changed to keep the output while its deletion was held back. Cancel that deletion.
 		return PruneDecision{Change: planner.Keep(in.Output, ownership.Deletion{Retain: true})}
 	case retained:
 		return PruneDecision{}
@@ -83,40 +86,51 @@ func (p Plan) DecidePrune(planner change.Planner, in PruneInput) PruneDecision {
 			"%s is kept: it was written under an earlier EdgeSyncConfig, so upstream may have been rebuilt; restore its source %s, or delete it on the edge",
 			output, strings.TrimPrefix(mark.Source.String(), "/"))}
 	}
-	// The config is evidence because an entry may have been added to it just before a source was relabelled.
+	// Read the config again too. A user may add an entry for a new label, and then give the source that label. If the watch of the
+	// config is behind, the agent sees the source leave the old entry, and does not know yet that the new one selects it.
 	evidence := append(p.sourceEvidence(in.Entries, output, mark), p.configUnchanged)
 	return PruneDecision{Change: planner.Prune(in.Output, ownership.Deletion{Limit: p.limit}, change.Cause{Reason: "no entry selects a source for it", Evidence: evidence})}
 }
 
-// maySelectSource reports whether an entry that cannot be read may be meant to select the source of an output. Its kind or
-// its namespace may be misspelt, so only an entry for a single object of a known kind and another name is ruled out.
+// maySelectSource reports whether an entry that cannot be read might select a source for an output, which must then be kept. The
+// entry may be unreadable because its kind or its namespace is misspelt, so neither is compared. It is ruled out only if its kind is
+// served and it names one object, which is neither the source nor the output.
 func (p Plan) maySelectSource(e UnreadEntry, output Ref, source types.NamespacedName) bool {
 	nameFits := slices.Contains([]string{Wildcard, source.Name, output.Name}, e.Name)
-	mayBeRenamed := slices.ContainsFunc(p.conversions, func(c conversion) bool { return kindOf(c.to).GroupKind() == output.GroupKind })
-	return !e.Served || nameFits || mayBeRenamed
+	// A conversion can rename objects. If one produces this kind, a source of any name might become this output.
+	conversionMakesKind := slices.ContainsFunc(p.conversions, func(c conversion) bool { return kindOf(c.to).GroupKind() == output.GroupKind })
+	return !e.Served || nameFits || conversionMakesKind
 }
 
-// mayAwaitRestore reports whether a downsynced output is older than the config, and nobody has since said that it is
-// unwanted. Its source may then never have been in this upstream, so that its absence is not a deletion.
+// mayAwaitRestore protects the edge when upstream is rebuilt. The EdgeSyncConfig is then created again, perhaps before the sources
+// are restored, and every output on the edge looks as if its source had been deleted.
+//
+// It reports whether a downsynced output may be in that state: it was written under an earlier config, and the user has not removed
+// its entry from the present one.
 func (p Plan) mayAwaitRestore(obj change.Object, output Ref, mark ownership.Mark) bool {
-	older := mark.Config != p.config.UID
+	fromEarlierConfig := mark.Config != p.config.UID
 	if mark.Config == "" {
-		older = mark.At.Before(&p.config.CreationTimestamp) // Earlier releases did not record the UID.
+		fromEarlierConfig = mark.At.Before(&p.config.CreationTimestamp) // Earlier releases did not record the UID.
 	}
 	selects := func(e Entry) bool { return p.wouldSelect(e, output.GroupKind, mark.Source, obj.GetLabels()) }
-	// The output is unwanted if its entry was removed, which cannot have happened in a config that was never edited.
+	// A config of generation 1 was never edited, so no entry was removed from it, even if none selects the output's source.
 	stillWanted := p.config.Generation == 1 || slices.ContainsFunc(p.Entries, selects)
-	return p.IsDown() && older && stillWanted
+	return p.IsDown() && fromEarlierConfig && stillWanted
 }
 
 // wouldSelect reports whether an entry would make an output of a kind from a source with these labels.
-func (p Plan) wouldSelect(e Entry, kind schema.GroupKind, source types.NamespacedName, set labels.Set) bool {
-	return e.Err == nil && e.Covers(source) && e.Labels.Matches(set) && p.Destination(e, source).GroupKind == kind
+func (p Plan) wouldSelect(e Entry, kind schema.GroupKind, source types.NamespacedName, sourceLabels labels.Set) bool {
+	return e.Err == nil && e.Covers(source) && e.Labels.Matches(sourceLabels) && p.Destination(e, source).GroupKind == kind
 }
 
-// sourceEvidence returns what each entry shows of an output's source, if several cover it. A change of labels may have
-// moved the source from one entry's watch to another's that is behind. A single watch needs no second read, which could
-// also fail: deleting a namespace upstream deletes both the sources in it and the agent's permission to read them.
+// sourceEvidence returns the reads that confirm, just before an output is deleted, that its source is really gone.
+//
+// Suppose that one entry selects tier=a, another selects tier=b, and the source is relabelled from a to b. The first entry's watch
+// may drop it before the second's adds it, so that it seems to be deleted. The source is therefore read again for each entry that
+// covers its name, with that entry's label selector.
+//
+// With only one such entry there is no such race, and the result is nil. The read could even block the deletion for good: deleting a
+// namespace upstream deletes both the sources in it and the agent's permission to read them.
 func (p Plan) sourceEvidence(entries []EntryState, output Ref, mark ownership.Mark) (evidence []change.Evidence) {
 	for _, e := range entries {
 		scope, err := e.Scope(e.Namespaced)
@@ -136,12 +150,12 @@ func (p Plan) sourceEvidence(entries []EntryState, output Ref, mark ownership.Ma
 // holdsData lists the kinds whose deletion also deletes data. They are not pruned by default.
 var holdsData = []schema.GroupKind{Namespace, CRD, pvc, pv}
 
-// Retains reports whether an output of a kind is kept when it is no longer wanted. It is kept if any entry that
-// would select its source, which has the labels set, says so. If no entry would, the result is ifUnselected.
-func (p Plan) Retains(kind schema.GroupKind, source types.NamespacedName, set labels.Set, ifUnselected bool) bool {
+// Retains reports whether an output of a kind is kept when it is no longer wanted. It is kept if pruning is off for any entry that
+// would select its source. If no entry would select the source, the result is ifUnselected.
+func (p Plan) Retains(kind schema.GroupKind, source types.NamespacedName, sourceLabels labels.Set, ifUnselected bool) bool {
 	prunedByDefault, selected := !slices.Contains(holdsData, kind), false
 	for _, e := range p.Entries {
-		if !p.wouldSelect(e, kind, source, set) {
+		if !p.wouldSelect(e, kind, source, sourceLabels) {
 			continue
 		}
 		if !ptr.Deref(e.Prune, prunedByDefault) {

@@ -26,7 +26,8 @@ func (p Plan) WithStatus(upstream, onEdge *unstructured.Unstructured) *unstructu
 	}
 
 	status, _, _ := unstructured.NestedMap(onEdge.Object, "status")
-	// Each cluster has its own generations. Report upstream's generation if the status on the edge is up to date, and one less if not.
+	// Each cluster counts its own generations, so translate observedGeneration, in each condition and in the status itself. It
+	// becomes upstream's generation if the status on the edge is up to date, and one less if not.
 	for _, part := range append(items(status, "conditions"), status) {
 		if observed, ok := part["observedGeneration"].(int64); ok {
 			behind := min(max(onEdge.GetGeneration()-observed, 0), 1)

@@ -26,7 +26,8 @@ func (p Plan) DecideWrite(planner change.Planner, source Source, kind ServedKind
 	if err != nil || !keepsContent {
 		return c, err
 	}
-	// Put has accepted the object, so it is an output that has lost its labels or its annotations. Only the markers are put back.
+	// Put refuses someone else's object, so this is a create-only output of ours that has lost some of its markers: the labels and
+	// annotations that say whose it is. Put those back, and leave its content as it is.
 	marked := present.DeepCopy()
 	marked.SetAnnotations(labels.Merge(marked.GetAnnotations(), labels.Set{v1alpha1.AnnotationSyncedKind: kind.GroupKind().String()}))
 	c.Mark.Stamp(marked)

@@ -31,13 +31,14 @@ type Input struct {
 	Import *v1alpha1.ServiceAccountImport
 	Record Record
 	Policy access.Policy
-	// Clusters maps each of the ClusterNames that is in the fleet to its cluster Secret, whose
-	// annotation holds the grants. The hub is in the fleet even without a Secret, and then maps to nil.
+	// Clusters maps a cluster's name to its Argo CD cluster Secret, for those of ClusterNames that the operator knows (its fleet).
+	// An annotation on that Secret holds the grants, which say what namespace may import which account. The hub, where the operator
+	// runs, is in the fleet even without a Secret, and then maps to nil.
 	Clusters map[string]*corev1.Secret
 	// ClustersErr is why the cluster Secrets could not all be read. The hub may then have one although it maps to nil.
 	ClustersErr error
-	// GrantedIn is the last result of GrantNamespace for the token that was not empty. The
-	// operator remembers it, and it overrides Record.Token.GrantedIn, which a user can edit.
+	// GrantedIn is the namespace of the cluster Secret whose grant last allowed the token, as the operator remembers it. If set, it
+	// overrides Record.Token.GrantedIn, which a user can edit.
 	GrantedIn string
 	// SecretTaken is true if someone else's Secret has the name of the import's.
 	SecretTaken bool
@@ -47,7 +48,8 @@ type Input struct {
 
 // Decision says what should happen to an import's token.
 type Decision struct {
-	// Revoke is set if the current token must go, provided that the evidence still holds.
+	// Revoke is set if the current token must be revoked. The caller first reads the objects in its Evidence again, and revokes only
+	// if they have not changed.
 	Revoke *change.Cause
 	// Want is the token that the import should have. If it is nil, no token is requested or renewed.
 	Want *TokenSpec
@@ -109,8 +111,9 @@ func (in Input) GrantNamespace(account Account) string {
 	return in.Clusters[account.Cluster].Namespace
 }
 
-// DueRevocations returns the pending revocations to carry out now. It leaves out the account that the import still asks for and may
-// have. That one is pending only because someone deleted the import's own Secret, and running pods may still use its token.
+// DueRevocations returns the pending revocations to carry out now. If someone deletes the import's Secret, its account gets a
+// pending revocation although the import still asks for that account and is allowed to. That one is left out, because running pods
+// may still use its token.
 func DueRevocations(in Input) []Revocation {
 	active := in.Import != nil && !in.Import.Spec.Suspend && !in.SecretTaken
 	if active {
@@ -177,8 +180,8 @@ func (in Input) tokenSpec() TokenSpec {
 	return TokenSpec{Account: account, Lifetime: lifetime, Audiences: spec.Audiences}
 }
 
-// resolveCluster chooses between a cluster's name as written, such as an EKS ARN, and its DNS-safe form. The
-// fleet may have both: `argocd cluster add` registers the first, and `kubeferry bootstrap` the second.
+// resolveCluster returns the account with the cluster name to use: the name as written, such as an EKS ARN, or its DNS-safe form.
+// The fleet may have both: `argocd cluster add` registers the first, and `kubeferry bootstrap` the second.
 func (in Input) resolveCluster(exact Account) Account {
 	safe := exact
 	safe.Cluster = kubeconfig.DNSSafe(exact.Cluster)

@@ -48,7 +48,8 @@ type IssuedToken struct {
 	Identity cluster.Identity `json:"identity"`
 	// GrantedIn is the namespace of the cluster Secret whose grant allowed the token. It is empty if no grant was needed, or if that is not known.
 	GrantedIn string `json:"grantedIn,omitempty"`
-	// OlderTokensExpire is when the last of the tokens that this one replaced expires. It is zero unless that is after this one.
+	// OlderTokensExpire is set if a token that this one replaced outlives it, as after the lifetime was shortened. It is when the
+	// last such token expires.
 	OlderTokensExpire time.Time `json:"earlier,omitzero"`
 }
 
@@ -64,7 +65,8 @@ type Revocation struct {
 	Until time.Time `json:"until"`
 }
 
-// Record is stored as JSON in v1alpha1.AnnotationImport. Every later release must be able to read it.
+// Record has an import's current token, and the accounts whose tokens are yet to be revoked. It is stored as JSON on the import's
+// Secret, in v1alpha1.AnnotationImport. Every later release must be able to read it.
 type Record struct {
 	// Token is nil in a Secret that is kept only until its revocations are done.
 	Token              *IssuedToken `json:"token,omitempty"`
@@ -107,7 +109,7 @@ func (r Record) Merge(remembered Record) Record {
 // WithoutToken turns the token, if there is one, into a pending revocation.
 func (r Record) WithoutToken() Record {
 	if old := r.Token; old != nil {
-		// The two are merged into one, which lasts until the later time.
+		// withRevocations merges these two into one revocation, which lasts until the later of the two times.
 		r = r.withRevocations(Revocation{old.Account, old.Expires}, Revocation{old.Account, old.OlderTokensExpire})
 	}
 	r.Token = nil

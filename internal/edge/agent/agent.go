@@ -60,8 +60,8 @@ func Run(ctx context.Context, opts Options, log logr.Logger) (err error) {
 	a.onEdge.forbiddenRemedy = "apply the manifest that kubeferry edge-sync writes"
 	a.configs = mirror.New(a.upstream.client, v1alpha1.GroupVersion.WithKind(v1alpha1.KindEdgeSyncConfig),
 		mirror.Options{Fields: fields.OneTermEqualSelector("metadata.name", opts.Name)})
-	a.configs.OnChange(func(_, _ client.Object) { a.wake() })
-	a.configs.OnState(a.wake)
+	a.configs.OnChange(func(_, _ client.Object) { a.wakeMainLoop() })
+	a.configs.OnState(a.wakeMainLoop)
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -70,7 +70,8 @@ func Run(ctx context.Context, opts Options, log logr.Logger) (err error) {
 	return nil
 }
 
-func (a *agent) wake() {
+// wakeMainLoop makes loop look at the config and the status again. It never blocks: one pending signal is enough.
+func (a *agent) wakeMainLoop() {
 	select {
 	case a.changed <- struct{}{}:
 	default:
@@ -98,7 +99,8 @@ func (a *agent) loop(ctx context.Context) {
 		case <-ctx.Done():
 		case <-time.After(reporter.report(ctx, config, current)):
 		case <-a.changed:
-			// Let changes to the status add up. A new spec is acted on at once.
+			// If the spec is the same, wait a moment, so that several changes share one write of the status. A new spec is acted on
+			// at once.
 			if current.matches(a.latestConfig()) {
 				time.Sleep(status.Debounce)
 			}

@@ -36,7 +36,7 @@ func (a *agent) newLimiter(g *generation) *prune.Limiter {
 			return prune.Approver{Owner: owner, Object: g.config}
 		},
 		OnChange: func(_ ownership.Owner, backlog prune.Backlog, newHold bool) {
-			a.wake()
+			a.wakeMainLoop()
 			if newHold {
 				a.log.Info(backlog.Message, "reason", v1alpha1.ReasonDeletionHeld, "edge", a.Name)
 			}

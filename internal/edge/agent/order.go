@@ -8,7 +8,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// A kind that is applied last waits until all others have been idle for idlePeriod, but no longer than maxIdleWait.
+// Webhook configurations and APIServices are applied last, because they could block the creation of the objects that serve them.
+// They wait until all other kinds have been idle for idlePeriod, but no longer than maxIdleWait.
 const (
 	idlePeriod  = 500 * time.Millisecond
 	maxIdleWait = 15 * time.Second

@@ -25,7 +25,8 @@ const maxFirstSyncWait = 30 * time.Second
 // findOrphanedKinds calls found with each kind that has outputs but no entry, because the entry was removed, perhaps while the
 // agent was down. It lists every kind, so it needs no record of earlier configs. It retries until all kinds have been listed.
 func (s *syncer) findOrphanedKinds(ctx context.Context, found func(schema.GroupVersionKind)) {
-	// edge-sync creates an empty config if there is none. Nobody has removed an entry from that one.
+	// `kubeferry edge-sync` creates an empty config if there is none, as after upstream was rebuilt. No entry was ever removed from
+	// such a config, so outputs without an entry are not orphans.
 	if config := s.generation.config; config.Generation == 1 && edge.IsEmpty(config) {
 		return
 	}

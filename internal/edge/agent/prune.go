@@ -11,26 +11,29 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/change"
 )
 
-// prune deletes an output that has no source, if edge.Plan.DecidePrune says so.
+// prune handles an output that has no source. It collects what the caches show, and carries out what edge.Plan.DecidePrune decides.
 func (t *target) prune(ctx context.Context) error {
-	input := edge.PruneInput{Output: t.existing, ConfigCurrent: t.configs.Err() == nil && t.generation.matches(t.latestConfig())}
-	// Check that the caches are complete before reading from them. In the other order, a source could be missed while a list ends.
+	configCurrent := t.configs.Err() == nil && t.generation.matches(t.latestConfig())
+	input := edge.PruneInput{Output: t.existing, ConfigCurrent: configCurrent}
+	// First note which caches are incomplete, and only then look for the source in them. In the other order, a cache could finish
+	// its list between the two steps, and seem to be complete without a source that it has just received.
 	for _, entry := range t.entries {
 		if cache, err := entry.read(); err != nil {
-			input.Unread = append(input.Unread, edge.UnreadEntry{Entry: entry.Entry, Served: cache.Mirror != nil})
+			served := cache.Mirror != nil // A cache gets its mirror once discovery has found the kind.
+			input.Unread = append(input.Unread, edge.UnreadEntry{Entry: entry.Entry, Served: served})
 		}
 	}
 	t.mu.Lock()
 	input.SourceSeen = t.sourceSeen.Has(t.ref)
 	t.mu.Unlock()
 	for _, entry := range t.entriesFor[t.ref.GroupKind] {
-		cache, seen := entry.Current(), edge.EntryState{Entry: entry.Entry}
+		cache, state := entry.Current(), edge.EntryState{Entry: entry.Entry}
 		if cache.Mirror != nil {
-			seen.SourceKind, seen.Namespaced = cache.Kind.GroupVersionKind, cache.Kind.Namespaced
-			seen.LastSource = cache.Mirror.Get(t.mark.Source)
-			seen.HasSource = len(cache.Index.Get(t.ref.String())) > 0
+			state.SourceKind, state.Namespaced = cache.Kind.GroupVersionKind, cache.Kind.Namespaced
+			state.LastSource = cache.Mirror.Get(t.mark.Source)
+			state.HasSource = len(cache.Index.Get(t.ref.String())) > 0
 		}
-		input.Entries = append(input.Entries, seen)
+		input.Entries = append(input.Entries, state)
 	}
 	decision := t.plan.DecidePrune(t.planner(), input)
 	if decision.Waits {
@@ -40,7 +43,8 @@ func (t *target) prune(ctx context.Context) error {
 	return cmp.Or(err, decision.KeptBecause)
 }
 
-// evidenceReader returns the client with which the guard reads the config or a source again.
+// evidenceReader returns the uncached client for the config or for a source. Just before a deletion, prune.Guard reads them again
+// with it, to confirm what the caches showed.
 func (s *syncer) evidenceReader(ref change.Ref) (client.Reader, error) {
 	if ref == change.RuleRef(s.plan.Owner()) {
 		return s.upstream.client, nil

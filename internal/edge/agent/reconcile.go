@@ -22,9 +22,10 @@ import (
 )
 
 const (
-	// recheckDelay is how long a target waits for something that will not queue it.
+	// recheckDelay is how soon to reconcile a target again if it waits for something whose arrival will not queue it.
 	recheckDelay = time.Second
-	// statusDelay gives a controller upstream the time to write a new object's status first, in which case the agent never does.
+	// statusDelay is how long the agent waits before it copies a new output's status upstream. If a controller there writes the
+	// status in that time, the agent leaves the status to that controller.
 	statusDelay = 3 * time.Second
 )
 
@@ -39,7 +40,8 @@ type targetState struct {
 
 	// createdAt is when the output was created or adopted. waitingSince is when a kind that is applied last began to wait.
 	createdAt, waitingSince time.Time
-	// synced and statusSynced are the versions of the two objects whose content, and whose status, were last found in sync.
+	// synced has the versions of the source and the output when their content was last found in sync. statusSynced is the same for
+	// their status. While neither object has changed, that work is skipped.
 	synced, statusSynced versionPair
 }
 
@@ -75,7 +77,8 @@ func (s *syncer) reconcile(ctx context.Context, ref edge.Ref) work.Next {
 	t, err := s.gather(ref)
 	switch {
 	case len(t.sources) == 0 && !t.ours:
-		// There is neither a source nor an output, so forget the target. Look again under the lock, in case a source has just come.
+		// There is neither a source nor an output, so forget that a source was seen. Look for one again under the lock: if it has
+		// arrived since gather, sourceChanged has just recorded it, and that must not be undone.
 		s.mu.Lock()
 		if err == nil && len(s.sourcesOf(ref)) == 0 {
 			s.sourceSeen.Delete(ref)
@@ -97,7 +100,8 @@ func (s *syncer) reconcile(ctx context.Context, ref edge.Ref) work.Next {
 	return t.next
 }
 
-// gather reads the caches. It returns an error, and a target without the existing object, if the cache of outputs is incomplete.
+// gather reads a target's sources and its existing object from the caches. If the cache of outputs is incomplete, it returns an
+// error along with the target, whose existing object is then nil.
 func (s *syncer) gather(ref edge.Ref) (t *target, err error) {
 	t = &target{syncer: s, ref: ref}
 	s.mu.Lock()
@@ -114,7 +118,8 @@ func (s *syncer) gather(ref edge.Ref) (t *target, err error) {
 	}
 	t.sourceRef = edge.Ref{GroupKind: ref.GroupKind, NamespacedName: t.mark.Source}
 	if len(t.sources) > 0 {
-		// If several sources have the same target, the one that it was written from stays first.
+		// If several sources have the same target, only the first is written. Put first the one that the output was last written
+		// from.
 		if i := slices.IndexFunc(t.sources, func(s source) bool { return t.ours && s.Ref().NamespacedName == t.mark.Source }); i > 0 {
 			t.sources = slices.Concat(t.sources[i:], t.sources[:i])
 		}
@@ -191,14 +196,14 @@ func (t *target) syncStatus(ctx context.Context, source source) error {
 
 // record stores the result of the reconcile for the config's status, and logs a new problem.
 func (t *target) record(err error) {
-	before, wanted := t.targetState, len(t.sources) > 0
+	before, hasSource := t.targetState, len(t.sources) > 0
 	t.inProgress, t.reason, t.message = errors.Is(err, errNotListed), "", ""
 	if err != nil {
 		t.reason, t.message = refusal.ReasonOf(err), err.Error()
 	}
 	t.mu.Lock()
-	_, known := t.states[t.ref]
-	if wanted || err != nil {
+	_, wasListed := t.states[t.ref]
+	if hasSource || err != nil {
 		t.states[t.ref] = t.targetState
 	} else {
 		delete(t.states, t.ref)
@@ -208,7 +213,7 @@ func (t *target) record(err error) {
 	if isProblem && t.message != before.message {
 		t.log.Info(t.message, "reason", t.reason, "direction", t.plan.Direction, "object", t.sourceRef.String())
 	}
-	if statusChanged := before.inProgress || t.message != before.message || known != wanted; statusChanged {
-		t.wake()
+	if statusChanged := before.inProgress || t.message != before.message || wasListed != hasSource; statusChanged {
+		t.wakeMainLoop()
 	}
 }

@@ -44,6 +44,7 @@ func (r *reporter) report(ctx context.Context, config *v1alpha1.EdgeSyncConfig, 
 
 	updated := config.DeepCopy()
 	busy := g.fillStatus(&updated.Status)
+	// A status that has changed is written soon. An unchanged one is written only for its heartbeat.
 	interval := r.Heartbeat
 	if !equality.Semantic.DeepEqual(config.Status, updated.Status) {
 		interval = status.MinInterval
@@ -54,6 +55,7 @@ func (r *reporter) report(ctx context.Context, config *v1alpha1.EdgeSyncConfig, 
 	}
 	updated.Status.LastSyncerHeartbeatTime = &metav1.Time{Time: now}
 	if err := r.configs.UpdateStatus(ctx, updated); err != nil {
+		// A conflict passes with the retry, and an upstream that cannot be read was logged above.
 		if !apierrors.IsConflict(err) && r.configs.Err() == nil && ctx.Err() == nil {
 			r.logOnce(fmt.Sprintf("The status cannot be written: %v", err))
 		}
@@ -92,7 +94,9 @@ func (g *generation) fillStatus(s *v1alpha1.EdgeSyncConfigStatus) (busy bool) {
 	s.Problems = problems[:min(len(problems), v1alpha1.MaxStatusEntries)]
 	s.FinishedJobs = g.down.finishedJobs.list(g.down.entriesFor[edge.Job])
 
-	backlog := g.limiter.Backlogs()[g.down.owner()]
+	// The backlog is the deletions, of both directions, that wait for the deletion limit. Held ones need a user's approval.
+	owner := g.down.owner() // The EdgeSyncConfig, which is the same for g.up.
+	backlog := g.limiter.Backlogs()[owner]
 	busy = down.busy || up.busy || backlog.Pending > 0
 	switch {
 	case backlog.Held > 0:
@@ -108,6 +112,7 @@ func (g *generation) fillStatus(s *v1alpha1.EdgeSyncConfigStatus) (busy bool) {
 	return busy
 }
 
+// pendingLast is a sort key that puts real problems before objects that are only waiting.
 func pendingLast(p v1alpha1.SyncProblem) int {
 	if p.Reason == v1alpha1.ReasonPending {
 		return 1
@@ -122,6 +127,7 @@ type summary struct {
 	busy     bool
 }
 
+// summarize counts the objects that are in sync, and lists the entries and objects that have a problem.
 func (s *syncer) summarize() (sum summary) {
 	addProblem := func(ref edge.Ref, reason v1alpha1.Reason, message string) {
 		sum.problems = append(sum.problems, v1alpha1.SyncProblem{

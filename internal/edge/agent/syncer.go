@@ -30,8 +30,9 @@ import (
 
 const workers = 12
 
-// syncer syncs one direction of one generation of the config. It watches the sources in one cluster
-// and its own outputs in the other. Its queue holds targets: the kind, namespace and name of an output.
+// syncer syncs one direction of one generation of the config. In one cluster it watches the sources: the objects that the config's
+// entries select. In the other it watches its outputs: the objects that it wrote for them. Its queue holds targets: the kind,
+// namespace and name of an output.
 type syncer struct {
 	*agent
 	plan       edge.Plan
@@ -46,9 +47,11 @@ type syncer struct {
 	mu      sync.Mutex
 	outputs map[schema.GroupKind]*kindCache
 	states  map[edge.Ref]targetState
-	// sourceSeen has the targets that have had a source in this generation, until their output is gone too.
+	// sourceSeen has each target for which this syncer has seen a source. If that source is missing later, it was deleted, and is
+	// not just waiting to be restored. A target leaves the set once both its source and its output are gone.
 	sourceSeen sets.Set[edge.Ref]
-	// lastActivity is when a target was last queued or written, not counting the kinds that are applied last.
+	// lastActivity is when a source last changed or an output was last written. Webhook configurations and APIServices wait for a
+	// pause in that activity (see waitForOtherKinds), so they do not count towards it.
 	lastActivity time.Time
 }
 
@@ -109,17 +112,21 @@ func (s *syncer) caches() []*kindCache {
 	return caches
 }
 
-// newSourceCache watches no more than the entry lists, because upstream's RBAC allows no more.
+// newSourceCache returns the cache of an entry's sources. It watches only the namespace and name that the entry lists, because
+// upstream's RBAC allows no more.
 func (s *syncer) newSourceCache(entry edge.Entry) *kindCache {
 	return s.from.newCache(entry.Kind, mirror.DynamicOptions{
 		For: func(kind kube.Kind) (mirror.Options, error) {
 			namespace, err := entry.Scope(kind.Namespaced)
+			// Keep managedFields, which caches drop by default. They show who writes an object's status, and whether a user set a
+			// nodePort.
 			opts := mirror.Options{Namespaces: []string{namespace}, Selector: entry.Labels, ManagedFields: true}
 			if entry.Name != edge.Wildcard {
 				opts.Fields = fields.OneTermEqualSelector(metav1.ObjectNameField, entry.Name)
 			}
 			return opts, err
 		},
+		// Index each source by its target.
 		Index: func(obj client.Object) []string {
 			if !s.plan.ShouldSync(entry, obj) {
 				return nil
@@ -151,6 +158,7 @@ func (s *syncer) addOutputCache(gvk schema.GroupVersionKind) (_ *kindCache, adde
 				return mirror.Options{}, refusal.New(v1alpha1.ReasonNotAllowed,
 					"%s is cluster-scoped upstream, and this edge writes only to its upSyncNamespace; convert it to a namespaced kind, or take the entry out", kind)
 			}
+			// Upsynced outputs keep their managedFields, which show whether something else upstream writes their status.
 			return mirror.Options{Namespaces: []string{s.plan.TargetNamespace}, Selector: s.outputSelector(), ManagedFields: !s.plan.IsDown()}, nil
 		},
 		OnChange: func(before, after client.Object) { s.outputChanged(kind, mirror.Either(before, after)) },
@@ -163,6 +171,7 @@ func (s *syncer) outputSelector() labels.Selector {
 	return labels.SelectorFromSet(labels.Set{v1alpha1.LabelInstallation: edge.Installation(s.Name), v1alpha1.LabelOutput: s.plan.OutputLabel()})
 }
 
+// sourceChanged queues a target whose source was added, changed or deleted.
 func (s *syncer) sourceChanged(target edge.Ref) {
 	s.mu.Lock()
 	s.sourceSeen.Insert(target)
@@ -174,15 +183,16 @@ func (s *syncer) sourceChanged(target edge.Ref) {
 	s.queue.Add(target)
 }
 
+// outputChanged queues the target of an output that was added, changed or deleted, and whatever may have waited for that output.
 func (s *syncer) outputChanged(kind schema.GroupKind, obj client.Object) {
 	switch kind {
 	case edge.Job:
 		// Record the end of a Job now, because it may be cleaned up before it is reconciled.
 		if job, ok := obj.(*unstructured.Unstructured); ok && s.plan.IsDown() && s.finishedJobs.observe(job) {
-			s.wake()
+			s.wakeMainLoop()
 		}
 	case edge.CRD:
-		s.generation.retryDiscovery()
+		s.generation.retryDiscovery() // The CRD may add a kind that an entry waits for.
 	case edge.Namespace:
 		// Objects may have failed for lack of this namespace.
 		s.mu.Lock()
@@ -211,5 +221,5 @@ func (s *syncer) queueKind(kind schema.GroupKind) {
 			s.queue.Add(edge.RefTo(kind, obj))
 		}
 	}
-	s.wake()
+	s.wakeMainLoop()
 }

@@ -60,7 +60,8 @@ func (t *target) recordWrite(written change.Change) {
 	t.recordActivity(t.ref)
 }
 
-// put writes the output of a source. If its namespace is missing, put creates that, unless it is about to be synced itself.
+// put writes the output of a source. If the output's namespace is missing, put creates it. But if the Namespace is itself a source,
+// or may turn out to be one once its entry has been listed, put waits for it to be synced.
 func (t *target) put(ctx context.Context, source edge.Source) (change.Change, error) {
 	var existing change.Object
 	if t.existing != nil {
@@ -69,7 +70,7 @@ func (t *target) put(ctx context.Context, source edge.Source) (change.Change, er
 	kind := edge.ServedKind{GroupVersionKind: t.cache.Kind.GroupVersionKind, Namespaced: t.cache.Kind.Namespaced, HasStatus: t.cache.Kind.HasStatus}
 	decide := func(existing change.Object) (change.Change, error) {
 		c, err := t.plan.DecideWrite(t.planner(), source, kind, existing)
-		if err == nil && c.Mark.Digest != t.mark.Digest {
+		if contentChanges := c.Mark.Digest != t.mark.Digest; err == nil && contentChanges {
 			err = t.waitForOtherKinds()
 		}
 		return c, err
@@ -79,8 +80,8 @@ func (t *target) put(ctx context.Context, source edge.Source) (change.Change, er
 		return written, err
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: t.ref.Namespace, Annotations: map[string]string{v1alpha1.AnnotationCreatedFor: t.Name}}}
-	listing := slices.ContainsFunc(t.entriesFor[edge.Namespace], func(entry entryCache) bool { return errors.Is(entry.err(), errNotListed) })
-	if listing || len(t.sourcesOf(edge.RefTo(edge.Namespace, namespace))) > 0 {
+	stillListing := slices.ContainsFunc(t.entriesFor[edge.Namespace], func(entry entryCache) bool { return errors.Is(entry.err(), errNotListed) })
+	if stillListing || len(t.sourcesOf(edge.RefTo(edge.Namespace, namespace))) > 0 {
 		t.next.At = time.Now().Add(recheckDelay)
 		return written, refusal.New(v1alpha1.ReasonPending, "%s waits for its namespace", t.ref)
 	}

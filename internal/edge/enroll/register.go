@@ -201,6 +201,7 @@ func (r *registration) steps() []provision.Step {
 	if r.usePolicy {
 		steps = append(steps, statusPolicy()...)
 	}
+	// The loop below creates each namespace that gets a Role. The upSyncNamespace is created even if it gets none.
 	if namespace := r.config.Spec.UpSyncNamespace; namespace != "" && rules[namespace] == nil {
 		steps = append(steps, createNamespace(namespace))
 	}

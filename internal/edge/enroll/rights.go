@@ -83,6 +83,8 @@ func rightsFor(config *v1alpha1.EdgeSyncConfig, kinds servedKinds, previous []rb
 	return r
 }
 
+// allowDown lets the edge read what a downsync entry selects, and write its status. It warns if that grants more than the entry
+// suggests.
 func (r *rights) allowDown(entry edge.Entry, kinds servedKinds) {
 	kind := r.resolve(entry.Kind, kinds, entry.Namespace != "")
 	namespace, err := entry.Scope(kind.Namespaced)
@@ -107,6 +109,7 @@ func (r *rights) allowDown(entry edge.Entry, kinds servedKinds) {
 	}
 }
 
+// allowUp lets the edge write, in its upSyncNamespace, each kind that it upsyncs.
 func (r *rights) allowUp(plan edge.Plan, kinds servedKinds) {
 	for _, entry := range plan.Entries {
 		for _, destination := range plan.DestinationKinds(entry) {
@@ -143,7 +146,8 @@ func (r *rights) allowPruning(namespace string, previous []rbacv1.PolicyRule) {
 	}
 }
 
-// resolve returns a served kind. If upstream does not serve it yet, it guesses the resource name, takes the scope from namespaced, and adds a note.
+// resolve returns a kind as upstream serves it. If upstream does not serve it yet, resolve guesses the resource name, assumes the
+// scope that namespaced gives, and adds a note for the user.
 func (r *rights) resolve(want schema.GroupVersionKind, kinds servedKinds, namespaced bool) kube.Kind {
 	if kind, ok := kinds[want.GroupKind()]; ok {
 		return kind
@@ -199,14 +203,14 @@ func appendNew(list []string, item string) []string {
 // rules returns the rules for each namespace, always in the same order.
 func (r *rights) rules() map[string][]rbacv1.PolicyRule {
 	rules := map[string][]rbacv1.PolicyRule{}
-	for _, p := range slices.SortedFunc(maps.Keys(r.names), func(a, b ruleKey) int {
+	for _, key := range slices.SortedFunc(maps.Keys(r.names), func(a, b ruleKey) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.verbs, b.verbs))
 	}) {
-		rule := rbacv1.PolicyRule{APIGroups: []string{p.Group}, Resources: []string{p.Resource}, Verbs: strings.Fields(p.verbs)}
-		if names := r.names[p]; !slices.Contains(names, edge.Wildcard) {
+		rule := rbacv1.PolicyRule{APIGroups: []string{key.Group}, Resources: []string{key.Resource}, Verbs: strings.Fields(key.verbs)}
+		if names := r.names[key]; !slices.Contains(names, edge.Wildcard) {
 			rule.ResourceNames = slices.Sorted(slices.Values(names))
 		}
-		rules[p.namespace] = append(rules[p.namespace], rule)
+		rules[key.namespace] = append(rules[key.namespace], rule)
 	}
 	return rules
 }

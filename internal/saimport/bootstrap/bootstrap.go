@@ -1,7 +1,8 @@
-// Package bootstrap links two clusters, so that the target can import service accounts from the source.
+// Package bootstrap links two clusters, so that the target can import service accounts from the source. A grant says which of the
+// target's namespaces may import which accounts.
 //
-// The source gets a ServiceAccount, called the link, with only the rights that the grants need. The target gets
-// a cluster Secret with the link's token. Each step can be repeated, so the next run finishes one that was interrupted.
+// The source gets a ServiceAccount, called the link, with only the rights that the grants need. The target gets a cluster Secret
+// with the link's token. Each step can be repeated, so the next run finishes one that was interrupted.
 package bootstrap
 
 import (
@@ -82,8 +83,8 @@ type plan struct {
 	rights   rights
 	// usePolicy is true if the source supports admission policies.
 	usePolicy bool
-	// grant writes the link and its rights to the source, and prune deletes the rights that it no longer needs.
-	grant, prune []provision.Step
+	// applySteps write the link and its rights to the source. pruneSteps delete the rights that it no longer needs.
+	applySteps, pruneSteps []provision.Step
 }
 
 // Run checks both clusters, makes the link, and returns the grants that are now in force.
@@ -101,24 +102,24 @@ func Run(ctx context.Context, o Options) ([]access.ImportGrant, error) {
 // apply gives the token to the target only once the admission policy is
 // enforced, and takes rights away only after the grants that needed them are gone.
 func (p *plan) apply(ctx context.Context) error {
-	if err := provision.Run(ctx, p.Source.Client, p.reporter("source"), p.grant...); err != nil {
-		return inCluster("source", err)
+	if err := provision.Run(ctx, p.Source.Client, p.reporter("source"), p.applySteps...); err != nil {
+		return prefixError("source", err)
 	}
 	longLived, err := token.LongLived(ctx, p.Source.Client, p.link.NamespacedName)
 	if err == nil {
 		err = p.verify(ctx, longLived.Value)
 	}
 	if err != nil {
-		return inCluster("source", err)
+		return prefixError("source", err)
 	}
 	secret, err := p.clusterSecret(longLived.Value)
 	if err != nil {
 		return err
 	}
 	if err := provision.Run(ctx, p.Target.Client, p.reporter("target"), owner.Apply(secret)...); err != nil {
-		return inCluster("target", err)
+		return prefixError("target", err)
 	}
-	return inCluster("source", p.pruneRights(ctx))
+	return prefixError("source", p.pruneRights(ctx))
 }
 
 func (p *plan) reporter(side string) func(string, provision.Result) {
@@ -142,7 +143,8 @@ func (p *plan) verify(ctx context.Context, value string) error {
 	return nil
 }
 
-// verifyOnce checks that the link can log in, and that the admission policy refuses a dry run of a Secret that the link must not create.
+// verifyOnce checks that the link can log in, and that its admission policy is enforced. For that it tries, in a dry run, to create
+// a Secret that the policy forbids: being refused by the policy is the good outcome.
 func (p *plan) verifyOnce(ctx context.Context, asLink client.Client) error {
 	switch err := asLink.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &corev1.Namespace{}); {
 	case apierrors.IsUnauthorized(err):
@@ -185,10 +187,10 @@ func (p *plan) clusterSecret(bearerToken string) (*corev1.Secret, error) {
 	}, p.OperatorNamespace)
 }
 
-// pruneRights deletes the rights that the link no longer needs. Without them the operator cannot revoke the
-// tokens that it got with them, so this waits a moment for the operator, and then revokes the rest itself.
+// pruneRights deletes the rights that the link no longer needs. The operator needs those same rights to revoke the tokens that it
+// got with them. So pruneRights first gives the operator a moment to do that, and then revokes any tokens that are left itself.
 func (p *plan) pruneRights(ctx context.Context) error {
-	if len(p.prune) == 0 {
+	if len(p.pruneSteps) == 0 {
 		return nil
 	}
 	var secrets []client.Object
@@ -200,7 +202,7 @@ func (p *plan) pruneRights(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("look for tokens to revoke: %w", err)
 	}
-	return provision.Run(ctx, p.Source.Client, p.reporter("source"), slices.Concat(provision.Delete(secrets...), p.prune)...)
+	return provision.Run(ctx, p.Source.Client, p.reporter("source"), slices.Concat(provision.Delete(secrets...), p.pruneSteps)...)
 }
 
 // secretsToRevoke returns the Secrets that the link's tokens are bound to, in the namespaces that it is about to lose.

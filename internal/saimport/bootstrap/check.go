@@ -27,14 +27,16 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/satoken"
 )
 
-// targetRecord says which target a link was made for. It is stored as JSON in v1alpha1.AnnotationGrantedFor.
+// targetRecord says which target cluster a link was made for. The link is the ServiceAccount in the source cluster that the target
+// logs in as. The record is stored on it as JSON, in v1alpha1.AnnotationGrantedFor.
 type targetRecord struct {
 	Server string    `json:"server"`
 	UID    types.UID `json:"uid,omitempty"`
 	Secret string    `json:"secret"`
 }
 
-// same reports whether two records are of one target. It may have a new address, or have been recreated at its old one.
+// same reports whether two records are of one target. The address or the UID is enough, because a cluster may have moved to a new
+// address, or have been recreated at its old one.
 func (t targetRecord) same(other targetRecord) bool {
 	sameUID := t.UID != "" && t.UID == other.UID
 	return t.Secret == other.Secret && (t.Server == other.Server || sameUID)
@@ -47,16 +49,16 @@ func (p *plan) check(ctx context.Context) error {
 	if targetErr == nil {
 		targetErr = p.checkInstalled(ctx)
 	}
-	if err := errors.Join(inCluster("source", sourceErr), inCluster("target", targetErr)); err != nil {
+	if err := errors.Join(prefixError("source", sourceErr), prefixError("target", targetErr)); err != nil {
 		return err
 	}
 	p.target = targetRecord{Server: cluster.CanonicalServer(p.Target.Config.Host), UID: targetUID, Secret: p.secretKey().String()}
-	if err := inCluster("source", p.chooseEndpoint(ctx)); err != nil {
+	if err := prefixError("source", p.chooseEndpoint(ctx)); err != nil {
 		return err
 	}
 	// checkTarget goes first: with KeepGrants it reads the grants, from which checkSource works out the rights.
 	targetErr = p.checkTarget(ctx)
-	return errors.Join(inCluster("source", p.checkSource(ctx)), inCluster("target", targetErr))
+	return errors.Join(prefixError("source", p.checkSource(ctx)), prefixError("target", targetErr))
 }
 
 // checkInstalled checks that the target has kubeferry, and reads the operator's flags into p.operator.
@@ -82,6 +84,8 @@ func (p *plan) checkInstalled(ctx context.Context) error {
 	return nil
 }
 
+// serves reports whether a cluster has the API for a kind. It asks for the kind's scope only because that makes the client run
+// discovery.
 func serves(c client.Client, kind client.Object) (bool, error) {
 	_, err := c.IsObjectNamespaced(kind)
 	if meta.IsNoMatchError(err) {
@@ -90,6 +94,7 @@ func serves(c client.Client, kind client.Object) (bool, error) {
 	return err == nil, err
 }
 
+// chooseEndpoint sets p.endpoint: the address and CA with which the target's operator will reach the source.
 func (p *plan) chooseEndpoint(ctx context.Context) (err error) {
 	if kubeconfig.IsInCluster(p.SourceServer) || (p.SourceServer == "" && kubeconfig.IsInCluster(p.Source.Config.Host)) {
 		return errors.New("its address would lead the operator to its own cluster; set --source-server to one that works from outside")
@@ -119,6 +124,7 @@ func (p *plan) checkTarget(ctx context.Context) error {
 			}
 		}
 	}
+	// Check in a dry run that the cluster Secret can be written. Its token is not known yet.
 	secret, err := p.clusterSecret("")
 	if err == nil {
 		err = provision.Run(ctx, client.NewDryRunClient(p.Target.Client), nil, owner.Apply(secret)...)
@@ -126,8 +132,9 @@ func (p *plan) checkTarget(ctx context.Context) error {
 	return err
 }
 
-// checkClusterSecret fails if an existing cluster Secret has the source's name but is for another
-// cluster. If it is this source's, its grants are kept or reported as withdrawn.
+// checkClusterSecret looks at one cluster Secret of the target. It fails if the Secret has the source's name, but bootstrap did not
+// make it or made it for another cluster. If an earlier run made it for this source, its grants become p.Grants with KeepGrants.
+// Otherwise there is a warning for each of them that p.Grants lacks.
 func (p *plan) checkClusterSecret(ctx context.Context, secret *corev1.Secret) error {
 	earlier, _ := argocd.Decode(secret) // Decode returns the name and the server even with an error.
 	sameSecret := client.ObjectKeyFromObject(secret) == p.secretKey()
@@ -141,7 +148,8 @@ func (p *plan) checkClusterSecret(ctx context.Context, secret *corev1.Secret) er
 			provision.Describe(secret), p.SourceName, v1alpha1.AnnotationAllowImports)
 	}
 	if !cluster.SameServer(earlier.Server, p.endpoint.Server) {
-		// It is the same source at a new address only if the source holds the earlier token.
+		// The address differs. This is still the same source if it holds the token that the earlier run stored, and otherwise an
+		// error.
 		var tokenSecret corev1.Secret
 		err := p.Source.Client.Get(ctx, token.LongLivedSecret(account), &tokenSecret)
 		if err != nil || string(tokenSecret.Data[corev1.ServiceAccountTokenKey]) != earlier.Credential.Token {
@@ -166,7 +174,8 @@ func (p *plan) checkClusterSecret(ctx context.Context, secret *corev1.Secret) er
 	return nil
 }
 
-// checkSource works out the link's objects, and has the server check each write in a dry run.
+// checkSource works out the steps that write the link, its admission policy and its roles, and has the source check each in a dry
+// run.
 func (p *plan) checkSource(ctx context.Context) error {
 	var warnings []string
 	p.rights, warnings = rightsFor(p.Grants)
@@ -192,14 +201,14 @@ func (p *plan) checkSource(ctx context.Context) error {
 		p.Warn("the source has no ValidatingAdmissionPolicy API, so the link can create and delete any Secret beside the accounts, " +
 			"and so get long-lived tokens there; run bootstrap again once the source has Kubernetes 1.30")
 	}
-	p.grant = owner.Apply(append(wanted, linkRoles(p.link, p.rights)...)...)
+	p.applySteps = owner.Apply(append(wanted, linkRoles(p.link, p.rights)...)...)
 
 	bindingsThenRoles := []client.ObjectList{&rbacv1.ClusterRoleBindingList{}, &rbacv1.RoleBindingList{}, &rbacv1.ClusterRoleList{}, &rbacv1.RoleList{}}
 	existing, err := provision.List(ctx, p.Source.Client, bindingsThenRoles, client.MatchingLabels(account.Labels))
-	p.prune = provision.Delete(provision.Unwanted(existing, p.grant)...)
+	p.pruneSteps = provision.Delete(provision.Unwanted(existing, p.applySteps)...)
 
 	errs := []error{token.CheckLongLived(ctx, p.Source.Client, p.link.NamespacedName), err}
-	for _, step := range slices.Concat(p.grant, p.prune) {
+	for _, step := range slices.Concat(p.applySteps, p.pruneSteps) {
 		errs = append(errs, provision.DryRun(ctx, p.Source.Client, step))
 	}
 	if slices.ContainsFunc(errs, apierrors.IsForbidden) {
@@ -208,7 +217,8 @@ func (p *plan) checkSource(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// checkLinkName keeps two targets of the same name from taking each other's rights away.
+// checkLinkName fails if the link already exists for another target. A link is named after its target, so two targets of the same
+// name would share one, and each run would take the other's rights away.
 func (p *plan) checkLinkName(ctx context.Context) error {
 	var account corev1.ServiceAccount
 	var earlier targetRecord
@@ -241,8 +251,8 @@ func (p *plan) checkAccounts(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// inCluster starts each line of an error with the cluster that it is about.
-func inCluster(side string, err error) error {
+// prefixError starts each line of an error with the cluster that it is about, "source" or "target". It returns nil for nil.
+func prefixError(side string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -20,7 +20,7 @@ const linkPrefix = "kubeferry-link-"
 // owner recognizes the objects of an earlier run.
 var owner = provision.Owner{Command: "bootstrap", Label: provision.LabelManagedBy}
 
-// linkAccount returns the ServiceAccount in the source that a target logs in with.
+// linkAccount returns the link: the ServiceAccount in the source cluster that a target logs in as.
 func linkAccount(targetName string) provision.Account {
 	name := linkPrefix + targetName
 	return provision.Account{

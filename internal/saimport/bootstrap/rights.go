@@ -13,8 +13,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/access"
 )
 
-// rights are the accounts whose tokens a link may ask for, by namespace.
-// metav1.NamespaceAll stands for every namespace, and anyAccount for every account.
+// rights are the accounts, by namespace, whose tokens the link may ask for. The link is the ServiceAccount that the target logs in
+// as. metav1.NamespaceAll stands for every namespace, and anyAccount for every account.
 type rights map[string][]string
 
 const anyAccount = "*"

@@ -44,7 +44,8 @@ type state struct {
 	record saimport.Record
 	// grantedIn is the namespace of the grant that last allowed the token. The record may lack it, or have been edited.
 	grantedIn string
-	// seenSecret is the UID of the last Secret that was seen while its import and grant existed. Any other may be from a backup.
+	// seenSecret is the UID of the import's Secret when it was last seen while the import and its grant existed. A Secret with
+	// another UID may have been restored from a backup: see awaitRestore.
 	seenSecret types.UID
 	// verifiedAt is when the cluster last accepted the token.
 	verifiedAt time.Time

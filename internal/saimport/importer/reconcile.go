@@ -77,13 +77,15 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 		owner: ownership.Owner{Kind: v1alpha1.KindServiceAccountImport, Namespace: key.Namespace, Name: key.Name},
 	}
 	if secret := i.hub.Secret(types.NamespacedName{Namespace: key.Namespace, Name: v1alpha1.ImportSecretName(key.Name)}); secret != nil {
-		mark, marked := i.hub.Installation.Owns(secret, v1alpha1.OutputToken)
-		if !marked && r.Import != nil {
-			mark, marked = i.hub.Installation.Reclaims(secret, r.owner, v1alpha1.OutputToken)
+		mark, ours := i.hub.Installation.Owns(secret, v1alpha1.OutputToken)
+		if !ours && r.Import != nil {
+			// The Secret may be this import's, and have lost some of the labels and annotations that say so.
+			mark, ours = i.hub.Installation.Reclaims(secret, r.owner, v1alpha1.OutputToken)
 		}
-		r.SecretTaken = !marked || mark.Owner != r.owner
+		r.SecretTaken = !ours || mark.Owner != r.owner
 		if !r.SecretTaken {
 			r.secret, r.Record, r.data = secret, saimport.ReadRecord(secret), maps.Clone(secret.Data)
+			// Keep only the keys that kubeferry wrote.
 			maps.DeleteFunc(r.data, func(key string, _ []byte) bool { return !slices.Contains(mark.Keys, key) })
 		}
 	}
@@ -92,6 +94,7 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 		if member, known := i.hub.Fleet.Get(name); known {
 			r.Clusters[name] = member.Secret
 			if member.Secret == nil {
+				// This is the hub, which needs no cluster Secret. It may still have one, in a namespace that could not be read.
 				r.ClustersErr = cmp.Or(i.hub.Secrets.Complete(r.Policy.Namespace), i.hub.Secrets.Complete(r.Policy.ArgoCDNamespace))
 			}
 		}
@@ -107,11 +110,12 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 
 // write carries out a decision. It returns why the import has no token, or why its token is not renewed.
 func (r *reconciliation) write(ctx context.Context, d saimport.Decision) error {
-	if wait, ok := r.awaitRestore(d); ok {
-		r.next.At = wait.Mark.DeleteAfter
-		return cmp.Or(r.hub.Apply(ctx, wait), d.Refusal)
+	if keep, waiting := r.awaitRestore(d); waiting {
+		r.next.At = keep.Mark.DeleteAfter
+		return cmp.Or(r.hub.Apply(ctx, keep), d.Refusal)
 	}
 	if d.Revoke != nil && (r.secret != nil || !r.Record.IsEmpty()) {
+		// The decision was made from caches. Confirm it with the API server before revoking.
 		if err := r.hub.Guard.Verify(ctx, d.Revoke.Evidence...); err != nil {
 			return err
 		}
@@ -133,7 +137,9 @@ func (r *reconciliation) write(ctx context.Context, d saimport.Decision) error {
 	return cmp.Or(r.writeSecret(ctx), problem)
 }
 
-// awaitRestore returns the change that keeps a restored Secret and its token, while the import or its grant may be yet to be restored.
+// awaitRestore protects a token while the hub is restored from a backup. The import's Secret may come back before the import or its
+// grant does, which looks like a reason to revoke the token. In that case awaitRestore returns true, and a change that keeps the
+// Secret until its Mark.DeleteAfter. It never waits for a Secret that the operator has seen together with both.
 func (r *reconciliation) awaitRestore(d saimport.Decision) (change.Change, bool) {
 	if r.secret == nil || r.Record.Token == nil || r.secret.UID == r.seenSecret {
 		return change.Change{}, false
@@ -151,8 +157,8 @@ func (r *reconciliation) writeSecret(ctx context.Context) error {
 	case r.SecretTaken, r.secret == nil && r.Record.Token == nil:
 		return nil
 	case r.Record.IsEmpty():
-		if _, whole := ownership.Read(r.secret); !whole {
-			return nil // Its record was lost with its annotations, so it may still hold a token that pods use.
+		if _, hasAllMarkers := ownership.Read(r.secret); !hasAllMarkers {
+			return nil // The record may be empty only because someone removed the annotations. Pods may still use the token.
 		}
 		deletion := r.hub.Planner().Delete(r.secret, change.Cause{Reason: "its import has no token"})
 		r.secret = nil

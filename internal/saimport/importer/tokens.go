@@ -30,7 +30,7 @@ func (r *reconciliation) ensureToken(ctx context.Context, want saimport.TokenSpe
 	}
 	conn, identity := member.Connection, member.Identity()
 	renewErr := r.renew(ctx, member, saimport.IssuedToken{TokenSpec: want, Identity: identity, GrantedIn: r.GrantNamespace(want.Account)})
-	// Repair the files of the last token too, if it could not be renewed.
+	// Rebuild the Secret's files even if the renewal failed, as long as the last token is for this account and cluster.
 	if r.Record.Token.BelongsTo(want.Account, identity) {
 		endpoint := clientcmdapi.Cluster{Server: conn.Address(), TLSServerName: conn.ServerName, CertificateAuthorityData: conn.CA, InsecureSkipTLSVerify: conn.Insecure}
 		if r.data, err = saimport.SecretData(r.Key.Name, r.Record.Token, endpoint); err != nil {
@@ -80,7 +80,8 @@ func (r *reconciliation) request(ctx context.Context, member fleet.Cluster, t *s
 	if r.hub.Writer.DryRun {
 		return nil
 	}
-	// The operator may not read Secrets there, and need not: the server fills in the UID of the bound Secret.
+	// The token is bound to an empty Secret in the account's namespace, so that deleting the Secret revokes it. The operator has no
+	// right to read that Secret, and names it without a UID, which the server fills in.
 	bound := saimport.BoundSecret(r.hub.Installation, r.Key, t.Account)
 	bound.Labels = provision.ManagedLabels()
 	request := token.Request{Account: t.Key(), Lifetime: t.Lifetime.Duration, Audiences: t.Audiences, BoundTo: bound}

@@ -18,7 +18,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// podHandler is the admission handler. It mounts the imports that a new pod's annotation lists.
+// podHandler is the admission handler. A new pod lists ServiceAccountImports in an annotation, and podHandler mounts the Secret of
+// each, which holds a token for another cluster.
 type podHandler struct {
 	// imports reads without a cache, because an import and its pod are often created together.
 	imports client.Reader
@@ -34,7 +35,7 @@ func (h podHandler) Handle(ctx context.Context, request admission.Request) admis
 	}
 	response, err := h.admit(ctx, request.Namespace, &pod)
 	switch {
-	case refusal.Is(err, v1alpha1.ReasonFailed):
+	case refusal.Is(err, v1alpha1.ReasonFailed): // Any unexpected error, such as a failed read. The pod itself may be fine.
 		return admission.Errored(http.StatusInternalServerError, err)
 	case err != nil:
 		return admission.Denied(err.Error())
@@ -42,6 +43,7 @@ func (h podHandler) Handle(ctx context.Context, request admission.Request) admis
 	return response
 }
 
+// admit returns the response that patches a pod. With an error, the pod must not be admitted and the response is to be ignored.
 func (h podHandler) admit(ctx context.Context, namespace string, pod *corev1.Pod) (response admission.Response, err error) {
 	names, err := importNames(pod)
 	if err != nil {
@@ -49,11 +51,11 @@ func (h podHandler) admit(ctx context.Context, namespace string, pod *corev1.Pod
 	}
 	var warnings []string
 	for _, name := range names {
-		resource, err := h.getImport(ctx, types.NamespacedName{Namespace: namespace, Name: name})
+		saImport, err := h.getImport(ctx, types.NamespacedName{Namespace: namespace, Name: name})
 		if err != nil {
 			return response, err
 		}
-		warning, err := checkImport(resource)
+		warning, err := checkImport(saImport)
 		if err != nil {
 			return response, err
 		}
@@ -66,8 +68,8 @@ func (h podHandler) admit(ctx context.Context, namespace string, pod *corev1.Pod
 }
 
 func (h podHandler) getImport(ctx context.Context, key types.NamespacedName) (*v1alpha1.ServiceAccountImport, error) {
-	var resource v1alpha1.ServiceAccountImport
-	switch err := h.imports.Get(ctx, key, &resource); {
+	var saImport v1alpha1.ServiceAccountImport
+	switch err := h.imports.Get(ctx, key, &saImport); {
 	case meta.IsNoMatchError(err):
 		return nil, refusal.New(v1alpha1.ReasonSourceGone,
 			"ServiceAccountImport %s does not exist, nor does its kind; install kubeferry's CRDs and operator, and create it", key)
@@ -77,17 +79,17 @@ func (h podHandler) getImport(ctx context.Context, key types.NamespacedName) (*v
 	case err != nil:
 		return nil, fmt.Errorf("cannot tell whether ServiceAccountImport %s exists; try again: %w", key, err)
 	}
-	return &resource, nil
+	return &saImport, nil
 }
 
-// checkImport only warns if an import has no token yet, because the kubelet waits for the Secret before it
-// starts the pod. It refuses the pod if someone else's Secret has that name, since the pod would mount that one.
-func checkImport(resource *v1alpha1.ServiceAccountImport) (warning string, err error) {
-	if len(resource.Status.Secrets) > 0 {
+// checkImport returns an error if someone else's Secret has the name of the import's Secret, because the pod would mount that one.
+// An import that merely has no token yet gets a warning: the kubelet waits for the token before it starts the pod.
+func checkImport(saImport *v1alpha1.ServiceAccountImport) (warning string, err error) {
+	if hasToken := len(saImport.Status.Secrets) > 0; hasToken {
 		return "", nil
 	}
-	key, reason := client.ObjectKeyFromObject(resource), string(v1alpha1.ReasonPending)
-	if ready := meta.FindStatusCondition(resource.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
+	key, reason := client.ObjectKeyFromObject(saImport), string(v1alpha1.ReasonPending)
+	if ready := meta.FindStatusCondition(saImport.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
 		reason = ready.Reason
 		if reason == string(v1alpha1.ReasonConflict) {
 			return "", refusal.New(v1alpha1.ReasonConflict, "ServiceAccountImport %s has no Secret of its own: %s", key, ready.Message)

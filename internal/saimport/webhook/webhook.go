@@ -1,4 +1,5 @@
-// Package webhook is `kubeferry webhook`: it mounts service account imports into the pods that name them.
+// Package webhook is `kubeferry webhook`, a mutating admission webhook. If a new pod names ServiceAccountImports in an annotation,
+// it mounts their token Secrets into the pod.
 package webhook
 
 import (
@@ -27,7 +28,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/version"
 )
 
-// DefaultName is what config/webhook calls its namespace, and the objects in it.
+// DefaultName is the name of the namespace, and of the objects in it, in the manifests under config/webhook.
 const DefaultName = "kubeferry-webhook"
 
 // hookPath is the path in the MutatingWebhookConfiguration.
@@ -35,9 +36,11 @@ const hookPath = "/mount-imports"
 
 // Options are the flags of `kubeferry webhook`.
 type Options struct {
-	// Name is that of the Service and the Secret in Namespace, and of the MutatingWebhookConfiguration.
+	// Name is shared by three objects: the webhook's Service and its certificate Secret, both in Namespace, and the
+	// MutatingWebhookConfiguration.
 	Namespace, Name string
-	// CertDir is where the Secret is mounted. It is only read.
+	// CertDir is where the certificate Secret is mounted. The webhook never writes there: it updates the Secret, and the kubelet
+	// updates the files.
 	CertDir string
 
 	Address, MetricsAddress, HealthAddress string
@@ -84,9 +87,10 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	server.Register(hookPath, &webhook.Admission{Handler: podHandler{mgr.GetAPIReader()}})
 	err = errors.Join(
 		rotator.AddRotator(mgr, newRotator(opts)),
+		// The server cannot start without a certificate. On a first start, the rotator has yet to write one into the Secret.
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			if !waitForCertificate(ctx, opts.CertDir) {
-				return nil
+				return nil // The process is shutting down.
 			}
 			return server.Start(ctx)
 		})),
@@ -100,6 +104,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, log logr.Logger
 	return mgr.Start(ctx)
 }
 
+// newManager returns a manager that caches only objects named opts.Name: the Secret and the MutatingWebhookConfiguration.
 func newManager(config *rest.Config, opts Options, log logr.Logger) (manager.Manager, error) {
 	return manager.New(watchdog.Configure(kube.Tune(config), watchdog.DefaultTimeout), manager.Options{
 		Scheme: kube.FullScheme, Logger: log.V(1),

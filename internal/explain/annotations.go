@@ -13,7 +13,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication/annotations"
 )
 
-// addAnnotations adds the rules in an object's annotations. A rule in a dialect that is turned off has that as its Fault.
+// addAnnotations adds the rules in an object's annotations. A dialect is the annotations of one replication tool,
+// which --annotations turns on. A rule in a dialect that is turned off is added too, with a Fault that says so.
 func (s *snapshot) addAnnotations(kind string, obj metav1.Object) {
 	if !annotations.All.Mentioned(obj) {
 		return

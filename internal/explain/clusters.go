@@ -62,7 +62,7 @@ func (s *snapshot) explainClusterSecret(output *registration.Existing) []Answer 
 	case !found:
 		return []Answer{answerOf(mark.Owner, orphaned(secretRef(output.Key()), mark, "its source is gone"))}
 	}
-	// The source may have other contexts.
+	// The source may register several clusters, one for each context. Keep only the answers about this one.
 	answers := slices.DeleteFunc(s.explainClusters(sync, source), func(a Answer) bool { return a.Cluster != nil && a.Cluster.Name != output.Name })
 	return append(answers, s.explainReplicateTo(sync, output)...)
 }
@@ -105,8 +105,9 @@ func (s *snapshot) explainClusters(sync *synchronizer, secret *corev1.Secret) []
 // Otherwise it returns nil, and the answer depends on all the other kubeconfigs.
 func (s *snapshot) explainWithoutDeciding(sync *synchronizer, secret *corev1.Secret) []Answer {
 	key := client.ObjectKeyFromObject(secret)
-	// A truncated list may have been cut between two contexts of one source.
-	if entries := sync.entries(key, secret.ResourceVersion); len(entries) > 0 && (sync.truncation() == notTruncated || len(sync.Resource.Spec.Source.Contexts) == 0) {
+	// A source has one entry for each selected context, and a truncated status may list only some of them.
+	listsAllContexts := sync.truncation() == notTruncated || len(sync.Resource.Spec.Source.Contexts) == 0
+	if entries := sync.entries(key, secret.ResourceVersion); len(entries) > 0 && listsAllContexts {
 		return s.answersFromStatus(sync, entries)
 	}
 	outputs := slices.DeleteFunc(s.outputsOf(key), func(output *registration.Existing) bool { return output.Mark.Owner != sync.Owner })
@@ -157,6 +158,7 @@ func (s *synchronizer) noKubeconfig(secret *corev1.Secret, cause error) Verdict 
 	return verdictf(ReasonWrongKey, "%v; unset spec.source.key to have the kubeconfig found by content", cause)
 }
 
+// answerFromDecision words what the operator would decide about one cluster.
 func (s *snapshot) answerFromDecision(sync *synchronizer, d registration.Decision) Answer {
 	if d.Candidate == nil {
 		return s.orphanedCluster(d.Existing, "its source no longer gives cluster "+d.Existing.Name)

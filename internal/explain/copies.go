@@ -17,8 +17,10 @@ import (
 // explainSource says what each rule and each grant does with an object as its source.
 func (s *snapshot) explainSource(source replication.Ref) (answers []Answer) {
 	for _, rule := range s.sortedRules() {
-		// explainAnnotations reports the object's own dialects.
-		if annotated, _ := replication.AnnotatedObject(rule.Owner); rule.Source != source || annotated == source && refusal.Is(rule.Fault, ReasonDialectOff) {
+		// If the source's own annotations are in a dialect that is turned off, explainAnnotations says so.
+		annotated, _ := replication.AnnotatedObject(rule.Owner)
+		reportedElsewhere := annotated == source && refusal.Is(rule.Fault, ReasonDialectOff)
+		if rule.Source != source || reportedElsewhere {
 			continue
 		}
 		switch copies := s.explainCopies(ruleSource{rule, source}); {
@@ -99,11 +101,13 @@ func (s *snapshot) explainDestination(ref replication.Ref) (answers []Answer) {
 		answered.Insert(c.Owner)
 		if c.Fault == nil {
 			answers = append(answers, s.explainClaim(c, dest)...)
-		} else if !c.Placeholder || !refusal.Is(c.Fault, ReasonDialectOff) { // explainAnnotations reports a placeholder's dialect.
+		} else if !c.Placeholder || !refusal.Is(c.Fault, ReasonDialectOff) {
+			// The case that is left out is reported by explainAnnotations: the object at ref is a placeholder,
+			// which asks in its own annotations to be filled, and those annotations are turned off.
 			answers = append(answers, copyAnswer(c.Owner, place, verdictOf(c.Fault)))
 		}
 	}
-	// The user may not see all the cluster Secrets that a synchronizer copies.
+	// A synchronizer is missing from copiers if the user cannot see the cluster Secret that it copies. Its status may still list the copy.
 	for _, rule := range s.sortedRules() {
 		if entry, listed := rule.statusAt(place); listed && !answered.Has(rule.Owner) {
 			answers = append(answers, entry)
@@ -116,7 +120,8 @@ func (s *snapshot) explainDestination(ref replication.Ref) (answers []Answer) {
 	return answers
 }
 
-// explainClaim puts into words what the decision for a destination means for one rule and source.
+// explainClaim says what becomes of the copy that one rule wants at a destination. Several rules may
+// want a copy there, so it runs the operator's decision for all of them, and words the result for this one.
 func (s *snapshot) explainClaim(c ruleSource, dest replication.Destination) []Answer {
 	d, err := s.decideCopy(dest)
 	i := slices.IndexFunc(d.Claims, func(claim replication.Claim) bool {
@@ -146,12 +151,15 @@ func (s *snapshot) explainClaim(c ruleSource, dest replication.Destination) []An
 		a.Verdict = upToDate(place)
 	}
 
-	// The status knows about failed writes and about what the user cannot see, but its "Replicated" may be out of date.
-	// It also reflects --trusted-namespaces, which decides what is allowed and which metadata is copied.
+	// The answer above is fresher than the status, whose "Replicated" may be out of date. But the status knows better if:
+	//   - the user cannot read what the answer depends on;
+	//   - a write seems only to be pending, and the status has its failure;
+	//   - the answer depends on --trusted-namespaces, which is not known. That flag decides what is allowed and which metadata is copied.
 	entry, listed := c.statusAt(place)
-	failed := a.Reason == ReasonNotYetSeen && entry.Reason != v1alpha1.ReasonReplicated
-	dependsOnFlags := a.Reason == v1alpha1.ReasonNotAllowed || d.Writes && d.Change.Action == change.Update && !d.Change.DataChanged
-	if listed && (a.Reason == ReasonUnknown || failed || dependsOnFlags && !s.flagsKnown()) {
+	writeFailed := a.Reason == ReasonNotYetSeen && entry.Reason != v1alpha1.ReasonReplicated
+	onlyMetadataDiffers := d.Writes && d.Change.Action == change.Update && !d.Change.DataChanged
+	dependsOnFlags := a.Reason == v1alpha1.ReasonNotAllowed || onlyMetadataDiffers
+	if listed && (a.Reason == ReasonUnknown || writeFailed || (dependsOnFlags && !s.flagsKnown())) {
 		return []Answer{entry}
 	}
 	return []Answer{a}

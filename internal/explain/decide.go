@@ -48,6 +48,7 @@ func (c ruleSource) selects(dest replication.Destination) bool {
 	return claimed
 }
 
+// source reads a rule's source as the operator would, and checks that the rule may read it.
 func (s *snapshot) source(c ruleSource) *replication.Source {
 	decider := s.decider(s.objects[c.source])
 	if c.Owner.Kind == v1alpha1.KindSecretSynchronizer {
@@ -70,7 +71,8 @@ func (s *snapshot) decideCopy(dest replication.Destination) (replication.Decisio
 	return s.decider(existing).Decide(in)
 }
 
-// copyInput returns what the hub shows of the rules for a destination. existing is the object there, or nil.
+// copyInput returns the input of the decision about one destination: the rules that want a copy
+// there, and the rule that owns the object that is there now. existing is that object, or nil.
 func (s *snapshot) copyInput(dest replication.Destination, existing change.Object) replication.Input {
 	in := replication.Input{Destination: dest, Existing: existing}
 	mark, ours := s.markOf(in.Existing)
@@ -114,7 +116,8 @@ func (s *snapshot) decideClusters(owner ownership.Owner, key types.NamespacedNam
 	return slices.DeleteFunc(registration.Decide(in), func(d registration.Decision) bool { return d.Owner() != owner || d.Source() != key })
 }
 
-// clusterInput returns what the snapshot's kubeconfigs show of the cluster Secrets that are wanted, and of those that exist.
+// clusterInput returns the input of registration.Decide. Each Secret in s.kubeconfigs is passed
+// both as a possible source, and as an existing Secret that may hold a cluster's name or server.
 func (s *snapshot) clusterInput() registration.Input {
 	in := registration.Input{Installation: s.settings.Installation}
 	sources := map[types.NamespacedName]registration.Source{}

@@ -74,12 +74,14 @@ func (h Hub) Diff(ctx context.Context, request Request) (*Diff, error) {
 	return diff, nil
 }
 
-// foretell runs the decisions to their end without the edits and with them. It returns the changes that the edits are the cause of.
+// foretell returns the changes that the edits cause. It simulates the operator twice, without
+// the edits and with them, and compares the results, so that changes which are due anyway are left out.
 func (p *present) foretell(edits edits) ([]Change, error) {
 	p.assumeOtherClusters()
 	p.assumeEdges()
 	without, with := p.simulate(nil), p.simulate(edits)
-	// In this order, since the operator remembers what it has seen before the edits.
+	// The two share what a running operator remembers, such as the policy of a rule that the edits delete.
+	// So the run without the edits must come first.
 	for _, run := range []*simulation{without, with} {
 		if err := run.finish(); err != nil {
 			return nil, err
@@ -104,7 +106,8 @@ func (p *present) foretell(edits edits) ([]Change, error) {
 		before, after := p.objects[id], with.objects[id]
 		switch {
 		case before == nil && after == nil:
-		// An edit of its rule, such as an approval, may bring forward a loss that is announced.
+		// An output that is marked for deletion ends the same in both runs. It is listed all the
+		// same if its rule is edited, because the edit, such as an approval, may make that happen sooner.
 		case !equality.Semantic.DeepEqual(without.objects[id], after), isAnnounced(before) && edits.hasRule(o.rule):
 			changes = append(changes, o.describe(id, before, after, limited[o.rule]))
 		case id.inHub() && (after == nil || o.immediate):
@@ -127,7 +130,8 @@ func isAnnounced(output change.Object) bool {
 	return !mark.DeleteAfter.IsZero() || !mark.Due.IsZero()
 }
 
-// describe sums up the writes that turn before into after. One of the two may be nil. limited is how many of the rule's losses count towards its limit.
+// describe sums up the writes that turn before into after. One of the two may be nil.
+// limited is how many of the rule's outputs count towards its deletion limit, because they are deleted or lose labels.
 func (o *outcome) describe(id objectID, before, after change.Object, limited int) Change {
 	c := Change{Action: o.action, Place: id.place(), Rule: Ref(o.rule)}
 	switch {

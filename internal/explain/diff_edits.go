@@ -68,6 +68,7 @@ func (r reader) setNamespace(manifest *unstructured.Unstructured, flag string) e
 	return nil
 }
 
+// readEdit adds to found the object that a manifest names, as it is now and as a dry run shows that it would be.
 func (r reader) readEdit(ctx context.Context, manifest *unstructured.Unstructured, deleting bool, found edits) (err error) {
 	id := hubID(manifest.GroupVersionKind().GroupKind(), manifest)
 	before, after := &unstructured.Unstructured{}, manifest.DeepCopy()
@@ -86,7 +87,7 @@ func (r reader) readEdit(ctx context.Context, manifest *unstructured.Unstructure
 		after = nil
 	case before != nil:
 		err = r.dryRunPatch(ctx, before, after)
-	case edited && namespace.before == nil:
+	case edited && namespace.before == nil: // The same request creates the object's namespace.
 		r.note("the server cannot check the objects in namespace %s before it exists", id.Namespace)
 		after.SetUID(uuid.NewUUID())
 		after.SetCreationTimestamp(metav1.Now())
@@ -124,7 +125,8 @@ func (r reader) dryRunPatch(ctx context.Context, live, manifest *unstructured.Un
 	}
 	patchType := types.MergePatchType
 	patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(lastApplied, modified, current)
-	if builtIn, notBuiltIn := clientgoscheme.Scheme.New(live.GroupVersionKind()); notBuiltIn == nil {
+	// Like kubectl, use a strategic merge for a built-in kind. The scheme returns an error for any other.
+	if builtIn, schemeErr := clientgoscheme.Scheme.New(live.GroupVersionKind()); schemeErr == nil {
 		patchType = types.StrategicMergePatchType
 		patch, err = strategicpatch.CreateThreeWayMergePatch(lastApplied, modified, current, strategicpatch.PatchMetaFromStruct{T: strategicpatch.GetTagStructTypeOrDie(builtIn)}, true)
 	}

@@ -131,7 +131,7 @@ func (r reader) readEdgeKinds(ctx context.Context, p *present, edits edits, wher
 	return nil
 }
 
-// guessInstallation stands in for the operator's flags, if they are not known, with the installation that has written the outputs.
+// guessInstallation sets the installation's id if the operator's flags could not be read. It takes the id from an existing output.
 func (r reader) guessInstallation(p *present, edits edits) {
 	if r.flagsKnown() {
 		return
@@ -142,7 +142,8 @@ func (r reader) guessInstallation(p *present, edits edits) {
 			break
 		}
 	}
-	// An upstream of edges needs no operator.
+	// Without the flags the result may be wrong, but only if an operator is involved: an output was found above, or there are rules.
+	// A cluster that only serves edges runs no operator.
 	r.Partial = r.Partial || r.flagsKnown() || len(p.simulate(edits).view.rules) > 0
 	r.settings.Installation = cmp.Or(r.settings.Installation, "unknown")
 }

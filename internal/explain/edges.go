@@ -26,7 +26,8 @@ const staleAfter = 2 * time.Minute
 // ErrNotSynced means that ExplainSynced has nothing to say.
 var ErrNotSynced = errors.New("no edge has synced it")
 
-// addEdges adds a row for each edge. Edges belong to no namespace, so the status of one namespace has none.
+// addEdges adds a row for each edge: a cluster whose own agent syncs objects with this one, as an EdgeSyncConfig says.
+// Edges belong to no namespace, so the status of one namespace has none.
 func (r reader) addEdges(ctx context.Context, where scope, status *Status) error {
 	if !where.all {
 		return nil

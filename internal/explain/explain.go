@@ -46,7 +46,7 @@ func (h Hub) Explain(ctx context.Context, kind string, key types.NamespacedName)
 			e.add(r.explainUnused(ref))
 		}
 	}
-	// Edges need no operator.
+	// A cluster that only serves edges runs no operator, so missing CRDs are no problem for an object that an edge syncs.
 	if crdsMissing && !e.involvesEdge() {
 		e.Answers = slices.Insert(e.Answers, 0, Answer{Verdict: verdictOf(errCRDsMissing)})
 	}
@@ -66,7 +66,8 @@ func (e *Explanation) add(answers ...[]Answer) {
 	e.Answers = append(e.Answers, slices.Concat(answers...)...)
 }
 
-// rank is lower the closer the answer's rule comes to using the object.
+// rank orders the answers. First come those about a cluster or a copy, and those with a reason that is not listed here.
+// Then come the rules that ignore the object, starting with the one that comes closest to using it.
 func (a Answer) rank() int {
 	if a.Cluster != nil || a.Copy != nil {
 		return 0

@@ -79,7 +79,8 @@ type Verdict struct {
 	Message string          `json:"message,omitempty"`
 }
 
-// Rule is a resource of any of kubeferry's kinds and its Ready condition, or an annotated object and the equivalent that is computed for it.
+// Rule is one of kubeferry's resources, with its Ready condition. It may also be an
+// object with replication annotations, which has no status, so its readiness is computed.
 type Rule struct {
 	Ref     `json:",inline"`
 	Ready   bool `json:"ready"`

@@ -23,7 +23,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// replicated selects copies and placeholders.
+// replicated selects copies, and placeholders: users' own objects that kubeferry fills from a source.
 var replicated, _ = labels.Parse(v1alpha1.LabelOutput + " in (" + v1alpha1.OutputCopy + "," + v1alpha1.OutputPlaceholder + ")")
 
 // readFor reads everything that the explanation of one object depends on, apart from the resources.
@@ -88,7 +88,8 @@ func (r reader) readOutputs(ctx context.Context) error {
 	return err
 }
 
-// likelyNamespaces returns every namespace, to be tried by those that the rules name if the user may not list them all.
+// likelyNamespaces returns the scope of the whole cluster. If the user may not list across
+// the cluster, the namespaces that the rules name are tried one by one, along with others.
 func (s *snapshot) likelyNamespaces(others ...string) scope {
 	names := slices.Clone(others)
 	for _, rule := range s.rules {
@@ -156,7 +157,7 @@ func (r reader) getNamespaces(ctx context.Context, names ...string) {
 }
 
 // readCopies reads what it takes to decide about the copies of a kind: their payloads, sources, namespaces and clusters.
-// It covers each name for which needed accepts one of the rules, along with the other rules that compete for that name.
+// needed selects pairs of a copy's name and a rule. Rules compete for a name, so all rules that use a selected name are read.
 func (r reader) readCopies(ctx context.Context, kind string, needed func(name string, c ruleSource) bool) error {
 	names, sources, namespaces, needsFleet := sets.New[string](), sets.New[replication.Ref](), sets.New[string](), false
 	for key, copiers := range r.copiers {

@@ -8,15 +8,17 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// explainOtherClusters has one answer for each other cluster that a rule without a current status targets. It uses only what the hub shows.
+// explainOtherClusters returns an answer for each cluster other than the hub that a rule copies to. It is for a rule whose status
+// cannot tell, because it is out of date or, for a rule in annotations, does not exist. The other clusters are not contacted.
 func (s *snapshot) explainOtherClusters(c ruleSource) (answers []Answer) {
 	for _, target := range c.Targets {
 		if target.Local() {
 			continue
 		}
+		// Several targets may reach one cluster under the same name for the copy. add keeps only the first answer.
 		add := func(cluster string, verdict Verdict) {
 			a := copyAnswer(c.Owner, Place{Cluster: cluster, Ref: Ref{Kind: c.source.Kind, Name: target.NameFor(c.source)}}, verdict)
-			a.optional = verdict.Reason == ReasonUnknown
+			a.optional = verdict.Reason == ReasonUnknown // What cannot be checked does not count against the rule's readiness.
 			if !slices.ContainsFunc(answers, func(other Answer) bool { return *other.Copy == *a.Copy }) {
 				answers = append(answers, a)
 			}
@@ -26,6 +28,7 @@ func (s *snapshot) explainOtherClusters(c ruleSource) (answers []Answer) {
 				add(cluster.Name, s.remoteVerdict(c, cluster))
 			}
 		}
+		// The target may name a cluster that was not found. That is an error only if all cluster Secrets could be listed.
 		for _, name := range target.MissingFrom(s.fleet) {
 			if s.fleetComplete {
 				add(name, verdictOf(replication.UnknownCluster(name)))
@@ -37,6 +40,8 @@ func (s *snapshot) explainOtherClusters(c ruleSource) (answers []Answer) {
 	return answers
 }
 
+// remoteVerdict returns the first obstacle to copying to a cluster that can be seen from the hub: the cluster
+// does not accept the rule, the source is unusable, or the cluster is unreachable. Without one, the copy is pending or unknown.
 func (s *snapshot) remoteVerdict(c ruleSource, cluster replication.Cluster) Verdict {
 	source := s.source(c)
 	if err := cmp.Or(c.MayWriteTo(cluster, source.Policy), source.Err); err != nil {
@@ -45,6 +50,8 @@ func (s *snapshot) remoteVerdict(c ruleSource, cluster replication.Cluster) Verd
 	unreachable := func(e v1alpha1.ClusterStatus) bool {
 		return e.Name == cluster.Name && e.Reachable != nil && !*e.Reachable
 	}
+	// Only the operator probes clusters, and it reports the results in the synchronizers' statuses. A synchronizer
+	// that writes to a namespace other than the fleet's two may have a different cluster of the same name.
 	for _, sync := range s.synchronizers {
 		inFleet := sync.Namespace == s.settings.ArgoCDNamespace || sync.Namespace == s.settings.Namespace
 		if inFleet && sync.statusIsCurrent() && slices.ContainsFunc(sync.Resource.Status.Clusters, unreachable) {

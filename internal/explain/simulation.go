@@ -30,7 +30,7 @@ type present struct {
 	// served has the kinds that were listed.
 	served map[schema.GroupKind]edge.ServedKind
 	owners map[*corev1.Secret]registration.Owner
-	// selected has the namespaces of other clusters that a selector of labels is known to match.
+	// selected has, for each label selector in another cluster, the namespaces that a status shows it to match.
 	selected map[remoteSelector][]string
 
 	// The rest is what a running operator remembers. Each simulation adds to it.
@@ -120,7 +120,8 @@ func (m *simulation) finish() error {
 	const (
 		maxRounds = 200
 		maxWaits  = 20
-		// This is more than any time.Duration. It is fixed, so that two simulations write the same dates.
+		// When nothing is due, the clock jumps past every grace period: no time.Duration is this long.
+		// The jump is fixed, so that two simulations write the same dates.
 		yearsToWait = 300
 	)
 	for waits, rounds := 0, 0; waits < maxWaits && rounds < maxRounds; rounds++ {
@@ -179,7 +180,8 @@ func (m *simulation) refresh() {
 	m.view, m.members = s, s.decideFleet(clusterSecrets)
 }
 
-// limits releases each loss once it has been marked as due, so that the outcome shows the limit that it would wait for.
+// limits returns deletion limits that hold nothing back. An output is still marked as due
+// before it is destroyed, and from that write its outcome learns which limit would apply.
 func (m *simulation) limits(defaultLimit ownership.Limit) change.Limits {
 	return change.Limits{Default: defaultLimit, Released: func(_ types.UID, due time.Time) bool { return !due.IsZero() }}
 }

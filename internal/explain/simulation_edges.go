@@ -17,7 +17,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// An edge cannot be read from the hub. It is taken to hold what its config selects now, and the sources of what it has upsynced.
+// An edge is a cluster whose own agent syncs objects down from the hub, and up to it. The hub cannot read an edge. So the simulation
+// assumes that the edge has every object that its config syncs down now, and the original of every object that it has synced up.
 
 // assumeEdges adds the objects that each edge has, if its agent is up to date.
 func (p *present) assumeEdges() {

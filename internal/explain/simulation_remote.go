@@ -39,7 +39,8 @@ func (p *present) assumeOtherClusters() {
 	}
 }
 
-// recordSelector notes which of a rule's selectors of labels has picked a namespace, unless a target has it by name.
+// recordSelector is called for a namespace of another cluster in which a rule has a copy. The namespace's labels cannot be
+// read. But unless a target selects it by name, a label selector must have matched it, so it is recorded under the first one.
 func (p *present) recordSelector(rule *rule, cluster replication.Cluster, namespace string) {
 	var byLabels []remoteSelector
 	for _, target := range rule.Targets {
@@ -56,7 +57,8 @@ func (p *present) recordSelector(rule *rule, cluster replication.Cluster, namesp
 	}
 }
 
-// remoteInput is copyInput for another cluster. A selector of labels that a status has results for is replaced by those namespaces.
+// remoteInput is copyInput for another cluster. The labels of its namespaces cannot be read, so
+// each label selector is replaced by the names that recordSelector has recorded for it, if any.
 func (m *simulation) remoteInput(cluster replication.Cluster, ref replication.Ref, existing change.Object) replication.Input {
 	in := m.view.copyInput(replication.Destination{Cluster: cluster, Ref: ref, NamespaceErr: errNotRead}, existing)
 	for _, source := range in.Sources {
@@ -79,14 +81,16 @@ type remoteState struct {
 	Sources    []change.Object
 }
 
-// remoteStates returns the state of each rule that may have copies in other clusters. with are the edits that are asked about.
-func (m *simulation) remoteStates(with edits) map[ownership.Owner]remoteState {
+// remoteStates returns the state of each rule that may have copies in other clusters.
+// requested are the user's edits, whether or not this simulation has made them.
+func (m *simulation) remoteStates(requested edits) map[ownership.Owner]remoteState {
 	states, others := map[ownership.Owner]remoteState{}, otherClusters(m.members)
 	for owner, rule := range m.view.rules {
 		state := remoteState{Generation: rule.Generation, AcceptFrom: map[string]string{}}
+		// A rule that is invalid before it is edited has no targets, and may have left copies in any cluster.
+		invalidBeforeEdit := m.edits == nil && refusal.Is(rule.Fault, v1alpha1.ReasonInvalidSpec) && requested.hasRule(owner)
 		for _, cluster := range others {
-			// A rule that is invalid at present has no targets, and may have left copies anywhere.
-			if rule.Reaches(cluster) || m.edits == nil && refusal.Is(rule.Fault, v1alpha1.ReasonInvalidSpec) && with.hasRule(owner) {
+			if rule.Reaches(cluster) || invalidBeforeEdit {
 				state.AcceptFrom[cluster.Name] = cluster.Annotations[v1alpha1.AnnotationAcceptFrom]
 			}
 		}

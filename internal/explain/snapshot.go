@@ -25,7 +25,7 @@ import (
 type snapshot struct {
 	Caveats
 	settings settings.Settings
-	// dialects are those that the operator obeys, or all of them if its flags are not known.
+	// dialects are the replication tools whose annotations the operator obeys, or all of them if its flags are not known.
 	dialects annotations.Set
 	// listed says, for each kind of rule or object, in which namespaces the user could list it.
 	listed map[string]scope
@@ -83,6 +83,7 @@ func (c *Caveats) notePartial(format string, args ...any) {
 	c.note(format, args...)
 }
 
+// flagsKnown reports whether the operator's flags could be read from the ConfigMap that it publishes them in.
 func (s *snapshot) flagsKnown() bool { return s.settings.Installation != "" }
 
 // installationOf returns the operator's installation. If that is not known, it is the one that the object's markers name. obj may be nil.
@@ -183,7 +184,8 @@ func (s *snapshot) outputNamespaces() (names []string) {
 // addOutput records a Secret if it is one of the installation's cluster Secrets.
 func (s *snapshot) addOutput(secret *corev1.Secret) {
 	output := registration.ParseExisting(secret, s.installationOf(secret))
-	// Anyone can forge markers in a namespace of their own, so the namespace must be the synchronizer's, if that is known.
+	// Anyone can put kubeferry's ownership labels on a Secret in their own namespace. So ignore a Secret
+	// that is not in the namespace that its synchronizer writes to, if that namespace is known.
 	sync := s.synchronizer(output.Mark.Owner)
 	misplaced := sync != nil && (s.flagsKnown() || sync.Resource.Spec.ArgoCD.Namespace != "") && sync.Namespace != secret.Namespace
 	if output.Ours && !misplaced {

@@ -29,7 +29,7 @@ func (h Hub) Status(ctx context.Context, namespace string) (*Status, error) {
 		Rules:    []Rule{}, Clusters: []Cluster{}, Copies: []Copy{}, Imports: []Import{}, Edges: []Edge{},
 	}
 	if err := r.readRules(ctx, where); errors.Is(err, errCRDsMissing) {
-		// An upstream of edges needs no operator.
+		// A cluster that only serves edges runs no operator, and lacks its CRDs. Report just the edges, if there are any.
 		if err := r.addEdges(ctx, where, status); err != nil || len(status.Edges) == 0 {
 			return nil, cmp.Or(err, errCRDsMissing)
 		}

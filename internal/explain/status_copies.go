@@ -14,7 +14,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// markedCopy is a copy or a placeholder in the hub, with its markers.
+// markedCopy is a copy in the hub, or a placeholder (a user's own object that kubeferry fills), with its ownership markers.
 type markedCopy struct {
 	ref replication.Ref
 	ownership.Mark

@@ -110,8 +110,8 @@ func (f *Fleet) Start(ctx context.Context) error {
 	return nil
 }
 
-// MarkVerified declares that this installation really wrote a cluster Secret. Its markers do not prove that
-// where others can write Secrets: outside the fleet's namespaces, and in an Argo CD project.
+// MarkVerified declares that this installation really wrote a cluster Secret, and so adds it to the fleet. Its ownership labels
+// and annotations do not prove that where others could have set them: outside the fleet's namespaces, and in an Argo CD project.
 func (f *Fleet) MarkVerified(secret client.Object) {
 	key := client.ObjectKeyFromObject(secret)
 	f.mu.Lock()

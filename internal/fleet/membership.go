@@ -13,7 +13,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// Membership decides which cluster Secrets make up the fleet. Its methods do no I/O.
+// Membership decides which Argo CD cluster Secrets make up the fleet: the clusters that the
+// operator connects to, and that rules can copy objects to. Its methods do no I/O.
 type Membership struct {
 	Installation ownership.Installation
 	// Namespace is the operator's own. It wins over ArgoCDNamespace if both have a cluster of the same name.
@@ -21,29 +22,32 @@ type Membership struct {
 }
 
 // Clusters returns, by name, the clusters that a Fleet would have with these Secrets. They have no connection and no health.
-// verified stands in for Fleet.MarkVerified. The cluster in-cluster always exists, but is returned only if it has a Secret.
+// verified reports whether this installation is known to have written a Secret, which a Fleet learns from MarkVerified.
+// The hub, whose name is in-cluster, is part of every fleet, but is returned only if it has a cluster Secret.
 func (m Membership) Clusters(secrets []*corev1.Secret, verified func(*corev1.Secret) bool) map[string]Cluster {
 	clusters := map[string]Cluster{}
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), m.precedence) {
-		c, _ := m.decode(secret) // A malformed Secret still takes its name.
+		c, _ := m.decode(secret) // A malformed Secret counts too, so that no other Secret gets its cluster name.
 		if _, taken := clusters[c.Name]; !taken && m.isFleetNamespace(secret.Namespace) && m.includes(secret, verified(secret)) {
 			clusters[c.Name] = c
 		}
 	}
 	if !kubeconfig.IsInCluster(clusters[v1alpha1.InCluster].Server) {
-		delete(clusters, v1alpha1.InCluster) // Another server cannot take the hub's name.
+		delete(clusters, v1alpha1.InCluster) // Ignore a Secret that has the hub's name and another cluster's address.
 	}
 	return clusters
 }
 
-// includes reports whether the fleet connects to a Secret's cluster. verified means that this installation registered it.
+// includes reports whether the fleet connects to a Secret's cluster. verified means that this installation is known to have written it.
 func (m Membership) includes(secret *corev1.Secret, verified bool) bool {
+	// This installation's own copies of cluster Secrets add no cluster to the fleet.
 	if _, copied := m.Installation.Owns(secret, v1alpha1.OutputCopy); copied || !argocd.IsCluster(secret) {
 		return false
 	}
-	// The users of an Argo CD project can create such a Secret with any labels, and would then receive copies.
+	// Through Argo CD's API, a user of an Argo CD project can create a cluster Secret for that project, with any server and
+	// labels. Rules select clusters by label, so if the fleet included it, they would copy Secrets to that user's server.
 	mayBeForged := secret.Namespace == m.ArgoCDNamespace && argocd.HasProject(secret)
-	return verified || m.isFleetNamespace(secret.Namespace) && !mayBeForged
+	return verified || (m.isFleetNamespace(secret.Namespace) && !mayBeForged)
 }
 
 func (m Membership) isFleetNamespace(namespace string) bool {

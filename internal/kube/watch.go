@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/json"
 )
 
-// kindClient is the client of a discovered kind. Its watch of unstructured objects parses each event once.
-// client-go's parses it again at each layer, at three times the cost, and returns an empty watch, not an error, if the server hangs up.
+// kindClient is the client of a discovered kind. It replaces client-go's watch of unstructured objects, for two reasons. That watch
+// parses each event several times, at three times the cost. And if the server hangs up, it returns an empty watch instead of an error.
 type kindClient struct {
 	client.WithWatch
 	rest rest.Interface

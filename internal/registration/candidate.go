@@ -52,7 +52,8 @@ type Candidate struct {
 	derivedLabels []string
 	// composite is nil unless the cluster is named after a Crossplane claim or composite.
 	composite *cluster.Composite
-	// unchangedEntry is Entry before the spec was applied to it.
+	// unchangedEntry is Entry as it is in the kubeconfig. build overwrites the server and the TLS
+	// server name in Entry with the spec's, so a candidate that is built again starts from this copy.
 	unchangedEntry kubeconfig.Entry
 	// ownerMissing is true if the candidate was built again because the source has lost its owner.
 	// lastResults then has, for each template that needs the owner, the result that it last gave.
@@ -95,7 +96,7 @@ func (s *Synchronizer) Read(source Source) ([]*Candidate, error) {
 	return candidates, nil
 }
 
-// Refuse returns the candidate for a source that is unusable as a whole. It keeps the source's outputs as they are.
+// Refuse returns the candidate for a source that is unusable as a whole. Such a candidate keeps the source's cluster Secrets as they are.
 func (s *Synchronizer) Refuse(secret *corev1.Secret, err error) *Candidate {
 	c := s.newCandidate(secret)
 	c.Err, c.allContexts = err, true
@@ -208,7 +209,8 @@ func (s *Synchronizer) name(v values) (string, error) {
 	if name == "" {
 		return "", errors.New("spec.cluster.name gives a name with no letter or digit")
 	}
-	// A tenant's cluster name starts with its namespace, so that it cannot take another's. A template may add that prefix itself.
+	// Tenants are not trusted. The name of a tenant's cluster starts with the source's namespace,
+	// so that one tenant cannot take the name of another's cluster. A template may add that prefix itself.
 	prefix := v.Namespace + "-"
 	templateAddsPrefix := s.templates.name != nil && strings.HasPrefix(name, prefix)
 	if s.sourcesAreTenants() && !templateAddsPrefix {

@@ -50,11 +50,12 @@ func (c *Candidate) Output() types.NamespacedName {
 	return types.NamespacedName{Namespace: c.Synchronizer.Namespace, Name: argocd.SecretName(c.Cluster.Name)}
 }
 
-// Claims returns what the candidate competes for.
+// Claims returns the source, server and names that the candidate competes for. They have nothing to do with Crossplane's claims.
 func (c *Candidate) Claims() []Claim {
 	namespace := c.Synchronizer.Namespace
 	claims := []Claim{SourceClaim(c.Source)}
-	// A candidate that fails for lack of its owner may yet be registered, with the values that it had.
+	// A failed candidate claims its server too. If it has failed because its owner is missing,
+	// Decide may still register it, with the values that the owner last gave.
 	if server := cmp.Or(c.Cluster.Server, c.Entry.Server); server != "" {
 		claims = append(claims, ServerClaim(namespace, server))
 	}

@@ -21,15 +21,18 @@ import (
 var usesName = regexp.MustCompile(`\B\.Name\b`)
 
 // namesAfterComposite reports whether a source's cluster is named after its Crossplane claim or composite.
-// A tenant's never is: the name comes from labels, and all tenants' composites write their Secrets to one namespace.
+//
+// That is never so if the sources come from tenants, who are not trusted. Tenants' cluster names are kept apart by a prefix,
+// the namespace of the source. But all composites write their Secrets to one namespace, so the prefix would be the same
+// for all, and a tenant could take another's cluster name by giving that name to a claim.
 func (s *Synchronizer) namesAfterComposite(secret *corev1.Secret) bool {
 	template := s.Resource.Spec.Cluster.Name
 	namedAfterSecret := s.query.Contexts == nil && (template == "" || usesName.MatchString(template))
 	return kubeconfig.NamedAfterUID(secret) && !s.sourcesAreTenants() && namedAfterSecret
 }
 
-// compositeOf returns the claim or composite that a source's cluster is named after, or nil.
-// It returns an error while the owner is not known, because a cluster keeps the first name that it gets.
+// compositeOf returns the claim or composite that a source's cluster is named after, or nil. The name comes from the Secret's owner.
+// While the owner is not known, it returns an error and does not fall back to the UID, because a cluster keeps its first name.
 func (s *Synchronizer) compositeOf(source Source) (*cluster.Composite, error) {
 	switch owner := source.Owner; {
 	case !s.namesAfterComposite(source.Secret):
@@ -47,7 +50,8 @@ func (s *Synchronizer) compositeOf(source Source) (*cluster.Composite, error) {
 }
 
 // withRecordedComposites returns the candidates, and gives each one that is registered the .Name that it was registered with.
-// Its name, labels and project then stay the same when its owner is deleted, and if it was registered under the UID.
+// The cluster's name, labels and project may be templated from .Name, and must not change by themselves. So a cluster that
+// was registered as "shop" stays "shop" after its composite is deleted, and one that was registered under the UID keeps the UID.
 func (in Input) withRecordedComposites() []*Candidate {
 	candidates := slices.Clone(in.Candidates)
 	for i, c := range candidates {
@@ -61,8 +65,8 @@ func (in Input) withRecordedComposites() []*Candidate {
 	return candidates
 }
 
-// outputOfSource returns the candidate's cluster Secret. Failing that, it returns the one that the candidate is about to
-// replace: that of an earlier synchronizer, or the one in its synchronizer's earlier Argo CD namespace.
+// outputOfSource returns the candidate's cluster Secret. If it has none yet, it returns the cluster Secret
+// from the same source that the candidate is about to replace, or nil. It skips the old Secret of a finished rename.
 func (in Input) outputOfSource(c *Candidate) (found *Existing) {
 	for _, s := range in.Existing {
 		if !s.Ours || s.Mark.Source != c.Source || in.renamedTo(s) != nil {
@@ -71,35 +75,46 @@ func (in Input) outputOfSource(c *Candidate) (found *Existing) {
 		if c.isRegisteredIn(s) {
 			return s
 		}
-		if c.isSourceOf(s) || s.Secret.Namespace == c.Synchronizer.Namespace {
+		// The Secret is not the candidate's own. It can be its predecessor in two ways: this synchronizer
+		// wrote it to an earlier Argo CD namespace, or an earlier synchronizer wrote it to this one.
+		sameSynchronizer, sameArgoCD := c.isSourceOf(s), s.Secret.Namespace == c.Synchronizer.Namespace
+		if sameSynchronizer || sameArgoCD {
 			found = s
 		}
 	}
 	return found
 }
 
+// withRecordedComposite chooses between two versions of a candidate whose cluster Secret is output. c has the .Name that the
+// source's owner gives now. The other version is built here, with the composite that output has recorded, or with the UID if it
+// has recorded none. That version is returned, unless c has the name that the cluster should have or is being renamed to.
 func (c *Candidate) withRecordedComposite(output *Existing) *Candidate {
+	// build modifies Entry and Cluster, so start again from the entry as it is in the kubeconfig.
 	recorded := *c
 	recorded.Entry, recorded.Cluster, recorded.composite = c.unchangedEntry, cluster.Cluster{}, output.Record.Composite
 	if !c.Synchronizer.NeedsOwner() {
-		recorded.ReadFrom.Owner = Owner{} // Nothing is taken from the owner any more, so there is no need to wait for it.
+		recorded.ReadFrom.Owner = Owner{} // The owner was needed only for the name, so do not wait for it to be read.
 	}
 	recorded.Err = recorded.build()
 
 	renameTo := output.Secret.Annotations[v1alpha1.AnnotationRenameTo]
-	switch wanted := cmp.Or(renameTo, output.requestedName()); {
-	case recorded.Cluster.Name == wanted:
+	// The first step of a rename takes Argo CD's label off the old Secret: see rename.go.
+	renameHasBegun := renameTo != "" && !argocd.IsCluster(output.Secret)
+	switch wantedName := cmp.Or(renameTo, output.requestedName()); {
+	case recorded.Cluster.Name == wantedName:
 		return &recorded
-	case c.Cluster.Name == wanted:
-		return c // A user has asked for the composite's name, or the record was lost.
-	case renameTo != "" && !argocd.IsCluster(output.Secret) && c.Err != nil:
-		return c // Do not undo a rename that has begun only because the owner has not been read since a restart.
+	case c.Cluster.Name == wantedName:
+		return c // A user has asked for a rename to the composite's name, or the cluster has that name and has lost its record.
+	case renameHasBegun && c.Err != nil:
+		// If the operator restarts during a rename, c fails until the owner has been read again. The recorded version would
+		// register the cluster under its old name, and so undo the rename. A failed candidate leaves the Secret as it is.
+		return c
 	}
 	return &recorded
 }
 
-// sameClaimNamespace reports whether a candidate's Crossplane claim is in the same namespace as that of a cluster Secret,
-// or neither has one. A cluster Secret that was registered from a UID without a record of its claim matches any.
+// sameClaimNamespace reports whether the candidate and a cluster Secret come from Crossplane claims in the same namespace, or
+// both from no claim. If the Secret's source is named after a UID and no claim was recorded, it cannot tell, and returns true.
 func (c *Candidate) sameClaimNamespace(s *Existing) bool {
 	if s.Record.Composite == nil && kubeconfig.HasUID(s.Mark.Source.Name) {
 		return true

@@ -64,7 +64,7 @@ type Decision struct {
 	Err error
 	// RecheckAt is when to decide again even if no object changes. Zero means never.
 	RecheckAt time.Time
-	// Intermediate is true if the cluster is updated only by the next decision, which a write of this one brings about.
+	// Intermediate is true if the update takes two writes, and this decision makes at most the first. The next decision makes the second.
 	Intermediate bool
 
 	// renames is true if the cluster takes the candidate's name. renameErr is why it cannot, although a user has asked for it.
@@ -169,7 +169,8 @@ func (in Input) register(d Decision) Decision {
 	if d.Change, d.Err = in.put(d, r, r.Secret); d.Err != nil {
 		return d
 	}
-	// What the first release did not record is added only along with a write that is due anyway.
+	// A Secret that kubeferry's first release wrote lacks some fields of the record. An upgrade must not rewrite
+	// every Secret just to add them, so if nothing but those fields would change, make no write.
 	if d.Existing != nil && d.Existing.Ours && d.Existing.Record.Origins == nil {
 		if secret, err := r.asFirstRelease().encode(d); err == nil {
 			if unchanged, err := in.put(d, r, secret); err == nil && unchanged.Action == change.None {

@@ -106,7 +106,8 @@ func (m *matcher) pairAll(candidates []*Candidate) {
 	}
 }
 
-// findMoves lets recreated clusters swap addresses. Otherwise each would wait for the other to give up its server.
+// findMoves fills m.moving with the Secrets that can move to a new server: one that is free, or whose holder moves too.
+// Two recreated clusters can then swap addresses. Otherwise each would wait for the other to give up its server.
 func (m *matcher) findMoves(candidates []*Candidate) {
 	m.moving = map[*Existing]bool{}
 	var movers []*Candidate
@@ -158,8 +159,9 @@ func (m *matcher) pair(candidates []*Candidate, claim func(*Candidate) Claim, ma
 	}
 }
 
-// mayWriteTo refuses a cluster Secret that a user of an Argo CD project may have forged. Such a user can set kubeferry's
-// labels and annotations, but not the Secret's name, and could use any credential written to a Secret in their project.
+// mayWriteTo returns false for a cluster Secret that a user of an Argo CD project may have forged. Such a user can create one with
+// kubeferry's labels and annotations, and could then use any credential that is written to it. They cannot choose the
+// Secret's name, so a Secret with the name that kubeferry would give it is safe.
 func (c *Candidate) mayWriteTo(s *Existing) bool {
 	if c.Err != nil {
 		return true // No credential is written.

@@ -25,9 +25,10 @@ type origin struct {
 	wanted bool
 }
 
-// originOf looks up the source of a cluster Secret of the synchronizer s, which is nil if it was deleted.
-// If the source gives no candidate, and is not known to be
-// gone or unselected either, originOf also returns a refused candidate for it, which keeps the cluster Secret.
+// originOf looks up the source of a cluster Secret. s is the Secret's synchronizer, or nil if that was deleted.
+//
+// A source may give no candidate without being known to be gone or unselected, for example if it cannot be read.
+// Its cluster Secret must then stay, so originOf also returns a refused candidate, which keeps it from being pruned.
 func (in Input) originOf(s *Synchronizer, output *Existing) (origin, *Candidate) {
 	key := output.Mark.Source
 	isItsCandidate := func(c *Candidate) bool { return s != nil && c.Synchronizer.Owner == s.Owner && c.Source == key }

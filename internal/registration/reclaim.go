@@ -10,8 +10,9 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// reclaim returns Existing with the markers put back on each cluster Secret whose labels or annotations another tool
-// has replaced, as `argocd cluster set` does. It takes back only a Secret that a candidate wants, so it never leads to a delete.
+// reclaim returns in.Existing with lost markers put back. Markers are the labels and annotations that show a cluster Secret to be
+// ours, and they are lost when a tool such as `argocd cluster set` replaces all labels or all annotations.
+// Only a Secret that a candidate wants gets them back, so reclaiming never leads to a delete.
 func (in Input) reclaim() []*Existing {
 	existing := slices.Clone(in.Existing)
 	for i, s := range existing {
@@ -62,8 +63,8 @@ func (in Input) restoreMarkers(s *Existing, candidates []*Candidate) *Existing {
 	return s.withMarkers(remnant, record, s.Secret.Labels[v1alpha1.LabelIncarnation])
 }
 
-// likeliestSource finds the candidate of a cluster Secret that no longer names its source.
-// A tenant must match both the name and the server, because it can choose the server freely.
+// likeliestSource finds the candidate of a cluster Secret that no longer names its source. A tenant's candidate must match both
+// the name and the server. Otherwise a tenant could take over another's cluster Secret by putting its server in a kubeconfig.
 func (s *Existing) likeliestSource(candidates []*Candidate) *Candidate {
 	sameName := func(c *Candidate) bool { return c.Cluster.Name == s.Name }
 	sameServer := func(c *Candidate) bool { return cluster.Destination(c.Cluster.Server) == cluster.Destination(s.Server) }
@@ -120,13 +121,15 @@ func (in Input) deletedOutput(c *Candidate) *Existing {
 	return nil
 }
 
-// isSourceOf reports whether a cluster Secret's markers name the candidate.
+// isSourceOf reports whether a cluster Secret was written for the candidate: it names the candidate's synchronizer,
+// source and, if the spec selects contexts, context. The Secret may be in any namespace.
 func (c *Candidate) isSourceOf(s *Existing) bool {
 	return s.Ours && s.Mark.Owner == c.Synchronizer.Owner && s.Mark.Source == c.Source &&
 		(c.Synchronizer.query.Contexts == nil || c.allContexts || s.Record.Context == c.Entry.Context)
 }
 
-// isRegisteredIn is isSourceOf for a Secret in the synchronizer's Argo CD namespace.
+// isRegisteredIn reports whether s is the candidate's current cluster Secret. Unlike isSourceOf, it is
+// false for a Secret that was left in another namespace when the synchronizer's Argo CD namespace changed.
 func (c *Candidate) isRegisteredIn(s *Existing) bool {
 	return c.isSourceOf(s) && s.Secret.Namespace == c.Synchronizer.Namespace
 }

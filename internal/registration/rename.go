@@ -36,7 +36,8 @@ func (in Input) hide(d Decision) Decision {
 	return d
 }
 
-// putRenamed is Planner.Put for a new Secret that starts as a copy of the old one, so that it has what others added there.
+// putRenamed returns the change that creates the Secret of the new name. That Secret starts as a
+// copy of the old one, so that it keeps the labels, annotations and keys that other tools have added.
 func (in Input) putRenamed(want change.Output, old *Existing) (change.Change, error) {
 	start := old.Secret.DeepCopy()
 	delete(start.Annotations, v1alpha1.AnnotationRenameTo)
@@ -46,12 +47,15 @@ func (in Input) putRenamed(want change.Output, old *Existing) (change.Change, er
 	start.ObjectMeta = metav1.ObjectMeta{
 		Namespace: start.Namespace, Name: want.Object.GetName(), Labels: start.Labels, Annotations: start.Annotations, OwnerReferences: start.OwnerReferences,
 	}
-	old.Mark.Stamp(start) // Markers count only under the name that they were written for.
+	// The ownership markers are valid only on a Secret of the name that they were written for.
+	// Write them again for the new name, or Put would take start for someone else's Secret.
+	old.Mark.Stamp(start)
+	// Put plans an update of start, which does not exist on the server. So turn its result into a create.
 	put, err := in.planner().Put(want, start)
 	return change.Change{Action: change.Create, Ref: put.Ref, Object: put.Object, Want: put.Want, Mark: put.Mark}, err
 }
 
-// renamedTo returns the Secret that has replaced a hidden one, or nil.
+// renamedTo returns the new Secret if old has been through steps 1 and 2 of a rename, and otherwise nil.
 func (in Input) renamedTo(old *Existing) *Existing {
 	name := old.Secret.Annotations[v1alpha1.AnnotationRenameTo]
 	if name == "" || argocd.IsCluster(old.Secret) {

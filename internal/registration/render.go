@@ -168,7 +168,8 @@ func (r *Registration) recheckAt(at time.Time) {
 	}
 }
 
-// detectRecreation increments the incarnation if the server, CA or kube-system UID shows a different cluster.
+// detectRecreation increments the incarnation, which counts the clusters that have been registered under
+// this name, if the server, CA or kube-system UID shows a different cluster.
 func (r *Registration) detectRecreation(c *Candidate, existing *Existing, seen Observation, now time.Time) {
 	before, next := existing.Record.Identity, &r.Record.Identity
 	// A UID that was read along with a new token is the most recent. Next comes a probe's, then the recorded one.

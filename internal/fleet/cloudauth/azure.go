@@ -15,8 +15,10 @@ import (
 	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 )
 
+// entraCode finds the error code of Microsoft Entra ID in the text of an error.
 var entraCode = regexp.MustCompile(`(AADSTS\d+)`)
 
+// fetchAzure gets a token for AKS from Microsoft Entra ID. The login methods are named as in kubelogin.
 func fetchAzure(ctx context.Context, login kubeconfig.CloudLogin) (token, error) {
 	transport := &recordingTransport{ctx: ctx}
 	options := azcore.ClientOptions{
@@ -24,21 +26,22 @@ func fetchAzure(ctx context.Context, login kubeconfig.CloudLogin) (token, error)
 		Retry:     policy.RetryOptions{MaxRetries: -1}, // the caller backs off
 	}
 	var identity azcore.TokenCredential
-	var remedy string
+	var remedy string // What to tell the user to do about the operator if this method fails.
 	var err error
-	// Instance discovery checks an authority against the public cloud. This one is the operator's own setting.
+	// With instance discovery, the SDK would ask Azure's public cloud whether the login server is genuine.
+	// That is not needed, because the login server comes from the operator's own environment and never from a Secret.
 	switch login.LoginMethod {
-	case "":
+	case "": // Workload identity.
 		remedy = "label its pod azure.workload.identity/use=true, and give the client ID a federated credential for its ServiceAccount"
 		identity, err = azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{
 			ClientOptions: options, ClientID: login.ClientID, TenantID: login.TenantID, DisableInstanceDiscovery: true,
 		})
-	case "spn":
+	case "spn": // A service principal with a client secret.
 		remedy = "give it the service principal's AZURE_CLIENT_SECRET, and check the client and tenant ID"
 		identity, err = azidentity.NewClientSecretCredential(
 			cmp.Or(login.TenantID, os.Getenv("AZURE_TENANT_ID")), cmp.Or(login.ClientID, os.Getenv("AZURE_CLIENT_ID")), os.Getenv("AZURE_CLIENT_SECRET"),
 			&azidentity.ClientSecretCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: true})
-	case "msi":
+	case "msi": // The managed identity of the node.
 		remedy = "assign the managed identity to the nodes that it runs on"
 		managed := &azidentity.ManagedIdentityCredentialOptions{ClientOptions: options}
 		if login.ClientID != "" {
@@ -58,8 +61,9 @@ func fetchAzure(ctx context.Context, login kubeconfig.CloudLogin) (token, error)
 	return token{fresh.Token, fresh.ExpiresOn}, nil
 }
 
-// azureScope uses a cluster Secret's server ID only if the operator's environment has the same one.
-// Otherwise the Secret's author could collect a token for any Azure service that the operator may use.
+// azureScope returns the service to request a token for. That is AKS, unless the cluster Secret and the operator's environment
+// both name the same other server ID. If the Secret alone could choose, its author could have a token for
+// any Azure service that the operator may use sent to their own server.
 func azureScope(login kubeconfig.CloudLogin) string {
 	if login.ServerID != "" && login.ServerID == os.Getenv("AAD_SERVER_APPLICATION_ID") {
 		return login.ServerID + "/.default"

@@ -45,7 +45,7 @@ func (e *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error
 	return reply, err
 }
 
-// describe rewords an SDK's error. The first group of code extracts the cloud's error code from its text.
+// describe rewords an SDK's error. code is a pattern whose first group finds the cloud's error code in the error's text.
 func (e *recordingTransport) describe(err error, code *regexp.Regexp, remedy string) error {
 	switch {
 	case e.unreachable:

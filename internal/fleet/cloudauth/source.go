@@ -103,6 +103,7 @@ func (s *Source) Drop(refused string) {
 	}
 }
 
+// renew fetches a token, stores it or the error, and wakes the callers that wait. The caller has set s.fetching, and does not hold the lock.
 func (s *Source) renew(ctx context.Context) {
 	bounded, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()

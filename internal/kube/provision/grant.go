@@ -32,7 +32,7 @@ type Grant struct {
 }
 
 // Ensure creates the account and its bindings, and deletes the bindings of an earlier, different grant.
-// The earlier ones stay unless the server would accept the new ones, and their role exists.
+// If the server would refuse the new bindings, or their role does not exist, it fails and keeps the old ones.
 func (g Grant) Ensure(ctx context.Context, c client.Client) error {
 	if err := Run(ctx, c, nil, Create(Account{NamespacedName: g.Account}.ServiceAccount())); err != nil {
 		return err
@@ -87,6 +87,7 @@ func (g Grant) checkBindings(ctx context.Context, c client.Client, bindings []cl
 	for _, binding := range bindings {
 		switch err := c.Create(ctx, change.Clone(binding), client.DryRunAll); {
 		case err == nil, apierrors.IsAlreadyExists(err), kube.IsNotFound(err, "namespaces"):
+			// Ensure replaces an old binding of the same name, and creates a missing namespace.
 		case apierrors.IsNotFound(err):
 			return missingRole
 		default:
@@ -144,8 +145,9 @@ func (g Grant) recordHolder(ctx context.Context, c client.Client) error {
 	var record grantRecord
 	_ = json.Unmarshal([]byte(account.Annotations[v1alpha1.AnnotationGrantedFor]), &record) // An account without a record has no holders.
 	others := slices.DeleteFunc(slices.Clone(record.Holders), func(holder string) bool { return holder == g.Holder })
+	alreadyHolder := len(others) < len(record.Holders)
 	switch same := record.ClusterRole == g.ClusterRole && slices.Equal(record.Namespaces, g.Namespaces); {
-	case same && len(others) < len(record.Holders):
+	case same && alreadyHolder:
 		return nil
 	case !same && len(others) > 0:
 		return refusal.New(v1alpha1.ReasonConflict,

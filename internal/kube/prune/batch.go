@@ -28,7 +28,8 @@ const (
 	holdRecordExpiry = 30 * 24 * time.Hour
 )
 
-// batch describes the outputs of one rule that are due, and neither released nor approved.
+// batch describes the outputs of one rule that are due for deletion, and wait for the Limiter. They are
+// either all released, which lets the deletions go ahead, or all held until a user approves them.
 type batch struct {
 	size int
 	// first and last are the earliest and the latest time at which one became due. limit is that of the last.
@@ -57,21 +58,23 @@ func (b batch) following(previous batch) batch {
 // complete reports whether no more outputs seem to be becoming due.
 func (b batch) complete() bool { return b.unchangedFor >= quietChecks }
 
-// decide returns whether a batch is held, and the record to store for its rule, or nil if that stays as it is.
-// A batch that is not held is released once its record is stored. Without a record, it is still being counted.
-// version identifies the rule and its limit.
+// decide checks a batch against its rule's limit and record of recent deletions. version identifies the rule and its limit.
+// It returns whether the batch is held, and the new record to store, or nil if the record stays as it is:
+//   - held: the deletions wait for approval.
+//   - not held, with a record: they may go ahead once the record is stored.
+//   - not held, with no record: more outputs may yet become due, so decide again at the next check.
 func (b batch) decide(record v1alpha1.DeletionRecord, version string, now time.Time) (held bool, _ *v1alpha1.DeletionRecord) {
 	record = withoutExpired(record, now)
 	total := b.size
 	for _, earlier := range record.Recent {
 		total += int(earlier.Count)
 	}
-	// A hold does not end by itself, when ten minutes have passed or some of the outputs are in a cluster that is unreachable.
-	// The outputs are counted again only after the rule or its limit has been edited.
+	// A held batch stays held even if the total drops below the limit, as it does when earlier deletions expire or when
+	// some outputs are in a cluster that becomes unreachable. It is counted again only after the rule or its limit has been edited.
 	stillHeld := record.HeldUpTo != nil && !b.first.After(record.HeldUpTo.Time) && record.HeldUnder == version
 	held = stillHeld || !b.limit.Allows(total)
 	switch {
-	case !b.complete(), stillHeld && !b.last.After(record.HeldUpTo.Time):
+	case !b.complete(), stillHeld && !b.last.After(record.HeldUpTo.Time): // It is too early to record, or the record covers the batch already.
 		return held, nil
 	case held:
 		return true, &v1alpha1.DeletionRecord{Recent: record.Recent, HeldUpTo: &metav1.Time{Time: b.last}, HeldUnder: version}

@@ -1,8 +1,8 @@
 // Package prune holds the guard that every destructive write goes through. It is the only code that calls a client's Delete.
 //
-// Decisions are made from watches, and a watch may be behind the server or behind another watch.
-// So a decision to destroy something lists its evidence, and the guard reads each piece again
-// from the server. If one differs or cannot be read, nothing is destroyed.
+// Decisions are made from watches, and a watch may be behind the server or behind another watch. So a decision
+// to destroy something lists its evidence: the facts that it rests on, such as "the source Secret does not exist".
+// The guard checks each fact again on the server. If one is false or cannot be checked, nothing is destroyed.
 package prune
 
 import (

@@ -41,8 +41,9 @@ type Approver struct {
 	Object metav1.Object
 }
 
-// Limiter holds each rule to its deletion limit. It counts the outputs that decisions have marked as
-// due, and releases them or holds them: see change.Limits. It is safe for concurrent use.
+// Limiter enforces each rule's deletion limit. Before an output is destroyed, it is marked as due, with an annotation.
+// The Limiter counts each rule's due outputs, and either releases them, which lets them be destroyed,
+// or holds them until a user approves: see change.Limits. It is safe for concurrent use.
 type Limiter struct {
 	Installation ownership.Installation
 	// Default is the limit of rules that have none.
@@ -72,7 +73,8 @@ type Backlog struct {
 	Message string
 }
 
-// markedOutput is an output that is marked for deletion, and the mirrors that hold it. A cluster with two names has two.
+// markedOutput is an output that is marked for deletion, and the mirrors that hold it.
+// If a cluster is registered under two names, two mirrors hold the same output.
 type markedOutput struct {
 	change.Object
 	mark    ownership.Mark
@@ -136,7 +138,8 @@ func (l *Limiter) Check(ctx context.Context) {
 			case whyHeld != "":
 				backlog = Backlog{Pending: len(outputs) - len(waiting), Held: len(waiting), Message: l.heldMessage(batches[owner], approver, whyHeld)}
 			case l.backlogs[owner].Held > 0:
-				// The set is changing, for example because the edit is being undone. The hold is reported until that has ended.
+				// The outputs were held, and are being counted again, for example because a user is undoing
+				// the edit that made them due. Go on reporting the old hold until the count has settled.
 				backlog = l.backlogs[owner]
 			}
 		}

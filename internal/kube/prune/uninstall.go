@@ -49,7 +49,8 @@ type Operator struct {
 // absence has the first and the last time that a resource was found missing.
 type absence struct{ first, last time.Time }
 
-// notUninstalling returns an error if the operator's namespace is being deleted, or the CRD of a resource that the evidence shows to be missing.
+// notUninstalling returns an error if kubeferry is being uninstalled, or if it cannot tell. It looks for two signs. The operator's
+// namespace may be being deleted. Or the evidence says that one of kubeferry's resources is gone, and its CRD is going too.
 func (o *Operator) notUninstalling(ctx context.Context, evidence []change.Evidence) error {
 	needsNamespace := false
 	for _, e := range evidence {
@@ -75,7 +76,7 @@ func (o *Operator) mayLackRight(err error) bool {
 	return o.Namespaced && apierrors.IsForbidden(err)
 }
 
-// waited reports whether the evidence has held for crdWait.
+// waited records that the evidence was found true now, and reports whether that was first so at least crdWait ago.
 func (o *Operator) waited(e change.Evidence) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -56,6 +56,7 @@ func (c *Cluster) Endpoint(ctx context.Context, server string) (Endpoint, error)
 		return e, nil
 	}
 	e.proxied = false
+	// Try the context's own TLS settings first. Others are worth trying only if the certificate fails verification.
 	if err = e.probe(ctx); !errors.As(err, new(*tls.CertificateVerificationError)) {
 		e.dialErr = err
 		return e, nil

@@ -41,8 +41,9 @@ func (t *transport) needsCheck(req *http.Request) bool {
 	return at != nil && time.Since(*at) < checkFor && query.Get("resourceVersion") != "" && !query.Has("sendInitialEvents")
 }
 
-// checkVersion asks the server for its resource version. It returns nil, nil if the watch may be sent, and otherwise the
-// watch's answer. That is 410 Gone if the server is behind the watch, which makes a reflector list again.
+// checkVersion asks the server for its current resource version before a watch resumes. It returns nil, nil if the watch may be sent.
+// Otherwise the caller returns its result in place of the watch's response. If the server's
+// version is older than the watch's, that is a 410 Gone, which makes a reflector list again.
 func (t *transport) checkVersion(watch *http.Request) (*http.Response, error) {
 	// The list keeps the watch's selectors, so that it needs no wider permission and sends no other object.
 	list, query := watch.Clone(watch.Context()), watch.URL.Query()

@@ -57,12 +57,15 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 	if resp == nil && err == nil {
 		resp, err = t.send(req)
 	}
-	if err != nil && req.Context().Err() == nil || err == nil && resp.StatusCode == http.StatusTooManyRequests {
-		t.recordInterruption() // After these, a reflector tries the same version again.
+	failed := err != nil && req.Context().Err() == nil
+	throttled := err == nil && resp.StatusCode == http.StatusTooManyRequests
+	if failed || throttled {
+		t.recordInterruption() // A reflector may now resume from the same resource version, without listing again.
 	}
 	return resp, err
 }
 
+// send makes a request, and ends it if no data arrives for the timeout. A request with its own deadline is passed through.
 func (t *transport) send(req *http.Request) (*http.Response, error) {
 	if _, hasDeadline := req.Context().Deadline(); hasDeadline {
 		return t.next.RoundTrip(req)
@@ -135,7 +138,7 @@ func (b *body) wasInterrupted() bool {
 	case !isWatch(b.request), b.closed.Load(), b.request.Context().Err() != nil:
 		return false
 	case b.timedOut:
-		return b.transport.timeout > bookmarkInterval
+		return b.transport.timeout > bookmarkInterval // With a shorter timeout, a healthy watch times out between bookmarks too.
 	}
 	return time.Now().Before(b.plannedEnd)
 }

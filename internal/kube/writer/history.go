@@ -47,8 +47,10 @@ type lastWrite struct {
 	repeats   int
 }
 
-// intent identifies what a change is meant to achieve. It is zero unless the change puts an output or its markers in place, or deletes it.
+// intent identifies what a change is meant to achieve, so that a repeat of it can be recognized. It is zero
+// unless the change writes an output's content, restores its ownership markers, or deletes it.
 type intent struct {
+	// wanted is a digest of the wanted output. revision identifies the versions of the rule and the source that it comes from.
 	wanted   uint64
 	revision string
 }
@@ -64,7 +66,8 @@ func intentOf(c change.Change) intent {
 	}
 }
 
-// check returns false if c must not be made now. The error then says why, unless c is not needed at all.
+// check reports whether c may be made now. It returns false with no error if c is not needed, because a webhook
+// would rewrite it as it did the last time. It returns false with an error if c is a repeat that has to wait.
 func (h *history) check(c change.Change, meant intent, now time.Time) (bool, error) {
 	h.mu.Lock()
 	last, known := h.last[c.Ref]
@@ -112,9 +115,11 @@ func (h *history) record(c change.Change, meant intent, now time.Time) {
 	case meant == intent{} && (c.Action != change.Mark || c.ChangesMarkers()):
 		// The output is no longer wanted as it was, so the next write repeats nothing.
 	case meant == intent{} && last.version != c.Existing.GetResourceVersion():
-		return // Someone else's change must not be taken for the server's.
+		// Someone else has edited the object since the last write. If its content were
+		// recorded now, check would take their edit for a webhook's, and never repair it.
+		return
 	case meant == intent{}:
-		next = last // Recording that workloads were restarted is part of the last write.
+		next = last // c only follows up on the last write, for example to note that workloads were restarted.
 	case !now.Before(last.at.Add(last.pause() + settleTime)):
 		// The last write has lasted long enough for the count to start again.
 	case last.isRepeatedBy(c, meant):
@@ -137,7 +142,8 @@ func (h *history) store(ref change.Ref, w lastWrite) {
 	h.last[ref] = w
 }
 
-// isRepeatedBy reports whether c wants the same again, or undoes someone else's change for the same revision.
+// isRepeatedBy reports whether c repeats this write. It does if it wants the same result. It also
+// does if someone else has changed or deleted the object, and the rule and the source are still the same.
 func (w lastWrite) isRepeatedBy(c change.Change, meant intent) bool {
 	changedByOthers := c.Existing == nil || c.Existing.GetResourceVersion() != w.version
 	return meant.wanted == w.wanted || (changedByOthers && meant.revision != "" && meant.revision == w.revision)

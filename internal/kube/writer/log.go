@@ -6,8 +6,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/change"
 )
 
-// Log logs a change that has been made. Every loss is logged with its reason, when
-// it is announced and when it happens. Other writes are logged only at verbosity 1.
+// Log logs a change that has been made. A deletion, or a removal of keys or labels, is logged with its reason, both when
+// it is scheduled and when it happens. Other writes, apart from adoptions, are logged only at verbosity 1.
 func Log(log logr.Logger, c change.Change) {
 	log = log.WithValues("action", c.Action, "cluster", c.Ref.Cluster, "kind", c.Ref.Kind.Kind, "object", c.Ref.NamespacedName.String(), "for", c.Mark.Owner.String())
 	switch {

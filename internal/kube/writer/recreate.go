@@ -19,7 +19,8 @@ import (
 // quotaWait is how long the quota controller may take to notice a deletion.
 const quotaWait = 5 * time.Second
 
-// recreate replaces an object whose change the server would refuse. The old one stays if the new one would be refused too.
+// recreate deletes an object and creates it again, for a change that the server would refuse as an update.
+// If the server would refuse the new object too, the old one stays.
 func (w *Writer) recreate(ctx context.Context, store Store, c change.Change) error {
 	c.Object.SetUID("")
 	c.Object.SetResourceVersion("")
@@ -78,7 +79,8 @@ func amounts(list string) labels.Set {
 	return set
 }
 
-// countsObjects reports whether every object uses one unit of a quota's resource. The old object may use none of the others, such as node ports.
+// countsObjects reports whether a quota's resource is a count of objects, so that deleting one frees
+// exactly one unit. That is not so for other resources, such as node ports, of which the old object may use none.
 func countsObjects(name string) bool {
 	return strings.HasPrefix(name, "count/") || name == "secrets" || name == "configmaps" || name == "services"
 }

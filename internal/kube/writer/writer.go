@@ -47,8 +47,9 @@ func (w *Writer) Put(ctx context.Context, store Store, want change.Output, exist
 	return w.Write(ctx, store, existing, func(existing change.Object) (change.Change, error) { return w.Planner(store).Put(want, existing) })
 }
 
-// Write applies what decide makes of the object that a mirror holds, or of nil. A mirror drops the payloads of
-// other people's objects, and may not hold them at all. In those cases decide is called again, with the server's object.
+// Write calls decide with existing, the object in the store's mirror or nil, and applies the change that it returns.
+// If kubeferry does not own the object, the mirror may have dropped its payload, or may not hold it at all.
+// If that stops the first attempt, Write reads the object from the server, and calls decide once more.
 func (w *Writer) Write(ctx context.Context, store Store, existing change.Object, decide func(existing change.Object) (change.Change, error)) (change.Change, error) {
 	c, err := decide(existing)
 	if err == nil {
@@ -93,7 +94,8 @@ func (w *Writer) Apply(ctx context.Context, store Store, c change.Change) (chang
 	if due, err := w.history.check(c, meant, w.Clock.Now()); !due {
 		return change.Change{}, err
 	}
-	// The history is empty after a restart, so ask the server whether the data would really change. An error means that it may.
+	// This change would restart workloads or recreate the object. If a webhook rewrites the data, it may only seem to differ, and
+	// after a restart of the operator the history does not know that. So ask with a dry run. If that fails, assume that the data changes.
 	if c.Disrupts() && !w.DryRun {
 		if stored, err := store.DryRunUpdate(ctx, c.Object); err == nil {
 			c = c.Previewed(stored)
@@ -125,7 +127,7 @@ func (w *Writer) send(ctx context.Context, store Store, c change.Change) error {
 	case c.Action == change.Recreate && !w.DryRun:
 		return w.recreate(ctx, store, c)
 	}
-	// An announcement is verified too, so that a watch that is behind raises no false alarm.
+	// Also check the evidence before marking an output for later deletion, so that a watch that is behind raises no false alarm.
 	if c.Destructive || c.Announces() {
 		if err := w.Guard.Verify(ctx, c.Evidence...); err != nil {
 			return err
@@ -144,17 +146,17 @@ func (w *Writer) create(ctx context.Context, store Store, c change.Change) error
 			return err
 		}
 	}
-	hidden, err := store.Fetch(ctx, c.Ref.NamespacedName)
+	live, err := store.Fetch(ctx, c.Ref.NamespacedName)
 	switch {
-	case err != nil, hidden == nil && w.DryRun:
+	case err != nil, live == nil && w.DryRun:
 		return err
-	case hidden == nil:
+	case live == nil:
 		return change.ErrStale
 	}
-	if _, ours := w.Installation.Owns(hidden, c.Mark.Output); ours {
+	if _, ours := w.Installation.Owns(live, c.Mark.Output); ours {
 		return change.ErrStale // The mirror is about to get it.
 	}
-	return &existsError{hidden}
+	return &existsError{live}
 }
 
 func (w *Writer) delete(ctx context.Context, store Store, c change.Change) error {

@@ -9,7 +9,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
-// group is a snapshot of the candidates and Secrets that are linked to one claim, directly or through each other.
+// group is a snapshot of the candidates and Secrets that must be decided together. They share a claim, such as a
+// cluster name, a server or a source, either directly or through other members of the group.
 type group struct {
 	claims     sets.Set[registration.Claim]
 	candidates []*registration.Candidate

@@ -16,8 +16,9 @@ import (
 // historyLimit is how long a cluster Secret is remembered after it has gone.
 const historyLimit = time.Hour
 
-// history remembers each cluster Secret, so that it is still known after someone deletes it or replaces its markers.
-// A Secret is recorded while it exists, because a worker may miss it in the mirror before its deletion is announced.
+// history remembers each cluster Secret, so that it is still known after someone deletes it or replaces its ownership markers.
+// It records a Secret while it exists. Recording it on deletion would be too late: a worker
+// can find the Secret missing from the mirror before the handler of the deletion has run.
 type history struct {
 	mu sync.Mutex
 	// byClaim has each Secret under the claims to its own name and to its server.

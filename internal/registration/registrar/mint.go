@@ -44,7 +44,8 @@ type mintRequest struct {
 type mintTask struct {
 	request mintRequest
 	cancel  context.CancelFunc
-	// used is set by each decision that asks for the token. The task is cancelled after the first one that does not.
+	// used says that the current decision has asked for this task's token. After each
+	// decision, cancelUnused cancels the tasks on which it is false, and resets it on the others.
 	used bool
 
 	token *cluster.Token
@@ -84,7 +85,9 @@ func (r *Registrar) token(ctx context.Context, want registration.TokenRequest) (
 	expired := current != nil && !current.Expires.IsZero() && current.Expires.Before(now)
 	switch {
 	case task.token != nil && task.token.Value == req.replaces && r.rejected(want.Existing, req.replaces):
-		// A long-lived token stays the same when its rights are restored. The task has seen it work, so the last probe is out of date.
+		// The last probe found the token rejected, for example because someone deleted its binding. The task has restored the
+		// binding, got the same long-lived token back, and seen it work. The Secret does not change, so nothing else would
+		// start a new probe: ask for one. Also have the task dropped, so that another rejection starts a new task.
 		r.hub.Fleet.Reprobe(want.Existing.Key())
 		task.used = false
 		return task.token, nil
@@ -100,7 +103,8 @@ func (r *Registrar) token(ctx context.Context, want registration.TokenRequest) (
 	return nil, refusal.New(v1alpha1.ReasonPending, "Secret %s: a token is being minted in cluster %s", c.Source, c.Cluster.Name)
 }
 
-// satisfies reports whether the task's result can be used for req. A finished token stays valid when the source's credential rotates.
+// satisfies reports whether the task's result can be used for req. If the source's credential has changed, a task
+// that is still trying must start again with the new one, but a token that has been issued stays valid.
 func (t *mintTask) satisfies(req mintRequest) bool {
 	if t.token != nil {
 		req.cluster.Credential = t.request.cluster.Credential
@@ -192,7 +196,8 @@ func (r *Registrar) mint(ctx context.Context, req mintRequest) (*cluster.Token, 
 	return minted, nil
 }
 
-// checkToken keeps a token that cannot work from being written, rejected and minted again without end.
+// checkToken returns an error if a new token does not work. Without this check, such a token
+// would be written, rejected by the next probe, and minted again, without end.
 func checkToken(ctx context.Context, req mintRequest, value string) error {
 	if !satoken.IsFor(value, req.spec.Account()) {
 		return fmt.Errorf("the server's token is not one of ServiceAccount %s; use mode Copy for this cluster", req.spec.Account())

@@ -83,7 +83,7 @@ func (r *Registrar) activate(ctx context.Context, owner ownership.Owner) {
 	r.changed(owner.Key())
 }
 
-// readAll parses on every core, since nothing is registered until it is done.
+// readAll returns the candidates in all Secrets, by source. It runs in parallel, because nothing is registered until it is done.
 func (r *Registrar) readAll(ctx context.Context, s *registration.Synchronizer, secrets []client.Object) map[types.NamespacedName][]*registration.Candidate {
 	read := make([][]*registration.Candidate, len(secrets))
 	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), runtime.GOMAXPROCS(0), len(secrets), func(i int) {

@@ -32,8 +32,9 @@ type applicationList struct {
 	err error
 }
 
-// waitForApplications returns a Pending refusal if a change would give Argo CD a cluster whose Applications it is still deleting.
-// Argo CD would then delete their workloads too.
+// waitForApplications returns a Pending refusal if a cluster must not be registered yet. When a cluster Secret goes, an
+// ApplicationSet deletes the cluster's Applications, and their workloads stay because Argo CD can no longer reach the cluster.
+// If the cluster were registered again before those Applications have gone, Argo CD would delete the workloads too.
 func (r *Registrar) waitForApplications(ctx context.Context, d registration.Decision) error {
 	wasCluster := d.Change.Existing != nil && argocd.IsCluster(d.Change.Existing)
 	addsCluster := d.Registration != nil && d.Change.Object != nil && !wasCluster

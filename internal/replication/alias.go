@@ -6,6 +6,9 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
+// An alias is another name of the destination's cluster. For example, the hub is "in-cluster", and may also be registered as
+// "prod". Each name is reconciled separately, and both see the same copies. A copy's markers (e.mark) say which name wrote it.
+
 // writtenUnderAlias returns the other name of this cluster that the existing copy was written under, if that name is still in the fleet.
 func (e evaluation) writtenUnderAlias() (Alias, bool) {
 	i := slices.IndexFunc(e.Aliases, func(a Alias) bool { return a.Name == e.mark.Cluster() && !a.Removed })
@@ -15,8 +18,8 @@ func (e evaluation) writtenUnderAlias() (Alias, bool) {
 	return e.Aliases[i], true
 }
 
-// handledUnderAlias reports whether the copy is left to another name of this cluster: it was written under a
-// name that is being reconciled too, or some rule wants it under another name.
+// handledUnderAlias reports whether the copy must not be pruned under this name of its cluster. That is so if it was
+// written under another name that is being reconciled too, or if some rule wants it under another name.
 func (e evaluation) handledUnderAlias() bool {
 	if alias, ok := e.writtenUnderAlias(); ok && alias.Confirmed && alias.Connected {
 		return true

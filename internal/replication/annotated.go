@@ -9,7 +9,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// placeholderPrefix starts the owner kind of a pull rule in annotations. The same object may have a push rule too.
+// One object's annotations can hold two rules: one that pushes the object elsewhere, and one that fills it from elsewhere, as a
+// placeholder. placeholderPrefix tells their owners apart: on a Secret, their kinds are "Secret" and "PlaceholderSecret".
 const placeholderPrefix = "Placeholder"
 
 // Annotations is what the annotations of one object ask for, in the dialects of other replication tools.

@@ -20,7 +20,8 @@ type Claim struct {
 	Warning error
 	// Optional is true if a selector matches a namespace that is being deleted. The rule can then be Ready despite Err.
 	Optional bool
-	// Hidden says that a selector matches a destination that refuses the rule. The rule's author must not learn its name.
+	// Hidden says that the rule matched the destination only by a selector, and may not write there.
+	// The status and Events then leave out its namespace and cluster, which the rule's author must not learn.
 	Hidden bool
 }
 
@@ -135,7 +136,7 @@ func rankClaims(dest Destination, sources []*Source, existing *ownership.Mark) (
 
 	winner := claims[0].Source
 	if rank(claims[0]) == wroteThisCopy {
-		// Do not update a copy that has keys which only a suspended or invalid grant allows.
+		// If the copy has keys that only a suspended or invalid grant allows, leave it as it is: an update would remove them.
 		claims[0].Err = cmp.Or(claims[0].Err, winner.Holds(existing.Reads))
 	}
 	for i := 1; i < len(claims); i++ {

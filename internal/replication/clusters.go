@@ -35,7 +35,8 @@ func (r *Rule) TargetsOtherClusters() bool {
 
 // MayWriteTo returns an error if a cluster accepts no copies from the rule, in any namespace.
 func (r *Rule) MayWriteTo(c Cluster, policy access.Policy) error {
-	// Ask about the namespace that has the name of the rule's own. It needs no consent, so only the cluster's is checked.
+	// A rule needs the consent of both the cluster and the namespace, except in a namespace with the same
+	// name as its own. So ask about that namespace, and the answer depends on the cluster alone.
 	ownNamespace := Destination{Cluster: c, Ref: Ref{NamespacedName: r.Owner.Key()}}
 	return policy.MayWrite(ownNamespace.WriteBy(r.Owner.Namespace))
 }

@@ -17,7 +17,7 @@ import (
 
 // View is what is known of the hub. It answers from memory. An error means "not known", and never "absent".
 type View interface {
-	// Object returns an object, which may be trimmed, or nil if there is none.
+	// Object returns an object, or nil if there is none. The object may be trimmed, that is, lack its data.
 	Object(ref Ref) (change.Object, error)
 	// Namespace returns nil if a namespace does not exist, or is not known.
 	Namespace(name string) *corev1.Namespace
@@ -35,8 +35,8 @@ type Decider struct {
 	Policy       access.Policy
 	Limits       change.Limits
 	Hub          View
-	// Dialects are the annotations that are turned on, or nil. AllDialects includes
-	// those that are turned off, because turning one off must not delete its copies.
+	// Dialects reads the annotations of the other replication tools that --annotations turns on. It is nil if there are
+	// none. AllDialects also reads those that are turned off, because turning a tool off must not delete its copies.
 	Dialects, AllDialects Dialects
 }
 
@@ -53,7 +53,7 @@ type Input struct {
 	Owner OwnerState
 	// Aliases are the other names of the destination's cluster.
 	Aliases []Alias
-	// Seen is the Seen of the last Decision about Existing. It is zero after the operator starts.
+	// Seen is what earlier decisions about Existing have found in place. It is zero after the operator starts.
 	Seen Seen
 	// IsRemoteSource says that the destination is in another hub, where a rule uses it as its source. Finding that out takes
 	// requests, so the caller sets it and decides again only if the first Decision reports NeedsRemoteSourceCheck.
@@ -77,9 +77,10 @@ type OwnerState struct {
 
 // Decision says what should happen at one destination.
 type Decision struct {
-	// Claims are in order of precedence. One with no Err has its copy once Change is made.
+	// Claims has one entry for each source whose rule selects the destination, best first.
+	// At most the first has no Err, and Change then writes its copy.
 	Claims []Claim
-	// Won says that the first claim has the destination.
+	// Won says that the destination belongs to the first claim, even if that claim cannot be written now.
 	Won bool
 	// Change is the write that is due.
 	Change change.Change
@@ -96,12 +97,13 @@ type Decision struct {
 }
 
 // NeedsRemoteSourceCheck reports whether the change adopts someone's object, or prunes an adopted one.
+// Neither may happen to an object that another hub uses as a source: see Input.IsRemoteSource.
 func (d Decision) NeedsRemoteSourceCheck() bool {
 	prunes := d.Change.Destructive && !d.Writes && !d.Revokes
 	return d.Change.Action == change.Adopt || (prunes && d.Change.Mark.Adopted)
 }
 
-// MarkOf returns the mark on this installation's copy, or on a placeholder that it fills.
+// MarkOf returns the ownership markers of obj, if it is this installation's copy or a placeholder (a user's own object) that it fills.
 func (d Decider) MarkOf(obj metav1.Object) (ownership.Mark, bool) {
 	return d.Installation.Owns(obj, v1alpha1.OutputCopy, v1alpha1.OutputPlaceholder)
 }
@@ -120,7 +122,8 @@ func (e evaluation) sourceRef() Ref {
 	return Ref{Kind: e.Destination.Kind, NamespacedName: e.mark.Source}
 }
 
-// Decide returns what should happen at one destination. The only error is change.ErrTrimmed.
+// Decide returns what should happen at one destination. The only error is change.ErrTrimmed,
+// which asks the caller to read in.Existing with its data, and decide again.
 func (d Decider) Decide(in Input) (Decision, error) {
 	dest := in.Destination
 	e := evaluation{Decider: d, Input: in, planner: change.Planner{Installation: d.Installation, Cluster: dest.Cluster.Name, Kind: Kinds[dest.Kind], Now: in.Now, Limits: d.Limits}}
@@ -150,6 +153,7 @@ func (d Decider) Decide(in Input) (Decision, error) {
 		case err == nil, errors.Is(err, change.ErrTrimmed):
 			return decision, err
 		case errors.Is(err, errAlias):
+			// The same object is handled under another name of its cluster. Drop the claim, so that it is not reported twice.
 			return Decision{Claims: decision.Claims[1:], Seen: in.Seen}, nil
 		}
 		decision.Claims[0].Err = err

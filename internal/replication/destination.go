@@ -30,12 +30,12 @@ type Cluster struct {
 	Context, ContextNamespace string
 }
 
-// Alias is another name of a cluster. The hub has two once it is registered, for example.
+// Alias is another name of a cluster. For example, the hub is "in-cluster", and may also be registered as "prod".
 // A copy is kept under the name that it was written under, and is not pruned while a rule wants it under any name.
 type Alias struct {
 	Cluster
-	// Confirmed says that the two have the same server or the same kube-system UID. Otherwise
-	// this is the name that the existing copy was written under, and it may be another cluster's.
+	// Confirmed says that both names have the same server or the same kube-system UID. If it is false, the
+	// existing copy's markers are the only sign that this name is an alias, and it may be another cluster's.
 	Confirmed bool
 	// Connected says that copies of the destination's kind are being reconciled under this name.
 	Connected bool
@@ -58,8 +58,9 @@ func (d Destination) WriteBy(namespace string) access.Write {
 	}
 }
 
-// isOriginOf reports whether obj, which may be nil, is a copy of the destination that another hub's operator has written here.
-// That operator is recognized by its default --instance-id, which is the UID of its cluster.
+// isOriginOf reports whether obj, an object of this hub or nil, is a copy that was made from the destination. That happens
+// when the destination's cluster runs kubeferry too, and replicates to this hub. Its copies are recognized
+// by its default --instance-id, which is the UID of its cluster.
 func (d Destination) isOriginOf(obj change.Object) bool {
 	if obj == nil || d.Cluster.Hub {
 		return false

@@ -14,15 +14,15 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/selector"
 )
 
-// Grants holds the grants of one ReplicationSourceConfig.
+// Grants holds the grants of one ReplicationSourceConfig: its permissions for other namespaces to read objects in its own.
 type Grants struct {
 	Owner ownership.Owner
-	// Resource has the UID and the generation that the grants were read from.
+	// Resource has the UID and the generation that the grants were read from. It is nil once the resource is deleted.
 	Resource metav1.Object
 	BySource map[Ref][]access.Grant
 	// Fault says that the resource is suspended or has an invalid pattern. Its valid patterns still apply.
 	Fault error
-	// Expires is when the grants of a deleted resource end. It is zero while the resource exists, and Resource is nil after that.
+	// Expires is when the grants of a deleted resource end. It is zero while the resource exists.
 	Expires time.Time
 }
 

@@ -8,6 +8,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
+// A placeholder is a user's own object, whose annotations ask to have it filled from a source. kubeferry never creates or deletes one.
+
 // CheckPlaceholderType returns a warning if a placeholder holds registry credentials, and has a type that makes the kubelet ignore them.
 func CheckPlaceholderType(source, placeholder change.Object) error {
 	from, isSecret := source.(*corev1.Secret)
@@ -20,8 +22,8 @@ func CheckPlaceholderType(source, placeholder change.Object) error {
 		"Secret %s/%s is filled, but cannot be used to pull images, since its type is %s; create it again with the type %s", to.Namespace, to.Name, to.Type, from.Type)
 }
 
-// filledFromDeleted reports whether a rule's placeholder was filled from source, which no longer exists, under a grant
-// that may have been in that source's annotations. The grant is then missing only because the source is.
+// filledFromDeleted is called when source does not exist and no grant covers it. It reports whether the rule's placeholder was
+// filled from that source, under a grant that may have been in the source's annotations, and so was deleted along with it.
 func (d Decider) filledFromDeleted(rule *Rule, source Ref) bool {
 	if !rule.Placeholder {
 		return false

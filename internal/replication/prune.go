@@ -51,7 +51,8 @@ func (e evaluation) keepOrRemove(d *Decision) {
 // prune decides what happens to a copy that no rule claims. keptBecause is why its rule keeps it all the same, if it does.
 //
 // The copy stays if another name of its cluster handles it, if its rule is suspended, invalid or unreadable, or if its
-// policy is Retain. A placeholder is released, that is, it loses only its markers. Any other copy is left to pruneUnwanted.
+// policy is Retain. A placeholder, which is a user's own object that kubeferry has filled, keeps its data and
+// loses only its markers. Any other copy is left to pruneUnwanted.
 func (e evaluation) prune() (_ change.Change, keptBecause error) {
 	if e.handledUnderAlias() {
 		return change.Change{}, nil
@@ -93,7 +94,8 @@ func (e evaluation) pruneUnwanted(deletion ownership.Deletion) (_ change.Change,
 		}
 		cause.Evidence = append(cause.Evidence, sourceUnchanged)
 	case e.Owner.Rule == nil && !ruleInAnnotations:
-		// The rule's resource is gone. Its grace period applies only if it set one, and the operator did not see it go.
+		// The rule's resource is gone, so the copy goes at once. The exception is a rule that was already
+		// missing when the operator started, and that had set a grace period itself: that still applies.
 		seenDeleted := e.Seen.RuleAndSource || e.Owner.DeletedWith != nil
 		if seenDeleted || !e.hadOwnGracePeriod() {
 			deletion.Grace.Duration = 0
@@ -127,7 +129,8 @@ func (e evaluation) newSourceFails() bool {
 	return namesAnother && e.Read(rule, rule.Source).Err != nil
 }
 
-// whyOwnerKeeps returns why the copy's rule keeps it without a claim: it is suspended or invalid, or it is not known to be gone.
+// whyOwnerKeeps returns an error if the rule that wrote the copy keeps it although it makes no claim: the rule
+// is suspended or invalid, or it is not known to be gone. It returns nil if the rule has really given the copy up.
 func (e evaluation) whyOwnerKeeps() error {
 	owner := e.mark.Owner
 	switch rule := e.Owner.Rule; {
@@ -144,6 +147,7 @@ func (e evaluation) whyOwnerKeeps() error {
 	}
 	obj, readErr := e.Hub.Object(ref)
 	if obj != nil && e.AllDialects.Read(ref.Kind, obj).RuleOf(owner) != nil {
+		// The rule is not loaded, but the annotations that define it are still there.
 		return refusal.New(v1alpha1.ReasonPending, "the annotations of %s are in a dialect that is turned off, or have yet to be read", ref)
 	}
 	return readErr

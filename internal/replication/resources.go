@@ -27,7 +27,7 @@ func ForSynchronizer(s cluster.SecretSet) *Rule {
 	rule.Deletion.Grace.Duration = min(s.Deletion.Grace.Duration, DefaultGracePeriod)
 
 	for i, spec := range s.Resource.Spec.ReplicateTo {
-		// By exact name, because otherwise whoever registers a cluster could have it selected, and receive the credentials of all the others.
+		// Clusters must be listed by exact name. With a pattern, whoever registers a cluster could have it selected, and receive the credentials of all the others.
 		target, err := compileTarget(spec, s.Namespace, selector.NewExact)
 		if err != nil {
 			return rule.invalid("spec.replicateTo[%d]: %v", i, err)
@@ -75,6 +75,7 @@ func ForTargetConfig(config *v1alpha1.ReplicationTargetConfig, policy access.Pol
 	return rule.withTargets(targets, policy, selector.Patterns{}, selector.Patterns{})
 }
 
+// withUpkeep applies the resource's adopt, deletion and suspend fields.
 func (r *Rule) withUpkeep(upkeep v1alpha1.Upkeep) *Rule {
 	r.Adopt, r.Deletion = upkeep.Adopt, ownership.DeletionFor(upkeep.Deletion, DefaultGracePeriod)
 	r.GraceSet = upkeep.Deletion.GracePeriod != nil
@@ -84,6 +85,8 @@ func (r *Rule) withUpkeep(upkeep v1alpha1.Upkeep) *Rule {
 	return r
 }
 
+// withTargets compiles the rule's targets, or sets its Fault if one is invalid or not allowed.
+// labels and annotations select the source's metadata that the copies get too.
 func (r *Rule) withTargets(specs []v1alpha1.Target, policy access.Policy, labels, annotations selector.Patterns) *Rule {
 	for i, spec := range specs {
 		target, err := compileTarget(spec, r.Owner.Namespace, selector.New)

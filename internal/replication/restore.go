@@ -12,8 +12,9 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// Seen records what the operator has found in place for one copy at some time since it started. If something was seen and
-// is now missing, someone has removed it. If it was never seen, it may be yet to be restored from a backup, or hidden by a flag.
+// Seen records what the operator has found in place for one copy at some time since it started. If something was
+// seen and is now missing, someone has removed it. If it was never seen, it may be yet to be restored
+// from a backup, or the operator may have been restarted with other flags.
 type Seen struct {
 	// RuleAndSource says that the copy's rule and its source both existed.
 	RuleAndSource bool
@@ -30,13 +31,14 @@ func (e evaluation) keepIfRestored(seen bool, cause change.Cause) (change.Change
 	return e.planner.AwaitRestore(e.Existing, e.knownSince(), cause)
 }
 
-// checkOwnerRestored returns an error if the copy of a cluster Secret must not be updated yet. During a restore, that Secret
-// may be created again before the object that owns its kubeconfig. It then lacks the owner's labels, which the copy still has.
-func (e evaluation) checkOwnerRestored(source *Source, want Copy) error {
+// checkKeepsOwnerLabels returns an error if updating the copy of a cluster Secret would remove labels in the middle of a restore.
+// A cluster Secret can take labels from the object that owns its kubeconfig, such as a Crossplane resource. If the Secret
+// is created again before that owner is restored, it lacks those labels for a while, and the copy must not lose them.
+func (e evaluation) checkKeepsOwnerLabels(source *Source, want Copy) error {
 	if e.mark == nil || source.Owner.Kind != v1alpha1.KindSecretSynchronizer {
 		return nil
 	}
-	sourceRecreated := e.mark.At.Before(new(source.Object.GetCreationTimestamp()))
+	sourceRecreated := e.mark.At.Before(new(source.Object.GetCreationTimestamp())) // The source is newer than the copy's last write.
 	losesLabel := slices.ContainsFunc(e.mark.Labels, func(key string) bool { return !labels.Set(want.GetLabels()).Has(key) })
 	if !sourceRecreated || !losesLabel || !cluster.RecordOf(source.Object).OwnerNeverFound {
 		return nil
@@ -56,7 +58,8 @@ func (e evaluation) knownSince() time.Time {
 	return created
 }
 
-// hadOwnGracePeriod reports whether the copy's markers show that its rule gave a grace period itself.
+// hadOwnGracePeriod reports whether the copy's markers show that its rule set deletion.gracePeriod.
+// Older copies lack GraceSet, so any period other than the default counts too.
 func (e evaluation) hadOwnGracePeriod() bool {
 	return e.mark.GraceSet || e.mark.Grace.Duration != DefaultGracePeriod
 }

@@ -17,8 +17,9 @@ const reasonRevoked = "it is no longer allowed"
 // to write to the destination, and to read the source. Both are checked from the copy's markers (e.mark) alone, so this
 // also applies to a copy that is retained, or whose rule is suspended or gone.
 //
-// A copy that is refused only because the operator's flags have changed stays. Flags cannot change while
-// the operator runs, so once it has seen the copy permitted (e.Seen.Permission), every refusal is a withdrawal.
+// A rule can also lose its permission because the operator was restarted with other flags, such as a shorter
+// --trusted-namespaces. That is no withdrawal, and the copy stays. Flags cannot change while the operator
+// runs, so once it has seen the copy permitted (e.Seen.Permission), every refusal is a withdrawal.
 func (e evaluation) revoke(d *Decision) bool {
 	owner := e.mark.Owner
 	_, aliased := e.writtenUnderAlias()
@@ -41,12 +42,14 @@ func (e evaluation) revoke(d *Decision) bool {
 	// May it still read the source's keys that are in the copy (e.mark.Reads)?
 	ref := e.sourceRef()
 	source, sourceErr := e.Hub.Object(ref)
+	// A placeholder, which is a user's own object that kubeferry fills, needs a grant even in a trusted namespace.
 	needsGrant := e.mark.Output == v1alpha1.OutputPlaceholder
 	permit, evidence, readErr := e.mayRead(owner, ref, needsGrant, source, sourceErr)
 	denied := refusal.Is(readErr, v1alpha1.ReasonNotAllowed)
 	switch {
 	case !denied && permit.Kept.Allow(e.mark.Reads...):
-		// Grants still cover every key. One that is suspended or invalid, as permit.Why then says, counts as seen too.
+		// Grants still cover every key, so the copy stays. Remember that the permission
+		// exists, even if its grant is suspended or invalid for now (permit.Why is then set).
 		if grantSeen := readErr == nil || permit.Why != nil; grantSeen && writeErr == nil {
 			d.Seen.Permission = true
 		}
@@ -84,7 +87,8 @@ func (e evaluation) removeRevoked(d *Decision, removal change.Change, cause chan
 	d.Revokes = d.Change.Destructive
 }
 
-// noteKeptForFlags adds to the rule's error why a copy that it may not write stays. Its deletion policy still applies.
+// noteKeptForFlags extends the rule's NotAllowed error, to say that the existing copy stays because the
+// operator's flags may have changed. The copy's deletion policy still applies.
 func noteKeptForFlags(d *Decision) {
 	if d.Won && refusal.Is(d.Claims[0].Err, v1alpha1.ReasonNotAllowed) {
 		d.Claims[0].Err = fmt.Errorf("%w; what is already copied stays, since it may be the operator's --trusted-namespaces, --namespace or --argocd-namespace that has changed", d.Claims[0].Err)
@@ -98,11 +102,12 @@ func (e evaluation) lostAcceptance() bool {
 	return e.mark.Permit == ownership.PermitGrant && refusal.Is(err, v1alpha1.ReasonNotAllowed)
 }
 
-// readThroughGrant reports whether the copy's markers show that it rests on a grant, and not on trust.
+// readThroughGrant reports whether the copy's markers show that a grant let its rule read the source.
+// The alternative is that the rule needed none, because the operator's flags trusted its namespace.
 func (e evaluation) readThroughGrant() bool {
 	switch kind := e.Destination.Kind; {
 	case e.Policy.Trusts(e.mark.Owner.Namespace):
-		return true // Only a grant can be missing.
+		return true // The namespace is trusted now, so a refusal can only be for lack of a grant.
 	case kind != KindSecret && kind != KindConfigMap, privilegedKey(*e.mark) != "":
 		return false // Only a trusted rule can have written it.
 	case e.mark.Permit == "":
@@ -112,9 +117,9 @@ func (e evaluation) readThroughGrant() bool {
 	return e.mark.Permit != ownership.PermitTrust
 }
 
-// checkTrustLost returns an error if the rule's namespace is no longer trusted, and an update of
-// its copy would remove a label, an annotation or a data key that only trust allowed.
-func (e evaluation) checkTrustLost(source *Source) error {
+// checkKeepsTrustedKeys returns an error if the rule's namespace is no longer trusted, and an update of its copy would
+// remove a label, an annotation or a data key that only trust allowed. A change of flags must not remove anything.
+func (e evaluation) checkKeepsTrustedKeys(source *Source) error {
 	if e.mark.Owner != source.Owner || e.Policy.Trusts(source.Owner.Namespace) {
 		return nil
 	}

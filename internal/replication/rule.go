@@ -60,14 +60,15 @@ type Rule struct {
 	// Evidence identifies this version of the rule. It is checked against the server before a copy is destroyed.
 	Evidence []change.Evidence
 
-	// Source is the object to copy. With no name, it stands for each of the owner's cluster Secrets in the namespace.
+	// Source is the object to copy. A SecretSynchronizer's rule has no Source.Name: it copies each of its cluster Secrets in Source.Namespace.
 	Source   Ref
 	Targets  []Target
 	Adopt    bool
 	Deletion ownership.Deletion
 	// GraceSet says that the grace period is the rule's own, and not the default.
 	GraceSet bool
-	// Placeholder says that the target is the user's own object. It is never created or deleted, and always needs a grant.
+	// Placeholder says that the rule fills a user's own object, whose annotations ask for that. The object is never
+	// created or deleted, and reading a source in another namespace needs a grant even if the rule's namespace is trusted.
 	Placeholder bool
 	// Checks each return why a part of the rule cannot be read, or nil. The rest of such a rule works, and nothing is pruned.
 	Checks []func() error
@@ -76,7 +77,8 @@ type Rule struct {
 	Fault error
 }
 
-// Incomplete returns why the rule may be meant to select more than it does, or nil.
+// Incomplete returns an error if a part of the rule, such as one namespace pattern, cannot be read.
+// That part may be meant to select existing copies, so the rule must not prune any.
 func (r *Rule) Incomplete() error {
 	for _, check := range r.Checks {
 		if err := check(); err != nil {

@@ -21,7 +21,8 @@ type Source struct {
 	Ref    Ref
 	// Permit has the keys that the rule may read.
 	access.Permit
-	// HoldsGrant says that Object's own annotations have a grant. It is set only for a placeholder.
+	// HoldsGrant says that Object's own annotations let other namespaces read it. It is set only if
+	// the rule fills a placeholder, which is a user's own object that asks for the source's data.
 	HoldsGrant bool
 	// Object is nil if Err is set.
 	Object change.Object
@@ -38,7 +39,7 @@ type Source struct {
 }
 
 // Read looks up one object that a rule copies, if the rule may read it.
-// The result's Object is the View's: if that is trimmed, the caller replaces it with the whole object.
+// The result's Object comes from the View, and may lack its data. The caller then replaces it with the whole object.
 func (d Decider) Read(rule *Rule, ref Ref) *Source {
 	source := &Source{Rule: rule, Policy: d.Policy, Ref: ref}
 	obj, objErr := d.Hub.Object(ref)
@@ -73,8 +74,9 @@ func (s *Source) permit() ownership.Permit {
 	return ownership.PermitGrant
 }
 
-// mayRead checks a rule's read of an object against the current grants, and also returns the evidence for the answer.
-// obj and objErr are what View.Object returned for it. needsGrant requires a grant even in a trusted namespace.
+// mayRead returns the keys of an object that a rule may read, or an error if it may not read the object. The evidence lists the
+// ReplicationSourceConfigs that the answer rests on. obj and objErr are what View.Object returned for ref.
+// needsGrant requires a grant even if the rule's namespace is trusted.
 func (d Decider) mayRead(owner ownership.Owner, ref Ref, needsGrant bool, obj change.Object, objErr error) (access.Permit, []change.Evidence, error) {
 	read := access.Read{By: owner.Namespace, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, NeedsGrant: needsGrant}
 	if permit, err := d.Policy.MayRead(read, nil); err == nil {
@@ -94,6 +96,7 @@ func (d Decider) mayRead(owner ownership.Owner, ref Ref, needsGrant bool, obj ch
 	evidence := []change.Evidence{change.SameSpec(change.RuleRef(all), resources...)}
 
 	if obj != nil && d.Dialects != nil {
+		// The object's own annotations, in the dialect of another replication tool, can grant access too.
 		grants = append(grants, d.Dialects.Read(ref.Kind, obj).Grants...)
 	}
 	read.ByObject = d.Hub.Namespace(owner.Namespace)

@@ -30,13 +30,15 @@ type Target struct {
 	Clusters *selector.Selector
 	// ByContext lets Clusters match the kubeconfig context that a cluster was registered from, too.
 	ByContext bool
-	// Namespaces selects the namespaces. Nil means that of each cluster's kubeconfig context, or the source's if the context has none.
+	// Namespaces selects the namespaces. If it is nil, each cluster gets one copy: in the default namespace of the
+	// kubeconfig context that the cluster was registered from or, if the context has none, in the source's namespace.
 	Namespaces      Matcher
 	CreateNamespace bool
 	v1alpha1.Shape
 
+	// CopyLabels and CopyAnnotations select the source's labels and annotations that the copies get too.
 	CopyLabels, CopyAnnotations selector.Patterns
-	// KeepOwners gives local copies the source's Owners.
+	// KeepOwners gives the copies on the hub the source's owner references, as far as Source.Owners lists them.
 	KeepOwners bool
 	// OriginOf recognizes the copies that another tool made for the same annotations. It may be nil.
 	OriginOf func(existing change.Object) Origin
@@ -62,6 +64,8 @@ func (t *Target) NameFor(source Ref) string {
 // Reaches reports whether the target selects a cluster.
 func (t *Target) Reaches(cluster Cluster) bool {
 	if cluster.Removed {
+		// The cluster has left the fleet, so its labels are not known. Assume that they
+		// match, so that a copy which was written under this name is kept and not pruned.
 		return t.Clusters.MatchesName(cluster.Name)
 	}
 	hasContext := t.ByContext && cluster.Context != ""

@@ -9,8 +9,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 )
 
-// partlyForeign reports whether obj was adopted, and still holds something that is not kubeferry's to destroy.
-// mark lists the keys that kubeferry wrote, and notes are those that were on the object.
+// partlyForeign reports whether obj was someone else's before kubeferry adopted it, and still holds something of theirs,
+// so that it must not be deleted. mark lists the keys that kubeferry wrote, and notes are from the markers that are on obj now.
 func partlyForeign(obj Object, notes ownership.Notes, mark ownership.Mark) bool {
 	// The first release recorded neither Permit nor Adopted, so any of its copies may have been adopted.
 	mayBeAdopted := mark.Output == v1alpha1.OutputCopy && notes.Permit == ""

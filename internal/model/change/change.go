@@ -1,5 +1,5 @@
-// Package change describes a write to an output, and works out the write that gets from
-// what exists to what is wanted. It does no I/O: package writer carries a Change out.
+// Package change describes a write to an output (an object that kubeferry writes), and works out the write that
+// gets from what exists to what is wanted. It does no I/O: package writer carries a Change out.
 //
 // A change touches only what the installation owns or is told to adopt, and it leaves
 // alone every field that kubeferry did not write.
@@ -65,7 +65,7 @@ const (
 	Update Action = "change"
 	// Recreate deletes the object and creates it again, because an immutable field changes.
 	Recreate Action = "recreate"
-	// Adopt updates an object that had no markers, and makes it an output.
+	// Adopt makes someone else's object an output, and gives it the markers: the labels and annotations that record its owner.
 	Adopt Action = "adopt"
 	// Mark changes nothing but the markers, such as the end of a grace period.
 	Mark Action = "mark"
@@ -101,7 +101,7 @@ type Change struct {
 	DataChanged bool
 
 	// Destructive says that the write deletes the object, removes keys from it, or takes a label off a cluster Secret.
-	// It is then made only if the Cause's evidence still holds.
+	// Before such a write, the objects in Cause.Evidence are read again from the server, and must be unchanged.
 	Destructive bool
 	Cause
 }

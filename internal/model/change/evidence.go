@@ -15,7 +15,7 @@ import (
 )
 
 // Evidence is one thing that a decision saw, such as "this source is absent" or "this rule has this generation".
-// Decisions are made from watches, which may be behind, so the guard reads each piece again before it destroys anything.
+// Decisions are made from watches, which may be behind. So prune.Guard checks each piece against the server before anything is destroyed.
 type Evidence struct {
 	// Ref is the object. With no name, it stands for all objects of its kind in its namespace.
 	Ref Ref
@@ -74,7 +74,8 @@ func (e Evidence) Holds(live ...metav1.Object) bool {
 	return e.withSeen(live...) == e
 }
 
-// ShowsAbsence reports whether the evidence says that some object is missing. A list does: it says that there are no others.
+// ShowsAbsence reports whether the evidence says that some object is missing. Evidence
+// about all objects of a kind always does, since it says that no others exist.
 func (e Evidence) ShowsAbsence() bool {
 	return e.seen == "" || e.Ref.Name == ""
 }

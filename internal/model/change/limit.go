@@ -24,8 +24,8 @@ type Limits struct {
 	Released func(uid types.UID, due time.Time) bool
 }
 
-// heldSince returns since when a deletion limit has held back the deletion of existing, or the removal
-// of its labels. That is now if it is not marked as due yet. It returns zero if nothing holds it back.
+// heldSince returns zero if existing may be deleted, or lose labels, now: there is no deletion limit, or the limiter
+// has released it. Otherwise it returns when the output began to wait, which is now if it is not marked as due yet.
 func (p Planner) heldSince(existing Object, mark ownership.Mark, deletion ownership.Deletion) time.Time {
 	if cmp.Or(deletion.Limit, p.Limits.Default).IsZero() {
 		return time.Time{}
@@ -36,9 +36,11 @@ func (p Planner) heldSince(existing Object, mark ownership.Mark, deletion owners
 	return cmp.Or(mark.Due, ceilSecond(p.Now))
 }
 
-// limitLabelLoss applies the limit to the labels that writing want would take off a cluster Secret or a copy of one, since an
-// ApplicationSet that selects by one of them would delete the cluster's workloads. While those labels have to stay, it returns
-// want with them, and records the wait in mark. reason describes the loss, and is empty if there is none.
+// limitLabelLoss treats the removal of a label from a cluster Secret, or from a copy of one, like a deletion. If an
+// ApplicationSet selects the cluster by that label, Argo CD would delete the cluster's workloads.
+//
+// While the deletion limit holds the removal back, it returns want with the labels added again, and records the wait
+// in mark, the markers to be written. before has the markers on existing. reason names the labels, and is empty if none is lost.
 func (p Planner) limitLabelLoss(want Output, existing Object, before ownership.Mark, mark *ownership.Mark) (_ Output, reason string) {
 	if want.Owner.Kind != v1alpha1.KindSecretSynchronizer {
 		return want, ""

@@ -34,7 +34,7 @@ func differsIf(changed bool) difference {
 	return same
 }
 
-// fieldsOf lists the fields that writing obj claims.
+// fieldsOf lists the labels, annotations, keys and owner references of obj. Once obj is written, these are kubeferry's to change and remove.
 func fieldsOf(obj Object) ownership.Written {
 	written := ownership.Written{Labels: slices.Sorted(maps.Keys(obj.GetLabels())), Annotations: slices.Sorted(maps.Keys(obj.GetAnnotations()))}
 	for _, owner := range obj.GetOwnerReferences() {
@@ -72,8 +72,8 @@ func mergeMetadata(obj, want Object, before ownership.Written) difference {
 // Values for the revised argument of mergeContent, which says whether want differs from what was last written.
 const wantRevised, wantAsWritten = true, false
 
-// mergeContent does the same for the rest of the object. before lists the keys that were last written. changed says
-// that the data which pods read differs. revised matters only for an unstructured object.
+// mergeContent sets want's content, which is everything but the metadata, on obj. before lists the keys that were last written:
+// those that want lacks are removed. changed says that the data which pods read differs. revised matters only for an unstructured object.
 //
 //nolint:forcetypeassert // Both objects are of the same kind.
 func mergeContent(obj, want Object, before []string, revised bool) (diff difference, changed bool) {
@@ -102,6 +102,7 @@ func mergeContent(obj, want Object, before []string, revised bool) (diff differe
 	}
 }
 
+// assign sets a field to want, and reports whether that changed it.
 func assign[T []rbacv1.PolicyRule | []rbacv1.Subject | rbacv1.RoleRef](field *T, want T) difference {
 	if equality.Semantic.DeepEqual(*field, want) {
 		return same

@@ -30,7 +30,7 @@ func (p Planner) Prune(existing Object, deletion ownership.Deletion, cause Cause
 	if mark.LabelsDue {
 		mark.Due = time.Time{} // An approval to remove labels does not cover a deletion.
 	}
-	var due time.Time
+	var due time.Time // When the output began to wait for its deletion limit, if it has to.
 	if grace == 0 || !deadline.After(p.Now) {
 		due = p.heldSince(existing, mark, deletion)
 		if due.IsZero() {
@@ -50,8 +50,8 @@ func (p Planner) Keep(existing Object, deletion ownership.Deletion) Change {
 	return p.recordDeletion(existing, deletion, time.Time{}, time.Time{})
 }
 
-// Delete returns the change that deletes an output at once, whatever its policy and limit. A placeholder is
-// emptied instead, and an adopted object that holds someone else's keys loses only what kubeferry wrote.
+// Delete returns the change that deletes an output at once, whatever its policy and limit. Two kinds of object only lose what
+// kubeferry wrote: a placeholder, which is a user's own object that kubeferry fills, and an adopted object with someone else's keys.
 func (p Planner) Delete(existing Object, cause Cause) Change {
 	c := p.noChange(existing)
 	switch {
@@ -104,7 +104,8 @@ func (p Planner) recordDeletion(existing Object, deletion ownership.Deletion, de
 	return c
 }
 
-// emptied returns an object of obj's kind with no content, except for those of keys that a Secret of its type must have.
+// emptied returns an object of obj's kind with no content. keys are the data keys that kubeferry wrote.
+// Those of them that a Secret's type requires, such as tls.key, cannot be removed, and get a dummy value.
 func emptied(obj Object, keys []string) Object {
 	secret, ok := obj.(*corev1.Secret)
 	if !ok {

@@ -24,8 +24,8 @@ type Output struct {
 	// Evidence is what the content rests on. It is checked only if the write would destroy something.
 	Evidence []Evidence
 
-	// Digest is a hash of an unstructured Object. A new Digest shows that something was taken out of a list, which a
-	// comparison with the existing object cannot, because the server adds defaults.
+	// Digest is a hash of an unstructured Object. Comparing Object with the existing one cannot show that the rule has
+	// dropped a field or a list item, because the server and others add their own. A changed Digest does show it.
 	Digest string
 	// Revision identifies the versions of the source and the rule. The writer slows down repeated writes of one revision.
 	// It is for an Object that differs each time, as one with a new token does, and may be empty.
@@ -34,7 +34,7 @@ type Output struct {
 	Reads []string
 	// Notes are stored in the markers, but a change to them alone causes no write. Put sets Notes.Adopted itself.
 	Notes ownership.Notes
-	// Inherited are keys that another tool wrote for the same purpose. They go unless they are wanted.
+	// Inherited are data keys that another replication tool wrote. They count as kubeferry's, and so are removed unless Object has them.
 	Inherited []string
 	// SetOnce holds annotations that are set along with this write, and then belong to the program that they are meant for.
 	SetOnce map[string]string
@@ -69,7 +69,8 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 	}
 
 	before.Keys = slices.Concat(before.Keys, want.Inherited)
-	adopting, revised := before.Installation == "", before.Digest != want.Digest
+	adopting := before.Installation == ""   // The object has no markers yet.
+	revised := before.Digest != want.Digest // The rule wants something other than what it last wrote.
 	want, labelLoss := p.limitLabelLoss(want, existing, before, &c.Mark)
 
 	// Merge what is wanted into a copy of what exists, and choose the action by how much differs.
@@ -105,7 +106,7 @@ func (p Planner) Put(want Output, existing Object) (Change, error) {
 	c.Mark.Stamp(c.Object)
 	c.Object.SetAnnotations(overlay(c.Object.GetAnnotations(), want.SetOnce, nil))
 
-	losesLabels := labelLoss != "" && !c.Mark.LabelsDue
+	losesLabels := labelLoss != "" && !c.Mark.LabelsDue // With LabelsDue, the deletion limit keeps the labels for now.
 	losesKeys := slices.ContainsFunc(before.Keys, func(key string) bool { return !slices.Contains(c.Mark.Keys, key) })
 	c.Destructive = c.Action == Recreate || losesLabels || losesKeys
 	c.Cause = Cause{Reason: cmp.Or(labelLoss, "its source or its rule has changed"), Evidence: want.Evidence}
@@ -135,9 +136,10 @@ func (c *Change) AddRestarts(workloads []string) {
 	c.Mark.Stamp(c.Object)
 }
 
-// mayOverwrite returns the mark on existing, if want may be written over it.
+// mayOverwrite returns the markers on existing, or a Conflict refusal if want may not be written over it.
 func (p Planner) mayOverwrite(want Output, existing Object) (ownership.Mark, error) {
 	if mark, ok := p.Installation.Reclaims(existing, want.Owner, want.Type); ok {
+		// The object is this rule's, but another tool has replaced its labels or its annotations.
 		// A digest that was lost with the annotations is no reason to replace the object.
 		mark.Digest = cmp.Or(mark.Digest, want.Digest)
 		return mark, nil

@@ -20,9 +20,9 @@ func Restored(mark ownership.Mark, created time.Time) bool {
 	return !mark.At.IsZero() && created.After(mark.At.Add(clockTolerance))
 }
 
-// AwaitRestore returns the change that keeps an output whose rule, source or grant may be yet to be restored. It returns
-// false if nothing was restored, or once the wait is over. Call it only if the operator has never seen the output together
-// with what is missing: otherwise someone has deleted that.
+// AwaitRestore handles an output that was restored from a backup before its rule, source or grant. It returns the
+// change that keeps the output while it waits for them, or false if the output was not restored or the wait is over.
+// Do not call it if the operator has seen the missing object together with this output: someone has then deleted that object.
 //
 // created is the output's creationTimestamp or, for an output in another cluster, that of something restored on the hub.
 // The change's Mark.DeleteAfter is the end of the wait: decide again then. The recorded deletion policy stays as it is.

@@ -28,8 +28,8 @@ func (c Change) Disrupts() bool {
 	return c.DataChanged && (c.Action == Recreate || len(c.Mark.Restart) > 0)
 }
 
-// Previewed adjusts the change to stored, the result of a dry run of its update. If the server would store the data that
-// is there already, the change becomes a plain update that restarts nothing. Otherwise it is returned as it is.
+// Previewed corrects the change after a dry run of its update. stored is what the server would store. If a webhook makes that
+// the same data as is there already, the change becomes a plain update that restarts nothing. Otherwise it is returned as it is.
 func (c Change) Previewed(stored Object) Change {
 	before, _ := ownership.Read(c.Existing)
 	if _, changed := mergeContent(Clone(c.Existing), stored, before.Keys, wantAsWritten); changed {

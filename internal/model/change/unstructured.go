@@ -72,7 +72,7 @@ func mergeUnstructured(obj, want *unstructured.Unstructured, before []string, re
 	return differsIf(!equality.Semantic.DeepEqual(original, contentOf(obj)))
 }
 
-// removePointer removes a field, and the branches that this leaves empty and that want lacks.
+// removePointer removes the field at path. It also removes each parent map that this leaves empty, unless want has that map.
 func removePointer(fields, want map[string]any, path []string) {
 	if len(path) == 0 {
 		return
@@ -107,6 +107,7 @@ func Holds(obj, want *unstructured.Unstructured) bool {
 	return holds("", obj.Object, contentOf(want))
 }
 
+// holds is Holds for one value. field is the value's key in its parent map, or "".
 func holds(field string, have, want any) bool {
 	switch want := want.(type) {
 	case nil:

@@ -1,8 +1,9 @@
-// Package ownership reads and writes the markers that say whose an output is.
+// Package ownership reads and writes the markers: the labels and annotations on an output (an
+// object that kubeferry writes) that say which rule owns it, and what was written to it.
 //
-// The markers are all the memory that kubeferry has: they survive a restart and
-// a restore, so they name the rule and never its UID. Anyone who can write an
-// object can forge them, so they never grant a read.
+// kubeferry stores no other state. The markers must survive a restore from a backup, which
+// changes UIDs, so they identify the rule by name. Anyone who can write an object can forge
+// its markers, so they never give permission to read anything.
 package ownership
 
 import (
@@ -61,7 +62,7 @@ func DeletionFor(spec v1alpha1.Deletion, defaultGrace time.Duration) Deletion {
 	return d
 }
 
-// Mark is the ownership of one output.
+// Mark is the content of one output's markers.
 type Mark struct {
 	Installation string
 	// Output is the value of v1alpha1.LabelOutput.
@@ -77,8 +78,8 @@ type Mark struct {
 
 // Written is the content of v1alpha1.AnnotationWritten.
 type Written struct {
-	// As is the namespace/name that the output was written under. Markers that
-	// another tool has carried to another object claim nothing there.
+	// As is the namespace/name that the output was written under. If another tool copies the
+	// output with its markers, As does not match the new object, and the markers there are ignored.
 	As string `json:"as"`
 	// Via is the fleet cluster whose connection wrote the output; empty for the local one.
 	Via string `json:"via,omitempty"`
@@ -93,12 +94,13 @@ type Written struct {
 
 	// LabelsDue says that what waits for the deletion limit is the removal of labels, and not the deletion of the output.
 	LabelsDue bool `json:"labelsDue,omitempty"`
-	// LabelsAdded lists the labels that were added since then. Taking them off again only undoes the edit, so no limit applies.
+	// LabelsAdded lists the labels that were added during that wait. Taking them off again only undoes the edit, so no limit applies.
 	LabelsAdded []string `json:"labelsAdded,omitempty"`
 
-	// Digest tells whether an unstructured object is wanted as it was last written.
+	// Digest is a hash of an unstructured object as the rule wanted it at the last write.
 	Digest string `json:"digest,omitempty"`
-	// Reads are the keys of the source that came through a grant, which may be narrowed while the rule is not running.
+	// Reads are the source's keys that were read through a grant. If the grant is
+	// narrowed, they show whether the copy is still allowed, even when its rule is suspended or gone.
 	Reads []string `json:"reads,omitempty"`
 	// Restart lists the workloads, as kind/name, that have yet to be restarted for the last change of data.
 	Restart []string `json:"restart,omitempty"`
@@ -115,7 +117,7 @@ type Notes struct {
 	Permit Permit `json:"permit,omitempty"`
 	// Adopted says that the object was someone else's before.
 	Adopted bool `json:"adopted,omitempty"`
-	// GraceSet says that the rule gave its grace period itself.
+	// GraceSet says that the rule set deletion.gracePeriod, and did not use the default.
 	GraceSet bool `json:"graceSet,omitempty"`
 	// Config is the UID of the EdgeSyncConfig that the output was written under. It changes when upstream is rebuilt.
 	Config types.UID `json:"config,omitempty"`
@@ -129,7 +131,7 @@ const (
 	PermitTrust Permit = "trust"
 	// PermitGrant is for a rule that has only its own namespace, and what others have granted or accept.
 	PermitGrant Permit = "grant"
-	// PermitSource is for a placeholder whose source's own annotations hold a grant.
+	// PermitSource is for a placeholder, a user's own object that kubeferry fills, if the grant is in its source's annotations.
 	PermitSource Permit = "source"
 )
 
@@ -161,7 +163,7 @@ func withAnnotations(mark Mark, obj metav1.Object) (Mark, bool) {
 	mark.Due, _ = time.Parse(time.RFC3339, annotations[v1alpha1.AnnotationDeletionDue])
 
 	if err := json.Unmarshal([]byte(annotations[v1alpha1.AnnotationWritten]), &mark.Written); err != nil {
-		// A live rule repairs the record. Without one, nothing says that the output may be deleted.
+		// The annotation is corrupt. A rule that wants the output writes it again. Until then the deletion policy is unknown, so retain the output.
 		mark.Written = Written{As: placeOf(obj), Deletion: Deletion{Retain: true}}
 	}
 	if mark.As != placeOf(obj) {
@@ -211,9 +213,9 @@ func placeOf(obj metav1.Object) string {
 // Installation is the identity of one running kubeferry, its --instance-id.
 type Installation string
 
-// Owns returns the mark on obj if it is this installation's output, of one of the given sorts.
-func (i Installation) Owns(obj metav1.Object, sorts ...string) (Mark, bool) {
-	if labels := obj.GetLabels(); labels[v1alpha1.LabelInstallation] != string(i) || !slices.Contains(sorts, labels[v1alpha1.LabelOutput]) {
+// Owns returns the mark on obj if it is this installation's output, and its v1alpha1.LabelOutput is one of outputTypes.
+func (i Installation) Owns(obj metav1.Object, outputTypes ...string) (Mark, bool) {
+	if labels := obj.GetLabels(); labels[v1alpha1.LabelInstallation] != string(i) || !slices.Contains(outputTypes, labels[v1alpha1.LabelOutput]) {
 		return Mark{}, false
 	}
 	return Read(obj)

@@ -25,7 +25,9 @@ func Remnant(obj metav1.Object) (Mark, bool) {
 // half of the markers are enough to put the rest back, but never enough to delete anything.
 func (i Installation) Reclaims(obj metav1.Object, owner Owner, output string) (Mark, bool) {
 	mark, ok := Remnant(obj)
-	if !ok || mark.Owner != owner && (mark.Installation != string(i) || mark.Output != output) {
+	annotationsAgree := mark.Owner == owner
+	labelsAgree := mark.Installation == string(i) && mark.Output == output
+	if !ok || (!annotationsAgree && !labelsAgree) {
 		return Mark{}, false
 	}
 	mark.Installation, mark.Output, mark.Owner = string(i), output, owner

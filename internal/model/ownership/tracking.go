@@ -29,9 +29,9 @@ var (
 	}
 )
 
-// Tracks reports whether a label or annotation key is how some tool knows an
-// object as its own, or takes its orders. Copied to an output, it would get the
-// output pruned or copied on. Some of these also hold the whole source, data included.
+// Tracks reports whether some tool uses a label or annotation key to recognize its own objects, or reads instructions
+// from it. Such keys are not copied to an output, because the tool would then prune the output, or replicate it
+// further. Some, such as kubectl's last-applied-configuration, also hold the whole source with its data.
 func Tracks(key string) bool {
 	return slices.Contains(trackingKeys, key) ||
 		slices.ContainsFunc(trackingPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })

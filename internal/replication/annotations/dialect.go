@@ -68,7 +68,7 @@ func (s Set) has(key string) bool {
 	return slices.ContainsFunc(s, func(d dialect) bool { return strings.HasPrefix(key, d.prefix) })
 }
 
-// Same reports whether two objects read the same, whichever dialects are turned on.
+// Same reports whether a and b are versions of one object that yield the same rules and grants, whichever dialects are turned on.
 func Same(a, b metav1.Object) bool {
 	own := func(obj metav1.Object) map[string]string {
 		annotations := maps.Clone(obj.GetAnnotations())
@@ -124,9 +124,9 @@ type reader struct {
 	dialect dialect
 
 	targets []replication.Target
-	// checks return why the targets may be fewer than were meant.
+	// checks each return an error if an annotation could not be read in full, so that targets may lack something. Nothing is pruned then.
 	checks []func() error
-	// from is the source that the object asks to be filled from, and badFrom is why that is not known.
+	// from is the source that the object asks to be filled from. badFrom is set if an annotation that names it is invalid.
 	from    *types.NamespacedName
 	badFrom error
 	result  replication.Annotations
@@ -167,12 +167,12 @@ func (r *reader) grant(namespaces *matcher) {
 	r.result.Grants = append(r.result.Grants, access.Grant{Covers: namespaces.covers})
 }
 
-// refuseGrant stands for a grant that cannot be read. It allows nothing new, and withdraws nothing.
+// refuseGrant adds a grant whose annotation is invalid. It answers err for every namespace, so no new copy is allowed, and no existing one is revoked.
 func (r *reader) refuseGrant(err error) {
 	r.result.Grants = append(r.result.Grants, access.Grant{Covers: func(string, *corev1.Namespace) (bool, error) { return false, err }})
 }
 
-// pull makes the object a placeholder for the source that an annotation names.
+// pull reads an annotation that names a source as namespace/name. The object is then a placeholder: it is filled with that source's data.
 func (r *reader) pull(key string) {
 	value, ok := r.get(key)
 	if !ok {

@@ -44,6 +44,6 @@ func readKubed(r *reader) {
 	if len(contexts) > 0 {
 		// kubed applied the selector to the local cluster only, but its users expect it to apply in each listed cluster.
 		remote.Namespaces = namespaces
-		r.targets = append(r.targets, remote)
+		r.targets = append(r.targets, remote) // The earlier target, for the namespace of each context, still applies.
 	}
 }

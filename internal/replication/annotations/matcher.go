@@ -61,7 +61,7 @@ func (m *matcher) Names() (names []string, complete bool) {
 	return names, !m.all && len(m.patterns)+len(m.dotNet) == 0 && m.labels == nil
 }
 
-// incomplete returns why a namespace that does not match might have been meant to.
+// incomplete returns an error if an entry is invalid or has timed out. A namespace that does not match may then have been meant to.
 func (m *matcher) incomplete() error {
 	err := m.fault
 	for _, p := range m.dotNet {
@@ -134,10 +134,10 @@ func (r *reader) addPattern(m *matcher, key, entry string, bare *regexp.Regexp) 
 	case literal && len(validation.IsDNS1123Label(prefix)) == 0:
 		m.names = append(m.names, prefix)
 		return
-	case literal, err == nil && !canMatchName(tree):
+	case literal, err == nil && !canMatchName(tree): // A literal that gets here is not a valid name.
 		m.fault = r.warn(key, "has %q, which can never match the name of a namespace; separate entries with commas, and use lower case", entry)
 		return
-	case globErr != nil:
+	case globErr != nil: // It looks like a glob, such as team-*. Warn, and still use it as a regular expression.
 		m.fault = r.warn(key, "has an entry that will not match as meant: %v", globErr)
 	}
 	if whole, err := regexp.Compile(`^(?:` + entry + `)$`); err == nil {
@@ -184,11 +184,12 @@ const (
 	slowBudget = time.Second
 	// maxAnswers is how many results a pattern caches.
 	maxAnswers = 1 << 16
-	// maxDotNetPatterns bounds how often one annotation can spend that budget.
+	// maxDotNetPatterns is how many .NET patterns one annotation may have, since each has a slowBudget of its own.
 	maxDotNetPatterns = 3
 )
 
-// dotNetPattern is a .NET pattern. Those backtrack, and anyone can write one, so one that uses up its time stops matching.
+// dotNetPattern is a regular expression in .NET's syntax. Matching one can take exponential time, and any
+// user can put one in an annotation. So a pattern that uses up its time fails, and matches no further names.
 type dotNetPattern struct {
 	text    string
 	pattern *regexp2.Regexp

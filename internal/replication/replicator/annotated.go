@@ -56,7 +56,8 @@ func (c *annotationCache) read(ref replication.Ref, obj metav1.Object) replicati
 	return result
 }
 
-// declareAnnotated does for a rule in annotations what Set and Remove do for a resource.
+// declareAnnotated reads owner's rule from the annotations of its object, and stores it as the declared rule, or removes
+// that if the annotations are gone. It does nothing if owner is one of kubeferry's resources, which go through Set and Remove.
 func (r *Replicator) declareAnnotated(owner ownership.Owner) {
 	ref, annotated := replication.AnnotatedObject(owner)
 	if !annotated {
@@ -87,8 +88,8 @@ func (r *Replicator) annotatedOwners() (owners []ownership.Owner) {
 	return owners
 }
 
-// reportLeftovers reports the copies on the hub that another tool made for the same annotations, and that the rule
-// does not want. Someone may use them by now, so they are not deleted.
+// reportLeftovers records a Warning for each copy on the hub that another tool made for the same annotations, and
+// that the rule does not want. Someone may use them by now, so they are not deleted. The caller holds the lock.
 func (r *Replicator) reportLeftovers(source *replication.Source) {
 	hub := r.hubWorker()
 	for _, obj := range r.foreignCopies[source.Ref.Kind].Get(source.Ref.Name) {

@@ -41,9 +41,10 @@ type member struct {
 	// err is why there is no connection.
 	err error
 
-	// searched says that this connection has been searched for copies, and leftovers names the kinds that were found.
-	searched  bool
-	leftovers sets.Set[string]
+	// searched says that searchForCopies has run for this connection. foundKinds has the kinds
+	// of which it found copies, until reconcileCluster has handed them to a worker.
+	searched   bool
+	foundKinds sets.Set[string]
 }
 
 // describe returns what the replicator needs to know of a cluster of the fleet.
@@ -71,7 +72,8 @@ func identities(uid, server string) []string {
 	return []string{cluster.CanonicalServer(server), uid}
 }
 
-// reconcileCluster gives a cluster a worker while it has a connection and there is work in it. It runs on one goroutine, and never waits for a cluster.
+// reconcileCluster starts or stops a cluster's worker. A cluster has one while it is connected, and either a rule
+// selects it or it holds copies that may need pruning. It runs on one goroutine, and never waits for a cluster.
 func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Next {
 	var after *member
 	if cluster, ok := r.hub.Fleet.Get(name); ok {
@@ -83,7 +85,7 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 	before := r.setMember(name, after)
 	joinedOrLeft := before == nil || after == nil
 	changed := joinedOrLeft || !reflect.DeepEqual(before.Cluster, after.Cluster) || !slices.Equal(before.namespaces, after.namespaces)
-	kinds := r.notifyRules(before, after, changed)
+	wantedKinds := r.notifyRules(before, after, changed)
 
 	w := r.workers[name]
 	if name == v1alpha1.InCluster {
@@ -94,12 +96,12 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 		}
 		return work.Next{}
 	}
-	if w != nil && w.shouldClose(after, kinds) {
+	if w != nil && w.shouldClose(after, wantedKinds) {
 		r.closeWorker(w, before)
 		w = nil
 	}
-	if kinds.Len() > 0 {
-		r.hub.Fleet.Demand(name)
+	if wantedKinds.Len() > 0 {
+		r.hub.Fleet.Demand(name) // Have the fleet connect to the cluster.
 	}
 	if after == nil || after.conn == nil {
 		return work.Next{}
@@ -108,8 +110,9 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 		r.searchQueue.Schedule(name, work.Next{At: r.hub.Clock.Now().Add(searchDelay)})
 	}
 
-	needed := kinds.Union(after.leftovers)
-	after.leftovers = nil
+	// Watch the kinds that rules want there, and those of which the cluster already holds copies.
+	needed := wantedKinds.Union(after.foundKinds)
+	after.foundKinds = nil
 	if w == nil && needed.Len() > 0 {
 		w = r.openWorker(ctx, after)
 	}
@@ -120,7 +123,8 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 	if w.watchKinds(needed) || changed {
 		w.queueAll()
 	}
-	if kinds.Len() == 0 {
+	if wantedKinds.Len() == 0 {
+		// The worker is only pruning. Look again soon, to stop it when it has finished.
 		return work.Next{At: r.hub.Clock.Now().Add(idleCheck)}
 	}
 	return work.Next{}
@@ -132,7 +136,7 @@ func (w *clusterWorker) shouldClose(m *member, wanted sets.Set[string]) bool {
 	if m == nil || m.conn != w.conn {
 		return true
 	}
-	return wanted.Len() == 0 && m.leftovers.Len() == 0 && w.idle()
+	return wanted.Len() == 0 && m.foundKinds.Len() == 0 && w.idle()
 }
 
 // setMember stores what is known of a cluster, or forgets it if after is nil. It returns what was known before. The caller holds the lock.
@@ -152,13 +156,14 @@ func (r *Replicator) setMember(name string, after *member) *member {
 		insert(r.namesByIdentity, identity, name)
 	}
 	if before != nil && before.conn == after.conn {
-		after.searched, after.leftovers = before.searched, before.leftovers
+		after.searched, after.foundKinds = before.searched, before.foundKinds
 	}
 	return before
 }
 
-// notifyRules returns the kinds that rules want in a cluster, and has the status of those rules updated. before is nil for a new
-// cluster, and after for one that has left. changed says that one of them is nil, or that its metadata differs. The caller holds the lock.
+// notifyRules has the status updated of each rule that a change to a cluster concerns, and returns the kinds that rules
+// want in that cluster. before is nil if the cluster has just joined the fleet, and after is nil if it has left.
+// changed says that it has joined or left, or that its metadata differs. The caller holds the lock.
 func (r *Replicator) notifyRules(before, after *member, changed bool) sets.Set[string] {
 	kinds := sets.New[string]()
 	errChanged := before == nil || after == nil || !reflect.DeepEqual(before.err, after.err)
@@ -191,6 +196,7 @@ func (r *Replicator) notifyRules(before, after *member, changed bool) sets.Set[s
 // updateRemoteRules notes which rules reach beyond the hub, after one has changed. The caller holds the lock.
 func (r *Replicator) updateRemoteRules(owner ownership.Owner, rule *replication.Rule) {
 	if r.remoteRules.Has(owner) {
+		// The rule's previous version may have been the only reason for some of the workers.
 		for name := range r.workers {
 			r.clusterQueue.Add(name)
 		}
@@ -219,7 +225,8 @@ func (r *Replicator) warn(rule *replication.Rule, about string, err error) {
 	})
 }
 
-// searchForCopies looks, once for each connection, for copies in a cluster that no rule may select any more: their rule may have changed while the cluster was unreachable.
+// searchForCopies finds out, once for each connection, whether a cluster holds copies. Their rule may have stopped
+// selecting the cluster while it was unreachable. No worker would then be started there, and they would never be pruned.
 func (r *Replicator) searchForCopies(ctx context.Context, name string) work.Next {
 	r.mu.RLock()
 	m := r.members[name]
@@ -235,7 +242,7 @@ func (r *Replicator) searchForCopies(ctx context.Context, name string) work.Next
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if current := r.members[name]; current != nil && current.conn == m.conn {
-		current.searched, current.leftovers = true, found
+		current.searched, current.foundKinds = true, found
 		r.clusterQueue.Add(name)
 	}
 	return work.Next{}

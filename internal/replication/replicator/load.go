@@ -36,22 +36,31 @@ func (s ruleSource) String() string {
 	return s.owner.String() + " " + s.source.String()
 }
 
-// load makes a declared rule the active one, reads its sources, and queues every destination that a change concerns.
+// namesOneSource reports whether a rule, which may be nil, copies one named object.
+// A SecretSynchronizer's rule does not: it copies each of its cluster Secrets.
+func namesOneSource(rule *replication.Rule) bool {
+	return rule != nil && rule.Source.Name != ""
+}
+
+// load reads the sources of the latest (declared) version of a rule, makes that version the active one, which the
+// workers use, and queues the destinations that are affected. A rule that has been removed is loaded as nil.
 // It runs on one goroutine, the only one that changes the active rules and the sources.
 func (r *Replicator) load(ctx context.Context, job ruleSource) (next work.Next) {
+	// Get the latest version of the rule, and the sources as they were last loaded.
 	r.declareAnnotated(job.owner)
 	r.mu.Lock()
 	rule := r.declared[job.owner]
 	if rule != r.active[job.owner] {
 		job.source = types.NamespacedName{} // The rule itself has changed, so read all of its sources.
 	}
-	if rule != nil && rule.Source.Name != "" {
+	if namesOneSource(rule) {
 		// Register for changes before the source is read, so that no change to it is missed.
 		r.sources.setReader(job.owner, rule.Source)
 	}
 	before := r.sources.of(job)
 	r.mu.Unlock()
 
+	// Read the sources without the lock, since that may take requests to the API server.
 	var after []*replication.Source
 	for _, ref := range r.sourcesOf(rule, job.source) {
 		source := r.readSource(ctx, rule, ref, before[ref.NamespacedName])
@@ -62,27 +71,31 @@ func (r *Replicator) load(ctx context.Context, job ruleSource) (next work.Next) 
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	replaced := rule != r.active[job.owner]
+	ruleChanged := rule != r.active[job.owner]
 	// readSource returns the same pointer for a source that has not changed.
 	sameSources := len(after) > 0 && len(after) == len(before) &&
 		!slices.ContainsFunc(after, func(source *replication.Source) bool { return source != before[source.Ref.NamespacedName] })
-	if !replaced && sameSources {
+	if !ruleChanged && sameSources {
 		return next
 	}
+
+	// Store the rule and its sources.
 	r.active[job.owner] = rule
 	if rule == nil {
 		delete(r.active, job.owner)
 	}
-	if replaced {
+	if ruleChanged {
 		r.updateRemoteRules(job.owner, rule)
 	}
 	for _, source := range after {
-		r.announce(source, before[source.Ref.NamespacedName], replaced)
+		r.announce(source, before[source.Ref.NamespacedName], ruleChanged)
 	}
-	if rule == nil || rule.Source.Name == "" {
-		r.sources.setReader(job.owner, replication.Ref{})
+	if !namesOneSource(rule) {
+		r.sources.clearReader(job.owner)
 	}
 	r.sources.replace(job, after)
+
+	// Queue the destinations that the rule wanted before, those that hold its copies, and those that it wants now.
 	for key := range r.results.byRuleSource[job] {
 		r.workers[key.cluster].queue.Add(key.Ref)
 	}
@@ -96,7 +109,8 @@ func (r *Replicator) load(ctx context.Context, job ruleSource) (next work.Next) 
 	return next
 }
 
-// announce records one Event for a source, in place of one for each of its copies. The caller holds the lock.
+// announce records the Events about a source that has just been loaded. A new error gets one Warning here, and none for
+// each copy. last is the source as it was loaded before, or nil. The caller holds the lock.
 func (r *Replicator) announce(source, last *replication.Source, newRule bool) {
 	failed := source.Err != nil && !refusal.Is(source.Err, v1alpha1.ReasonPending)
 	repeated := failed && last != nil && last.Err != nil && last.Err.Error() == source.Err.Error()
@@ -104,6 +118,7 @@ func (r *Replicator) announce(source, last *replication.Source, newRule bool) {
 		r.warn(source.Rule, fmt.Sprint(source.Loaded.UnixMilli()), source.Err)
 	}
 	if _, annotated := replication.AnnotatedObject(source.Owner); annotated && newRule && !source.Placeholder {
+		// The rule pushes copies by another tool's annotations. Warn of that tool's copies that the rule does not want.
 		r.reportLeftovers(source)
 	}
 }
@@ -113,9 +128,9 @@ func (r *Replicator) sourcesOf(rule *replication.Rule, only types.NamespacedName
 	switch {
 	case rule == nil || rule.Fault != nil || len(rule.Targets) == 0:
 		return nil
-	case rule.Source.Name != "" && (only.Name == "" || only == rule.Source.NamespacedName):
+	case namesOneSource(rule) && (only.Name == "" || only == rule.Source.NamespacedName):
 		return []replication.Ref{rule.Source}
-	case rule.Source.Name != "":
+	case namesOneSource(rule):
 		return nil
 	}
 	// A rule that names no source is a synchronizer's, and copies its cluster Secrets.
@@ -141,30 +156,33 @@ func (r *Replicator) trustworthy(obj client.Object) bool {
 	return ok && (!argocd.HasProject(secret) || r.hub.Fleet.Verified(secret))
 }
 
-// readSource reads one object that a rule copies, with its payload. It returns last if nothing has changed.
+// readSource reads one object that a rule copies, with its data. last is the result of the
+// previous read, or nil. It is returned if the object, the rule and the grants are all unchanged.
 func (r *Replicator) readSource(ctx context.Context, rule *replication.Rule, ref replication.Ref, last *replication.Source) *replication.Source {
 	source := r.decider.Read(rule, ref)
 	source.Loaded = time.Now()
 	if source.Err != nil {
 		return source
 	}
-	seen := source.Object
-	if last != nil && last.Object != nil && last.Object.GetResourceVersion() == seen.GetResourceVersion() {
+	// Read took the object from the watch cache, which may have dropped its data. source.Object is set again once the data is there.
+	cached := source.Object
+	source.Object = nil
+	if last != nil && last.Object != nil && last.Object.GetResourceVersion() == cached.GetResourceVersion() {
 		if last.Rule == rule && reflect.DeepEqual(last.Permit, source.Permit) && slices.Equal(last.Evidence, source.Evidence) {
 			return last
 		}
-		seen = last.Object // It has its payload, so it need not be fetched again.
+		cached = last.Object // It is the same version with its data, so Whole need not fetch it again.
 	}
-	whole, err := r.hub.Sources[ref.Kind].Whole(ctx, seen)
+	whole, err := r.hub.Sources[ref.Kind].Whole(ctx, cached)
 	if err == nil && whole != nil && slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.KeepOwners }) {
 		source.Owners, err = r.clusterScopedOwners(ctx, whole)
 	}
-	source.Object = nil
 	switch {
 	case err != nil:
 		source.Err = fmt.Errorf("cannot read %s: %w", ref, err)
-	case whole == nil || (len(r.dialects) > 0 && !annotations.Same(seen, whole)):
-		// The grants were checked against the mirror's version. Its watch is about to bring the new one.
+	case whole == nil || (len(r.dialects) > 0 && !annotations.Same(cached, whole)):
+		// The object has been deleted, or its annotations have changed. Annotations can grant access to it, and Read
+		// checked those of the cached version. So wait for the watch to bring the new version, which loads the rule again.
 		source.Err = refusal.New(v1alpha1.ReasonPending, "%s has just changed", ref)
 	default:
 		source.Object = whole
@@ -172,7 +190,8 @@ func (r *Replicator) readSource(ctx context.Context, rule *replication.Rule, ref
 	return source
 }
 
-// clusterScopedOwners leaves out the owners in the source's namespace. A copy that named one would be collected as garbage at once.
+// clusterScopedOwners returns the source's owner references to cluster-scoped objects. It leaves out namespaced
+// owners, because the garbage collector would not find them in the copy's namespace, and would delete the copy.
 func (r *Replicator) clusterScopedOwners(ctx context.Context, source client.Object) (owners []metav1.OwnerReference, err error) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()

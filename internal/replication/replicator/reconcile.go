@@ -34,6 +34,8 @@ func (w *clusterWorker) reconcile(ctx context.Context, ref replication.Ref) work
 		return work.Next{Retry: true}
 	}
 
+	// Report a failure in the status of the rule that has the destination. If there is none, a prune
+	// has failed, and the rule that wrote the copy gets an Event.
 	if d.Won {
 		err = cmp.Or(err, d.Claims[0].Err)
 		d.Claims[0].Err = err
@@ -42,8 +44,8 @@ func (w *clusterWorker) reconcile(ctx context.Context, ref replication.Ref) work
 	}
 	w.record(in, store, d.Claims)
 
-	// Poll where no watch would report the remedy: the deletion of a conflicting object that
-	// the mirror does not hold, or the creation of a namespace where those cannot be listed.
+	// Two problems end without a watch event, so poll for them: a conflict with someone else's object,
+	// which the watch cache does not hold, and a missing namespace in a cluster whose namespaces cannot be listed.
 	unwatched := in.Existing == nil && (refusal.Is(err, v1alpha1.ReasonConflict) || refusal.Is(in.WriteErr, v1alpha1.ReasonNamespaceMissing))
 	next := work.Next{At: d.Change.GraceEnds(), Retry: d.Retry || unwatched || refusal.Is(err, v1alpha1.ReasonFailed)}
 	return next.And(work.Next{At: refusal.RetryAt(cmp.Or(err, d.KeptBecause))})
@@ -82,7 +84,8 @@ func (r *Replicator) ownerState(mark ownership.Mark) replication.OwnerState {
 	return state
 }
 
-// aliases returns the other names of the worker's cluster. via is the name that a copy there was written under. The caller holds the lock.
+// aliases returns the other names of the worker's cluster, such as "prod" for a hub that is also registered under that name.
+// via is the name that the existing copy was written under. The caller holds the lock.
 func (w *clusterWorker) aliases(kind, via string) (aliases []replication.Alias) {
 	confirmed := w.aliasesOf(w.members[w.name])
 	names := confirmed
@@ -101,8 +104,8 @@ func (w *clusterWorker) aliases(kind, via string) (aliases []replication.Alias) 
 	return aliases
 }
 
-// mayBeAlias reports whether a name that a copy here was written under may be this cluster's too. A cluster
-// that was restored from another's backup has such copies, and another UID. The caller holds the lock.
+// mayBeAlias reports whether name, which a copy here was written under, may be another name of this cluster. It need not be: a
+// cluster that was restored from another's backup holds that cluster's copies, but has its own UID. The caller holds the lock.
 func (w *clusterWorker) mayBeAlias(name string) bool {
 	own, other := w.members[w.name], w.members[name]
 	if own == nil || other == nil || name == w.name {

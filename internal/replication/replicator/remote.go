@@ -32,14 +32,14 @@ func (r *Replicator) openWorker(ctx context.Context, m *member) *clusterWorker {
 	w := r.newWorker(m.Cluster, remote, m.namespaces)
 	ctx, w.stop = context.WithCancel(ctx)
 	w.conn = m.conn
-	w.start = func(m *mirror.Mirror) {
-		m.OnState(func() {
+	w.start = func(cache *mirror.Mirror) {
+		cache.OnState(func() {
 			// A broken watch is the first sign that a cluster has gone, or has been recreated.
-			if err := m.Complete(metav1.NamespaceAll); refusal.Is(err, v1alpha1.ReasonFailed) && !apierrors.IsForbidden(err) {
+			if err := cache.Complete(metav1.NamespaceAll); refusal.Is(err, v1alpha1.ReasonFailed) && !apierrors.IsForbidden(err) {
 				r.hub.Fleet.Recheck(w.name)
 			}
 		})
-		r.running.Go(func() { m.Run(ctx) })
+		r.running.Go(func() { cache.Run(ctx) })
 	}
 	w.watchNamespaces(mirror.New(remote, kube.Namespace, mirror.Options{}))
 	w.start(w.namespaces)
@@ -69,14 +69,14 @@ func (w *clusterWorker) watchKinds(kinds sets.Set[string]) (added bool) {
 	return added
 }
 
-// idle reports whether nothing is left that could come to need pruning. The caller holds the lock.
+// idle reports whether the worker has listed its cluster's copies, and none of them could ever need pruning. The caller holds the lock.
 func (w *clusterWorker) idle() bool {
 	prunable := func(obj client.Object) bool {
 		mark, ours := w.decider.MarkOf(obj)
 		if !ours || !w.hub.Watches(mark.Owner.Namespace) || w.mayBeAlias(mark.Cluster()) {
 			return false // This worker never prunes it.
 		}
-		// The copy of a rule that is not trusted goes when its grant does, retained or not.
+		// Even a retained copy is removed if its permission is withdrawn, which can happen only to a rule that is not trusted.
 		return !mark.Retain || !w.hub.Policy.Trusts(mark.Owner.Namespace)
 	}
 	for _, cache := range w.caches {
@@ -107,7 +107,7 @@ func (r *Replicator) closeWorker(w *clusterWorker, m *member) {
 	}
 }
 
-// aliasesOf returns the other names of a cluster, which may be nil. The caller holds the lock.
+// aliasesOf returns the other names that m's cluster has in the fleet. m may be nil. The caller holds the lock.
 func (r *Replicator) aliasesOf(m *member) []string {
 	if m == nil {
 		return nil

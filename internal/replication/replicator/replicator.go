@@ -30,7 +30,7 @@ type Replicator struct {
 	hub      *hub.Hub
 	dialects annotations.Set
 	decider  replication.Decider
-	// registered indexes the cluster Secrets by their synchronizer, and by their source.
+	// registered indexes the cluster Secrets by the synchronizer that wrote them, and by the kubeconfig Secret that they are from.
 	registered *mirror.Index
 	// foreignCopies indexes, for each kind and by name, the objects that other replication tools may have written.
 	foreignCopies map[string]*mirror.Index
@@ -39,7 +39,7 @@ type Replicator struct {
 	loadQueue *work.Queue[ruleSource]
 	// expiryQueue holds the names of deleted grants.
 	expiryQueue *work.Queue[ownership.Owner]
-	// clusterQueue and searchQueue hold the names of clusters.
+	// clusterQueue and searchQueue hold the names of clusters, for reconcileCluster and searchForCopies.
 	clusterQueue, searchQueue *work.Queue[string]
 	changed                   func(ownership.Owner)
 	running                   sync.WaitGroup
@@ -54,6 +54,7 @@ type Replicator struct {
 	// grants holds the ReplicationSourceConfigs of each namespace. The slices are replaced, and never changed.
 	grants  map[string][]replication.Grants
 	sources sourceIndex
+	// members holds the clusters of the fleet, by name.
 	members map[string]*member
 	// namesByIdentity maps a server, or a kube-system UID, to the names of the clusters that have it.
 	namesByIdentity map[string]sets.Set[string]
@@ -103,7 +104,8 @@ func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *R
 	h.Fleet.OnChange(func(key types.NamespacedName, name string) {
 		r.clusterQueue.Add(name)
 		if secret := h.Secrets.Get(key); secret != nil {
-			r.sourceChanged(replication.KindSecret, nil, secret) // The registrar may have verified it just now.
+			// A cluster Secret with an Argo CD project is copied only once the fleet knows that it is not forged, which may be now.
+			r.sourceChanged(replication.KindSecret, nil, secret)
 		}
 	})
 	return r
@@ -129,7 +131,7 @@ func (r *Replicator) Remove(rule *replication.Rule) {
 
 // Start works until ctx ends. Every rule must have been Set, and each mirror must have ended its first list.
 func (r *Replicator) Start(ctx context.Context) error {
-	// All rules are merged, and all names of each cluster known, before anything is written or pruned.
+	// Learn every cluster's names and load every rule before a worker starts. Otherwise it could prune a copy whose rule is not loaded yet.
 	for _, name := range r.hub.Fleet.Names() {
 		if cluster, ok := r.hub.Fleet.Get(name); ok {
 			described := r.describe(cluster)
@@ -199,6 +201,7 @@ func (r *Replicator) sourceChanged(kind string, before, after client.Object) {
 		if obj == nil {
 			continue
 		}
+		// Another tool's annotations can hold rules and grants, unless the object is a copy.
 		if annotations.All.Mentioned(obj) && obj.GetLabels()[v1alpha1.LabelOutput] != v1alpha1.OutputCopy {
 			push, pull := replication.AnnotationOwners(ref)
 			r.loadQueue.Add(ruleSource{owner: push})

@@ -94,7 +94,7 @@ func (entry statusEntry) rank() int {
 
 // destinationEntries returns an entry for each destination that a rule claims. The caller holds the lock.
 func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []statusEntry) {
-	hidden := map[v1alpha1.TargetStatus]bool{}
+	hiddenListed := map[v1alpha1.TargetStatus]bool{}
 	for key := range r.results.byRuleSource[ruleSource{owner: owner}] {
 		for _, result := range r.results.byDestination[key] {
 			if result.source.Owner != owner {
@@ -106,6 +106,7 @@ func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []status
 			}}
 			switch {
 			case result.reason == "" || result.source != r.sources.byOwner[owner][result.source.Ref.NamespacedName]:
+				// There is no result yet, or only one for an earlier version of the source.
 				entry.Phase, entry.Message = v1alpha1.ReasonPending, "the copy is about to be looked at"
 			case result.reason == v1alpha1.ReasonReplicated:
 				entry.ReplicatedFromVersion = result.source.Object.GetResourceVersion()
@@ -114,12 +115,13 @@ func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []status
 				}
 			}
 			if result.hidden {
-				// The rule's author must not learn these names, nor how many there are.
+				// A selector matched a destination that does not accept the rule. The rule's author must not learn
+				// the names of such destinations, nor how many there are. So blank the names, and list equal entries once.
 				entry.Cluster, entry.Namespace = "", ""
-				if hidden[entry.TargetStatus] {
+				if hiddenListed[entry.TargetStatus] {
 					continue
 				}
-				hidden[entry.TargetStatus] = true
+				hiddenListed[entry.TargetStatus] = true
 			}
 			entries = append(entries, entry)
 		}
@@ -127,7 +129,8 @@ func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []status
 	return entries
 }
 
-// clusterEntries returns an entry for each cluster in which it is not even known which copies are wanted. The caller holds the lock.
+// clusterEntries returns an entry for each of a rule's clusters whose destinations cannot be worked out: the cluster
+// is unknown or unreachable, or its namespaces cannot be listed. The caller holds the lock.
 func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEntry) {
 	reported := map[string]bool{}
 	report := func(cluster string, target *replication.Target, err error) {

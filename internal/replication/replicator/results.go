@@ -26,7 +26,8 @@ type result struct {
 	message string
 	// warned says that the claim's Warning has been recorded as an Event.
 	warned bool
-	// optional and hidden are those of the replication.Claim.
+	// optional says that a failure does not keep the rule from being Ready.
+	// hidden says that the rule's author must not learn the destination's namespace and cluster.
 	optional, hidden bool
 	// written is when the copy was last written.
 	written time.Time
@@ -98,7 +99,8 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 		return
 	}
 	before := w.results.byDestination[key]
-	// A source that was loaded meanwhile has queued the destination again, and has no result yet.
+	// The lock was not held during the reconcile, so the sources may have changed. One that was loaded
+	// meanwhile has queued the destination again. Give it an empty result, which shows as Pending.
 	current := w.sources.at(ref)
 	for _, source := range current {
 		if slices.Contains(in.Sources, source) || slices.ContainsFunc(results, func(r result) bool { return r.isFor(source) }) {
@@ -108,7 +110,7 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 			results = append(results, result{source: source, hidden: claim.Hidden})
 		}
 	}
-	// A result for a source that has been replaced meanwhile is out of date.
+	// If a source was replaced meanwhile, its result is out of date, so reconcile again.
 	if slices.ContainsFunc(results, func(r result) bool { return !slices.Contains(current, r.source) }) {
 		w.queue.Add(ref)
 	}
@@ -135,7 +137,8 @@ func (w *clusterWorker) announceResults(ref replication.Ref, claims []replicatio
 			if r.hidden {
 				w.warn(r.source.Rule, "", refusal.New(r.reason, "%s", r.message))
 			} else {
-				w.event(r.source.Rule, ref, r.reason, !r.optional, r.message)
+				isWarning := !r.optional
+				w.event(r.source.Rule, ref, r.reason, isWarning, r.message)
 			}
 		}
 	}

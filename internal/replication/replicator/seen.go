@@ -9,7 +9,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// seenCopies remembers the Seen of each copy in one cluster. A copy that someone creates again starts with nothing seen.
+// seenCopies remembers, for each copy in one cluster, whether the operator has ever found its rule, source and permission
+// in place. Entries go by UID, so a copy that someone creates again, as from a backup, starts with nothing seen.
 type seenCopies struct {
 	mu      sync.Mutex
 	entries map[replication.Ref]seenCopy

@@ -11,8 +11,8 @@ import (
 // sourceIndex holds the sources of the active rules.
 type sourceIndex struct {
 	byOwner map[ownership.Owner]map[types.NamespacedName]*replication.Source
-	// byDestination has a source under each name that it writes: with the namespace where
-	// the rule lists that exactly, and with no namespace where a selector may match any.
+	// byDestination maps the name of a copy to the sources that may want it. If a target lists its namespaces exactly,
+	// there is one key for each. Otherwise there is one key with an empty namespace, which stands for any.
 	byDestination map[replication.Ref]sets.Set[*replication.Source]
 	// readers has the rules that name an object as their source. reads is the reverse.
 	readers map[replication.Ref]sets.Set[ownership.Owner]
@@ -28,14 +28,17 @@ func newSourceIndex() sourceIndex {
 	}
 }
 
-// setReader records a rule's source. The zero Ref records none.
+// setReader records that a rule reads this object, and no other.
 func (x sourceIndex) setReader(owner ownership.Owner, ref replication.Ref) {
+	x.clearReader(owner)
+	x.reads[owner] = ref
+	insert(x.readers, ref, owner)
+}
+
+// clearReader forgets which object a rule reads.
+func (x sourceIndex) clearReader(owner ownership.Owner) {
 	remove(x.readers, x.reads[owner], owner)
 	delete(x.reads, owner)
-	if ref.Name != "" {
-		x.reads[owner] = ref
-		insert(x.readers, ref, owner)
-	}
 }
 
 // of returns the loaded sources that job names.

@@ -15,7 +15,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// replaceWindow is how long the copies of a deleted grant stay, so that it can be deleted and created again.
+// replaceWindow is how long copies stay after the ReplicationSourceConfig that allowed them is deleted, in case it is created again.
 const replaceWindow = 3 * time.Second
 
 // SetGrants declares a ReplicationSourceConfig, or a new version of one.
@@ -57,7 +57,8 @@ func (r *Replicator) replaceGrants(owner ownership.Owner, with ...replication.Gr
 	if len(after) == 0 {
 		delete(r.grants, owner.Namespace)
 	}
-	// Queue the readers of the namespace's other configs too: the evidence of each read lists all of them.
+	// Queue the readers of the namespace's other configs too. Each loaded source records the versions of all
+	// the configs in its namespace, and no copy of it is deleted while that record is out of date.
 	for _, grants := range slices.Concat(before, with) {
 		for ref := range grants.BySource {
 			r.queueReaders(ref)
@@ -70,7 +71,8 @@ func (r *Replicator) queueReaders(ref replication.Ref) {
 	for owner := range r.sources.readers[ref] {
 		r.loadQueue.Add(ruleSource{owner: owner})
 	}
-	// Retained and suspended copies have no loaded source, and go with their grant too. A rule that needs a grant writes only to the hub.
+	// Queue the copies directly too. One whose rule is suspended or deleted is not queued by a load, and must still be
+	// removed if its grant is withdrawn. Only the hub has such copies, since a rule that needs a grant writes nowhere else.
 	hub := r.hubWorker()
 	hub.queueCopies(ref.Kind, hub.caches[ref.Kind].copies.Get(ref.NamespacedName.String()))
 }
@@ -78,7 +80,7 @@ func (r *Replicator) queueReaders(ref replication.Ref) {
 // postponedRecheck is how often to look again at a copy whose source is a cluster Secret that is about to be created again.
 const postponedRecheck = 5 * time.Second
 
-// hubView implements replication.View over the hub's mirrors. Its callers must not hold the Replicator's lock.
+// hubView implements replication.View over the hub's mirrors (watch caches). Its callers must not hold the Replicator's lock.
 type hubView struct{ *Replicator }
 
 func (v hubView) Object(ref replication.Ref) (change.Object, error) {

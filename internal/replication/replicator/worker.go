@@ -149,6 +149,7 @@ func (w *clusterWorker) queueCopiesOf(sources ruleSource) {
 	}
 }
 
+// resync queues everything again, after a watch has failed or recovered.
 func (w *clusterWorker) resync() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -218,7 +219,7 @@ func (w *clusterWorker) namespaceChanged(before, after client.Object) {
 	}
 }
 
-// namespaceErr says why the cluster's namespaces are not known.
+// namespaceErr returns an error if the cluster's namespaces cannot be listed, or have not been yet.
 func (w *clusterWorker) namespaceErr() error {
 	if w.namespaces == nil {
 		return refusal.New(v1alpha1.ReasonNotWatched, "a selector on the labels of namespaces is unusable under --watch-namespaces; list the names instead")

@@ -18,30 +18,33 @@ import (
 	"kubeferry.dev/kubeferry/internal/replication"
 )
 
-// decideAndWrite returns the decision for a destination, and the result of making its change.
+// decideAndWrite decides what is due at a destination, and writes it. If the decision writes a copy, d.Claims[0] is the claim that it is for.
 func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, in replication.Input) (d replication.Decision, err error) {
-	dest, mirrored := in.Destination, in.Existing
+	dest, cached := in.Destination, in.Existing
+	// The writer calls decide with the cached object, and again with the server's if the cache lacks the object or its data.
 	decide := func(existing change.Object) (_ change.Change, err error) {
 		in.Existing = existing
 		d, err = w.decider.Decide(in)
 		if err == nil && !dest.Cluster.Hub && d.NeedsRemoteSourceCheck() {
+			// The other cluster may run kubeferry too. An object that its rules copy from must not be adopted or pruned.
 			in.IsRemoteSource, err = w.isRemoteSource(ctx, dest.Ref)
 			if in.IsRemoteSource {
 				d, err = w.decider.Decide(in)
 			}
 		}
 		if err == nil && d.Change.DataChanged {
-			var users []string
-			users, err = w.restarter.Users(ctx, dest.Kind, dest.NamespacedName, d.Claims[0].Source.Loaded)
-			d.Change.AddRestarts(users)
+			// Record on the copy which workloads are to be restarted. restartUsers restarts them after the write.
+			var workloads []string
+			workloads, err = w.restarter.Users(ctx, dest.Kind, dest.NamespacedName, d.Claims[0].Source.Loaded)
+			d.Change.AddRestarts(workloads)
 		}
 		return d.Change, err
 	}
-	made, err := w.hub.Writer.Write(ctx, store, mirrored, decide)
+	made, err := w.hub.Writer.Write(ctx, store, cached, decide)
 	mayCreateNamespace := d.Writes && d.Claims[0].Target.CreateNamespace && dest.NamespaceObject == nil
 	if mayCreateNamespace && refusal.Is(err, v1alpha1.ReasonNamespaceMissing) {
 		if err = w.createNamespace(ctx, dest.Namespace); err == nil {
-			made, err = w.hub.Writer.Write(ctx, store, mirrored, decide)
+			made, err = w.hub.Writer.Write(ctx, store, cached, decide)
 		}
 	}
 	if err == nil {
@@ -52,18 +55,24 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 }
 
 // announceWrite records an Event for a copy that was created, adopted, emptied or deleted. An update gets none.
+// The first two go to the rule that wrote the copy now (d.Claims[0]), and the others to the rule that owned it (in.Owner).
 func (w *clusterWorker) announceWrite(in replication.Input, d replication.Decision, made change.Change) {
 	ref := in.Destination.Ref
+	// A placeholder is a user's own object that asks to be filled. Its first write is an Adopt, but is reported as a new copy.
+	filledPlaceholder := made.Action == change.Adopt && d.Claims[0].Source.Placeholder
+	// A placeholder, or an adopted object with keys of its own, is never deleted. It only loses what kubeferry wrote.
+	emptied := made.Destructive && !d.Writes && made.Action != change.Delete
 	switch {
-	case made.Action == change.Create, made.Action == change.Adopt && d.Claims[0].Source.Placeholder:
+	case made.Action == change.Create, filledPlaceholder:
 		source := d.Claims[0].Source
 		w.event(source.Rule, ref, v1alpha1.ReasonReplicated, normalEvent, fmt.Sprintf("%s is copied to %s in cluster %s", source.Ref, ref.NamespacedName, w.name))
 	case made.Action == change.Adopt:
 		source := d.Claims[0].Source
 		w.event(source.Rule, ref, v1alpha1.ReasonAdopted, normalEvent, fmt.Sprintf("%s in cluster %s is adopted as a copy of %s", ref, w.name, source.Ref))
 	case in.Owner.Rule == nil: // There is no rule to record the Event on.
-	case d.Revokes, made.Destructive && !d.Writes && made.Action != change.Delete:
-		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, d.Revokes, fmt.Sprintf("what was copied to %s in cluster %s is removed, since %s", ref, w.name, made.Reason))
+	case d.Revokes, emptied:
+		isWarning := d.Revokes // A withdrawn permission gets a Warning. Ordinary pruning does not.
+		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, isWarning, fmt.Sprintf("what was copied to %s in cluster %s is removed, since %s", ref, w.name, made.Reason))
 	case made.Action == change.Delete:
 		w.event(in.Owner.Rule, ref, v1alpha1.ReasonDeleted, normalEvent, fmt.Sprintf("%s in cluster %s is deleted, since %s", ref, w.name, made.Reason))
 	}
@@ -89,7 +98,8 @@ func (w *clusterWorker) createNamespace(ctx context.Context, name string) error 
 	return nil
 }
 
-// restartUsers restarts the workloads that a change of data listed on the copy. The list is written with the data, so a crash loses no restart.
+// restartUsers restarts the workloads that the copy's markers list, and then clears the list.
+// The list was stored in the same write as the new data, so a crash in between loses no restart.
 func (w *clusterWorker) restartUsers(ctx context.Context, store writer.Store, ref replication.Ref, rule *replication.Rule) error {
 	written := store.Get(ref.NamespacedName)
 	if written == nil || w.hub.Writer.DryRun {

@@ -166,7 +166,7 @@ func (r *Restarter) Restart(ctx context.Context, namespace, workload, cause stri
 	if !known {
 		return nil
 	}
-	// The name comes from a marker, which could be forged. The label is the workload's own consent.
+	// The workload's name comes from an annotation on the copy, which could be forged. So check that the workload has the label that asks for restarts.
 	if err := r.Client.Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, obj); err != nil || obj.GetLabels()[v1alpha1.LabelRestartOnChange] != "true" {
 		return client.IgnoreNotFound(err)
 	}

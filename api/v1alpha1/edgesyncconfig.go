@@ -21,6 +21,7 @@ type EdgeSyncConfig struct {
 
 	// +optional
 	Spec EdgeSyncConfigSpec `json:"spec,omitzero"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status EdgeSyncConfigStatus `json:"status,omitzero"`
 }

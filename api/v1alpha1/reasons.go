@@ -1,7 +1,13 @@
 package v1alpha1
 
-// ConditionReady is the condition that every kind reports.
-const ConditionReady = "Ready"
+// The conditions of every kind.
+const (
+	// ConditionReady says whether the outputs are as the spec asks. Its reason says why not.
+	ConditionReady = "Ready"
+	// ConditionStalled is true while Ready has the reason InvalidSpec, and absent otherwise. It tells tools that use
+	// kstatus, such as Flux, that waiting will not help.
+	ConditionStalled = "Stalled"
+)
 
 // Reason is the CamelCase cause in a condition, a status entry or an Event.
 type Reason string

@@ -19,6 +19,7 @@ type ReplicationConfig struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec ReplicationConfigSpec `json:"spec"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status ReplicationStatus `json:"status,omitzero"`
 }

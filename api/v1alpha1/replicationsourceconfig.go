@@ -17,6 +17,7 @@ type ReplicationSourceConfig struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec ReplicationSourceConfigSpec `json:"spec"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status ReplicationSourceConfigStatus `json:"status,omitzero"`
 }

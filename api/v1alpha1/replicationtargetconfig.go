@@ -19,6 +19,7 @@ type ReplicationTargetConfig struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec ReplicationTargetConfigSpec `json:"spec"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status ReplicationStatus `json:"status,omitzero"`
 }

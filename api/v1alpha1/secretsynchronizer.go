@@ -22,6 +22,7 @@ type SecretSynchronizer struct {
 
 	// +optional
 	Spec SecretSynchronizerSpec `json:"spec,omitzero"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status SecretSynchronizerStatus `json:"status,omitzero"`
 }

@@ -20,6 +20,7 @@ type ServiceAccountImport struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec ServiceAccountImportSpec `json:"spec"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status ServiceAccountImportStatus `json:"status,omitzero"`
 }

@@ -137,11 +137,11 @@ type CopiesStatus struct {
 
 // Observed is the part of a status that every kind has.
 type Observed struct {
-	// observedGeneration is the generation that this status describes.
+	// observedGeneration is the generation that this status describes. It is -1 until the first status is written.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions has one condition, Ready.
+	// conditions has Ready, and also Stalled while the reason of Ready is InvalidSpec.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

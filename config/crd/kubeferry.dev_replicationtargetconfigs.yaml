@@ -197,10 +197,13 @@ spec:
               rule: self.source.kind == 'Secret' || !has(self.targets) || self.targets.all(t,
                 !has(t.type))
           status:
+            default:
+              observedGeneration: -1
             description: ReplicationStatus is the state of a source and its copies.
             properties:
               conditions:
-                description: conditions has one condition, Ready.
+                description: conditions has Ready, and also Stalled while the reason
+                  of Ready is InvalidSpec.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -261,7 +264,7 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 description: observedGeneration is the generation that this status
-                  describes.
+                  describes. It is -1 until the first status is written.
                 format: int64
                 type: integer
               replicated:

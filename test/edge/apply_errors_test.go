@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -73,6 +74,10 @@ func TestObjectsTheEdgeCannotApply(t *testing.T) {
 		env.hub.create(env.configMap("scopes-made"), ``)
 		assert.Contains(t, env.awaitProblem("scopes-made", v1alpha1.ReasonInvalidSpec).Message, "same scope")
 		assert.True(t, env.edge.isAbsent(namespace("scopes-made")))
+		env.awaitKstatus(kstatus.FailedStatus)
+
+		env.setSpec(`conversions: null`)
+		env.awaitKstatus(kstatus.CurrentStatus)
 	})
 }
 

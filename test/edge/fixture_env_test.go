@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -197,6 +198,18 @@ func (env *edgeEnv) awaitReason(reason v1alpha1.Reason) v1alpha1.EdgeSyncConfigS
 }
 
 func (env *edgeEnv) awaitReady() { env.t.Helper(); env.awaitReason(v1alpha1.ReasonSynced) }
+
+// awaitKstatus waits until kstatus, which Flux and Helm use, reads the config in this way.
+func (env *edgeEnv) awaitKstatus(want kstatus.Status) {
+	env.t.Helper()
+	eventually(env.t, func(c *assert.CollectT) {
+		config, err := env.hub.find(env.config())
+		require.NoError(c, err)
+		result, err := kstatus.Compute(config)
+		require.NoError(c, err)
+		assert.Equal(c, want, result.Status, result.Message)
+	})
+}
 
 // awaitCounts waits until the config is Ready with these numbers of downsynced and upsynced objects.
 func (env *edgeEnv) awaitCounts(down, up int32) {

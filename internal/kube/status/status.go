@@ -1,4 +1,4 @@
-// Package status holds what the operator and the edge agent share in writing a status: how often, and the Ready condition.
+// Package status holds what the operator and the edge agent share in writing a status: how often, and the conditions.
 package status
 
 import (
@@ -39,7 +39,8 @@ func (p *Pacer) Delay(now time.Time, interval time.Duration, busy bool) time.Dur
 // RecordWrite notes that the status was written at a time.
 func (p *Pacer) RecordWrite(at time.Time) { p.lastWrite = at }
 
-// SetReady sets the Ready condition and the observed generation. It reports whether the condition changed.
+// SetReady sets the Ready condition, the Stalled condition that follows from it, and the observed generation.
+// It reports whether Ready changed.
 func SetReady(status *v1alpha1.Observed, generation int64, ready bool, reason v1alpha1.Reason, message string) bool {
 	condition := metav1.Condition{
 		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: generation,
@@ -49,5 +50,14 @@ func SetReady(status *v1alpha1.Observed, generation int64, ready bool, reason v1
 		condition.Status = metav1.ConditionTrue
 	}
 	status.ObservedGeneration = generation
-	return meta.SetStatusCondition(&status.Conditions, condition)
+	changed := meta.SetStatusCondition(&status.Conditions, condition)
+
+	// Any other problem may end without an edit, such as when a grant or a source is applied a moment later.
+	if reason == v1alpha1.ReasonInvalidSpec {
+		condition.Type, condition.Status = v1alpha1.ConditionStalled, metav1.ConditionTrue
+		meta.SetStatusCondition(&status.Conditions, condition)
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionStalled)
+	}
+	return changed
 }

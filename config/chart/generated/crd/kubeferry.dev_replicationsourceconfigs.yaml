@@ -131,11 +131,14 @@ spec:
             - sources
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: ReplicationSourceConfigStatus says which of the granted objects
               exist.
             properties:
               conditions:
-                description: conditions has one condition, Ready.
+                description: conditions has Ready, and also Stalled while the reason
+                  of Ready is InvalidSpec.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -196,7 +199,7 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 description: observedGeneration is the generation that this status
-                  describes.
+                  describes. It is -1 until the first status is written.
                 format: int64
                 type: integer
               sources:

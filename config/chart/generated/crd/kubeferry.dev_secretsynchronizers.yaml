@@ -781,6 +781,8 @@ spec:
                 || !has(self.credentials) || !has(self.credentials.mode) || self.credentials.mode
                 in [''Copy'', ''ServiceAccount'']'
           status:
+            default:
+              observedGeneration: -1
             description: SecretSynchronizerStatus says which clusters are registered,
               and why others are not.
             properties:
@@ -828,7 +830,8 @@ spec:
                 maxItems: 100
                 type: array
               conditions:
-                description: conditions has one condition, Ready.
+                description: conditions has Ready, and also Stalled while the reason
+                  of Ready is InvalidSpec.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -940,7 +943,7 @@ spec:
                 type: object
               observedGeneration:
                 description: observedGeneration is the generation that this status
-                  describes.
+                  describes. It is -1 until the first status is written.
                 format: int64
                 type: integer
               problems:

@@ -110,11 +110,14 @@ spec:
             - namespace
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: ServiceAccountImportStatus says where the token is, and how
               long it lasts.
             properties:
               conditions:
-                description: conditions has one condition, Ready.
+                description: conditions has Ready, and also Stalled while the reason
+                  of Ready is InvalidSpec.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -179,7 +182,7 @@ spec:
                 type: string
               observedGeneration:
                 description: observedGeneration is the generation that this status
-                  describes.
+                  describes. It is -1 until the first status is written.
                 format: int64
                 type: integer
               secrets:

@@ -34,7 +34,7 @@ type suite struct {
 	run  func(context.Context, *bench) error
 }
 
-var suites = []suite{{"copy", benchCopy}, {"register", benchRegister}, {"memory", memory}, {"edge", edge}}
+var suites = []suite{{"copy", benchCopy}, {"register", benchRegister}, {"memory", memory}, {"edge", edge}, {"recreate", benchRecreate}}
 
 // bench is one invocation.
 type bench struct {
@@ -46,7 +46,7 @@ func main() {
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	var b bench
-	pflag.StringSliceVar(&b.only, "only", nil, "suites to run: copy, register, memory, edge (default: all)")
+	pflag.StringSliceVar(&b.only, "only", nil, "suites to run: copy, register, memory, edge, recreate (default: all)")
 	pflag.IntVar(&b.runs, "runs", 5, "runs of each measurement, of which the median counts")
 	pflag.IntVar(&b.percent, "size", 100, "size of the work, in percent")
 	pflag.StringVar(&b.command, "operator", "", "shell command of another operator to time; it finds the hub in KUBECONFIG, and is not run at ten times the size")

@@ -1,8 +1,6 @@
 // Package argocd runs a real Argo CD against a testbed cluster: the repo server, the application
 // controller and the ApplicationSet controller. Each has the rights that Argo CD's own manifests give it.
 // The version is that of test/pins/argocd, or 2.14 with KUBEFERRY_ARGOCD=2.14.
-//
-// The resync period is one hour, so anything that Argo CD deploys during a test was triggered by a change.
 package argocd
 
 import (
@@ -14,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/stretchr/testify/assert"
@@ -45,9 +44,10 @@ type ArgoCD struct {
 }
 
 // New starts an Argo CD that lasts as long as the test, and shows its logs if the test fails.
+// Its resync period is one hour, so anything that it deploys during the test was triggered by a change.
 func New(t testing.TB, hub *testbed.Cluster) *ArgoCD {
 	t.Helper()
-	a, err := Start(t.Context(), hub)
+	a, err := Start(t.Context(), hub, time.Hour)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		assert.NoError(t, a.Close())
@@ -61,7 +61,8 @@ func New(t testing.TB, hub *testbed.Cluster) *ArgoCD {
 }
 
 // Start installs Argo CD in hub, with a project "default" that allows everything, and runs it. The caller closes it.
-func Start(ctx context.Context, hub *testbed.Cluster) (*ArgoCD, error) {
+// resync is how often Argo CD compares an Application with its cluster when nothing has changed.
+func Start(ctx context.Context, hub *testbed.Cluster, resync time.Duration) (*ArgoCD, error) {
 	dir, err := os.MkdirTemp("", "kubeferry-argocd-")
 	if err != nil {
 		return nil, err
@@ -70,7 +71,7 @@ func Start(ctx context.Context, hub *testbed.Cluster) (*ArgoCD, error) {
 	if err := errors.Join(a.install(ctx, hub), a.redis.Start()); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
-	if err := a.run(ctx); err != nil {
+	if err := a.run(ctx, resync); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
 	return a, nil
@@ -85,7 +86,7 @@ func (a *ArgoCD) Close() error {
 	return os.RemoveAll(a.dir)
 }
 
-func (a *ArgoCD) run(ctx context.Context) error {
+func (a *ArgoCD) run(ctx context.Context, resync time.Duration) error {
 	repoAddress, err := a.runRepoServer(ctx)
 	if err != nil {
 		return err
@@ -95,7 +96,7 @@ func (a *ArgoCD) run(ctx context.Context) error {
 		"--redis="+a.redis.Addr(),
 		"--commit-server="+process.Address(1), // never called; the default is a Service's name
 		"--metrics-port=0",
-		"--app-resync=3600",
+		"--app-resync="+strconv.Itoa(int(resync.Seconds())),
 	)
 	_, setsErr := a.launch(ctx, applicationSetController,
 		"--argocd-repo-server="+repoAddress, "--repo-server-plaintext",

@@ -88,7 +88,7 @@ const ReasonSynced Reason = "Synced"
 const (
 	// ReasonClusterRecreated says that a registered cluster was deleted and created again.
 	ReasonClusterRecreated Reason = "ClusterRecreated"
-	// ReasonRedeployed says that Argo CD was asked to refresh or sync a recreated cluster's Applications.
+	// ReasonRedeployed says that Argo CD was asked to refresh or sync the Applications of a cluster that was recreated or has started to answer.
 	ReasonRedeployed Reason = "Redeployed"
 	// ReasonAdopted says that kubeferry took over an existing object.
 	ReasonAdopted Reason = "Adopted"

@@ -192,7 +192,7 @@ type RecreateAction string
 const (
 	// RecreateRefresh makes Argo CD compare the Applications at once. Those with selfHeal then deploy.
 	RecreateRefresh RecreateAction = "Refresh"
-	// RecreateSync also starts a sync of the Applications that are automated but lack selfHeal.
+	// RecreateSync also has Argo CD sync the automated Applications that lack selfHeal, or whose last sync failed. Sync windows apply.
 	RecreateSync RecreateAction = "Sync"
 	// RecreateNone leaves the Applications to Argo CD's periodic resync.
 	RecreateNone RecreateAction = "None"

@@ -17,8 +17,8 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed/argocd"
 )
 
-// applicationSet does not set preserveResourcesOnDeletion, so the workload is deleted if the operator ever removes the
-// cluster Secret or a selected label by mistake.
+// applicationSet does not set preserveResourcesOnDeletion, so the workload is deleted if the operator ever removes a
+// selected label by mistake.
 const applicationSet = `{
 	goTemplate: true,
 	generators: [{clusters: {selector: {matchLabels: {env: prod}}}}],

@@ -2,6 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -44,17 +48,53 @@ func TestOnRecreate(t *testing.T) {
 		env.assertUnchanged(elsewhere, otherArgoCD)
 	})
 
-	run(t, "Sync also starts those that are automated but lack selfHeal", func(t *testing.T, env *testEnv) {
+	run(t, "Sync has Argo CD forget the last sync of those that it would leave OutOfSync", func(t *testing.T, env *testEnv) {
 		r := env.register(`argocd: {onRecreate: Sync}`)
-		healing, waiting, byHand := env.createApplication(`name: demo`, selfHealing), env.createApplication(`name: demo`, automated), env.createApplication(`name: demo`, manual)
+		syncedOnce := func(syncPolicy, phase string) *unstructured.Unstructured {
+			app := env.createApplication(`name: demo`, syncPolicy)
+			env.patch(app, `status: {operationState: {phase: %s, startedAt: "2030-01-01T00:00:00Z", operation: {}}}`, phase)
+			return app
+		}
+		blocked := []*unstructured.Unstructured{syncedOnce(automated, "Succeeded"), syncedOnce(selfHealing, "Failed")}
+		others := []*unstructured.Unstructured{syncedOnce(selfHealing, "Succeeded"), syncedOnce(manual, "Succeeded")}
 
 		recreate(env, r)
-		env.awaitEvent(r.sync, v1alpha1.ReasonRedeployed)
-		assert.NotContains(t, env.awaitRefresh(healing).Object, "operation")
-		assert.NotContains(t, env.awaitRefresh(byHand).Object, "operation")
-		_, syncing, err := unstructured.NestedMap(env.awaitRefresh(waiting).Object, "operation", "sync")
-		require.NoError(t, err)
-		assert.True(t, syncing)
+		for _, app := range slices.Concat(others, blocked) {
+			env.awaitRefresh(app)
+			env.patch(app, `{metadata: {annotations: null}, status: {sync: {status: OutOfSync}}}`)
+		}
+		for _, app := range blocked {
+			env.eventually(func(c *assert.CollectT) {
+				require.NoError(c, env.hub.Client.Get(t.Context(), client.ObjectKeyFromObject(app), app))
+				assert.NotContains(c, app.Object["status"], "operationState")
+			})
+			assert.NotContains(t, app.Object, "operation")
+		}
+		env.assertUnchanged(others[0], others[1])
+	})
+
+	run(t, "a cluster that starts to answer has its Applications refreshed, unless it is None", func(t *testing.T, env *testEnv) {
+		workload := sharedWorkload.get(t)
+		login, relay := parseKubeconfig(t, workload.TokenKubeconfig()), relayTo(t.Context(), strings.TrimPrefix(workload.Server(), "https://"))
+		var answers atomic.Bool
+		login.Server = new(connectionCounter).listen(t, func(conn net.Conn) {
+			if answers.Load() {
+				relay(conn)
+			}
+		})
+		none := newEnv(t)
+		r, noneCluster := env.registerCluster(login, ``), none.registerCluster(login, `argocd: {onRecreate: None}`)
+		app, noneApp := env.createApplication(`name: demo`, automated), none.createApplication(`name: demo`, automated)
+		env.awaitReachable(r.sync, false)
+		none.awaitReachable(noneCluster.sync, false)
+		env.assertUnchanged(app)
+
+		answers.Store(true)
+		env.awaitRefresh(app)
+		assert.Contains(t, env.awaitEvent(r.sync, v1alpha1.ReasonRedeployed).Note, "has started to answer")
+		none.awaitReachable(noneCluster.sync, true)
+		none.awaitRegistrationSync()
+		none.assertUnchanged(noneApp)
 	})
 
 	run(t, "None, and a new token, leave the Applications alone", func(t *testing.T, env *testEnv) {

@@ -42,7 +42,7 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # onRecreate refreshes or syncs the Applications of a recreated cluster.
+  # onRecreate refreshes or syncs the Applications of a cluster that was recreated or has started to answer.
   - apiGroups: [argoproj.io]
     resources: [applications]
     verbs: [list, patch]

@@ -2,10 +2,10 @@ package redeploy
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"kubeferry.dev/kubeferry/internal/model/cluster"
@@ -18,6 +18,11 @@ type application struct {
 		Name              string                  `json:"name"`
 		DeletionTimestamp *metav1.Time            `json:"deletionTimestamp"`
 		OwnerReferences   []metav1.OwnerReference `json:"ownerReferences"`
+		ResourceVersion   string                  `json:"resourceVersion"`
+		Annotations       struct {
+			// Refresh stays set until Argo CD has made the refresh that was asked for.
+			Refresh string `json:"argocd.argoproj.io/refresh"`
+		} `json:"annotations"`
 	} `json:"metadata"`
 	Spec struct {
 		Destination struct {
@@ -29,24 +34,22 @@ type application struct {
 				Enabled  *bool `json:"enabled"`
 				SelfHeal bool  `json:"selfHeal"`
 			} `json:"automated"`
-			SyncOptions []string        `json:"syncOptions"`
-			Retry       json.RawMessage `json:"retry"`
 		} `json:"syncPolicy"`
 	} `json:"spec"`
 	Operation *struct{} `json:"operation"`
 	Status    struct {
 		ControllerNamespace string `json:"controllerNamespace"`
+		Sync                struct {
+			Status string `json:"status"`
+		} `json:"sync"`
+		OperationState *operationState `json:"operationState"`
 	} `json:"status"`
 }
 
-type operation struct {
-	InitiatedBy struct {
-		Username string `json:"username"`
-	} `json:"initiatedBy"`
-	Sync struct {
-		SyncOptions []string `json:"syncOptions,omitempty"`
-	} `json:"sync"`
-	Retry json.RawMessage `json:"retry,omitempty"`
+// operationState describes the last sync.
+type operationState struct {
+	Phase     string `json:"phase"`
+	StartedAt string `json:"startedAt"`
 }
 
 // argoCDNamespace returns the namespace of the Argo CD that manages the Application. One that is elsewhere names it in its status.
@@ -61,16 +64,18 @@ func (a application) deploysTo(server string, names ...string) bool {
 	return byName || byServer
 }
 
-// needsManualSync reports whether the Application would go OutOfSync and stay so, although it is automated.
-func (a application) needsManualSync() bool {
-	automated := a.Spec.SyncPolicy.Automated
-	return automated != nil && ptr.Deref(automated.Enabled, true) && !automated.SelfHeal && a.Operation == nil
+func (a application) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: a.Metadata.Namespace, Name: a.Metadata.Name}
 }
 
-// syncOperation carries the Application's own options: without CreateNamespace, a sync into an empty cluster fails.
-func (a application) syncOperation() *operation {
-	op := &operation{Retry: a.Spec.SyncPolicy.Retry}
-	op.InitiatedBy.Username = "kubeferry"
-	op.Sync.SyncOptions = a.Spec.SyncPolicy.SyncOptions
-	return op
+// lastSync returns when the last sync started, or "" if Argo CD remembers none.
+func (a application) lastSync() string {
+	return ptr.Deref(a.Status.OperationState, operationState{}).StartedAt
+}
+
+// blockedByLastSync reports whether the Application is automated, and yet would stay OutOfSync. Argo CD syncs
+// to the same revision again only if the Application has selfHeal and the last sync succeeded.
+func (a application) blockedByLastSync() bool {
+	automated, last := a.Spec.SyncPolicy.Automated, a.Status.OperationState
+	return automated != nil && ptr.Deref(automated.Enabled, true) && last != nil && (!automated.SelfHeal || last.Phase != "Succeeded")
 }

@@ -1,7 +1,8 @@
-// Package redeploy makes Argo CD deploy into a recreated cluster, and finds the Applications that a cluster must wait for.
+// Package redeploy makes Argo CD deploy into a cluster that was recreated or has started to answer, and finds the
+// Applications that a cluster must wait for.
 //
-// A changed cluster Secret is not enough: the Applications stay Synced and
-// Healthy over the new, empty cluster until Argo CD's next periodic resync.
+// Argo CD notices neither by itself before its next periodic resync. The Applications stay Synced and Healthy over a
+// new, empty cluster, and keep the error from one that did not answer.
 package redeploy
 
 import (
@@ -9,124 +10,144 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"kubeferry.dev/kubeferry/internal/format/argocd"
 )
 
-const (
-	apiPath  = "/apis/argoproj.io/v1alpha1"
-	resource = "applications"
-	pageSize = "200"
-)
+// passIntervals are the waits between the passes of a round. The sixth pass comes after 11 seconds, because
+// for 10 seconds after it has failed to reach a cluster, Argo CD answers each refresh with the same error.
+var passIntervals = []time.Duration{
+	500 * time.Millisecond, time.Second, 1500 * time.Millisecond, 4 * time.Second, 4 * time.Second, 8 * time.Second, 16 * time.Second,
+}
 
 // Request names a cluster whose Applications need a refresh.
 type Request struct {
-	// Namespace is Argo CD's.
-	Namespace string
 	// Name and Server are the two ways in which an Application names its destination.
 	Name, Server string
-	// Sync also starts a sync of the Applications that are automated but have no selfHeal.
+	// Sync also has Argo CD sync the automated Applications that it would leave OutOfSync.
 	Sync bool
-	// Done lists the Applications to skip. Run adds those that it refreshes.
-	Done sets.Set[types.NamespacedName]
 }
 
-// Result counts the Applications that were refreshed, and those of them whose sync was started.
+// Round refreshes one cluster's Applications, and then follows what Argo CD makes of that for about half a minute.
+// The zero Round is ready to use.
+type Round struct {
+	passes   int
+	progress map[types.NamespacedName]progress
+}
+
+// Result is the outcome of one pass.
 type Result struct {
+	// Refreshed counts the Applications that got their first refresh of the round, and Synced those that are to be synced.
 	Refreshed, Synced int
+	// Next is how long to wait for the next pass. Zero means that the round is over.
+	Next time.Duration
 }
 
-// Run refreshes the cluster's Applications. Where Argo CD is not installed it does nothing.
-func Run(ctx context.Context, api rest.Interface, req Request) (Result, error) {
-	apps, err := list(ctx, api, req.Namespace, searchAllNamespaces, func(a application) bool {
-		return a.Metadata.DeletionTimestamp == nil && a.deploysTo(req.Server, req.Name)
-	})
-	if err != nil {
-		return Result{}, err
+// Pass takes the next step for each of the cluster's Applications. apps must have been listed since the last pass.
+// After an error, the pass can be repeated.
+func (r *Round) Pass(ctx context.Context, api rest.Interface, apps Applications, req Request) (Result, error) {
+	if r.progress == nil {
+		r.progress = map[types.NamespacedName]progress{}
 	}
-
 	var result Result
 	var errs []error
+	last, again := r.passes >= len(passIntervals), false
 	for _, app := range apps {
-		key := types.NamespacedName{Namespace: app.Metadata.Namespace, Name: app.Metadata.Name}
-		if req.Done.Has(key) {
+		if app.Metadata.DeletionTimestamp != nil || !app.deploysTo(req.Server, req.Name) {
 			continue
 		}
-		sync := req.Sync && app.needsManualSync()
-		if err := refresh(ctx, api, app, sync); err != nil && !apierrors.IsNotFound(err) {
-			errs = append(errs, fmt.Errorf("patch Application %s: %w", key, err))
-			continue
+		before, known := r.progress[app.key()]
+		action, after := before.next(app, req.Sync, last)
+		switch err := action.apply(ctx, api, app); {
+		case apierrors.IsConflict(err):
+			again = true
+		case apierrors.IsNotFound(err):
+		case err != nil:
+			errs = append(errs, fmt.Errorf("patch Application %s: %w", app.key(), err))
+		default:
+			r.progress[app.key()], again = after, again || !after.done && !last
+			if !known {
+				result.Refreshed++
+			}
+			if action == allowSync {
+				result.Synced++
+			}
 		}
-		req.Done.Insert(key)
-		result.Refreshed++
-		if sync {
-			result.Synced++
-		}
+	}
+	if again {
+		result.Next = passIntervals[min(r.passes, len(passIntervals)-1)]
+	}
+	if len(errs) == 0 {
+		r.passes++
 	}
 	return result, errors.Join(errs...)
 }
 
-// searchAllNamespaces is a value for the allNamespaces argument of list.
-const searchAllNamespaces = true
-
-// list returns the wanted Applications of the Argo CD in a namespace. It searches the other namespaces too if it is asked and allowed to.
-func list(ctx context.Context, api rest.Interface, namespace string, allNamespaces bool, wanted func(application) bool) (apps []application, err error) {
-	matches := func(a application) bool { return a.argoCDNamespace() == namespace && wanted(a) }
-	if allNamespaces {
-		apps, err = listIn(ctx, api, metav1.NamespaceAll, matches)
-	}
-	if !allNamespaces || apierrors.IsForbidden(err) {
-		apps, err = listIn(ctx, api, namespace, matches)
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("list Applications: %w", err)
-	}
-	return apps, nil
+// progress is how far a round has got with one Application.
+type progress struct {
+	// refreshed is true once a refresh has been asked for whose result can be relied on. lastSync is from that time.
+	refreshed bool
+	lastSync  string
+	done      bool
 }
 
-func listIn(ctx context.Context, api rest.Interface, namespace string, matches func(application) bool) ([]application, error) {
-	var matching []application
-	for next := ""; ; {
-		body, err := api.Get().AbsPath(apiPath).NamespaceIfScoped(namespace, namespace != "").Resource(resource).
-			SetHeader("Accept", "application/json").Param("limit", pageSize).Param("continue", next).DoRaw(ctx)
-		if err != nil {
-			return nil, err
-		}
-		var page struct {
-			Metadata metav1.ListMeta `json:"metadata"`
-			Items    []application   `json:"items"`
-		}
-		if err := json.Unmarshal(body, &page); err != nil {
-			return nil, err
-		}
-		for _, app := range page.Items {
-			if matches(app) {
-				matching = append(matching, app)
-			}
-		}
-		next = page.Metadata.Continue
-		if next == "" {
-			return matching, nil
-		}
+type action int
+
+const (
+	leaveAlone action = iota
+	refresh
+	// allowSync refreshes the Application and clears its status.operationState, as Argo CD does before each sync.
+	// Argo CD then finds no attempt at the current revision, and starts an automated sync of its own. That obeys sync
+	// windows and the whole sync policy, which an operation that kubeferry started would have to imitate.
+	allowSync
+)
+
+// next returns what to do with an Application in this pass, and the progress once that is done.
+func (p progress) next(app application, sync, lastPass bool) (action, progress) {
+	done := progress{done: true}
+	syncing, status := app.Operation != nil, app.Status.Sync.Status
+	refreshing := app.Metadata.Annotations.Refresh != ""
+	compared := !refreshing && (status == "Synced" || status == "OutOfSync")
+	switch {
+	case p.done:
+		return leaveAlone, p
+	case !p.refreshed:
+		// A sync that is running may have begun on the old cluster, so only a refresh after its end counts.
+		return refresh, progress{refreshed: !sync || !syncing, lastSync: app.lastSync()}
+	case syncing || app.lastSync() != p.lastSync:
+		return leaveAlone, done // A sync has started since the refresh.
+	case sync && app.blockedByLastSync() && (compared && status == "OutOfSync" || !compared && lastPass):
+		// This waits for the comparison, because an Application that is Synced would be synced at its next drift instead.
+		return allowSync, done
+	case compared:
+		return leaveAlone, done
+	case refreshing:
+		return leaveAlone, p
 	}
+	return refresh, p // The comparison has failed.
 }
 
-func refresh(ctx context.Context, api rest.Interface, app application, sync bool) error {
+func (a action) apply(ctx context.Context, api rest.Interface, app application) error {
+	if a == leaveAlone {
+		return nil
+	}
 	var patch struct {
 		Metadata struct {
-			Annotations map[string]string `json:"annotations"`
+			Annotations     map[string]string `json:"annotations"`
+			ResourceVersion string            `json:"resourceVersion,omitempty"`
 		} `json:"metadata"`
-		Operation *operation `json:"operation,omitempty"`
+		// An Application has no status subresource, so one patch can change both.
+		Status map[string]*operationState `json:"status,omitempty"`
 	}
 	patch.Metadata.Annotations = map[string]string{argocd.AnnotationRefresh: "normal"}
-	if sync {
-		patch.Operation = app.syncOperation()
+	if a == allowSync {
+		// The precondition protects the state of a sync that has started since the list.
+		patch.Metadata.ResourceVersion, patch.Status = app.Metadata.ResourceVersion, map[string]*operationState{"operationState": nil}
 	}
 	body, err := json.Marshal(patch)
 	if err != nil {

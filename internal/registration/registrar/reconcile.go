@@ -91,17 +91,12 @@ func (r *Registrar) input(ctx context.Context, g *group) registration.Input {
 
 func (r *Registrar) observed(output *registration.Existing) registration.Observation {
 	member, _ := r.hub.Fleet.BySecret(output.Key())
-	seen := registration.Observation{Identity: member.Identity()}
+	seen := registration.Observation{Identity: member.Identity(), Redeployed: r.redeployedIncarnation(output)}
 	r.history.with(registration.SecretClaim(output.Key()), func(last *seenSecret) {
 		if last.secret.UID == output.Secret.UID {
 			seen.Origins, seen.SourceSeen, seen.WriteDenied = last.origins, last.sourceSeen, last.writeDenied
 		}
 	})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if state := r.redeployed[output.Key()]; state.done && state.secret == output.Secret.UID {
-		seen.Redeployed = state.incarnation
-	}
 	return seen
 }
 
@@ -126,7 +121,7 @@ func (r *Registrar) write(ctx context.Context, d registration.Decision) error {
 	if written := r.hub.Secret(key); written != nil {
 		r.hub.Fleet.MarkVerified(written)
 	}
-	if d.Registration.Record.RedeployDue() && !r.hub.Writer.DryRun {
+	if d.Registration.Record.RedeployDue() {
 		r.redeploys.Add(key)
 	}
 	return nil

@@ -3,10 +3,10 @@ package registrar
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube/events"
@@ -19,77 +19,177 @@ const (
 	// redeployDelay lets Argo CD see the new cluster Secret before its Applications are refreshed.
 	redeployDelay   = time.Second
 	redeployTimeout = 2 * time.Minute
+	// maxRedeployFailures ends the retries for a cluster that has only started to answer, after about a minute.
+	maxRedeployFailures = 10
 )
 
-// redeployment tracks the refresh of a recreated cluster's Applications.
-// The cluster Secret records that it is due, so after a restart it is repeated and not lost.
+// redeployment tracks the refreshes of one cluster's Applications. A round of them starts when the cluster is recreated,
+// and when it starts to answer. The cluster Secret records that the first is due, so after a restart it is repeated and not lost.
+// A recreated cluster whose server is not up yet gets both, because Argo CD may reach a cluster that the operator cannot.
 type redeployment struct {
-	secret      types.UID
-	incarnation int
-	due         time.Time
-	// A kubeconfig is often written before its server is up. The Applications are then refreshed twice:
-	// at once, because Argo CD may reach a cluster that the operator cannot, and again when the cluster answers.
-	refreshedOnce, done bool
-	// refreshed holds the Applications that are done in the current round, so that a retry syncs none twice.
-	refreshed sets.Set[types.NamespacedName]
+	outages redeploy.Outages
+	// recovered is true from when the cluster starts to answer until the worker has seen that.
+	recovered bool
+	// incarnation is the last one for which a round was started.
+	incarnation incarnation
+	// round is nil unless one is running.
+	round *round
 }
 
-// redeploy refreshes the Applications of the cluster Secret key, if its record says that the cluster was recreated.
-func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work.Next {
-	output, owner, state := r.redeploymentOf(key)
-	if output == nil || state.done {
-		return work.Next{}
-	}
-	if state.due.After(r.hub.Clock.Now()) {
-		return work.Next{At: state.due}
-	}
-	member, inFleet := r.hub.Fleet.BySecret(key)
-	neverProbed := !inFleet || r.hub.Fleet.ProbeInterval() == 0 // Such a cluster is taken to be up.
-	up := neverProbed || (member.Probed && member.Err == nil)
-	if state.refreshedOnce && !up {
-		return work.Next{}
-	}
+type incarnation struct {
+	secret types.UID
+	number int
+}
 
-	ctx, cancel := context.WithTimeout(ctx, redeployTimeout)
-	defer cancel()
-	result, err := redeploy.Run(ctx, r.hub.API.REST, redeploy.Request{
-		Namespace: key.Namespace, Name: output.Name, Server: output.Server,
-		Sync: owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateSync, Done: state.refreshed,
-	})
-	about := events.About("Secret", key, fmt.Sprint("incarnation ", state.incarnation))
-	if err != nil {
-		r.recordEvent(owner.Synchronizer, events.Event{About: about, Warning: true, Reason: v1alpha1.ReasonFailed, Message: fmt.Sprintf(
-			"Argo CD cannot be told that cluster %s was recreated: %v; let the operator list and patch Applications, or set spec.argocd.onRecreate to None", output.Name, err)})
-		return work.Next{Retry: true}
-	}
-	if result.Refreshed > 0 {
-		r.recordEvent(owner.Synchronizer, events.Event{About: about, Reason: v1alpha1.ReasonRedeployed, Message: fmt.Sprintf(
-			"the Applications of cluster %s are looked at again: %d refreshed, %d of them synced", output.Name, result.Refreshed, result.Synced)})
-	}
+// round is used only by the worker that has the cluster's key, and needs no lock.
+type round struct {
+	redeploy.Round
+	started, due time.Time
+	failures     int
+}
 
-	state.refreshedOnce, state.done = true, up
-	state.refreshed.Clear()
+// recordProbe notices when a cluster starts to answer. Unlike a worker, it misses no change of a cluster's health.
+func (r *Registrar) recordProbe(key types.NamespacedName) {
+	member, _ := r.hub.Fleet.BySecret(key)
 	r.mu.Lock()
-	r.redeployed[key] = state
+	defer r.mu.Unlock()
+	if r.redeployments[key] == nil && member.Err == nil {
+		return
+	}
+	if state := r.redeploymentOf(key); member.Probed && state.outages.Record(member.Err == nil, r.hub.Clock.Now()) {
+		state.recovered = true
+	}
+	r.redeploys.Add(key)
+}
+
+// redeploymentOf is called with the lock held.
+func (r *Registrar) redeploymentOf(key types.NamespacedName) *redeployment {
+	if r.redeployments[key] == nil {
+		r.redeployments[key] = &redeployment{}
+	}
+	return r.redeployments[key]
+}
+
+// redeployedIncarnation returns the value of registration.Observation.Redeployed.
+func (r *Registrar) redeployedIncarnation(output *registration.Existing) int {
+	if member, ok := r.hub.Fleet.BySecret(output.Key()); ok && r.hub.Fleet.ProbeInterval() > 0 && (!member.Probed || member.Err != nil) {
+		return 0
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state := r.redeployments[output.Key()]
+	if state == nil || state.incarnation.secret != output.Secret.UID || state.round != nil || state.outages.Down || state.recovered {
+		return 0
+	}
+	return state.incarnation.number
+}
+
+// redeploy makes the next pass of a cluster's round, if one is due.
+func (r *Registrar) redeploy(ctx context.Context, key types.NamespacedName) work.Next {
+	output := r.parse(r.hub.Secrets.Get(key))
+	current, owner := r.currentRound(key, output)
+	switch {
+	case current == nil:
+		return work.Next{}
+	case current.due.After(r.hub.Clock.Now()):
+		return work.Next{At: current.due}
+	}
+
+	wait, err := r.pass(ctx, current, output, owner)
+	if err != nil {
+		current.failures++
+	}
+	switch current.due = r.hub.Clock.Now().Add(wait); {
+	case err != nil && (output.Record.RedeployDue() || current.failures < maxRedeployFailures):
+		return work.Next{Retry: true}
+	case err == nil && wait > 0:
+		return work.Next{At: current.due}
+	}
+	r.mu.Lock()
+	r.redeploymentOf(key).round = nil
 	r.mu.Unlock()
 	r.enqueue(registration.SecretClaim(key))
 	return work.Next{}
 }
 
-// redeploymentOf returns a cluster Secret, its synchronizer and the progress of its refresh. The first is nil if no refresh is due.
-func (r *Registrar) redeploymentOf(key types.NamespacedName) (*registration.Existing, *synchronizer, redeployment) {
-	output := r.parse(r.hub.Secrets.Get(key))
+// currentRound starts or ends a cluster's round as needed, and returns it. It returns nil if there is none.
+func (r *Registrar) currentRound(key types.NamespacedName, output *registration.Existing) (*round, *synchronizer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if output == nil || !output.Record.RedeployDue() || r.active[output.Mark.Owner] == nil {
-		delete(r.redeployed, key)
-		return nil, nil, redeployment{}
+	if output == nil || !output.Ours || r.active[output.Mark.Owner] == nil {
+		delete(r.redeployments, key)
+		return nil, nil
 	}
-	state := r.redeployed[key]
-	if state.secret != output.Secret.UID || state.incarnation != output.Incarnation() {
-		state = redeployment{secret: output.Secret.UID, incarnation: output.Incarnation(), due: r.hub.Clock.Now().Add(redeployDelay)}
-		state.refreshed = sets.New[types.NamespacedName]()
-		r.redeployed[key] = state
+	owner, state, now := r.active[output.Mark.Owner], r.redeploymentOf(key), r.hub.Clock.Now()
+	recreated, this := output.Record.RedeployDue(), incarnation{output.Secret.UID, output.Incarnation()}
+	switch {
+	case r.hub.Writer.DryRun || owner.Fault != nil || owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateNone:
+		state.round, state.incarnation = nil, incarnation{}
+	case recreated && state.incarnation != this, state.recovered && (recreated || !state.outages.Flapping()):
+		state.round, state.incarnation = &round{started: now, due: now.Add(redeployDelay)}, this
 	}
-	return output, r.active[output.Mark.Owner], state
+	state.recovered = false
+	return state.round, owner
+}
+
+// pass makes one pass of a round, records Events for it, and returns how long to wait for the next.
+func (r *Registrar) pass(ctx context.Context, current *round, output *registration.Existing, owner *synchronizer) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, redeployTimeout)
+	defer cancel()
+	// An outage empties no cluster, so it is no reason to undo the drift that an Application without selfHeal allows.
+	request, cause := redeploy.Request{Name: output.Name, Server: output.Server}, "has started to answer"
+	if output.Record.RedeployDue() {
+		request.Sync, cause = owner.Resource.Spec.ArgoCD.OnRecreate == v1alpha1.RecreateSync, "was recreated"
+	}
+	var result redeploy.Result
+	apps, err := r.applicationsSince(ctx, output.Secret.Namespace, current.due)
+	if err == nil {
+		result, err = current.Pass(ctx, r.hub.API.REST, apps, request)
+	}
+
+	record := func(reason v1alpha1.Reason, action, outcome string) {
+		r.recordEvent(owner.Synchronizer, events.Event{
+			About:   events.About("Secret", output.Key(), action+" at "+current.started.UTC().Format(time.RFC3339)),
+			Warning: reason == v1alpha1.ReasonFailed, Reason: reason, Message: fmt.Sprintf("cluster %s %s, %s", output.Name, cause, outcome),
+		})
+	}
+	if result.Refreshed > 0 {
+		record(v1alpha1.ReasonRedeployed, "refresh", fmt.Sprintf("so Argo CD is asked to refresh %d of its Applications", result.Refreshed))
+	}
+	if result.Synced > 0 {
+		record(v1alpha1.ReasonRedeployed, "sync", fmt.Sprintf("so Argo CD is asked to sync %d of its Applications, as their sync windows allow", result.Synced))
+	}
+	if err != nil {
+		record(v1alpha1.ReasonFailed, "refresh", fmt.Sprintf(
+			"but Argo CD cannot be told: %v; let the operator list and patch Applications, or set spec.argocd.onRecreate to None", err))
+		return 0, err
+	}
+	return result.Next, nil
+}
+
+// redeployLists holds the last list of each Argo CD's Applications, so that clusters which come back together share one.
+type redeployLists struct {
+	mu          sync.Mutex
+	byNamespace map[string]redeployList
+}
+
+type redeployList struct {
+	redeploy.Applications
+	at time.Time
+}
+
+// applicationsSince returns the Applications of the Argo CD in a namespace, from a list that began no earlier than since.
+func (r *Registrar) applicationsSince(ctx context.Context, namespace string, since time.Time) (redeploy.Applications, error) {
+	lists := &r.redeployLists
+	lists.mu.Lock()
+	defer lists.mu.Unlock()
+	if lists.byNamespace[namespace].at.Before(since) {
+		at := r.hub.Clock.Now()
+		apps, err := redeploy.ListApplications(ctx, r.hub.API.REST, namespace)
+		if err != nil {
+			return nil, err
+		}
+		lists.byNamespace[namespace] = redeployList{apps, at}
+	}
+	return lists.byNamespace[namespace].Applications, nil
 }

@@ -42,6 +42,7 @@ type Registrar struct {
 	minter         minter
 	history        history
 	applications   applicationLists
+	redeployLists  redeployLists
 	// started is false during the first list, whose Secrets need no queue entries because Start reads them all.
 	started atomic.Bool
 
@@ -56,8 +57,8 @@ type Registrar struct {
 	candidates candidateIndex
 	groups     groupLocks
 	// entries has the status entries of each source, and redeployed the progress for each recreated cluster's Secret.
-	entries    map[types.NamespacedName][]entry
-	redeployed map[types.NamespacedName]redeployment
+	entries       map[types.NamespacedName][]entry
+	redeployments map[types.NamespacedName]*redeployment
 }
 
 // synchronizer is an active synchronizer.
@@ -79,10 +80,11 @@ func New(h *hub.Hub, changed func(types.NamespacedName)) *Registrar {
 		candidates:      newCandidateIndex(),
 		groups:          newGroupLocks(),
 		entries:         map[types.NamespacedName][]entry{},
-		redeployed:      map[types.NamespacedName]redeployment{},
+		redeployments:   map[types.NamespacedName]*redeployment{},
 	}
 	r.minter.tasks = map[types.NamespacedName]map[types.NamespacedName]*mintTask{}
 	r.history.byClaim, r.applications.byNamespace = map[registration.Claim]*seenSecret{}, map[string]applicationList{}
+	r.redeployLists.byNamespace = map[string]redeployList{}
 	r.owners = sourceowner.NewTracker(h.API, h.Secrets, h.WatchNamespaces, func(source types.NamespacedName) { r.reads.Add(readRequest{source: source}) })
 	r.secretsByClaim = h.Secrets.AddIndex(func(obj client.Object) (values []string) {
 		if s := r.parse(obj); s != nil {
@@ -97,7 +99,10 @@ func New(h *hub.Hub, changed func(types.NamespacedName)) *Registrar {
 	if h.Namespaces != nil {
 		h.Namespaces.OnChange(r.namespaceChanged)
 	}
-	h.Fleet.OnChange(func(secret types.NamespacedName, _ string) { r.enqueue(registration.SecretClaim(secret)) })
+	h.Fleet.OnChange(func(secret types.NamespacedName, _ string) {
+		r.recordProbe(secret)
+		r.enqueue(registration.SecretClaim(secret))
+	})
 	return r
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
 // NewRepository makes a git repository whose one commit holds files, by slash-separated
@@ -15,13 +16,20 @@ func (a *ArgoCD) NewRepository(ctx context.Context, files map[string]string) (st
 	if err != nil {
 		return "", err
 	}
+	url := "file://" + dir
+	return url, a.Commit(ctx, url, files)
+}
+
+// Commit adds a commit with files to a repository that NewRepository has made.
+func (a *ArgoCD) Commit(ctx context.Context, url string, files map[string]string) error {
+	dir := strings.TrimPrefix(url, "file://")
 	for name, content := range files {
 		path := filepath.Join(dir, filepath.FromSlash(name))
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-			return "", err
+			return err
 		}
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			return "", err
+			return err
 		}
 	}
 	for _, args := range [][]string{
@@ -32,8 +40,8 @@ func (a *ArgoCD) NewRepository(ctx context.Context, files map[string]string) (st
 		git := exec.CommandContext(ctx, "git", args...)
 		git.Dir, git.Env = dir, a.environment()
 		if out, err := git.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("%s: %w: %s", git, err, out)
+			return fmt.Errorf("%s: %w: %s", git, err, out)
 		}
 	}
-	return "file://" + dir, nil
+	return nil
 }

@@ -49,6 +49,9 @@ func loginWith(pair pki.Pair) *clientcmdapi.AuthInfo {
 // CA returns the PEM certificate that the cluster's server and clients are checked against.
 func (c *Cluster) CA() []byte { return c.credentials.ca.Cert }
 
+// CAPair returns the CA with its key, for a program that issues client certificates for the cluster.
+func (c *Cluster) CAPair() pki.Pair { return c.credentials.ca }
+
 // CertKubeconfig returns a kubeconfig that logs in as CertUser with a client certificate.
 func (c *Cluster) CertKubeconfig() []byte { return c.Kubeconfig(loginWith(c.credentials.user)) }
 

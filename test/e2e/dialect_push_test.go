@@ -100,9 +100,10 @@ func testDialectTargets(run dialectRun) {
 		account := func(namespace string, annotations ...string) *corev1.ServiceAccount {
 			return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "default", Annotations: toolAnnotations("mittwald", annotations...)}}
 		}
-		source := account(env.ns, "replicate-to", env.a+","+env.b, "replication-allowed", "true", "replication-allowed-namespaces", env.c)
+		trusted := env.createNamespace("trusted")
+		source := account(env.ns, "replicate-to", env.a+","+env.b, "replication-allowed", "true", "replication-allowed-namespaces", trusted)
 		source.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "registry"}}
-		untouched, written, pulling := account(env.a), account(env.b, "replicated-from-version", "1"), account(env.c, "replicate-from", keyOf(source))
+		untouched, written, pulling := account(env.a), account(env.b, "replicated-from-version", "1"), account(trusted, "replicate-from", keyOf(source))
 		env.create(untouched, written, pulling, source)
 
 		env.awaitEvent(source, v1alpha1.ReasonConflict)

@@ -1,14 +1,15 @@
-# A kind, WorkloadCluster, whose clusters register themselves. Nothing here names kubeferry: for a
-# WorkloadCluster called demo-cluster, the provider writes the Secret
-# crossplane-system/kubeconfig-demo-cluster, which synchronizer.yaml registers as demo-cluster.
+# A Crossplane v2 kind, WorkloadCluster, whose AKS clusters register themselves. Nothing here names kubeferry: for
+# a WorkloadCluster called demo in the namespace default, the provider writes the Secret default/demo-kubeconfig,
+# which synchronizer.yaml registers as demo. The same works for any managed resource that writes a kubeconfig.
 #
-# Needs Crossplane with function-patch-and-transform, and provider-civo with a ProviderConfig called default.
-# That provider does not overwrite the Secret, so delete it when you recreate a cluster.
-apiVersion: apiextensions.crossplane.io/v1
+# Needs Crossplane 2 with function-go-templating and function-auto-ready, and
+# provider-azure-containerservice 2 with a ClusterProviderConfig called default.
+apiVersion: apiextensions.crossplane.io/v2
 kind: CompositeResourceDefinition
 metadata:
   name: workloadclusters.platform.example.org
 spec:
+  scope: Namespaced
   group: platform.example.org
   names: {kind: WorkloadCluster, plural: workloadclusters}
   versions:
@@ -22,12 +23,13 @@ spec:
             spec:
               type: object
               properties:
+                location: {type: string, default: West Europe}
                 nodes: {type: integer, minimum: 1, default: 2}
 ---
 apiVersion: apiextensions.crossplane.io/v1
 kind: Composition
 metadata:
-  name: civo-workload-cluster
+  name: aks-workload-cluster
 spec:
   compositeTypeRef:
     apiVersion: platform.example.org/v1alpha1
@@ -36,28 +38,41 @@ spec:
   pipeline:
     - step: compose
       functionRef:
-        name: function-patch-and-transform
+        name: function-go-templating
       input:
-        apiVersion: pt.fn.crossplane.io/v1beta1
-        kind: Resources
-        resources:
-          - name: cluster
-            base:
-              apiVersion: cluster.civo.crossplane.io/v1alpha1
-              kind: CivoKubernetes
-              spec:
-                pools:
-                  - {id: workers, size: g4s.kube.small, count: 2}
-                connectionDetails:
-                  connectionSecretNamePrefix: kubeconfig
-                  connectionSecretNamespace: crossplane-system
-            patches:
-              - type: FromCompositeFieldPath
-                fromFieldPath: metadata.name
-                toFieldPath: metadata.name
-              - type: FromCompositeFieldPath
-                fromFieldPath: metadata.name
-                toFieldPath: spec.name
-              - type: FromCompositeFieldPath
-                fromFieldPath: spec.nodes
-                toFieldPath: spec.pools[0].count
+        apiVersion: gotemplating.fn.crossplane.io/v1beta1
+        kind: GoTemplate
+        source: Inline
+        inline:
+          template: |
+            {{- $cluster := .observed.composite.resource -}}
+            apiVersion: azure.m.upbound.io/v1beta1
+            kind: ResourceGroup
+            metadata:
+              annotations:
+                gotemplating.fn.crossplane.io/composition-resource-name: group
+            spec:
+              forProvider:
+                location: "{{ $cluster.spec.location }}"
+            ---
+            apiVersion: containerservice.azure.m.upbound.io/v1beta1
+            kind: KubernetesCluster
+            metadata:
+              annotations:
+                gotemplating.fn.crossplane.io/composition-resource-name: cluster
+            spec:
+              forProvider:
+                location: "{{ $cluster.spec.location }}"
+                resourceGroupNameSelector: {matchControllerRef: true}
+                dnsPrefix: "{{ $cluster.metadata.name }}"
+                identity: {type: SystemAssigned}
+                defaultNodePool:
+                  name: default
+                  vmSize: Standard_D2s_v5
+                  nodeCount: {{ $cluster.spec.nodes }}
+              # This name gives the cluster its name in Argo CD.
+              writeConnectionSecretToRef:
+                name: "{{ $cluster.metadata.name }}-kubeconfig"
+    - step: detect-readiness
+      functionRef:
+        name: function-auto-ready

@@ -49,6 +49,14 @@ func (s *Synchronizer) compositeOf(source Source) (*cluster.Composite, error) {
 		source.Secret.Namespace, source.Secret.Name)
 }
 
+// awaitsOwner reports whether the candidate is refused until its owner has been read, or has been found.
+func (c *Candidate) awaitsOwner() bool {
+	if !refusal.Is(c.Err, v1alpha1.ReasonPending) || c.allContexts {
+		return false
+	}
+	return c.ReadFrom.Owner.Pending || c.composite == nil && c.Synchronizer.namesAfterComposite(c.ReadFrom.Secret)
+}
+
 // withRecordedComposites returns the candidates, and gives each one that is registered the .Name that it was registered with.
 // The cluster's name, labels and project may be templated from .Name, and must not change by themselves. So a cluster that
 // was registered as "shop" stays "shop" after its composite is deleted, and one that was registered under the UID keeps the UID.

@@ -11,7 +11,6 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/model/change"
-	"kubeferry.dev/kubeferry/internal/model/refusal"
 	"kubeferry.dev/kubeferry/internal/registration"
 )
 
@@ -105,23 +104,18 @@ func TestTheNameOfACrossplaneCluster(t *testing.T) {
 	}
 }
 
-func TestAClaimIsNotRegisteredBeforeItsCompositeIsKnown(t *testing.T) {
+func TestNeitherOfAClaimsSecretsIsRegisteredBeforeItsCompositeIsKnown(t *testing.T) {
 	for name, owner := range map[string]registration.Owner{"being read": pendingComposite, "not seen yet": {}} {
 		t.Run(name, func(t *testing.T) {
-			h := newHub(t, ``, connectionSecret(firstUID, 1))
-			h.owner = owner
-			assert.Equal(t, v1alpha1.ReasonPending, refusal.ReasonOf(h.reconcileOne(t).Err))
+			h := newHub(t, ``, connectionSecret(firstUID, 1), source("team-a", "shop-login", 1, 0))
+			h.owners = map[string]registration.Owner{firstUID: owner}
+			assert.Equal(t, []string{"crossplane-system/" + firstUID + " Pending", "team-a/shop-login Pending"}, summary(h.reconcile()))
 			assert.Empty(t, h.Existing)
+
+			h.owners[firstUID] = claimedIn("team-a")
+			assert.Equal(t, []string{"crossplane-system/" + firstUID + " register", "team-a/shop-login DuplicateServer"}, summary(h.reconcile()))
 		})
 	}
-}
-
-func TestTheOlderOfAClaimsTwoSecretsWinsAlthoughItsOwnerIsReadLate(t *testing.T) {
-	h := newHub(t, ``, connectionSecret(firstUID, 1), source("team-a", "shop-login", 1, 0))
-	h.owners = map[string]registration.Owner{firstUID: pendingComposite}
-	assert.Equal(t, []string{"crossplane-system/" + firstUID + " Pending", "team-a/shop-login Pending"}, summary(h.reconcile()))
-	h.owners[firstUID] = claimedIn("team-a")
-	assert.Equal(t, []string{"crossplane-system/" + firstUID + " register", "team-a/shop-login DuplicateServer"}, summary(h.reconcile()))
 }
 
 func TestARegisteredClusterKeepsItsValuesWhateverHappensToItsComposite(t *testing.T) {

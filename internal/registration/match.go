@@ -72,7 +72,7 @@ type matcher struct {
 	paired   map[*Candidate][]*Existing
 	// moving holds the Secrets whose server is about to change.
 	moving map[*Existing]bool
-	// awaiting has, for each server, the first unregistered candidate whose owner is still being read.
+	// awaiting has, for each server, the first unregistered candidate that waits for its owner.
 	awaiting  map[Claim]*Candidate
 	decisions []Decision
 }
@@ -135,7 +135,7 @@ func (m *matcher) findMoves(candidates []*Candidate) {
 func (m *matcher) findAwaitedOwners(candidates []*Candidate) {
 	m.awaiting = map[Claim]*Candidate{}
 	for _, c := range slices.Backward(candidates) {
-		if c.ReadFrom.Owner.Pending && len(m.paired[c]) == 0 {
+		if c.awaitsOwner() && len(m.paired[c]) == 0 {
 			m.awaiting[ServerClaim(c.Synchronizer.Namespace, c.Entry.Server)] = c
 		}
 	}
@@ -205,7 +205,7 @@ func (m *matcher) record(d Decision) {
 // admit checks a candidate that has no Secret yet. It returns the Secret to adopt, if any.
 func (m *matcher) admit(c *Candidate) (*Existing, error) {
 	if older := m.awaiting[byServer(c)]; c.Err == nil && older != nil && precedence(older, c) < 0 {
-		return nil, refusal.New(v1alpha1.ReasonPending, "Secret %s: the older Secret %s has the same server, and its owner is being read", c.Source, older.Source)
+		return nil, refusal.New(v1alpha1.ReasonPending, "Secret %s: the older Secret %s has the same server, and waits for its owner", c.Source, older.Source)
 	}
 	if c.Cluster.Server != "" {
 		if s := m.adoptable(c); s != nil {

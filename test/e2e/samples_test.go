@@ -22,7 +22,7 @@ import (
 // externalKinds are the kinds of other projects that the samples use. Their real schemas are not checked.
 var externalKinds = []struct{ group, version, kind, plural, scope string }{
 	{"apiextensions.crossplane.io", "v1", "Composition", "compositions", "Cluster"},
-	{"apiextensions.crossplane.io", "v1", "CompositeResourceDefinition", "compositeresourcedefinitions", "Cluster"},
+	{"apiextensions.crossplane.io", "v2", "CompositeResourceDefinition", "compositeresourcedefinitions", "Cluster"},
 }
 
 const schemalessCRD = `

@@ -33,14 +33,15 @@ func Address(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Ito
 func FreePort() (port int, err error) {
 	for range 100 {
 		port = firstPort + rand.IntN(portCount)
-		if err = reserve(port); err == nil {
+		if err = Reserve(port); err == nil {
 			return port, nil
 		}
 	}
 	return 0, fmt.Errorf("finding a free port: %w", err)
 }
 
-func reserve(port int) error {
+// Reserve is FreePort for a given port. It fails if the port is in use, or has been reserved.
+func Reserve(port int) error {
 	loopback := net.IPv4(127, 0, 0, 1)
 	lock, err := net.ListenUDP("udp", &net.UDPAddr{IP: loopback, Port: port})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 // They wait until all other kinds have been idle for idlePeriod, but no longer than maxIdleWait.
 const (
 	idlePeriod  = 500 * time.Millisecond
-	maxIdleWait = 15 * time.Second
+	maxIdleWait = time.Minute
 )
 
 // waitForOtherKinds returns a Pending refusal while new content of a kind that is applied last must wait.

@@ -37,7 +37,7 @@ const (
 	// verifyTimeout is how long to wait for a new token, role or policy to take effect in the source.
 	verifyTimeout = 20 * time.Second
 	// revokeTimeout is how long to wait for the operator to revoke the tokens of a withdrawn grant.
-	revokeTimeout = 5 * time.Second
+	revokeTimeout = 30 * time.Second
 )
 
 // Options describe a link.

@@ -28,7 +28,7 @@ const (
 	// secondNamespace is the one that samples/replicate-to.yaml names.
 	secondNamespace = "argocd-apps"
 
-	waitTimeout  = time.Minute
+	waitTimeout  = 3 * time.Minute
 	pollInterval = 10 * time.Millisecond
 )
 

@@ -205,8 +205,11 @@ func TestCLIDiff(t *testing.T) {
 
 		_, err := env.hub.Kubectl(t.Context(), "apply", "-n", env.ns, "-f", d.manifestFile(rule))
 		require.NoError(t, err)
-		env.awaitPhases(&v1alpha1.ReplicationConfig{ObjectMeta: named(env.ns, "rule")}, map[string]v1alpha1.Reason{name + "/" + name: v1alpha1.ReasonReplicated})
+		applied := env.manifest(v1alpha1.GroupVersion.String(), v1alpha1.KindReplicationConfig, client.ObjectKey{Namespace: env.ns, Name: "rule"}, `{}`)
+		awaitStatus := func() { env.awaitRuleVersion(applied, env.awaitSecret(env.ns, "source")) }
+		awaitStatus()
 		d.check("apply", env.ns, coreText("Secret", "metadata: {name: source}\nstringData: {added: %s}", secretValue()), actions{copied: change.Update})
+		awaitStatus()
 		assert.True(t, d.check("delete", env.ns, rule, actions{copied: change.Delete}).Partial)
 		env.delete(clusterSecret)
 	})

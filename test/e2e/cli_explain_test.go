@@ -85,6 +85,7 @@ func TestCLIExplain(t *testing.T) {
 		free, taken := env.createNamespace("copies-a"), env.createNamespace("copies-b")
 		env.create(newSecret(taken, "cluster-demo", map[string]string{"password": secretValue()}))
 		user, r := env.adminCLI(), env.register(`replicateTo: [{namespace: %s}, {namespace: %s}, {namespace: missing}]`, free, taken)
+		env.awaitCopies(r.sync, 3, 1)
 		copied := env.awaitSecret(free, "cluster-demo")
 
 		reasons := map[string]v1alpha1.Reason{}

@@ -87,7 +87,14 @@ func TestCLIWithTruncatedStatus(t *testing.T) {
 		require.NotNil(c, status.Copies)
 		assert.EqualValues(c, count, status.Copies.Replicated)
 	})
-	env.awaitReachable(sync, false)
+	// The status lists unreachable clusters first, so a later one stands in for an earlier one that is not probed yet.
+	env.awaitStatus(sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
+		require.Len(c, status.Clusters, v1alpha1.MaxStatusEntries)
+		for i, entry := range status.Clusters {
+			require.Equal(c, fmt.Sprintf("c%03d", i), entry.Name)
+			require.Equal(c, new(false), entry.Reachable)
+		}
+	})
 
 	status := user.status("-n", env.ns)
 	require.Len(t, status.Clusters, count)

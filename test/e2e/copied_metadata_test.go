@@ -88,10 +88,10 @@ func TestCopiedMetadata(t *testing.T) {
 	})
 }
 
-// firstOutputSince returns the first version of the first output that was written after this version of a source.
-func (env *testEnv) firstOutputSince(source *corev1.Secret) *corev1.Secret {
+// firstOutputSince returns the first version of the first output that was written after this version of a Secret.
+func (env *testEnv) firstOutputSince(secret *corev1.Secret) *corev1.Secret {
 	env.t.Helper()
-	since := &metav1.ListOptions{ResourceVersion: source.ResourceVersion, TimeoutSeconds: new(int64(waitTimeout.Seconds()))}
+	since := &metav1.ListOptions{ResourceVersion: secret.ResourceVersion, TimeoutSeconds: new(int64(waitTimeout.Seconds()))}
 	watch, err := env.hub.Client.Watch(env.t.Context(), &corev1.SecretList{}, &client.ListOptions{Namespace: env.argocdNS, Raw: since})
 	require.NoError(env.t, err)
 	defer watch.Stop()

@@ -85,10 +85,10 @@ func TestCopyFields(t *testing.T) {
 		env.assertUnchanged(source)
 	})
 
-	run(t, "createNamespace makes a namespace that is otherwise reported as missing", func(t *testing.T, env *testEnv) {
+	run(t, "createNamespace makes a namespace that is otherwise reported as missing", func(_ *testing.T, env *testEnv) {
 		source, team := env.createSecret("db"), uniqueName("team")
 		rule := env.createPushRule(`{source: {name: db}, targets: [{namespace: %s}]}`, team)
-		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNamespaceMissing), team)
+		env.awaitRuleProblem(rule, v1alpha1.ReasonNamespaceMissing, team)
 
 		env.patch(rule, `spec: {targets: [{namespace: %s, createNamespace: true}]}`, team)
 		env.awaitCopy(source, team, "db")

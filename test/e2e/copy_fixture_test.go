@@ -73,22 +73,23 @@ func (env *testEnv) awaitRuleStatus(rule replicationRule, check func(*assert.Col
 	return typed.Status
 }
 
-// awaitRuleReason waits until Ready gives a reason, and returns its message.
-func (env *testEnv) awaitRuleReason(rule replicationRule, reason v1alpha1.Reason) string {
+// awaitRuleReason waits until Ready gives a reason, with a message that mentions each of the subjects, and returns the message.
+func (env *testEnv) awaitRuleReason(rule replicationRule, reason v1alpha1.Reason, subjects ...string) string {
 	env.t.Helper()
 	status := env.awaitRuleStatus(rule, func(c *assert.CollectT, status v1alpha1.ReplicationStatus) {
 		ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 		require.NotNil(c, ready)
 		assert.Equal(c, string(reason), ready.Reason, "%+v", status)
 		assert.Equal(c, reason == v1alpha1.ReasonReplicated || reason == v1alpha1.ReasonGranted, ready.Status == metav1.ConditionTrue)
+		assertMentions(c, ready.Message, subjects)
 	})
 	return meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady).Message
 }
 
-// awaitRuleProblem waits until both Ready and an Event give a reason, and returns the message of Ready.
-func (env *testEnv) awaitRuleProblem(rule replicationRule, reason v1alpha1.Reason) string {
+// awaitRuleProblem is awaitRuleReason, and also waits for an Event with that reason.
+func (env *testEnv) awaitRuleProblem(rule replicationRule, reason v1alpha1.Reason, subjects ...string) string {
 	env.t.Helper()
-	message := env.awaitRuleReason(rule, reason)
+	message := env.awaitRuleReason(rule, reason, subjects...)
 	env.awaitEvent(rule, reason)
 	return message
 }

@@ -52,7 +52,7 @@ func TestCopyGrants(t *testing.T) {
 		reader.createGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: ".*"}]}`)
 		grant := owner.createGrant(`{sources: [{name: tls}], allowedNamespaces: [{name: tenant}]}`)
 		rule := reader.createPullRule(`source: {namespace: %s, name: tls}`, owner.ns)
-		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), "ReplicationSourceConfig")
+		env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed, "ReplicationSourceConfig")
 		assert.Nil(t, env.awaitRuleCounts(rule, 1, 0).Source, "the status must not reveal whether the source exists")
 		env.assertSecretAbsent(reader.ns, "tls")
 
@@ -95,7 +95,7 @@ func TestCopyGrants(t *testing.T) {
 		assert.Equal(t, map[string][]byte{"tls.crt": source.Data["tls.crt"]}, replica.Data)
 		assert.Equal(t, corev1.SecretTypeOpaque, replica.Type)
 		env.awaitRuleCounts(rule, 2, 1)
-		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), "tls.key")
+		env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed, "tls.key")
 		assert.Equal(t, []string{"all"}, env.secretNames(reader.ns))
 	})
 

@@ -47,7 +47,7 @@ func testCopyUnderQuota(t *testing.T, env *testEnv) {
 	rule := env.createPushRule(`{source: {name: db}, targets: [%s]}`, env.teamsTarget())
 
 	env.awaitCopy(source, free.Name, "db")
-	assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonFailed), "quota")
+	env.awaitRuleProblem(rule, v1alpha1.ReasonFailed, "quota")
 	env.delete(quota)
 	env.awaitRuleCounts(rule, 2, 2)
 }
@@ -66,9 +66,14 @@ func testCopyAcrossRestart(t *testing.T, env *testEnv) {
 	env.create(workload)
 	env.rotateSecret(source)
 	env.awaitEvent(rule, v1alpha1.ReasonRestarted)
+	// Every status must be final, or the restarted operator would rightly write it.
+	env.awaitRuleStatus(rule, func(c *assert.CollectT, status v1alpha1.ReplicationStatus) {
+		assert.Equal(c, &v1alpha1.SourceStatus{Found: true, Version: source.ResourceVersion}, status.Source)
+	})
 	env.awaitRuleCounts(rule, 2, 1)
-	env.awaitRuleCounts(orphaned, 1, 0)
+	env.awaitRuleReason(orphaned, v1alpha1.ReasonSourceGone, "the copy is deleted at")
 	env.awaitRuleCounts(p.rule, 1, 1)
+	env.awaitRuleReason(p.grant, v1alpha1.ReasonGranted)
 	env.awaitReplicationSync()
 
 	require.NoError(t, env.operator.Stop())

@@ -42,7 +42,7 @@ func TestCopyKinds(t *testing.T) {
 		env.create(&corev1.ServiceAccount{ObjectMeta: named(env.ns, "app")}, token)
 		token = env.awaitSecret(env.ns, "token", func(c *assert.CollectT, token *corev1.Secret) { assert.Contains(c, token.Data, "token") })
 		rule := env.createPushRule(`{source: {name: token}, targets: [{name: copy}]}`)
-		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonInvalidSpec), "Opaque")
+		env.awaitRuleProblem(rule, v1alpha1.ReasonInvalidSpec, "Opaque")
 
 		env.patch(rule, `spec: {targets: [{name: copy, type: Opaque}]}`)
 		assert.Equal(t, token.Data, env.awaitSecret(env.ns, "copy").Data)
@@ -98,6 +98,7 @@ func TestCopyKinds(t *testing.T) {
 		replica := env.awaitCopy(source, env.ns, "copy")
 
 		env.patch(rule, `spec: {targets: [{name: copy, type: kubernetes.io/tls}]}`)
+		env.awaitRuleReason(rule, v1alpha1.ReasonFailed, "tls.crt")
 		assert.Contains(t, env.awaitRuleCounts(rule, 1, 0).Targets[0].Message, "tls.crt")
 		env.assertSecretKept(replica)
 	})

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 )
@@ -17,7 +16,7 @@ func TestCopyProblems(t *testing.T) {
 		rule := env.createPushRule(`{source: {name: db}, targets: [{name: free}, {name: goes}, {name: stays}]}`)
 		status := env.awaitRuleCounts(rule, 3, 1)
 		assert.Equal(t, "free", status.Targets[2].Name, "problems come first")
-		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonConflict), "adopt")
+		env.awaitRuleProblem(rule, v1alpha1.ReasonConflict, "adopt")
 		env.assertUnchanged(goes)
 
 		env.delete(goes)
@@ -28,14 +27,14 @@ func TestCopyProblems(t *testing.T) {
 		env.assertUnchanged(stays)
 	})
 
-	run(t, "of two rules with the same target the current owner wins, and the other takes over after it", func(t *testing.T, env *testEnv) {
+	run(t, "of two rules with the same target the current owner wins, and the other takes over after it", func(_ *testing.T, env *testEnv) {
 		older := env.createPushRule(`{source: {name: late}, targets: [{name: copy}], adopt: true}`)
 		early := env.createSecret("early")
 		holder := env.createPushRule(`{source: {name: early}, targets: [{name: copy}]}`)
 		replica := env.awaitCopy(early, env.ns, "copy")
 
 		late := env.createSecret("late")
-		assert.Contains(t, env.awaitRuleProblem(older, v1alpha1.ReasonConflict), holder.GetName())
+		env.awaitRuleProblem(older, v1alpha1.ReasonConflict, holder.GetName())
 		env.assertUnchanged(replica)
 		env.delete(holder)
 		env.awaitCopy(late, env.ns, "copy")
@@ -50,15 +49,15 @@ func TestCopyProblems(t *testing.T) {
 		byName := env.createPushRule(`{source: {name: db}, targets: [{namespace: %s, name: other}]}`, terminating.Name)
 
 		env.awaitCopy(source, healthy.Name, "db")
+		env.awaitRuleStatus(bySelector, func(c *assert.CollectT, status v1alpha1.ReplicationStatus) { assert.Len(c, status.Targets, 2) })
 		status := env.awaitRuleCounts(bySelector, 1, 1)
-		require.Len(t, status.Targets, 2)
 		assert.Equal(t, terminating.Name, status.Targets[0].Namespace)
 		assert.Equal(t, v1alpha1.ReasonNamespaceMissing, status.Targets[0].Phase)
 		env.awaitRuleReason(bySelector, v1alpha1.ReasonReplicated)
-		assert.Contains(t, env.awaitRuleProblem(byName, v1alpha1.ReasonNamespaceMissing), "being deleted")
+		env.awaitRuleProblem(byName, v1alpha1.ReasonNamespaceMissing, "being deleted")
 	})
 
-	run(t, "an invalid rule keeps its copies, and names its fault", func(t *testing.T, env *testEnv) {
+	run(t, "an invalid rule keeps its copies, and names its fault", func(_ *testing.T, env *testEnv) {
 		source := env.createSecret("db")
 		rule := env.createPushRule(`{source: {name: db}, targets: [{name: copy}]}`)
 		replica := env.awaitCopy(source, env.ns, "copy")
@@ -71,7 +70,7 @@ func TestCopyProblems(t *testing.T) {
 			`{name: db, labels: {same-namespace-and-name: ""}}`: "source itself",
 		} {
 			env.patch(rule, `spec: {targets: [%s]}`, target)
-			assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonInvalidSpec), fault)
+			env.awaitRuleProblem(rule, v1alpha1.ReasonInvalidSpec, fault)
 		}
 		env.awaitRuleProblem(env.createPullRule(`source: {name: db}`), v1alpha1.ReasonInvalidSpec)
 		env.awaitReplicationSync()
@@ -80,31 +79,31 @@ func TestCopyProblems(t *testing.T) {
 
 	run(t, "a source may be made after its rule", func(t *testing.T, env *testEnv) {
 		rule := env.createPushRule(`{source: {name: db}, targets: [{name: copy}]}`)
-		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonSourceGone), env.ns+"/db")
+		env.awaitRuleProblem(rule, v1alpha1.ReasonSourceGone, env.ns+"/db")
 		assert.Equal(t, &v1alpha1.SourceStatus{}, env.awaitRuleCounts(rule, 1, 0).Source)
 
 		env.awaitCopy(env.createSecret("db"), env.ns, "copy")
 		env.awaitRuleReason(rule, v1alpha1.ReasonReplicated)
 	})
 
-	run(t, "a key that leaves the source keeps the last good copy", func(t *testing.T, env *testEnv) {
+	run(t, "a key that leaves the source keeps the last good copy", func(_ *testing.T, env *testEnv) {
 		source := env.createSecret("db")
 		rule := env.createPushRule(`{source: {name: db}, targets: [{name: copy, keys: [{from: token}]}]}`)
 		replica := env.awaitCopy(source, env.ns, "copy")
 
 		env.setData(source, map[string]string{"other": secretValue()})
-		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonKeyMissing), `"token"`)
+		env.awaitRuleProblem(rule, v1alpha1.ReasonKeyMissing, `"token"`)
 		env.assertUnchanged(replica)
 	})
 
-	run(t, "a chain carries changes to its end, and a cycle stops at the source", func(t *testing.T, env *testEnv) {
+	run(t, "a chain carries changes to its end, and a cycle stops at the source", func(_ *testing.T, env *testEnv) {
 		source := env.createSecret("a")
 		env.createPushRule(`{source: {name: b}, targets: [{name: c}]}`)
 		env.createPushRule(`{source: {name: a}, targets: [{name: b}]}`)
 		env.awaitCopy(source, env.ns, "c")
 
 		closing := env.createPushRule(`{source: {name: c}, targets: [{name: a}], adopt: true}`)
-		assert.Contains(t, env.awaitRuleProblem(closing, v1alpha1.ReasonConflict), "cycle")
+		env.awaitRuleProblem(closing, v1alpha1.ReasonConflict, "cycle")
 		env.assertUnchanged(source)
 		env.rotateSecret(source)
 		env.awaitCopy(source, env.ns, "c")

@@ -14,27 +14,30 @@ import (
 func TestCopyTrust(t *testing.T) {
 	t.Parallel()
 
-	run(t, "a tenant writes to another namespace only once that accepts it", func(t *testing.T, env *testEnv) {
+	run(t, "a tenant writes to another namespace only once that accepts it", func(_ *testing.T, env *testEnv) {
 		tenant, team := env.newTenant(), env.createNamespace("team")
 		source := tenant.createSecret("db")
 		env.setAcceptFrom(team, "tenant, other")
 		rule := tenant.createPushRule(`{source: {name: db}, targets: [{namespace: %s}]}`, team)
-		assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), v1alpha1.AnnotationAcceptFrom)
+		env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed, v1alpha1.AnnotationAcceptFrom)
 		env.assertSecretAbsent(team, "db")
 
 		env.setAcceptFrom(team, "other, tenant-.*")
 		env.awaitCopy(source, team, "db")
 	})
 
-	run(t, "a tenant neither writes to a trusted namespace nor creates one of any sort", func(t *testing.T, env *testEnv) {
+	run(t, "a tenant neither writes to a trusted namespace nor creates one of any sort", func(_ *testing.T, env *testEnv) {
 		tenant, missing := env.newTenant(), newNamespace(uniqueName("team"), nil)
 		tenant.createSecret("db")
 		env.setAcceptFrom(env.ns, ".*")
 		rule := tenant.createPushRule(`{source: {name: db}, targets: [{namespace: %s}, {namespace: %s, createNamespace: true}]}`, env.ns, missing.Name)
 
-		for _, entry := range env.awaitRuleCounts(rule, 2, 0).Targets {
-			assert.Equal(t, v1alpha1.ReasonNotAllowed, entry.Phase)
-		}
+		env.awaitRuleCounts(rule, 2, 0)
+		env.awaitRuleStatus(rule, func(c *assert.CollectT, status v1alpha1.ReplicationStatus) {
+			for _, entry := range status.Targets {
+				assert.Equal(c, v1alpha1.ReasonNotAllowed, entry.Phase)
+			}
+		})
 		env.assertSecretAbsent(env.ns, "db")
 		env.awaitGone(missing)
 	})
@@ -86,7 +89,7 @@ func TestCopyTrust(t *testing.T) {
 		assert.Equal(t, []string{"copied", "db"}, env.secretNames(tenant.ns))
 	})
 
-	run(t, "a tenant replicates no Role, RoleBinding or ServiceAccount", func(t *testing.T, env *testEnv) {
+	run(t, "a tenant replicates no Role, RoleBinding or ServiceAccount", func(_ *testing.T, env *testEnv) {
 		tenant := env.newTenant()
 		for kind, object := range map[string]client.Object{
 			"Role":           &rbacv1.Role{ObjectMeta: named(tenant.ns, "app")},
@@ -95,7 +98,7 @@ func TestCopyTrust(t *testing.T) {
 		} {
 			env.create(object)
 			rule := tenant.createPushRule(`{source: {kind: %s, name: app}, targets: [{name: copy}]}`, kind)
-			assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed), "trusted")
+			env.awaitRuleProblem(rule, v1alpha1.ReasonNotAllowed, "trusted")
 			object.SetName("copy")
 			env.awaitGone(object)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -70,7 +71,10 @@ func TestALimitHoldsTheLabelsAfterATypo(t *testing.T) {
 	env.setKubeconfig(source, rotated.String())
 	assert.Equal(t, "prod", env.awaitToken(strings.TrimPrefix(source.Name, "kubeconfig-"), rotated.Token).Labels["env"], "updates go on during a hold")
 
-	env.runApproval(env.awaitNotReady(sync, v1alpha1.ReasonDeletionHeld).Message)
+	// An earlier message may approve only the deletions that had been counted by then.
+	env.runApproval(env.awaitCondition(sync, func(ready metav1.Condition) bool {
+		return ready.Reason == string(v1alpha1.ReasonDeletionHeld) && strings.Contains(ready.Message, fmt.Sprint(manyOutputs, " deletions"))
+	}).Message)
 	env.eventually(func(c *assert.CollectT) { assert.Empty(c, env.secretUIDs(map[string]string{"env": "prod"})) })
 	assert.Len(t, env.secretUIDs(map[string]string{"evn": "prod"}), manyOutputs)
 }

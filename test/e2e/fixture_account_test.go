@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	clustermodel "kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
@@ -95,9 +96,14 @@ func (env *testEnv) registerAndAwaitProbe(cluster kubeconfig, spec string, args 
 	env.t.Helper()
 	r := env.registerCluster(cluster, spec, args...)
 	env.awaitReachable(r.sync, true)
-	env.awaitRegistrationSync()
-	r.output = env.awaitClusterSecret("demo")
+	r.output = env.awaitRecordedUID()
 	return r
+}
+
+// awaitRecordedUID waits for the write that follows the first probe of the cluster "demo".
+func (env *testEnv) awaitRecordedUID() *corev1.Secret {
+	env.t.Helper()
+	return env.awaitOutput("demo", func(c *assert.CollectT, output *corev1.Secret) { assert.NotEmpty(c, clustermodel.RecordOf(output).UID) })
 }
 
 // awaitTokenOtherThan waits until the cluster "demo" has another token than in an earlier output.

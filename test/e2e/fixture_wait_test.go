@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// waitTimeout is generous, because other tests may be starting control planes on the same two cores.
-	waitTimeout  = 90 * time.Second
+	// waitTimeout allows for the operator's longest backoff, a minute, while other tests start control planes on the same
+	// two cores.
+	waitTimeout  = 3 * time.Minute
 	pollInterval = 200 * time.Millisecond
 )
 
@@ -23,6 +24,13 @@ const (
 func (env *testEnv) eventually(check func(*assert.CollectT)) {
 	env.t.Helper()
 	require.EventuallyWithT(env.t, check, waitTimeout, pollInterval)
+}
+
+// assertMentions is for use within a wait. The reason alone does not identify a problem: an earlier one may have had the same.
+func assertMentions(c *assert.CollectT, message string, subjects []string) {
+	for _, subject := range subjects {
+		assert.Contains(c, message, subject)
+	}
 }
 
 // awaitSecret waits for a Secret that passes every check.

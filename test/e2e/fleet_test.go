@@ -28,7 +28,11 @@ func TestFleet(t *testing.T) {
 		account := createAccount(t, sharedWorkload.get(t))
 		r := env.registerCluster(account.newKubeconfig(), ``)
 
-		env.awaitReachable(r.sync, false)
+		env.awaitStatus(r.sync, func(c *assert.CollectT, status v1alpha1.SecretSynchronizerStatus) {
+			require.Len(c, status.Clusters, 1)
+			assert.Equal(c, new(false), status.Clusters[0].Reachable)
+			assert.Contains(c, status.Clusters[0].Message, "no rights")
+		})
 		assertCauseAndRemedy(t, r.sync.Status.Clusters[0].Message, "no rights")
 		env.awaitReady(r.sync)
 
@@ -69,6 +73,11 @@ func TestFleet(t *testing.T) {
 			group.createUnresponsiveSources(&group.counter)
 			group.sync = group.createSynchronizer(`{credentials: {mode: %s}, deletion: {gracePeriod: 0s}}`, mode)
 		}
+
+		// A busy server may take longer to store the cluster Secrets than a probe takes to time out. After a restart, all
+		// probes begin together.
+		env.awaitRegistered(groups["Copy"].sync, unresponsiveClusters)
+		require.NoError(t, env.operator.Restart(t.Context()))
 
 		// All must be dialled at once. With a small pool of workers, a healthy cluster would have to wait behind them.
 		env.eventually(func(c *assert.CollectT) {

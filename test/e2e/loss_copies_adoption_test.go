@@ -25,10 +25,10 @@ func TestCopiesThatWereAdopted(t *testing.T) {
 		source := env.createSource(env.ns, nil)
 		adopted := createMerged(env, source, "password,v", map[string]string{"own": "x", "v": "0"})
 		env.annotate(source, nil)
+		env.awaitSecret(env.a, source.Name, func(c *assert.CollectT, released *corev1.Secret) { assert.Empty(c, released.Labels) })
 		env.awaitReplicationSync()
 		adopted.Data = map[string][]byte{"own": []byte("x")}
 		env.assertSecretKept(adopted)
-		assert.Empty(t, env.awaitSecret(env.a, source.Name).Labels)
 	})
 
 	t.Run("a merged key that the source has lost goes", func(t *testing.T) {
@@ -55,9 +55,8 @@ func TestCopiesThatWereAdopted(t *testing.T) {
 		env.createSecret("db")
 		theirs := env.createTLSSecret()
 		rule := env.createPushRule(`{source: {name: db}, targets: [{name: tls}], adopt: true}`)
-		assert.Equal(t, v1alpha1.ReasonConflict, env.awaitRuleStatus(rule, func(c *assert.CollectT, status v1alpha1.ReplicationStatus) {
-			assert.True(c, len(status.Targets) == 1 && status.Targets[0].Phase != v1alpha1.ReasonPending)
-		}).Targets[0].Phase)
+		env.awaitRuleReason(rule, v1alpha1.ReasonConflict)
+		assert.Equal(t, v1alpha1.ReasonConflict, env.awaitRuleCounts(rule, 1, 0).Targets[0].Phase)
 		env.assertUnchanged(theirs)
 	})
 }

@@ -100,7 +100,7 @@ func (env *testEnv) awaitCopyDeadline(replica *corev1.Secret, after time.Duratio
 	})
 	require.NoError(env.t, err)
 	mark, _ := ownership.Read(&current)
-	assert.WithinDuration(env.t, time.Now().Add(after), mark.DeleteAfter, waitTimeout, keyOf(replica))
+	assert.WithinDuration(env.t, time.Now().Add(after), mark.DeleteAfter, 90*time.Second, keyOf(replica))
 	env.assertSecretKept(replica)
 }
 

@@ -34,7 +34,7 @@ func TestCopiesStayWhenAFlagIsMisspelt(t *testing.T) {
 
 	// A tenant may not write to a trusted namespace, so trusting env.c stops its rule too.
 	misspelt := env.startOperator("--trusted-namespaces=trutsed-.*," + env.c)
-	assert.Contains(t, env.awaitRuleReason(rule, v1alpha1.ReasonNotAllowed), "--trusted-namespaces")
+	env.awaitRuleReason(rule, v1alpha1.ReasonNotAllowed, "--trusted-namespaces")
 	env.awaitReplicationSync()
 	env.assertUnchanged(kept...)
 

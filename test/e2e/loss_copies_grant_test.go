@@ -2,8 +2,8 @@ package e2e
 
 import (
 	"bufio"
-	"bytes"
 	"context"
+	"encoding/json"
 	"io"
 	"log"
 	"net/http"
@@ -11,11 +11,13 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -23,16 +25,24 @@ import (
 	"kubeferry.dev/kubeferry/test/testbed"
 )
 
+// grantReplaceWindow is how long the copies of a deleted grant stay.
+const grantReplaceWindow = 3 * time.Second
+
 func TestCopiesStayWhileTheirGrantIsReplaced(t *testing.T) {
 	t.Parallel()
 	env := newEnv(t)
 	p := env.createGrantedPull()
 
-	for range 10 {
-		env.createAgain(p.grant)
+	for replaced := 0; replaced < 10; {
+		started := time.Now()
+		if env.createAgain(p.grant); time.Since(started) >= grantReplaceWindow {
+			p = env.createGrantedPull() // The server was so slow that the copy may rightly be gone.
+			continue
+		}
 		env.awaitRuleReason(p.grant, v1alpha1.ReasonGranted)
 		env.assertUnchanged(p.replica)
 		require.False(t, t.Failed())
+		replaced++
 	}
 	env.awaitRuleReason(p.rule, v1alpha1.ReasonReplicated)
 	env.delete(p.grant)
@@ -43,16 +53,16 @@ func TestCopiesStayWhileTheWatchOfGrantsIsBehind(t *testing.T) {
 	t.Parallel()
 	env := newCopyEnv(t)
 	require.NoError(t, env.operator.Stop())
-	watch := &grantWatch{resumed: make(chan struct{})}
+	watch := &grantWatch{}
 	env.hub.NewOperator(t, testbed.OperatorOptions{Flags: operatorFlags, Kubeconfig: watch.serve(t, env.hub)})
 	p := env.createGrantedPull()
 
-	// The operator learns that the grant has gone, and not that another has come.
-	watch.hidden.Store(new(uniqueName("successor")))
+	// The operator learns that the grant has gone only once another has come, and does not learn of that one.
 	successor := p.owner.ruleManifest(v1alpha1.KindReplicationSourceConfig, `{sources: [{name: tls}], allowedNamespaces: [{name: %s}]}`, p.reader.ns)
-	successor.SetName(*watch.hidden.Load())
+	showDeletion, showSuccessor := watch.holdAt(p.grant.GetName()), watch.holdAt(successor.GetName())
 	env.delete(p.grant)
 	env.create(successor)
+	showDeletion()
 	env.eventually(func(c *assert.CollectT) {
 		requests, err := env.hub.Requests()
 		require.NoError(c, err)
@@ -62,16 +72,23 @@ func TestCopiesStayWhileTheWatchOfGrantsIsBehind(t *testing.T) {
 	})
 	env.assertUnchanged(p.replica)
 
-	close(watch.resumed)
+	showSuccessor()
 	env.awaitRuleReason(successor, v1alpha1.ReasonGranted)
 	env.awaitRuleReason(p.rule, v1alpha1.ReasonReplicated)
 	env.assertUnchanged(p.replica)
 }
 
-// grantWatch is a proxy that stalls the watch of grants once that mentions the hidden name, until resumed is closed.
+// grantWatch is a proxy that can stall the watch of grants.
 type grantWatch struct {
-	hidden  atomic.Pointer[string]
-	resumed chan struct{}
+	// holds maps the name of a grant to a channel that is closed when its events may pass.
+	holds sync.Map
+}
+
+// holdAt stalls the watch at the next event about a grant, until resume is called.
+func (w *grantWatch) holdAt(name string) (resume func()) {
+	resumed := make(chan struct{})
+	w.holds.Store(name, resumed)
+	return func() { close(resumed) }
 }
 
 // serve returns a kubeconfig that reaches the hub through the proxy, with the operator's rights.
@@ -111,9 +128,11 @@ func (w *grantWatch) stall(ctx context.Context, events io.ReadCloser) io.ReadClo
 		defer func() { _, _ = events.Close(), writer.Close() }()
 		for lines := bufio.NewReader(events); ; {
 			line, err := lines.ReadBytes('\n')
-			if hidden := w.hidden.Load(); hidden != nil && bytes.Contains(line, []byte(*hidden)) {
+			var event struct{ Object metav1.PartialObjectMetadata }
+			_ = json.Unmarshal(line, &event) // The stream may end within a line.
+			if resumed, held := w.holds.Load(event.Object.Name); held {
 				select {
-				case <-w.resumed:
+				case <-resumed.(chan struct{}):
 				case <-ctx.Done():
 				}
 			}

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
@@ -25,8 +24,7 @@ func TestCopiesGetReplacedMarkersBack(t *testing.T) {
 	} {
 		for namespace, cluster := range places {
 			replica := cluster.awaitCopy(source, namespace, "db")
-			replace(replica)
-			require.NoError(t, cluster.hub.Client.Update(t.Context(), replica))
+			cluster.updateSecret(replica, replace)
 			env.rotateSecret(source)
 
 			repaired := cluster.awaitCopy(source, namespace, "db")

@@ -28,7 +28,7 @@ func TestCopiesBetweenTwoHubsTakeNoSource(t *testing.T) {
 	fromEast := east.createPushRule(spec, "both", toWest, false)
 	east.awaitRuleCounts(fromEast, 1, 0)
 	west.patch(fromWest, `spec: {suspend: false}`)
-	assert.Contains(t, west.awaitRuleReason(fromWest, v1alpha1.ReasonConflict), "source")
+	west.awaitRuleReason(fromWest, v1alpha1.ReasonConflict, "source")
 	east.delete(fromEast)
 	east.assertUnchanged(inEast)
 	west.assertUnchanged(inWest)

@@ -29,13 +29,17 @@ func TestDeletedClusterSecret(t *testing.T) {
 	})
 
 	run(t, "its copies stay meanwhile", func(_ *testing.T, env *testEnv) {
-		r := env.register(`{replicateTo: [{namespace: %s}], deletion: {gracePeriod: %s}}`, env.ns, shortGracePeriod)
+		r := env.register(`replicateTo: [{namespace: %s}]`, env.ns)
 		replica := env.awaitSecret(env.ns, r.output.Name)
 		app := env.createDeletedApplication("demo")
 
 		env.delete(r.output)
-		deleted := time.Now()
-		env.eventually(func(c *assert.CollectT) { assert.Greater(c, time.Since(deleted), 2*shortGracePeriod) })
+		env.awaitClusterStatus(r.sync, r.source, v1alpha1.ReasonPending)
+		// The grace period is shortened only now, because a busy operator may take longer than that to find the Application.
+		env.patch(r.sync, `spec: {deletion: {gracePeriod: %s}}`, shortGracePeriod)
+		env.awaitClusterStatus(r.sync, r.source, v1alpha1.ReasonPending)
+		shortened := time.Now()
+		env.eventually(func(c *assert.CollectT) { assert.Greater(c, time.Since(shortened), 2*shortGracePeriod) })
 		env.awaitReplicationSync()
 		env.assertSecretKept(replica)
 

@@ -16,7 +16,7 @@ func TestExplainAgreesWithTheStatusOnARefusedUpdate(t *testing.T) {
 	replica := env.awaitCopy(source, env.ns, source.Name+"-copy")
 
 	env.patch(rule, `spec: {targets: [{name: %s, type: kubernetes.io/tls}]}`, replica.Name)
-	assert.Contains(t, env.awaitRuleReason(rule, v1alpha1.ReasonFailed), "tls.crt")
+	env.awaitRuleReason(rule, v1alpha1.ReasonFailed, "tls.crt")
 	answers := env.adminCLI().answers(rule, source)
 	if assert.Len(t, answers, 1) {
 		assert.Equal(t, v1alpha1.ReasonFailed, answers[0].Reason)

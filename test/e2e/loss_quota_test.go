@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/test/testbed"
@@ -32,8 +33,12 @@ func TestImmutableCopyUnderAQuota(t *testing.T) {
 	}
 
 	setQuota("1")
+	// Admission reads quotas from a cache.
+	env.eventually(func(c *assert.CollectT) {
+		assert.ErrorContains(c, env.hub.Client.Create(t.Context(), newSecret(team, "probe", nil), client.DryRunAll), "exceeded quota")
+	})
 	env.patch(rule, `spec: {source: {name: second}}`)
-	assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonFailed), "exceeded quota")
+	env.awaitRuleProblem(rule, v1alpha1.ReasonFailed, "exceeded quota")
 	env.assertSecretKept(old)
 
 	setQuota("2")

@@ -23,7 +23,7 @@ func TestRivalThatDeletesOutputs(t *testing.T) {
 		deleted, stop := env.deleteEverySecretIn(team)
 		source := env.createSecret("db")
 		rule := env.createPushRule(`{source: {name: db}, targets: [{namespace: %s}]}`, team)
-		assert.Contains(t, env.awaitRuleReason(rule, v1alpha1.ReasonConflict), "each time that it is made")
+		env.awaitRuleReason(rule, v1alpha1.ReasonConflict, "each time that it is made")
 		assert.Equal(t, corev1.EventTypeWarning, env.awaitEvent(rule, v1alpha1.ReasonConflict).Type)
 		assert.LessOrEqual(t, deleted.Load(), int32(15))
 

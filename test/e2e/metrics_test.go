@@ -61,7 +61,11 @@ func TestMetrics(t *testing.T) {
 		env.awaitNoSeriesNaming(name)
 	})
 
-	runWithOwnOperator(t, "writes are counted, and each event resets a watch's silence metric", func(t *testing.T, env *testEnv) {
+	t.Run("writes are counted, and each event resets a watch's silence metric", func(t *testing.T) {
+		t.Parallel()
+		// As another installation, the operator does not prune what earlier tests have left on this hub, which would count too.
+		hub := lockExclusiveHub(t)
+		env := newEnvOn(t, hub, hub.NewOperator(t, testbed.OperatorOptions{Flags: append([]string{"--instance-id=metrics"}, operatorFlags...)}))
 		writes := func(action string) map[string]string { return map[string]string{"action": action, "kind": "Secret"} }
 		r := env.register(`deletion: {gracePeriod: 0s}`)
 		env.awaitMetric("kubeferry_writes_total", writes("create"), 1)

@@ -67,6 +67,7 @@ func installNamespaced(t *testing.T) (*testbed.Hub, *testbed.Operator) {
 	for _, name := range []string{ownNamespace, grantedNamespace} {
 		kubectl("create rolebinding owner --clusterrole=cluster-admin --user=owner -n " + name)
 	}
+	require.NoError(t, hub.WaitForRBAC(t.Context()))
 	kubectl("--as=owner apply -k config/namespaced -n " + ownNamespace)
 	kubectl("--as=owner apply -k config/namespaced/role -n " + grantedNamespace)
 	kubectl("--as=owner create rolebinding kubeferry-team --role=kubeferry --serviceaccount=" + ownNamespace + ":kubeferry -n " + grantedNamespace)
@@ -185,7 +186,7 @@ func testNamespacedSelector(t *testing.T, env *testEnv) {
 
 	env.patch(rule, `spec: {targets: [{namespaces: {matchLabels: {tier: all}}}]}`)
 	env.patch(sync, `spec: {source: {tenants: false, namespaces: {names: null, matchLabels: {tier: all}}}}`)
-	assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotWatched), "list the names instead")
+	env.awaitRuleProblem(rule, v1alpha1.ReasonNotWatched, "list the names instead")
 	assert.Contains(t, env.awaitNotReady(sync, v1alpha1.ReasonNotWatched).Message, "list the names instead")
 
 	env.awaitReplicationSync()
@@ -193,10 +194,10 @@ func testNamespacedSelector(t *testing.T, env *testEnv) {
 	env.assertSecretKept(output)
 }
 
-func testNamespacedOutside(t *testing.T, env *testEnv) {
+func testNamespacedOutside(_ *testing.T, env *testEnv) {
 	source := env.createSecret("outside")
 	rule := env.createPushRule(`{source: {name: outside}, targets: [{namespaces: {names: [%s, %s]}}]}`, grantedNamespace, foreignNamespace)
 	env.awaitCopy(source, grantedNamespace, "outside")
-	assert.Contains(t, env.awaitRuleProblem(rule, v1alpha1.ReasonNotWatched), foreignNamespace)
+	env.awaitRuleProblem(rule, v1alpha1.ReasonNotWatched, foreignNamespace)
 	env.assertSecretAbsent(foreignNamespace, "outside")
 }

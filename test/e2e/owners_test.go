@@ -116,7 +116,7 @@ func TestOwners(t *testing.T) {
 		sync := env.createSynchronizer(`{cluster: {copyLabels: [team], copyAnnotations: [contact], labels: {capacity: "{{ .Owner.Labels.size }}"}},
 			deletion: {gracePeriod: 0s}}`)
 		env.awaitReachable(sync, true)
-		env.awaitRegistrationSync()
+		env.awaitRecordedUID()
 		before := env.awaitLabel("team", "a")
 
 		// Stop the operator, because an open watch keeps working after its permission is removed.

@@ -82,6 +82,7 @@ func (env *testEnv) awaitIncarnation(sync *v1alpha1.SecretSynchronizer, workload
 		assert.Equal(c, strconv.Itoa(incarnation), output.Annotations[v1alpha1.AnnotationIncarnation])
 	})
 	env.awaitReachable(sync, true)
+	env.awaitRecordedUID()
 
 	probes := func(t require.TestingT) int {
 		requests, err := workload.RequestsBy(testbed.TokenUser)

@@ -75,6 +75,7 @@ func TestRenewal(t *testing.T) {
 			}
 			env.awaitTokenOtherThan(output)
 			env.awaitReachable(r.sync, true)
+			env.awaitRecordedUID()
 			env.awaitRegistrationSync()
 
 			output = env.awaitClusterSecret("demo")

@@ -102,10 +102,10 @@ func TestReplicateTo(t *testing.T) {
 		env.create(theirs)
 		r := env.register(`replicateTo: [{namespace: %s}, {namespace: %s}]`, free, taken)
 
+		env.awaitNotReady(r.sync, v1alpha1.ReasonConflict)
 		first := env.awaitCopies(r.sync, 2, 1)[0]
 		assert.Equal(t, v1alpha1.ReasonConflict, first.Phase, "problems come first")
 		assertCauseAndRemedy(t, first.Message, taken)
-		env.awaitNotReady(r.sync, v1alpha1.ReasonConflict)
 		env.awaitEvent(r.sync, v1alpha1.ReasonConflict)
 		env.assertUnchanged(theirs)
 

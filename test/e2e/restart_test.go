@@ -54,7 +54,9 @@ func TestRestart(t *testing.T) {
 		env := newEnvOn(t, hub, operator)
 		r := env.register(`deletion: {gracePeriod: %s}`, 2*shortGracePeriod)
 		env.delete(r.sync)
-		_, deadline := env.awaitDeleteAfter("demo")
+		// Polling could miss the whole grace period on a busy machine.
+		deadline, err := time.Parse(time.RFC3339, env.firstOutputSince(r.output).Annotations[v1alpha1.AnnotationDeleteAfter])
+		require.NoError(t, err)
 
 		operator.Kill()
 		require.NoError(t, operator.Restart(t.Context()))

@@ -23,6 +23,7 @@ func TestStatus(t *testing.T) {
 		env.create(broken)
 		sync := env.createSynchronizer(`replicateTo: [{namespace: %s}]`, env.createNamespace("team"))
 
+		env.awaitClusterStatus(sync, broken, v1alpha1.ReasonInvalidKubeconfig)
 		env.awaitRegistered(sync, clusters)
 		env.awaitCopies(sync, clusters, clusters)
 		require.Len(t, sync.Status.Clusters, v1alpha1.MaxStatusEntries)

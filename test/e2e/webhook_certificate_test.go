@@ -31,7 +31,7 @@ func testWebhookRenewal(t *testing.T, env webhookEnv) {
 
 	env.awaitCertificate(env.replicas[0], renewed)
 	for _, replica := range env.replicas {
-		require.NoError(t, env.probe(replica, "/readyz"))
+		env.eventually(func(c *assert.CollectT) { assert.NoError(c, env.probe(replica, "/readyz")) })
 		env.awaitServing(replica)
 	}
 }

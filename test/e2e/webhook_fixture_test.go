@@ -33,6 +33,10 @@ func newWebhookEnv(t *testing.T, hub *testbed.Hub, operator *testbed.Operator, r
 	t.Helper()
 	env := webhookEnv{newEnvOn(t, hub, operator), replicas}
 	env.enable(env.ns)
+	// Admission reads the namespace's labels from a cache. With the label, this pod is refused whether or not a replica answers.
+	env.eventually(func(c *assert.CollectT) {
+		assert.ErrorContains(c, env.dryRunCreate(env.pod("absent")), "imports.kubeferry.dev")
+	})
 	return env
 }
 

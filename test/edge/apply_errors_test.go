@@ -31,7 +31,7 @@ func TestObjectsTheEdgeCannotApply(t *testing.T) {
 		})
 
 		env.hub.patch(prices, `data: {tea: "2"}`)
-		assert.Contains(t, env.awaitProblem("prices", v1alpha1.ReasonFailed).Message, "prices are frozen")
+		env.awaitProblem("prices", v1alpha1.ReasonFailed, "prices are frozen")
 		assert.Equal(t, before, env.edge.get(prices))
 	})
 
@@ -44,7 +44,7 @@ func TestObjectsTheEdgeCannotApply(t *testing.T) {
 		env.setSpec(`downSyncedResources: [{group: lagging.test, kind: Rule, namespace: $name, name: "*"}]`)
 		env.connect()
 		env.hub.create(rule, `enforce: true`)
-		assert.Contains(t, env.awaitProblem("strict", v1alpha1.ReasonFailed).Message, `unknown field "enforce"`)
+		env.awaitProblem("strict", v1alpha1.ReasonFailed, `unknown field "enforce"`)
 
 		env.edge.apply(upgraded)
 		env.edge.awaitField(rule, "enforce", "true")
@@ -56,7 +56,7 @@ func TestObjectsTheEdgeCannotApply(t *testing.T) {
 		account, token := env.ref("v1", "ServiceAccount", "robot"), env.ref("v1", "Secret", "robot-token")
 		env.hub.create(account, ``)
 		env.hub.create(token, `type: kubernetes.io/service-account-token, metadata: {annotations: {kubernetes.io/service-account.name: robot}}`)
-		assert.Contains(t, env.awaitProblem(token.name, v1alpha1.ReasonConflict).Message, "each time that it is made")
+		env.awaitProblem(token.name, v1alpha1.ReasonConflict, "each time that it is made")
 
 		env.edge.create(account, ``)
 		eventually(t, func(c *assert.CollectT) {
@@ -72,7 +72,7 @@ func TestObjectsTheEdgeCannotApply(t *testing.T) {
 		env := newSyncedEnv(t, "scopes", `downSyncedResources: [{kind: ConfigMap, namespace: $name, name: scopes-made}],
 			conversions: [{upstream: {kind: ConfigMap}, downstream: {kind: Namespace}}]`)
 		env.hub.create(env.configMap("scopes-made"), ``)
-		assert.Contains(t, env.awaitProblem("scopes-made", v1alpha1.ReasonInvalidSpec).Message, "same scope")
+		env.awaitProblem("scopes-made", v1alpha1.ReasonInvalidSpec, "same scope")
 		assert.True(t, env.edge.isAbsent(namespace("scopes-made")))
 		env.awaitKstatus(kstatus.FailedStatus)
 

@@ -53,14 +53,13 @@ func TestPolicyEngineChart(t *testing.T) {
 	)
 	env.setSpec(engineSpec)
 	env.connect()
-	assert.Contains(t, env.awaitProblem("*", v1alpha1.ReasonPending).Message, "does not serve")
+	env.awaitProblem("*", v1alpha1.ReasonPending, "does not serve")
 
 	// Install as Helm does: the CRDs first, then the rest. The agent is stopped so that it sees everything at once.
 	require.NoError(t, env.agent().Stop())
 	port, err := process.FreePort()
 	require.NoError(t, err)
 	env.hub.apply(crdManifest("Policy", "policies.engine.test", "v1") + "---" + crdManifest("PolicyReport", "policyreports.engine.test", "v1"))
-	eventually(t, func(c *assert.CollectT) { assert.True(c, env.hub.isAbsent(policy)) })
 	env.hub.apply(strings.ReplaceAll(engineChart, "$webhook", process.Address(port)))
 	env.startAgent()
 

@@ -98,7 +98,7 @@ func TestNameConflictOnEdge(t *testing.T) {
 	t.Run("is a conflict, and is neither changed nor pruned", func(t *testing.T) {
 		env := env.forSubtest(t)
 		env.hub.create(taken, `data: {by: hub}`)
-		assert.Contains(t, env.awaitProblem("taken", v1alpha1.ReasonConflict).Message, "spec.adopt")
+		env.awaitProblem("taken", v1alpha1.ReasonConflict, "spec.adopt")
 		env.hub.delete(taken)
 		env.awaitReady()
 		assert.Equal(t, theirs, env.edge.get(taken))

@@ -115,6 +115,7 @@ func (env *edgeEnv) register(flags ...string) (manifest, stderr string) {
 	env.t.Helper()
 	_, stderr, err := env.kubeferry(append([]string{"edge-sync", env.name, "--syncer-image", image, "-o", "edge.yaml"}, flags...)...)
 	require.NoError(env.t, err, stderr)
+	require.NoError(env.t, hub.WaitForRBAC(env.t.Context()))
 	written, err := os.ReadFile(filepath.Join(env.dir, "edge.yaml"))
 	require.NoError(env.t, err)
 	return string(written), stderr
@@ -220,13 +221,16 @@ func (env *edgeEnv) awaitCounts(down, up int32) {
 	})
 }
 
-// awaitProblem waits for the status to list a name with a reason.
-func (env *edgeEnv) awaitProblem(name string, reason v1alpha1.Reason) (problem v1alpha1.SyncProblem) {
+// awaitProblem waits for the status to list a name with a reason, and with a message that mentions each of the subjects.
+func (env *edgeEnv) awaitProblem(name string, reason v1alpha1.Reason, subjects ...string) (problem v1alpha1.SyncProblem) {
 	env.t.Helper()
 	env.awaitStatus(func(c *assert.CollectT, status v1alpha1.EdgeSyncConfigStatus) {
 		i := slices.IndexFunc(status.Problems, func(p v1alpha1.SyncProblem) bool { return p.Name == name && p.Reason == reason })
 		require.GreaterOrEqual(c, i, 0, "no %s for %s in %v", reason, name, status.Problems)
 		problem = status.Problems[i]
+		for _, subject := range subjects {
+			assert.Contains(c, problem.Message, subject)
+		}
 	})
 	return problem
 }

@@ -20,7 +20,7 @@ import (
 
 const (
 	// waitTimeout is generous, because other tests may be starting control planes on the same two cores.
-	waitTimeout  = 2 * time.Minute
+	waitTimeout  = 3 * time.Minute
 	pollInterval = 200 * time.Millisecond
 )
 
@@ -106,9 +106,11 @@ func (a adminClient) delete(refs ...ref) {
 	}
 }
 
+// apply applies a manifest, and waits until any kinds that it adds are served.
 func (a adminClient) apply(manifest string) {
 	a.t.Helper()
 	require.NoError(a.t, a.Apply(a.t.Context(), manifest))
+	require.NoError(a.t, a.WaitForCRDs(a.t.Context()))
 }
 
 // await waits for objects to exist, and returns the last.

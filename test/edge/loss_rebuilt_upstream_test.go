@@ -21,7 +21,7 @@ func TestRebuiltUpstreamDeletesNothing(t *testing.T) {
 	env.hub.delete(env.config(), restored, forgotten)
 	env.setSpec(allConfigMaps)
 	env.startAgent()
-	assert.Contains(t, env.awaitProblem("restored", v1alpha1.ReasonSourceGone).Message, "rebuilt")
+	env.awaitProblem("restored", v1alpha1.ReasonSourceGone, "rebuilt")
 	env.awaitReason(v1alpha1.ReasonSourceGone)
 
 	env.hub.create(restored, `data: {back: "yes"}`)

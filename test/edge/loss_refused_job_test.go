@@ -30,6 +30,6 @@ func TestJobStaysIfItsReplacementIsRefused(t *testing.T) {
 	env.hub.delete(job)
 	env.hub.create(job, work)
 	env.startAgent()
-	assert.Contains(t, env.awaitProblem("hook", v1alpha1.ReasonFailed).Message, "no new jobs")
+	env.awaitProblem("hook", v1alpha1.ReasonFailed, "no new jobs")
 	assert.Equal(t, before.GetUID(), env.edge.get(job).GetUID())
 }

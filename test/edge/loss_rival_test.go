@@ -39,7 +39,7 @@ func TestRivalThatUndoesRepairs(t *testing.T) {
 			}
 		}
 	})
-	assert.Contains(t, env.awaitProblem(env.name, v1alpha1.ReasonConflict).Message, "each time that it is repaired")
+	env.awaitProblem(env.name, v1alpha1.ReasonConflict, "each time that it is repaired")
 	assert.LessOrEqual(t, undone.Load(), int32(15))
 
 	stop()

@@ -18,7 +18,7 @@ func TestUnreadableEntryStopsPruning(t *testing.T) {
 
 	// The second entry has the agent look at its ConfigMaps at once, and not only after its search for kinds without an entry.
 	env.setSpec(`downSyncedResources: [{version: v1, kind: Configmap, namespace: $name, name: "*"}, {kind: ConfigMap, namespace: $name, name: other}]`)
-	assert.Contains(t, env.awaitProblem("*", v1alpha1.ReasonPending).Message, "nothing is pruned")
+	env.awaitProblem("*", v1alpha1.ReasonPending, "nothing is pruned")
 	env.hub.delete(dropped)
 	env.awaitHeartbeats(3)
 	env.edge.get(dropped)

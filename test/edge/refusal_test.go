@@ -36,11 +36,10 @@ func TestObjectRejectedByEdge(t *testing.T) {
 		downSyncedResources: [{kind: Secret, namespace: $name, name: "*"}, {kind: Service, namespace: $name, name: "*"}]`)
 	env.connect()
 	env.hub.create(refused, content)
-	problem := env.awaitProblem("refused", v1alpha1.ReasonFailed)
+	problem := env.awaitProblem("refused", v1alpha1.ReasonFailed, "too weak")
 
 	t.Run("is reported upstream with the error, but without its data", func(t *testing.T) {
 		assert.Equal(t, "Down Secret picky", fmt.Sprint(problem.Direction, " ", problem.Kind, " ", problem.Namespace))
-		assert.Contains(t, problem.Message, "too weak")
 		for _, leak := range []string{password, base64.StdEncoding.EncodeToString([]byte(password))} {
 			assert.NotContains(t, problem.Message+env.agent().Logs(), leak)
 		}

@@ -46,7 +46,7 @@ func TestEdgeSync(t *testing.T) {
 		env.hub.create(namespace(env.name), ``)
 		env.hub.create(orders, ``)
 		env.setSpec(allConfigMaps)
-		assert.Contains(t, env.awaitProblem("*", v1alpha1.ReasonNotAllowed).Message, "run kubeferry edge-sync again")
+		env.awaitProblem("*", v1alpha1.ReasonNotAllowed, "run kubeferry edge-sync again")
 
 		second, stderr := env.register()
 		assert.Equal(t, manifest, second)

@@ -92,8 +92,10 @@ func applyScenario(t *testing.T, hub *testbed.Hub) {
 	eventually(t, func(c *assert.CollectT) {
 		made := outputs(c, hub)
 		require.ElementsMatch(c, scenarioOutputs, slices.Collect(maps.Keys(made)))
-		// This is the operator's last write. It follows the first probe.
-		assert.Contains(c, made["Secret argocd/cluster-demo"].GetAnnotations()[v1alpha1.AnnotationRegistration], `"uid"`)
+		// These are the operator's last writes. They follow the first probes.
+		for _, name := range []string{"Secret argocd/cluster-demo", "Secret argocd/cluster-minted"} {
+			assert.Contains(c, made[name].GetAnnotations()[v1alpha1.AnnotationRegistration], `"uid"`)
+		}
 	})
 	awaitProbes(t, hub)
 }

@@ -27,7 +27,7 @@ const (
 	root  = "../.."
 	chart = root + "/config/chart"
 
-	waitTimeout  = 2 * time.Minute
+	waitTimeout  = 3 * time.Minute
 	pollInterval = 250 * time.Millisecond
 )
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -82,6 +83,7 @@ func startPendingDeletion(t *testing.T, hub *testbed.Hub, operator *testbed.Oper
 	name := metav1.ObjectMeta{Namespace: testbed.OperatorNamespace, Name: "pending"}
 	source, rule := &corev1.ConfigMap{ObjectMeta: name}, &v1alpha1.ReplicationConfig{ObjectMeta: name}
 	rule.Spec.Source, rule.Spec.Targets = v1alpha1.LocalSource{Kind: "ConfigMap", Name: name.Name}, []v1alpha1.Target{{Namespace: "default"}}
+	rule.Spec.Deletion.GracePeriod = &metav1.Duration{Duration: time.Hour} // Deleting the rule ends it.
 	require.NoError(t, errors.Join(hub.Client.Create(t.Context(), source), hub.Client.Create(t.Context(), rule)))
 	eventually(t, func(c *assert.CollectT) {
 		assert.NoError(c, hub.Client.Get(t.Context(), client.ObjectKey{Namespace: "default", Name: name.Name}, &corev1.ConfigMap{}))

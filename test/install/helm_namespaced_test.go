@@ -27,6 +27,7 @@ func TestNamespacedHelmReleasesShareAHub(t *testing.T) {
 		for _, namespace := range []string{"argocd", team, team + "-clusters"} {
 			kubectl(t, hub.Cluster, "create", "rolebinding", team, "-n", namespace, "--clusterrole=cluster-admin", "--user="+team)
 		}
+		require.NoError(t, hub.WaitForRBAC(t.Context()))
 		r := release{hub, team}
 		mustRun(t, r.helm(t, "install", chart, "--kube-as-user", team, "--set", "rbac.namespaced=true,crds.install=false",
 			"--set", "argocdNamespace=argocd,watchNamespaces={"+team+"-clusters}"))

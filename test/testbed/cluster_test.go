@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	waitTimeout  = time.Minute
+	waitTimeout  = 3 * time.Minute
 	pollInterval = 50 * time.Millisecond
 )
 

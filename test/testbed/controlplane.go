@@ -33,6 +33,10 @@ const (
 	kubectlCache = stateFolder + "/kubectl"
 )
 
+// launchAttempts is more than one because Kubernetes' programs exit if a step of their start is slow, and count on being
+// started again. The controller manager, for one, gives the API server ten seconds to answer.
+const launchAttempts = 3
+
 var controllers = []string{
 	"namespace", "garbagecollector", "serviceaccount", "serviceaccount-token", "root-ca-cert-publisher",
 	"clusterrole-aggregation", "resourcequota", "deployment", "replicaset", "job",
@@ -56,7 +60,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	return err
 }
 
-// StartAPIServer starts the API server again after StopAPIServer, and waits until it is ready.
+// StartAPIServer starts the API server again after StopAPIServer, and waits until it serves every kind.
 func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	if c.apiServer != nil && c.apiServer.Running() {
 		return errors.New("the API server is running already; call StopAPIServer first")
@@ -76,7 +80,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		return err
 	}
 	go retryCRDDeletions(c.Client, c.apiServer.Done())
-	return nil
+	return c.WaitForCRDs(ctx)
 }
 
 func (c *Cluster) apiServerFlags() []string {
@@ -135,10 +139,16 @@ func (c *Cluster) launch(ctx context.Context, program programs.Program, ready pr
 	if err != nil {
 		return nil, err
 	}
-	return process.StartReady(ctx, process.Spec{
+	spec := process.Spec{
 		Path: path,
 		Args: flags,
 		Env:  []string{"GOGC=200"}, // processor time is scarcer than memory
 		Dir:  c.dir,
-	}, ready)
+	}
+	for attempt := 1; ; attempt++ {
+		p, err := process.StartReady(ctx, spec, ready)
+		if !errors.Is(err, process.ErrEndedEarly) || attempt == launchAttempts {
+			return p, err
+		}
+	}
 }

@@ -53,8 +53,12 @@ func (h *Hub) Install(ctx context.Context) error {
 // Requests returns the operator's requests, as RequestsBy does.
 func (h *Hub) Requests() (Requests, error) { return h.RequestsBy(OperatorUser) }
 
-// AccountKubeconfig returns a kubeconfig with a new token of an existing service account.
+// AccountKubeconfig returns a kubeconfig with a new token of an existing service account, once the rights that the account
+// has been given are in force.
 func (c *Cluster) AccountKubeconfig(ctx context.Context, namespace, name string) ([]byte, error) {
+	if err := c.WaitForRBAC(ctx); err != nil {
+		return nil, err
+	}
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	request := &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))},

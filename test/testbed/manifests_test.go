@@ -67,7 +67,7 @@ func TestShippedManifests(t *testing.T) {
 	})
 
 	t.Run("uninstalling finishes", func(t *testing.T) {
-		_, err := hub.Kubectl(ctx, "delete", "-k", "config/default", "--timeout=2m")
+		_, err := hub.Kubectl(ctx, "delete", "-k", "config/default", "--timeout="+waitTimeout.String())
 		require.NoError(t, err)
 	})
 }

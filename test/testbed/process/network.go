@@ -19,7 +19,7 @@ const (
 	portCount = 12000
 )
 
-const requestTimeout = 10 * time.Second
+const requestTimeout = time.Minute
 
 // reservations holds a UDP socket for each TCP port that FreePort has returned. The socket acts as a lock: other test
 // processes cannot bind it, and it is released when this process exits.

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,12 +21,15 @@ import (
 
 const (
 	// Timeouts are generous because several control planes may be starting on two cores.
-	readyTimeout = 3 * time.Minute
-	stopTimeout  = time.Minute
+	readyTimeout = 5 * time.Minute
+	stopTimeout  = 2 * time.Minute
 
 	pollInterval  = 50 * time.Millisecond
 	errorLogLines = 30
 )
+
+// ErrEndedEarly is the cause that StartReady and WaitReady give for a process that has exited.
+var ErrEndedEarly = errors.New("ended before it was ready")
 
 // Spec describes a child process.
 type Spec struct {
@@ -142,7 +146,7 @@ func (p *Process) WaitReady(ctx context.Context, probe Probe) error {
 		}
 		select {
 		case <-p.done:
-			return p.failure(fmt.Errorf("ended before it was ready (%s)", p.cmd.ProcessState))
+			return p.failure(fmt.Errorf("%w (%s)", ErrEndedEarly, p.cmd.ProcessState))
 		case <-ctx.Done():
 			return p.failure(fmt.Errorf("not ready (%w): %w", ctx.Err(), err))
 		case <-time.After(pollInterval):

@@ -40,6 +40,7 @@ func TestProcess(t *testing.T) {
 	t.Run("an early exit is reported with the status and the output", func(t *testing.T) {
 		never := func(context.Context) error { return errors.New("not yet") }
 		_, err := process.StartReady(t.Context(), shell("echo unknown flag >&2; exit 3"), never)
+		require.ErrorIs(t, err, process.ErrEndedEarly)
 		require.ErrorContains(t, err, "exit status 3")
 		require.ErrorContains(t, err, "unknown flag")
 	})

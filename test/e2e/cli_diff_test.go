@@ -20,6 +20,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/saimport"
 	"kubeferry.dev/kubeferry/test/testbed"
+	"kubeferry.dev/kubeferry/test/testbed/argocd"
 )
 
 // actions maps cluster/namespace/name to what happens to that Secret.
@@ -114,10 +115,18 @@ func actionsBetween(before, after map[string]corev1.Secret) actions {
 	return done
 }
 
+// diff reads the whole hub, and notes any output that is due to change. So the subtests take turns on a hub of their own,
+// and the one that expects no note comes first.
 func TestCLIDiff(t *testing.T) {
 	t.Parallel()
+	hub := testbed.NewHub(t, testbed.Options{})
+	require.NoError(t, argocd.InstallCRDs(t.Context(), hub.Cluster))
+	operator := hub.NewOperator(t, testbed.OperatorOptions{Flags: operatorFlags})
+	subtest := func(name string, test func(*testing.T, *testEnv)) {
+		t.Run(name, func(t *testing.T) { test(t, newEnvOn(t, hub, operator)) })
+	}
 
-	run(t, "a SecretSynchronizer with the labels that go and the Applications there", func(t *testing.T, env *testEnv) {
+	subtest("a SecretSynchronizer with the labels that go and the Applications there", func(t *testing.T, env *testEnv) {
 		staging := env.createNamespace("staging")
 		d := newDiffTest(env, env.argocdNS, staging)
 		env.createKubeconfigSecret("demo", fakeCluster())
@@ -142,7 +151,7 @@ func TestCLIDiff(t *testing.T) {
 		assert.False(t, diff.Partial, diff.Notes)
 	})
 
-	run(t, "a ReplicationConfig with its source and a Namespace", func(_ *testing.T, env *testEnv) {
+	subtest("a ReplicationConfig with its source and a Namespace", func(_ *testing.T, env *testEnv) {
 		old, added := env.createNamespace("old"), uniqueName("added")
 		d := newDiffTest(env, old, added)
 		namespace := func(name, team string) string {
@@ -159,7 +168,7 @@ func TestCLIDiff(t *testing.T) {
 		d.check("delete", env.ns, rule(``), actions{inHub(added, "source"): change.Delete})
 	})
 
-	run(t, "a ReplicationTargetConfig and its grant", func(_ *testing.T, env *testEnv) {
+	subtest("a ReplicationTargetConfig and its grant", func(_ *testing.T, env *testEnv) {
 		team, source := env.createNamespace("team"), env.createSecret("source")
 		d := newDiffTest(env, team)
 		grant := func(to string) string {
@@ -174,7 +183,8 @@ func TestCLIDiff(t *testing.T) {
 		d.check("apply", env.ns, grant("other"), actions{inHub(team, "b"): change.Delete})
 	})
 
-	runImport(t, "a ServiceAccountImport", func(_ *testing.T, env *importEnv) {
+	subtest("a ServiceAccountImport", func(t *testing.T, base *testEnv) {
+		env := newImportEnv(base, sharedSourceCluster.get(t))
 		env.bootstrap(env.allowFlag("pod-lister"), env.allowFlag("other"))
 		d, token := newDiffTest(env.testEnv, env.team), inHub(env.team, "rule-token")
 		imported := func(account string) string {
@@ -189,7 +199,7 @@ func TestCLIDiff(t *testing.T) {
 		d.check("delete", env.team, imported("other"), actions{token: change.Delete})
 	})
 
-	run(t, "copies in another cluster are foretold from the status", func(t *testing.T, env *testEnv) {
+	subtest("copies in another cluster are foretold from the status", func(t *testing.T, env *testEnv) {
 		workload, name := sharedWorkload.get(t), uniqueName("workload")
 		require.NoError(t, workload.Client.Create(t.Context(), newNamespace(name, map[string]string{"team": name})))
 		clusterSecret := fleetEnv{testEnv: env}.createClusterSecret(testbed.OperatorNamespace, name, parseKubeconfig(t, workload.TokenKubeconfig()), nil)
@@ -214,7 +224,7 @@ func TestCLIDiff(t *testing.T) {
 		env.delete(clusterSecret)
 	})
 
-	run(t, "every error exits 2, and quotes no secret", func(t *testing.T, env *testEnv) {
+	subtest("every error exits 2, and quotes no secret", func(t *testing.T, env *testEnv) {
 		user, valid := env.adminCLI(), ruleText(v1alpha1.KindReplicationConfig, `source: {name: a}, targets: [{name: b}]`)
 		env.createSecret("source")
 		for says, result := range map[string]commandResult{
@@ -233,7 +243,7 @@ func TestCLIDiff(t *testing.T) {
 		}
 	})
 
-	run(t, "a List in UTF-16 may fill a namespace that it creates", func(_ *testing.T, env *testEnv) {
+	subtest("a List in UTF-16 may fill a namespace that it creates", func(_ *testing.T, env *testEnv) {
 		team := uniqueName("team")
 		text := []byte{0xff, 0xfe}
 		for _, b := range fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "List", "items": [

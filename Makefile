@@ -10,7 +10,7 @@ STATIC ?= true
 
 BIN := $(CURDIR)/bin
 # The modules that hold Go code, and those whose programs share the root module's build cache.
-CODE_MODULES := . test/argocd
+CODE_MODULES := . test/argocd test/crossplane
 PIN_MODULES := test/pins/helm test/pins/kubernetes test/pins/tools
 GENERATED := api/*/zz_generated.*.go config/crd/*.yaml config/chart/generated/*/* docs/api.md
 

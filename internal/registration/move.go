@@ -21,22 +21,26 @@ import (
 //  2. The second is the usual update. It has the new server, and drops the annotation like any other that is not wanted.
 //
 // Nothing waits between the two, because Argo CD's watch delivers each version of the Secret in order.
+// Between them, the cluster is said to be paused.
 
-// pauseForMove returns the decision with the first of those writes, if that is due.
-// If the second cannot be made, it returns the decision with a write that only takes the annotation off.
+// pauseForMove takes a decision whose change is the usual update, and replaces that change where a pause has to start or end.
 func (in Input) pauseForMove(d Decision) Decision {
 	output := d.Existing
 	if output == nil || !output.Ours || d.Change.Action == change.Delete {
 		return d
 	}
-	// A policy that denies one of the two writes must neither keep the new server back nor leave the cluster paused.
-	canUpdate := d.Registration != nil && !in.observed(output).WriteDenied
-	switch paused := output.Record.PausedFor == cluster.PausedForMove; {
-	case paused && !canUpdate:
+	paused := output.Record.PausedFor == cluster.PausedForMove
+	// d.Registration is what the usual update would write. It is nil if the source is missing or invalid, for example.
+	hasUpdate := d.Registration != nil
+	lastWriteDenied := in.observed(output).WriteDenied // By an admission policy, for example.
+	switch {
+	case paused && (!hasUpdate || lastWriteDenied):
+		// The second write cannot be made, so the pause ends without it. Argo CD goes on with the old server.
 		d.Change = in.setPause(d, cluster.NotPaused)
-	case !paused && canUpdate && d.movesUnpausedCluster():
+	case !paused && hasUpdate && !lastWriteDenied && d.movesUnpausedCluster():
 		d.Change = in.setPause(d, cluster.PausedForMove)
 	default:
+		// The usual update stands. It is the second write, or keeps the server, or moves without a pause since that was denied.
 		return d
 	}
 	if d.Registration != nil {
@@ -45,14 +49,14 @@ func (in Input) pauseForMove(d Decision) Decision {
 	return d
 }
 
-// postponeMove says that the cluster keeps its server until the next decision.
+// postponeMove drops the usual update from the decision, and marks the decision as Intermediate: the next one finishes the move.
 func (d *Decision) postponeMove() {
 	d.Err = refusal.New(v1alpha1.ReasonPending, "Secret %s: cluster %s is being moved to %s", d.Source(), d.Existing.Name, d.Registration.Record.Server)
 	d.Registration, d.Intermediate = nil, true
 }
 
-// waitForServers postpones each move to a server that another cluster gives up only with its next write.
-// Clusters that swap addresses therefore move together.
+// waitForServers postpones each move to a server that another cluster Secret still names, because its own move is postponed.
+// Say that cluster A moves to B's address while B is only being paused. Without a wait, both would name that address.
 func waitForServers(decisions []Decision) {
 	var held []Claim
 	hold := func(d Decision) { held = append(held, ServerClaim(d.Existing.Secret.Namespace, d.Existing.Server)) }
@@ -96,7 +100,8 @@ func (in Input) setPause(d Decision, reason cluster.PauseReason) change.Change {
 	setRecord(secret, record)
 	mark.Stamp(secret)
 
-	// The revision lets the writer slow down if another controller keeps undoing this write.
+	// The writer slows down when it has to repeat writes with the same Revision, as when another controller keeps undoing them.
+	// So this write shares the Revision of the usual update, or has a constant one if there is no such update.
 	want := &change.Output{Object: secret, Revision: key}
 	if d.Change.Want != nil {
 		want.Revision = d.Change.Want.Revision
@@ -104,7 +109,7 @@ func (in Input) setPause(d Decision, reason cluster.PauseReason) change.Change {
 	return change.Change{Action: change.Update, Ref: in.planner().Ref(secret), Existing: output.Secret, Object: secret, Want: want, Mark: mark}
 }
 
-// setRecord stores a record that was read from a cluster Secret on one that has the markers.
+// setRecord replaces the record in a cluster Secret's registration annotation. The Secret's annotations must not be nil.
 func setRecord(secret *corev1.Secret, record cluster.Record) {
 	text, _ := json.Marshal(record) //nolint:errchkjson // Its times were parsed from JSON, so they marshal.
 	secret.Annotations[v1alpha1.AnnotationRegistration] = string(text)

@@ -22,19 +22,20 @@ const (
 // e.mark holds the copy's markers, and e.Owner describes the rule that wrote it.
 func (e evaluation) keepOrRemove(d *Decision) {
 	if source, _ := e.Hub.Object(e.sourceRef()); source != nil && e.Owner.Rule != nil {
+		// The engine remembers this. If either is missing later, it was deleted, and is not waiting to be restored from a backup.
 		d.Seen.RuleAndSource = true
 	}
 	if e.revoke(d) {
-		return
+		return // The rule has lost its permission, and d says what follows from that.
 	}
-	if !d.Won {
+	if claimed := d.Won; !claimed {
 		d.Change, d.KeptBecause = e.prune()
 		return
 	}
 
 	// A rule still claims the copy, and the claim's Err says why it cannot write it.
 	claim, source := &d.Claims[0], d.Claims[0].Source
-	markedForDeletion := !e.mark.DeleteAfter.IsZero() || !e.mark.Due.IsZero()
+	inGracePeriod, heldByDeletionLimit := !e.mark.DeleteAfter.IsZero(), !e.mark.Due.IsZero()
 	switch {
 	case refusal.Is(claim.Err, v1alpha1.ReasonSourceGone):
 		cause := change.Cause{Reason: reasonSourceGone, Evidence: slices.Concat(source.Rule.Evidence, source.Evidence)}
@@ -42,7 +43,7 @@ func (e evaluation) keepOrRemove(d *Decision) {
 		if deadline := d.Change.GraceEnds(); !deadline.IsZero() {
 			claim.Err = fmt.Errorf("%w; the copy is deleted at %s", claim.Err, deadline.UTC().Format(time.RFC3339))
 		}
-	case markedForDeletion && e.mark.Owner == source.Owner && source.Object != nil:
+	case (inGracePeriod || heldByDeletionLimit) && e.mark.Owner == source.Owner && source.Object != nil:
 		// The source is back, though it cannot be copied. Cancel the deletion, so that its next absence gets a full grace period.
 		d.Change = e.planner.Keep(e.Existing, source.Deletion)
 	}
@@ -75,6 +76,8 @@ func (e evaluation) prune() (_ change.Change, keptBecause error) {
 }
 
 // pruneUnwanted deletes a copy that nothing asks for. It gets a grace period only if the cause may be temporary or a mistake.
+// The cases are the reasons why nothing asks for it. Those in which the rule or the source is missing end in pruneForMissing.
+// cause.Evidence is what the API server is asked to confirm just before the delete.
 func (e evaluation) pruneUnwanted(deletion ownership.Deletion) (_ change.Change, keptBecause error) {
 	cause := change.Cause{Reason: reasonUnwanted, Evidence: e.unwantedEvidence()}
 	source, sourceErr := e.Hub.Object(e.sourceRef())
@@ -164,8 +167,8 @@ func (e evaluation) deletionPolicy() ownership.Deletion {
 	return e.mark.Deletion
 }
 
-// followsClusterSecret reports whether the copy is that of a cluster Secret which its synchronizer no longer loads.
-// Such a copy lasts as long as the cluster Secret, which has a grace period of its own.
+// followsClusterSecret reports whether a SecretSynchronizer's replicateTo made the copy from an Argo CD cluster Secret, and the
+// synchronizer no longer lists that Secret among its own. The Secret may still exist, in a grace period. The copy lasts as long as it does.
 func (e evaluation) followsClusterSecret() bool {
 	if rule := e.Owner.Rule; rule != nil && len(rule.Targets) == 0 {
 		return false // spec.replicateTo was emptied, so the copy goes whatever becomes of the cluster Secret.

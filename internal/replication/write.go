@@ -21,6 +21,7 @@ var errAlias = errors.New("the destination is known under another name")
 // It sets d.Retry if another rule owns that object, because no watch reports when that rule gives it up.
 // e.mark holds the object's ownership markers, and is nil unless this installation wrote it as a copy or filled it.
 func (e evaluation) checkOverwrite(d *Decision, source *Source) error {
+	// An alias is another name of the destination's cluster. See errAlias.
 	switch {
 	case e.Existing != nil && e.Existing.GetUID() == source.Object.GetUID():
 		return errAlias // The destination is the source itself.
@@ -60,9 +61,11 @@ func (e evaluation) write(d *Decision) error {
 	if err := e.checkKeepsOwnerLabels(source, wanted); err != nil {
 		return err
 	}
+	// A conflict's message suggests setting adopt only if the rule has that field. Annotations and synchronizers do not.
 	_, annotated := AnnotatedObject(source.Owner)
 	hasAdoptField := !annotated && source.Owner.Kind != v1alpha1.KindSecretSynchronizer
-	// The notes are stored on the copy, for later decisions: what allowed this write, and whether the rule set its own grace period.
+	// The notes are stored on the copy, for later decisions. Permit says what allowed this write, such as a grant or a trusted namespace.
+	// GraceSet says whether the rule set its own grace period.
 	notes := ownership.Notes{Permit: source.permit(), GraceSet: source.GraceSet}
 	d.Change, err = e.planner.Put(change.Output{
 		Object: wanted.Object, Reads: wanted.Reads, Type: source.OutputType(), Owner: source.Owner, Source: source.Ref.NamespacedName,
@@ -93,7 +96,13 @@ func (e evaluation) inheritedKeys(source *Source) []string {
 		return nil
 	}
 	listed, present := selector.Split(e.Existing.GetAnnotations()[v1alpha1.PrefixMittwald+"replicated-keys"]), DataKeys(source.Object)
-	return slices.DeleteFunc(DataKeys(e.Existing), func(key string) bool { return !slices.Contains(listed, key) || slices.Contains(present, key) })
+	var stale []string
+	for _, key := range DataKeys(e.Existing) {
+		if slices.Contains(listed, key) && !slices.Contains(present, key) {
+			stale = append(stale, key)
+		}
+	}
+	return stale
 }
 
 func (e evaluation) mayAdopt(source *Source) bool {
@@ -114,11 +123,11 @@ func (e evaluation) mayTakeOver(claim Claim, alone bool) bool {
 		return true
 	case !e.mayAdopt(source) || e.existingIsSource():
 		return false
-	case claim.Target.OriginOf == nil: // The rule is a resource, and not another tool's annotations.
+	case claim.Target.OriginOf == nil: // Only a rule that is written in another tool's annotations has an OriginOf.
 		return source.Adopt
 	}
-	// The rule is another tool's annotations, so it takes over the copies that this tool made. If the tool
-	// did not record which source it copied, that is safe only when no other rule claims the destination.
+	// The rule is written in the annotations of a tool such as reflector, and takes over the copies which that tool made of its source.
+	// OriginOf reads the tool's notes on the copy. If they name no source, taking it is safe only when no other rule claims it.
 	origin := claim.Target.OriginOf(e.Existing)
 	return origin == ThisSource || (origin == UnnamedSource && alone)
 }

@@ -139,7 +139,7 @@ func (s *syncer) summarize() (sum summary) {
 		if err := entry.err(); errors.Is(err, errNotListed) {
 			sum.busy = true
 		} else if err != nil {
-			addProblem(entry.Ref(), refusal.ReasonOf(err), "this entry cannot be read, so nothing is pruned that it may mean: "+err.Error())
+			addProblem(entry.Ref(), refusal.ReasonOf(err), "this entry cannot be read, so nothing is pruned that it might select: "+err.Error())
 		}
 	}
 	s.mu.Lock()

@@ -1,7 +1,8 @@
 // Package registrar keeps the Argo CD cluster Secrets up to date with their sources.
 //
-// It has two main queues. The first reads sources into candidates. The second takes one claim, such as a cluster name,
-// gathers everything that is linked to it, and carries out registration.Decide for that group alone.
+// It has two main queues. The first reads each source, a Secret with a kubeconfig, into candidates: the clusters that it could
+// register. The second takes one claim, which is something that only one cluster may have, such as a name or a server.
+// It gathers the candidates and cluster Secrets that are linked to the claim, and carries out registration.Decide for that group alone.
 // Groups are reconciled in parallel, so a rotation costs the same with five clusters as with five thousand.
 package registrar
 
@@ -34,15 +35,22 @@ const workers = 8
 type Registrar struct {
 	hub            *hub.Hub
 	secretsByClaim *mirror.Index
-	reads          *work.Queue[readRequest]
-	requests       *work.Queue[request]
-	redeploys      *work.Queue[types.NamespacedName]
 	changed        func(types.NamespacedName)
-	owners         *sourceowner.Tracker
-	minter         minter
-	history        history
-	applications   applicationLists
-	redeployLists  redeployLists
+
+	// reads has the sources to read, requests the claims to reconcile, and redeploys the cluster Secrets whose Applications need a refresh.
+	reads     *work.Queue[readRequest]
+	requests  *work.Queue[request]
+	redeploys *work.Queue[types.NamespacedName]
+
+	// owners watches the objects that own sources, such as Cluster API's Clusters.
+	owners *sourceowner.Tracker
+	// minter requests service account tokens from the registered clusters.
+	minter minter
+	// history keeps the last state of each cluster Secret, in case someone deletes it or replaces its labels.
+	history history
+	// These are recent lists of Argo CD's Applications.
+	applications  applicationLists
+	redeployLists redeployLists
 	// started is false during the first list, whose Secrets need no queue entries because Start reads them all.
 	started atomic.Bool
 
@@ -56,7 +64,7 @@ type Registrar struct {
 
 	candidates candidateIndex
 	groups     groupLocks
-	// entries has the status entries of each source, and redeployed the progress for each recreated cluster's Secret.
+	// entries has the status entries of each source, and redeployments the progress of the refreshes for each cluster Secret.
 	entries       map[types.NamespacedName][]entry
 	redeployments map[types.NamespacedName]*redeployment
 }
@@ -126,8 +134,9 @@ func (r *Registrar) Remove(resource *v1alpha1.SecretSynchronizer) {
 	r.reads.Add(readRequest{synchronizer: owner})
 }
 
-// MarkVerified adds to the fleet the cluster Secrets that have an Argo CD project,
-// and whose names show that they are not forged. Call it before anything else uses the fleet.
+// MarkVerified tells the fleet, which connects to clusters, which cluster Secrets this operator has written. Their labels do not
+// prove that: a member of an Argo CD project can add a cluster with any labels, and would then be sent copies of Secrets.
+// Such a user cannot choose the Secret's name, so the name is checked. Call it before anything else uses the fleet.
 func (r *Registrar) MarkVerified() {
 	for _, obj := range r.hub.Secrets.In(r.hub.Policy.ArgoCDNamespace) {
 		if s := r.parse(obj); s != nil && s.Ours && s.HasTrustedName() {
@@ -171,7 +180,7 @@ func (r *Registrar) parse(obj client.Object) *registration.Existing {
 func (r *Registrar) secretChanged(before, after client.Object) {
 	key := client.ObjectKeyFromObject(mirror.Either(before, after))
 	if (before != nil && argocd.IsCluster(before)) || (after != nil && argocd.IsCluster(after)) {
-		r.remember(key)
+		r.remember(key) // In r.history.
 	}
 	if strings.HasPrefix(key.Name, argocd.SecretName("")) {
 		r.enqueue(registration.SecretClaim(key)) // Any Secret of such a name may block a cluster Secret.

@@ -17,12 +17,8 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
-const (
-	// minProbeGap rate-limits the probes that callers trigger.
-	minProbeGap = 500 * time.Millisecond
-	// maxBackoff is the longest wait between probes of a failing cluster.
-	maxBackoff = time.Minute
-)
+// minProbeGap rate-limits the probes that callers trigger.
+const minProbeGap = 500 * time.Millisecond
 
 // member probes the cluster of one Secret. If the name or the endpoint changes, the fleet replaces the member.
 type member struct {
@@ -101,16 +97,15 @@ func (m *member) run(ctx context.Context) {
 	}
 	defer m.closeConnection()
 	interval := m.fleet.opts.ProbeInterval
-	backoff := minProbeGap
+	var failures backoff
 	for ctx.Err() == nil {
 		var due <-chan time.Time
 		if interval > 0 || m.demanded.Load() {
 			switch {
 			case !m.probe(ctx):
-				backoff = min(2*backoff, cmp.Or(interval, maxBackoff), maxBackoff)
-				due = time.After(wait.Jitter(backoff, 0.1))
+				due = time.After(wait.Jitter(min(failures.next(), cmp.Or(interval, maxBackoff)), 0.1))
 			case interval > 0:
-				backoff, due = minProbeGap, time.After(wait.Jitter(interval, 0.1))
+				failures, due = backoff{}, time.After(wait.Jitter(interval, 0.1))
 			}
 		}
 		gap := time.After(minProbeGap)

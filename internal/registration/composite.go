@@ -40,8 +40,11 @@ func (s *Synchronizer) compositeOf(source Source) (*cluster.Composite, error) {
 	case owner.Object != nil:
 		name, claimNamespace := kubeconfig.CompositeName(owner.Object)
 		return &cluster.Composite{Name: name, ClaimNamespace: claimNamespace}, nil
-	case owner.Unreadable != "":
+	case owner.Forbidden:
 		return &cluster.Composite{Name: owner.Name}, nil
+	case owner.Unreadable != "":
+		return nil, refusal.New(v1alpha1.ReasonPending, "Secret %s/%s: the cluster is named after the Secret's owner, which cannot be read now: %s",
+			source.Secret.Namespace, source.Secret.Name, owner.Unreadable)
 	}
 	// The watch of the owners may be behind that of the Secrets.
 	return nil, refusal.New(v1alpha1.ReasonPending,

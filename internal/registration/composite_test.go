@@ -27,7 +27,8 @@ const (
 
 var (
 	pendingComposite    = registration.Owner{Kind: "XCluster", Name: compositeName, Pending: true}
-	unreadableComposite = registration.Owner{Kind: "XCluster", Name: compositeName, Unreadable: "forbidden"}
+	unreadableComposite = registration.Owner{Kind: "XCluster", Name: compositeName, Unreadable: "forbidden", Forbidden: true}
+	failingComposite    = registration.Owner{Kind: "XCluster", Name: compositeName, Unreadable: "timeout"}
 )
 
 // connectionSecret returns the Secret that Crossplane writes for a composite.
@@ -105,7 +106,7 @@ func TestTheNameOfACrossplaneCluster(t *testing.T) {
 }
 
 func TestNeitherOfAClaimsSecretsIsRegisteredBeforeItsCompositeIsKnown(t *testing.T) {
-	for name, owner := range map[string]registration.Owner{"being read": pendingComposite, "not seen yet": {}} {
+	for name, owner := range map[string]registration.Owner{"being read": pendingComposite, "not seen yet": {}, "the server fails": failingComposite} {
 		t.Run(name, func(t *testing.T) {
 			h := newHub(t, ``, connectionSecret(firstUID, 1), source("team-a", "shop-login", 1, 0))
 			h.owners = map[string]registration.Owner{firstUID: owner}
@@ -118,12 +119,21 @@ func TestNeitherOfAClaimsSecretsIsRegisteredBeforeItsCompositeIsKnown(t *testing
 	}
 }
 
+func TestAClaimsOwnSecretLosesATieWithItsComposites(t *testing.T) {
+	composites, claims := connectionSecret(firstUID, 1), source("a-team", "shop-login", 1, 0)
+	claims.CreationTimestamp = composites.CreationTimestamp
+	h := newHub(t, ``, composites, claims)
+	h.owners = map[string]registration.Owner{firstUID: claimedIn("a-team")}
+	assert.ElementsMatch(t, []string{"crossplane-system/" + firstUID + " register", "a-team/shop-login DuplicateServer"}, summary(h.reconcile()))
+}
+
 func TestARegisteredClusterKeepsItsValuesWhateverHappensToItsComposite(t *testing.T) {
 	for registeredAs, register := range map[string]func(*testing.T, string) *hub{"shop": registeredClaim, firstUID: registeredUnderUID} {
 		for name, edit := range map[string]func(*hub){
 			"nothing changes":           func(*hub) {},
 			"the owner is being read":   func(h *hub) { h.owner = pendingComposite },
 			"the owner cannot be read":  func(h *hub) { h.owner = unreadableComposite },
+			"the server fails":          func(h *hub) { h.owner = failingComposite },
 			"the owner is deleted":      func(h *hub) { h.owner = registration.Owner{} },
 			"the Secret is orphaned":    func(h *hub) { h.owner, h.sources[0].OwnerReferences = registration.Owner{}, nil },
 			"the owner's labels change": func(h *hub) { h.owner = composite(map[string]string{"crossplane.io/claim-name": "other"}) },

@@ -7,6 +7,7 @@ import (
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/format/argocd"
+	"kubeferry.dev/kubeferry/internal/format/kubeconfig"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
@@ -53,8 +54,16 @@ func match(candidates []*Candidate, existing []*Existing, managed func(*Existing
 
 // precedence orders competing candidates: the older source first, then by name.
 func precedence(a, b *Candidate) int {
+	// Times have whole seconds. Crossplane writes the Secret that is named after a composite's UID just before it copies that to the claim.
+	orderInSecond := func(c *Candidate) int {
+		if kubeconfig.HasUID(c.Source.Name) {
+			return 0
+		}
+		return 1
+	}
 	return cmp.Or(
 		a.sourceCreated.Compare(b.sourceCreated),
+		cmp.Compare(orderInSecond(a), orderInSecond(b)),
 		cmp.Compare(a.Source.Namespace, b.Source.Namespace),
 		cmp.Compare(a.Source.Name, b.Source.Name),
 		a.Synchronizer.Resource.CreationTimestamp.Compare(b.Synchronizer.Resource.CreationTimestamp.Time),

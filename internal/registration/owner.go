@@ -79,6 +79,8 @@ type Owner struct {
 	Pending bool
 	// Unreadable is the cause, if the read failed.
 	Unreadable string
+	// Forbidden is true if that cause is a missing permission, which unlike a failure of the server does not pass.
+	Forbidden bool
 }
 
 // NeedsOwnerOf reports whether a source's cluster depends on its owner. If not, the owner is not read.

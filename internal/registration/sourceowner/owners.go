@@ -24,7 +24,7 @@ func findOwner(secret *corev1.Secret, get func(registration.OwnerRef) (metav1.Ob
 		case refusal.Is(err, v1alpha1.ReasonPending):
 			owner.Pending = true
 		case apierrors.IsForbidden(err):
-			owner.Unreadable = "access to " + ref.String() + " is forbidden"
+			owner.Unreadable, owner.Forbidden = "access to "+ref.String()+" is forbidden", true
 		case err != nil:
 			owner.Unreadable = err.Error()
 		case obj == nil || !ref.Is(obj):

@@ -56,7 +56,7 @@ test-interop-argocd:
 	$(call interop,argocd,^TestInteropArgoCD)
 
 test-interop-crossplane:
-	$(call interop,argocd crossplane,^TestInteropCrossplane)
+	$(call interop,argocd helm crossplane,^TestInteropCrossplane)
 
 test-interop-cluster-api:
 	$(call interop,argocd cluster-api,^TestInteropClusterAPI)

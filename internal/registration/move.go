@@ -65,10 +65,12 @@ func waitForServers(decisions []Decision) {
 			hold(d)
 		}
 	}
-	// A cluster that waits keeps its own server too, so held grows while it is read.
-	for next := 0; next < len(held); next++ {
+	// A cluster that waits keeps its own server too, which may make another wait.
+	for len(held) > 0 {
+		server := held[0]
+		held = held[1:]
 		for i := range decisions {
-			if d := &decisions[i]; d.Registration != nil && d.Existing != nil && byServer(d.Candidate) == held[next] {
+			if d := &decisions[i]; d.Registration != nil && d.Existing != nil && byServer(d.Candidate) == server {
 				d.Change = change.Change{}
 				d.postponeMove()
 				hold(*d)

@@ -57,7 +57,7 @@ func TestNewAddress(t *testing.T) {
 		assert.NotContains(t, env.awaitToken("demo", next.Token).Annotations, skipReconcileAnnotation)
 	})
 
-	run(t, "a policy against the new server does not leave the cluster paused", func(t *testing.T, env *testEnv) {
+	run(t, "a policy against the new server does not leave the cluster paused", func(_ *testing.T, env *testEnv) {
 		r := env.register(``)
 		env.denySecretUpdates(changesServer)
 

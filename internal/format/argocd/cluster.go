@@ -29,7 +29,7 @@ const (
 	SecretTypeCluster = "cluster"
 	// AnnotationRefresh makes Argo CD refresh an Application, or its cache of a cluster.
 	AnnotationRefresh = "argocd.argoproj.io/refresh"
-	// AnnotationSkipReconcile, set to "true" on a cluster Secret, makes Argo CD close its cache of the cluster and leave
+	// AnnotationSkipReconcile set to "true" on a cluster Secret makes Argo CD close its cache of the cluster and leave
 	// its Applications alone. Argo CD 2.14 ignores it there.
 	AnnotationSkipReconcile = "argocd.argoproj.io/skip-reconcile"
 )

@@ -25,7 +25,7 @@ func (s *snapshot) explainSource(source replication.Ref) (answers []Answer) {
 		}
 		switch copies := s.explainCopies(ruleSource{rule, source}); {
 		case len(copies) > 0 || len(rule.warnings) > 0:
-			answers = append(answers, copies...)
+			answers = append(answers, copies...) // There may be none: explainAnnotations then reports the warnings that say why.
 		case s.listed[kindNamespace].all:
 			answers = append(answers, answerOf(rule.Owner, Verdict{ReasonNotSelected, "no namespace of any cluster matches its targets; widen them, or label a namespace"}))
 		default:
@@ -80,8 +80,10 @@ func (s *snapshot) explainCopies(c ruleSource) (answers []Answer) {
 	}
 	// Only the status can tell about other clusters, and about namespaces that the user cannot see.
 	for _, target := range c.reported {
+		// An entry without a namespace stands for a whole cluster, and one without a name for all the rule's sources.
 		outOfSight := target.Cluster != v1alpha1.InCluster || target.Namespace == "" || !namespacesListed
-		if outOfSight && !answered.Has(placeOf(target)) && (target.Name == "" || slices.Contains(names, target.Name)) {
+		ofThisSource := target.Name == "" || slices.Contains(names, target.Name)
+		if outOfSight && ofThisSource && !answered.Has(placeOf(target)) {
 			answers = append(answers, c.answerFromStatus(target))
 		}
 	}
@@ -156,7 +158,8 @@ func (s *snapshot) explainClaim(c ruleSource, dest replication.Destination) []An
 	//   - a write seems only to be pending, and the status has its failure;
 	//   - the answer depends on --trusted-namespaces, which is not known. That flag decides what is allowed and which metadata is copied.
 	entry, listed := c.statusAt(place)
-	writeFailed := a.Reason == ReasonNotYetSeen && entry.Reason != v1alpha1.ReasonReplicated
+	writeIsDue := a.Reason == ReasonNotYetSeen
+	writeFailed := writeIsDue && entry.Reason != v1alpha1.ReasonReplicated
 	onlyMetadataDiffers := d.Writes && d.Change.Action == change.Update && !d.Change.DataChanged
 	dependsOnFlags := a.Reason == v1alpha1.ReasonNotAllowed || onlyMetadataDiffers
 	if listed && (a.Reason == ReasonUnknown || writeFailed || (dependsOnFlags && !s.flagsKnown())) {
@@ -211,8 +214,10 @@ func (r *rule) answerFromStatus(target v1alpha1.TargetStatus) Answer {
 	return copyAnswer(r.Owner, placeOf(target), Verdict{target.Phase, target.Message})
 }
 
+// pending returns the verdict for a write that is due. If the status is full of other problems, the write may have failed unlisted.
 func (r *rule) pending(format string, args ...any) Verdict {
-	return pendingWrite(r.Owner, r.statusIsCurrent() && r.truncation() == restUnknown, fmt.Sprintf(format, args...))
+	statusFull := r.statusIsCurrent() && r.truncation() == restUnknown
+	return pendingWrite(r.Owner, statusFull, fmt.Sprintf(format, args...))
 }
 
 func upToDate(place Place) Verdict {

@@ -20,6 +20,8 @@ const reasonRevoked = "it is no longer allowed"
 // A rule can also lose its permission because the operator was restarted with other flags, such as a shorter
 // --trusted-namespaces. That is no withdrawal, and the copy stays. Flags cannot change while the operator
 // runs, so once it has seen the copy permitted (e.Seen.Permission), every refusal is a withdrawal.
+//
+// A grant to read is either a ReplicationSourceConfig, or an annotation on the source in a dialect: the syntax of a tool such as reflector.
 func (e evaluation) revoke(d *Decision) bool {
 	owner := e.mark.Owner
 	_, aliased := e.writtenUnderAlias()
@@ -46,12 +48,12 @@ func (e evaluation) revoke(d *Decision) bool {
 	needsGrant := e.mark.Output == v1alpha1.OutputPlaceholder
 	permit, evidence, readErr := e.mayRead(owner, ref, needsGrant, source, sourceErr)
 	denied := refusal.Is(readErr, v1alpha1.ReasonNotAllowed)
+	// A grant that has been narrowed denies nothing, but may no longer cover every key. A suspended or invalid one still covers its keys.
+	allKeysCovered, grantIsSuspended := !denied && permit.Kept.Allow(e.mark.Reads...), permit.Why != nil
 	switch {
-	case !denied && permit.Kept.Allow(e.mark.Reads...):
-		// Grants still cover every key, so the copy stays. Remember that the permission
-		// exists, even if its grant is suspended or invalid for now (permit.Why is then set).
-		if grantSeen := readErr == nil || permit.Why != nil; grantSeen && writeErr == nil {
-			d.Seen.Permission = true
+	case allKeysCovered:
+		if writeErr == nil && (readErr == nil || grantIsSuspended) {
+			d.Seen.Permission = true // Any other error says only that the grants could not be read.
 		}
 		return false
 	case sourceErr != nil:
@@ -67,7 +69,7 @@ func (e evaluation) revoke(d *Decision) bool {
 
 	cause.Evidence = append(append(cause.Evidence, evidence...), change.Unchanged(ref.OnHub(), source))
 	removal := e.planner.Delete(e.Existing, cause)
-	if denied && source == nil && e.Dialects != nil {
+	if anyDialectIsOn := e.Dialects != nil; denied && source == nil && anyDialectIsOn {
 		// The grant may have been in the annotations of the source, which may be about to be created again.
 		// So the copy gets the default grace period, and counts towards its rule's deletion limit.
 		deletion := e.deletionPolicy()
@@ -147,7 +149,8 @@ func privilegedKey(mark ownership.Mark) string {
 // outlivesSource reports whether an output is a placeholder whose grant may have been in its source's annotations.
 // Deleting the source withdraws no grant, so the placeholder keeps its data.
 func outlivesSource(mark ownership.Mark) bool {
-	return mark.Output == v1alpha1.OutputPlaceholder && mark.Permit != ownership.PermitGrant
+	grantedByResource := mark.Permit == ownership.PermitGrant // A grant in the source's annotations is recorded as PermitSource.
+	return mark.Output == v1alpha1.OutputPlaceholder && !grantedByResource
 }
 
 // grantedInAnyDialect reports whether a source's annotations still allow the read. Turning their dialect off withdraws nothing.

@@ -32,9 +32,12 @@ type seenSecret struct {
 	secret *corev1.Secret
 	name   string
 	claims [2]registration.Claim
-	// origins, sourceSeen and writeDenied go into the registration.Observation.
-	origins                 *cluster.Origins
-	sourceSeen, writeDenied bool
+	// origins says which labels and annotations were last copied from the source's owner or namespace.
+	origins *cluster.Origins
+	// sourceSeen is true once the source has been seen to exist. If it is missing later, it was deleted, and is not yet to be restored.
+	sourceSeen bool
+	// writeDenied is true from when the API server denies a write to the Secret until the Secret is up to date.
+	writeDenied bool
 	// removedAt is when Argo CD lost the cluster. pruned is true if the operator itself deleted the Secret.
 	removedAt time.Time
 	pruned    bool
@@ -95,7 +98,8 @@ func (h *history) with(claim registration.Claim, f func(*seenSecret)) {
 	}
 }
 
-// lastSeen implements registration.Input.LastSeen.
+// lastSeen returns the Secret that last had a claim, so that a decision can put back what someone else has deleted or replaced.
+// It returns nil for one that the operator deleted itself: that is meant to stay gone.
 func (h *history) lastSeen(claim registration.Claim) (secret *corev1.Secret) {
 	h.with(claim, func(seen *seenSecret) {
 		if !seen.pruned {

@@ -85,13 +85,16 @@ func (r *Replicator) ownerState(mark ownership.Mark) replication.OwnerState {
 }
 
 // aliases returns the other names of the worker's cluster, such as "prod" for a hub that is also registered under that name.
+// Each name has a worker, and all of them see the same copies. Without the aliases, one worker would prune what another has written.
+// Names are confirmed as aliases by the same server or kube-system UID. An alias is Connected if its worker is watching this kind.
+//
 // via is the name that the existing copy was written under. The caller holds the lock.
 func (w *clusterWorker) aliases(kind, via string) (aliases []replication.Alias) {
 	confirmed := w.aliasesOf(w.members[w.name])
 	names := confirmed
-	// via counts too if it cannot be ruled out as a name of this cluster, as when it has left the fleet.
+	// via counts too if it cannot be ruled out as a name of this cluster: it has left the fleet, or a UID is not known yet.
 	isOtherName := via != w.name && !slices.Contains(confirmed, via)
-	if isOtherName && (w.members[via] == nil || w.mayBeAlias(via)) {
+	if leftFleet := w.members[via] == nil; isOtherName && (leftFleet || w.mayBeAlias(via)) {
 		names = append(names, via)
 	}
 	for _, name := range names {

@@ -94,7 +94,8 @@ func (i *Importer) gather(key types.NamespacedName) *reconciliation {
 		if member, known := i.hub.Fleet.Get(name); known {
 			r.Clusters[name] = member.Secret
 			if member.Secret == nil {
-				// This is the hub, which needs no cluster Secret. It may still have one, in a namespace that could not be read.
+				// This is the hub, which needs no cluster Secret but may have one, with the import's grant on it.
+				// If that Secret could not be read, the grant only seems to be missing, and the token must not be revoked.
 				r.ClustersErr = cmp.Or(i.hub.Secrets.Complete(r.Policy.Namespace), i.hub.Secrets.Complete(r.Policy.ArgoCDNamespace))
 			}
 		}
@@ -119,6 +120,7 @@ func (r *reconciliation) write(ctx context.Context, d saimport.Decision) error {
 		if err := r.hub.Guard.Verify(ctx, d.Revoke.Evidence...); err != nil {
 			return err
 		}
+		// The record, which is stored on the import's Secret, now lists the token among its PendingRevocations.
 		r.Record = r.Record.WithoutToken()
 	}
 	problem := d.Refusal

@@ -32,9 +32,9 @@ const applicationSet = `{
 
 // Each step builds on the one before. The steps check the workload cluster itself, because an Application stays Synced even
 // when its cluster has been replaced by an empty one.
+//
+// The test is not parallel. Argo CD gives a new API server 32 seconds to build its OpenAPI document, which a dozen other tests can prevent.
 func TestRealArgoCD(t *testing.T) {
-	t.Parallel()
-
 	// Each ConfigMap has its own ApplicationSet, folder in git and Application.
 	const healing, waiting = "with-self-heal", "without-self-heal"
 

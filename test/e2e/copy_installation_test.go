@@ -71,7 +71,11 @@ func testCopyAcrossRestart(t *testing.T, env *testEnv) {
 		assert.Equal(c, &v1alpha1.SourceStatus{Found: true, Version: source.ResourceVersion}, status.Source)
 	})
 	env.awaitRuleCounts(rule, 2, 1)
-	env.awaitRuleReason(orphaned, v1alpha1.ReasonSourceGone, "the copy is deleted at")
+	env.awaitRuleStatus(orphaned, func(c *assert.CollectT, status v1alpha1.ReplicationStatus) {
+		require.Len(c, status.Targets, 1)
+		assert.Contains(c, status.Targets[0].Message, "the copy is deleted at")
+	})
+	env.awaitRuleCounts(orphaned, 1, 0)
 	env.awaitRuleCounts(p.rule, 1, 1)
 	env.awaitRuleReason(p.grant, v1alpha1.ReasonGranted)
 	env.awaitReplicationSync()

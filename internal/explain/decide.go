@@ -116,10 +116,21 @@ func (s *snapshot) decideClusters(owner ownership.Owner, key types.NamespacedNam
 	return slices.DeleteFunc(registration.Decide(in), func(d registration.Decision) bool { return d.Owner() != owner || d.Source() != key })
 }
 
+// namespaceForOperator looks up a namespace as the operator does. Under --watch-namespaces it reads none, and the watched ones count as existing.
+func (s *snapshot) namespaceForOperator(name string) (*corev1.Namespace, error) {
+	switch {
+	case len(s.settings.WatchNamespaces) == 0:
+		return s.namespaces[name], s.namespaceErr(name)
+	case s.Watches(name):
+		return &corev1.Namespace{}, nil
+	}
+	return nil, nil
+}
+
 // clusterInput returns the input of registration.Decide. Each Secret in s.kubeconfigs is passed
 // both as a possible source, and as an existing Secret that may hold a cluster's name or server.
 func (s *snapshot) clusterInput() registration.Input {
-	in := registration.Input{Installation: s.settings.Installation}
+	in := registration.Input{Installation: s.settings.Installation, Namespace: s.namespaceForOperator}
 	sources := map[types.NamespacedName]registration.Source{}
 	for _, source := range s.kubeconfigs {
 		existing := registration.ParseExisting(source.Secret, s.installationOf(source.Secret))

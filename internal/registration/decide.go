@@ -14,6 +14,7 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
+	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
 var (
@@ -34,6 +35,8 @@ type Input struct {
 	// the object exists. Without an error, a nil Synchronizer or a Source with a nil Secret is known not to exist.
 	Synchronizer func(ownership.Owner) (*Synchronizer, error)
 	Source       func(types.NamespacedName) (Source, error)
+	// Namespace looks up a namespace in the same way. It is needed only for the names of tenants' clusters, and may be nil.
+	Namespace func(name string) (*corev1.Namespace, error)
 
 	// DeletedPolicies has the last deletion policy of deleted synchronizers, which their outputs may not have recorded yet.
 	DeletedPolicies map[ownership.Owner]ownership.Deletion
@@ -103,12 +106,13 @@ func Decide(in Input) []Decision {
 		}
 	}
 
-	decisions := match(in.Candidates, in.Existing, func(output *Existing) bool { _, ok := managed[output]; return ok })
+	decisions := match(in.Candidates, in.Existing, func(output *Existing) bool { _, ok := managed[output]; return ok }, in.checkTenantName)
 	for i, d := range decisions {
 		switch {
 		case d.Candidate == nil:
 			decisions[i] = in.prune(d.Existing, managed[d.Existing])
 		case d.Err != nil:
+			d.RecheckAt = refusal.RetryAt(d.Err)
 			decisions[i] = in.storeMarkers(in.refuse(d, d.Err))
 		default:
 			decisions[i] = in.storeMarkers(in.register(d))

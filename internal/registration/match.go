@@ -16,12 +16,16 @@ import (
 // match pairs candidates (the clusters found in kubeconfig Secrets) with existing cluster Secrets, and resolves
 // conflicts over names and servers. It returns a Decision, still without a Change, for every candidate and for every
 // managed Secret that is left over. Other Secrets only block their names and servers. The order of the input does not matter.
-func match(candidates []*Candidate, existing []*Existing, managed func(*Existing) bool) []Decision {
+// checkNewName returns an error if a candidate may not have the name that it newly asks for, even if that is free.
+func match(candidates []*Candidate, existing []*Existing, managed func(*Existing) bool, checkNewName func(*Candidate) error) []Decision {
 	candidates = slices.SortedFunc(slices.Values(candidates), precedence)
 	existing = slices.SortedFunc(slices.Values(existing), func(a, b *Existing) int {
 		return cmp.Or(a.Secret.CreationTimestamp.Compare(b.Secret.CreationTimestamp.Time), cmp.Compare(a.Key().String(), b.Key().String()))
 	})
-	m := matcher{holders: map[Claim][]*Existing{}, winners: map[Claim]*Candidate{}, unpaired: map[*Existing]bool{}, paired: map[*Candidate][]*Existing{}}
+	m := matcher{
+		checkNewName: checkNewName,
+		holders:      map[Claim][]*Existing{}, winners: map[Claim]*Candidate{}, unpaired: map[*Existing]bool{}, paired: map[*Candidate][]*Existing{},
+	}
 	for _, s := range existing {
 		for _, claim := range s.Claims() {
 			m.holders[claim] = append(m.holders[claim], s)
@@ -73,6 +77,7 @@ func precedence(a, b *Candidate) int {
 }
 
 type matcher struct {
+	checkNewName func(*Candidate) error
 	// holders has the Secrets that use each name, server or source, and winners the candidate that has been given it so far.
 	holders map[Claim][]*Existing
 	winners map[Claim]*Candidate
@@ -268,6 +273,9 @@ func (m *matcher) checkServerFree(c *Candidate) error {
 
 // checkNameFree ignores the claims of own, which may be nil.
 func (m *matcher) checkNameFree(c *Candidate, own *Existing) error {
+	if err := m.checkNewName(c); err != nil {
+		return err
+	}
 	if secrets := m.holders[SecretClaim(c.Output())]; len(secrets) > 0 && secrets[0].Server == "" {
 		return refusal.New(v1alpha1.ReasonConflict,
 			"Secret %s: %s exists and is not a cluster Secret; delete it, or choose another name in spec.cluster.name", c.Source, secrets[0])

@@ -32,6 +32,21 @@ func TestTrust(t *testing.T) {
 		assert.Equal(t, []string{"cluster-" + a + "-demo", "cluster-" + b + "-demo"}, env.outputNames())
 	})
 
+	run(t, "a tenant does not get a name that starts with another tenant's namespace", func(t *testing.T, env *testEnv) {
+		team := env.createNamespace("tenant")
+		env.create(newNamespace(team+"-a", nil), kubeconfigSecret(team+"-a", "dev", fakeCluster()))
+		sync := env.createSynchronizer(`source: {tenants: true, namespaces: {names: ["%s(-a)?"]}}`, team)
+		env.awaitRegistered(sync, 1) // The operator has now seen the longer namespace.
+
+		early := kubeconfigSecret(team, "a-prod", fakeCluster())
+		env.create(early)
+		assert.Contains(t, env.awaitClusterStatus(sync, early, v1alpha1.ReasonNameConflict).Message, "belongs to namespace "+team+"-a")
+
+		rightful := kubeconfigSecret(team+"-a", "prod", fakeCluster())
+		env.create(rightful)
+		assert.Equal(t, team+"-a-prod", env.awaitClusterStatus(sync, rightful, v1alpha1.ReasonRegistered).Name)
+	})
+
 	run(t, "neither a label nor a template lets a tenant drop the prefix", func(t *testing.T, env *testEnv) {
 		tenant := env.createNamespace("tenant")
 		source := kubeconfigSecret(tenant, "demo", fakeCluster())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -83,10 +84,23 @@ func (r *Registrar) input(ctx context.Context, g *group) registration.Input {
 			err := r.hub.Secrets.Complete(key.Namespace) // Ask first: a Secret that is missing after this is really absent.
 			return registration.Source{Secret: r.hub.Secret(key), Namespace: r.hub.Namespace(key.Namespace)}, err
 		},
-		Observed: r.observed,
-		LastSeen: r.history.lastSeen,
-		Token:    func(request registration.TokenRequest) (*cluster.Token, error) { return r.token(ctx, request) },
+		Namespace: r.namespace,
+		Observed:  r.observed,
+		LastSeen:  r.history.lastSeen,
+		Token:     func(request registration.TokenRequest) (*cluster.Token, error) { return r.token(ctx, request) },
 	}
+}
+
+// namespace implements registration.Input.Namespace. Under --watch-namespaces none can be read, and the watched ones count as existing.
+func (r *Registrar) namespace(name string) (*corev1.Namespace, error) {
+	switch {
+	case r.hub.Namespaces != nil:
+		err := r.hub.Namespaces.Err() // Ask first: a namespace that is missing after this is really absent.
+		return r.hub.Namespace(name), err
+	case r.hub.Watches(name):
+		return &corev1.Namespace{}, nil
+	}
+	return nil, nil
 }
 
 func (r *Registrar) observed(output *registration.Existing) registration.Observation {

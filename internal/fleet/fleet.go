@@ -1,6 +1,6 @@
 // Package fleet owns the connections to all registered clusters.
 //
-// It watches the cluster Secrets, and probes each cluster on its own goroutine for its identity and health. Callers never
+// It watches the cluster Secrets, and probes each cluster independently for its identity and health. Callers never
 // wait for a cluster: they get a connection or the reason why there is none, and are notified of every change.
 package fleet
 
@@ -66,7 +66,7 @@ type Fleet struct {
 	byName  map[string][]*member
 	// verified holds the Secrets that were passed to MarkVerified.
 	verified map[types.NamespacedName]types.UID
-	// startProber starts a member's goroutine. It is nil unless Start is running.
+	// startProber starts a member's probes. It is nil unless Start is running.
 	startProber func(*member)
 }
 
@@ -92,11 +92,7 @@ func (f *Fleet) OnChange(notify func(secret types.NamespacedName, name string)) 
 // Start probes the clusters until ctx ends, and then closes every connection.
 func (f *Fleet) Start(ctx context.Context) error {
 	f.mu.Lock()
-	f.startProber = func(m *member) {
-		ctx, cancel := context.WithCancel(ctx)
-		m.stop = cancel
-		f.running.Go(func() { m.run(ctx) })
-	}
+	f.startProber = func(m *member) { m.start(ctx, &f.running) }
 	for _, m := range f.members {
 		f.startProber(m)
 	}
@@ -168,7 +164,7 @@ func (f *Fleet) Demand(name string) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	if m := f.memberNamed(name); m != nil && !m.demanded.Swap(true) && f.opts.ProbeInterval == 0 {
-		m.probeSoon()
+		m.probes.request()
 	}
 }
 
@@ -177,7 +173,7 @@ func (f *Fleet) Recheck(name string) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	if m := f.memberNamed(name); m != nil && m.snapshot().Err == nil {
-		m.probeSoon()
+		m.probes.request()
 	}
 }
 
@@ -267,7 +263,7 @@ func (f *Fleet) Reprobe(key types.NamespacedName) {
 		m.mu.Lock()
 		m.state.Rejected = false
 		m.mu.Unlock()
-		m.probeSoon()
+		m.probes.request()
 	}
 }
 

@@ -31,8 +31,10 @@ type member struct {
 	invalid error
 
 	stop     context.CancelFunc
-	wake     chan struct{}
+	probes   schedule
 	demanded atomic.Bool
+	// backoff is used only by probes, which run one at a time.
+	backoff backoff
 
 	mu    sync.Mutex
 	state Cluster
@@ -44,7 +46,7 @@ func newMember(f *Fleet, secret *corev1.Secret) *member {
 	decoded, err := f.opts.decode(secret)
 	m := &member{
 		fleet: f, key: client.ObjectKeyFromObject(secret), name: decoded.Name, local: kubeconfig.IsInCluster(decoded.Server),
-		invalid: err, wake: make(chan struct{}, 1), state: decoded,
+		invalid: err, state: decoded,
 	}
 	switch {
 	case m.local:
@@ -72,7 +74,7 @@ func (m *member) update(secret *corev1.Secret) bool {
 		}
 		// The server rejected the old credential, not this one.
 		m.state.Rejected = false
-		m.probeSoon()
+		m.probes.request()
 	}
 	m.state.Cluster, m.state.Record, m.state.Secret = decoded.Cluster, decoded.Record, secret
 	return true
@@ -84,41 +86,34 @@ func (m *member) snapshot() Cluster {
 	return m.state
 }
 
-func (m *member) probeSoon() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (m *member) run(ctx context.Context) {
+// start probes the cluster until ctx ends or stop is called, and then closes the connection. running counts the member until then.
+func (m *member) start(ctx context.Context, running *sync.WaitGroup) {
 	if m.local || m.invalid != nil {
 		return
 	}
-	defer m.closeConnection()
+	ctx, m.stop = context.WithCancel(ctx)
+	m.probes.start(func() nextProbe { return m.probeIfWanted(ctx) })
+	running.Add(1)
+	context.AfterFunc(ctx, func() {
+		defer running.Done()
+		m.probes.stop()
+		m.closeConnection()
+	})
+}
+
+// probeIfWanted probes the cluster unless probes are off and nothing has demanded it, and returns when to do so again.
+func (m *member) probeIfWanted(ctx context.Context) nextProbe {
 	interval := m.fleet.opts.ProbeInterval
-	var failures backoff
-	for ctx.Err() == nil {
-		var due <-chan time.Time
-		if interval > 0 || m.demanded.Load() {
-			switch {
-			case !m.probe(ctx):
-				due = time.After(wait.Jitter(min(failures.next(), cmp.Or(interval, maxBackoff)), 0.1))
-			case interval > 0:
-				failures, due = backoff{}, time.After(wait.Jitter(interval, 0.1))
-			}
-		}
-		gap := time.After(minProbeGap)
-		select {
-		case <-ctx.Done():
-		case <-due:
-		case <-m.wake:
-			select {
-			case <-ctx.Done():
-			case <-gap:
-			}
-		}
+	if interval == 0 && !m.demanded.Load() {
+		return nextProbe{}
 	}
+	due := interval
+	if m.probe(ctx) {
+		m.backoff = backoff{}
+	} else {
+		due = min(m.backoff.next(), cmp.Or(interval, maxBackoff))
+	}
+	return nextProbe{due: wait.Jitter(due, 0.1), earliest: minProbeGap}
 }
 
 // probe probes the cluster once, publishes the result, and reports whether the cluster is healthy.
@@ -145,7 +140,7 @@ func (m *member) probe(ctx context.Context) bool {
 		m.conn, m.state.Connection, m.state.Health = nil, nil, Health{UID: health.UID}
 		m.mu.Unlock()
 		m.fleet.notifyChange(m.key, m.name)
-		m.probeSoon()
+		m.probes.request()
 		return false
 	}
 	health.UID = cmp.Or(health.UID, before.UID)

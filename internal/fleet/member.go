@@ -17,8 +17,12 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/cluster"
 )
 
-// minProbeGap rate-limits the probes that callers trigger.
-const minProbeGap = 500 * time.Millisecond
+const (
+	// minProbeGap rate-limits the probes that callers trigger.
+	minProbeGap = 500 * time.Millisecond
+	// toleratedFailures is how many probes in a row may get a 429 or a 5xx before a connected cluster counts as failing.
+	toleratedFailures = 2
+)
 
 // member probes the cluster of one Secret. If the name or the endpoint changes, the fleet replaces the member.
 type member struct {
@@ -33,8 +37,11 @@ type member struct {
 	stop     context.CancelFunc
 	probes   schedule
 	demanded atomic.Bool
-	// backoff is used only by probes, which run one at a time.
+
+	// Used only by probes, which run one at a time.
 	backoff backoff
+	// temporaryFailures counts the latest probes in a row that got a 429 or a 5xx.
+	temporaryFailures int
 
 	mu    sync.Mutex
 	state Cluster
@@ -107,36 +114,45 @@ func (m *member) probeIfWanted(ctx context.Context) nextProbe {
 	if interval == 0 && !m.demanded.Load() {
 		return nextProbe{}
 	}
+	health, credential := m.probe(ctx)
 	due := interval
-	if m.probe(ctx) {
+	if ctx.Err() == nil && m.publish(health, credential) {
 		m.backoff = backoff{}
 	} else {
 		due = min(m.backoff.next(), cmp.Or(interval, maxBackoff))
 	}
-	return nextProbe{due: wait.Jitter(due, 0.1), earliest: minProbeGap}
+	return nextProbe{due: wait.Jitter(due, 0.1), earliest: max(minProbeGap, health.failure.retryAfter)}
 }
 
-// probe probes the cluster once, publishes the result, and reports whether the cluster is healthy.
-func (m *member) probe(ctx context.Context) bool {
-	health := Health{Probed: true}
-	conn, probed, err := m.connection()
-	if health.Err = err; err == nil {
-		health = conn.Probe(ctx, probed.Namespaces)
+// probe probes the cluster once. It also returns the credential that it has used.
+func (m *member) probe(ctx context.Context) (Health, cluster.Credential) {
+	conn, target, err := m.connection()
+	if err != nil {
+		return Health{Probed: true, Err: err}, target.Credential
 	}
-	if ctx.Err() != nil {
-		return false
+	return conn.Probe(ctx, target.Namespaces), target.Credential
+}
+
+// publish makes the result of a probe known to the fleet's callers, and reports whether the cluster is healthy.
+func (m *member) publish(health Health, probedWith cluster.Credential) bool {
+	if health.failure.temporary() {
+		m.temporaryFailures++
+	} else {
+		m.temporaryFailures = 0
 	}
 
 	m.mu.Lock()
 	before := m.state
-	if !sameHeaderCredential(probed.Credential, m.state.Credential) {
-		// The credential was replaced during the probe, so the result is out of date.
+	outOfDate := !sameHeaderCredential(probedWith, m.state.Credential)
+	// Callers close their watches when they lose the connection, and list everything again, which a struggling server does not need.
+	tolerated := before.Connection != nil && health.failure.temporary() && m.temporaryFailures <= toleratedFailures
+	if outOfDate || tolerated {
 		m.mu.Unlock()
 		return false
 	}
 	if health.UID != "" && before.UID != "" && health.UID != before.UID {
 		// The cluster was recreated. Close the connection, so that its users drop what they have cached.
-		conn.Close()
+		m.conn.Close()
 		m.conn, m.state.Connection, m.state.Health = nil, nil, Health{UID: health.UID}
 		m.mu.Unlock()
 		m.fleet.notifyChange(m.key, m.name)
@@ -145,8 +161,10 @@ func (m *member) probe(ctx context.Context) bool {
 	}
 	health.UID = cmp.Or(health.UID, before.UID)
 	m.state.Health, m.state.Connection = health, nil
-	if health.authenticated {
-		m.state.Connection = conn
+	// A server that throttles is up, however long it does so. A lasting 5xx may come from a proxy in front of one that is down.
+	stillConnected := before.Connection != nil && health.failure.throttled()
+	if health.authenticated || stillConnected {
+		m.state.Connection = m.conn
 	}
 	changed := m.state.Connection != before.Connection || !health.equal(before.Health)
 	m.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,6 +30,8 @@ const (
 	maxReply = 1 << 20
 	// maxProbedNamespaces bounds the requests of one probe.
 	maxProbedNamespaces = 16
+	// maxRetryAfter bounds how long one response can stop a cluster's probes.
+	maxRetryAfter = 5 * time.Minute
 )
 
 // validUID stops an untrusted server from putting arbitrary text in the annotation that records its UID.
@@ -49,7 +52,21 @@ type Health struct {
 	UID types.UID
 
 	authenticated bool
+	// failure is the response that failed the probe. It is zero if there was none, as when the connection is lost.
+	failure response
 }
+
+// response is what a probe needs of an HTTP response, apart from its body.
+type response struct {
+	code int
+	// retryAfter is zero unless the server has asked for a pause.
+	retryAfter time.Duration
+}
+
+func (r response) throttled() bool { return r.code == http.StatusTooManyRequests }
+
+// temporary reports whether the server could not serve one request, which says nothing about the credential or the open watches.
+func (r response) temporary() bool { return r.throttled() || r.code >= http.StatusInternalServerError }
 
 func (h Health) equal(other Health) bool {
 	return h.Probed == other.Probed && h.Rejected == other.Rejected && h.UID == other.UID && fmt.Sprint(h.Err) == fmt.Sprint(other.Err)
@@ -62,52 +79,65 @@ func (c *Connection) Probe(ctx context.Context, namespaces []string) Health {
 	defer cancel()
 
 	var system metav1.PartialObjectMetadata
-	code, err := c.request(ctx, http.MethodGet, "/api/v1/namespaces/"+metav1.NamespaceSystem, nil, func(d *json.Decoder) error { return d.Decode(&system) })
+	reply, err := c.request(ctx, http.MethodGet, "/api/v1/namespaces/"+metav1.NamespaceSystem, nil, func(d *json.Decoder) error { return d.Decode(&system) })
 	switch {
 	case err != nil:
 		return Health{Probed: true, Err: err}
-	case code == http.StatusOK && validUID.MatchString(string(system.UID)):
+	case reply.code == http.StatusOK && validUID.MatchString(string(system.UID)):
 		return Health{Probed: true, UID: system.UID, authenticated: true}
-	case code == http.StatusForbidden, code == http.StatusNotFound:
+	case reply.code == http.StatusForbidden, reply.code == http.StatusNotFound:
 		health := c.probeRights(ctx, cmp.Or(append(slices.Clone(namespaces), metav1.NamespaceDefault)...))
 		for i := 1; i < min(len(namespaces), maxProbedNamespaces) && health.Err == nil; i++ {
 			health = c.probeRights(ctx, namespaces[i])
 		}
 		return health
 	}
-	return healthFromStatus(code)
+	return healthFromFailure(reply)
 }
 
-func healthFromStatus(code int) Health {
-	health := Health{Probed: true, Rejected: code == http.StatusUnauthorized}
-	switch code {
+func healthFromFailure(reply response) Health {
+	health := Health{Probed: true, Rejected: reply.code == http.StatusUnauthorized, failure: reply}
+	switch reply.code {
 	case http.StatusUnauthorized:
 		health.Err = ErrUnauthorized
 	case http.StatusForbidden:
 		health.Err = errors.New("the server treats the credential as anonymous (403); register one that it recognises")
+	case http.StatusTooManyRequests:
+		health.Err = errors.New("the server is too busy to answer (429); check its load, and its API Priority and Fairness settings")
 	default:
-		health.Err = fmt.Errorf("the server answers with status %d, and not as a healthy Kubernetes API server; check the address", code)
+		health.Err = fmt.Errorf("the server answers with status %d, and not as a healthy Kubernetes API server; check the address", reply.code)
 	}
 	return health
 }
 
-// request makes one request, passes a successful response to decode, and returns the status code.
-func (c *Connection) request(ctx context.Context, method, path string, body []byte, decode func(*json.Decoder) error) (int, error) {
+// request makes one request, and passes the body of a successful response to decode.
+func (c *Connection) request(ctx context.Context, method, path string, body []byte, decode func(*json.Decoder) error) (response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.Address()+path, bytes.NewReader(body))
 	if err != nil {
-		return 0, errors.New("the server's address is not a URL")
+		return response{}, errors.New("the server's address is not a URL")
 	}
 	req.Header.Set("Accept", "application/json")
 	req.Header.Set("Content-Type", "application/json")
 	reply, err := c.http.Do(req)
 	if err != nil {
-		return 0, stableError(err)
+		return response{}, stableError(err)
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode/100 == 2 && decode(json.NewDecoder(io.LimitReader(reply.Body, maxReply))) != nil {
-		return 0, errors.New("the server's reply is not that of a Kubernetes API server; check the address")
+		return response{}, errors.New("the server's reply is not that of a Kubernetes API server; check the address")
 	}
-	return reply.StatusCode, nil
+	return response{code: reply.StatusCode, retryAfter: parseRetryAfter(reply.Header.Get("Retry-After"), time.Now())}, nil
+}
+
+// parseRetryAfter reads a Retry-After header, which has either seconds or a date. It returns zero for anything else.
+func parseRetryAfter(header string, now time.Time) time.Duration {
+	var pause time.Duration
+	if count, err := strconv.ParseUint(header, 10, 32); err == nil {
+		pause = time.Duration(count) * time.Second
+	} else if date, err := http.ParseTime(header); err == nil {
+		pause = date.Sub(now)
+	}
+	return min(max(pause, 0), maxRetryAfter)
 }
 
 // stableError rewords a transport error without local ports or clock times, so that the status does not change with each probe.
@@ -139,6 +169,6 @@ func (c *Connection) Refuses(ctx context.Context, token string) bool {
 		return false
 	}
 	defer other.Close()
-	code, _ := other.request(ctx, http.MethodGet, "/api", nil, func(*json.Decoder) error { return nil })
-	return code == http.StatusUnauthorized
+	reply, _ := other.request(ctx, http.MethodGet, "/api", nil, func(*json.Decoder) error { return nil })
+	return reply.code == http.StatusUnauthorized
 }

@@ -49,12 +49,12 @@ func (c *Connection) review(ctx context.Context, resource string, review runtime
 	if err != nil {
 		return Health{Probed: true, Err: err}
 	}
-	code, err := c.request(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/"+resource, body, func(d *json.Decoder) error { return d.Decode(review) })
+	reply, err := c.request(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/"+resource, body, func(d *json.Decoder) error { return d.Decode(review) })
 	switch {
 	case err != nil:
 		return Health{Probed: true, Err: err}
-	case code != http.StatusCreated:
-		return healthFromStatus(code)
+	case reply.code != http.StatusCreated:
+		return healthFromFailure(reply)
 	}
 	return Health{Probed: true, authenticated: true}
 }

@@ -127,13 +127,7 @@ func (s *benchEnv) fanOutBare(ctx context.Context, f *fanOut, name string) error
 
 // fanOutOperator times a running operator, from the write of the source to the last copy.
 func (s *benchEnv) fanOutOperator(ctx context.Context, f *fanOut, name string, last bool) error {
-	rule := &v1alpha1.ReplicationConfig{
-		ObjectMeta: metav1.ObjectMeta{Namespace: testbed.OperatorNamespace, Name: name},
-		Spec: v1alpha1.ReplicationConfigSpec{
-			Source:  v1alpha1.LocalSource{Name: name},
-			Targets: []v1alpha1.Target{{Namespaces: &v1alpha1.Selector{MatchLabels: map[string]string{copyLabel: copyLabelValue}}}},
-		},
-	}
+	rule := newRule(testbed.OperatorNamespace, name, name, v1alpha1.Target{Namespaces: &v1alpha1.Selector{MatchLabels: map[string]string{copyLabel: copyLabelValue}}})
 	o, err := s.observeCopies(ctx, name)
 	if err != nil {
 		return err

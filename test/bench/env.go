@@ -17,6 +17,7 @@ import (
 	restclient "k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"kubeferry.dev/kubeferry/api/v1alpha1"
 	"kubeferry.dev/kubeferry/internal/kube"
 	"kubeferry.dev/kubeferry/test/testbed"
 	"kubeferry.dev/kubeferry/test/testbed/process"
@@ -167,6 +168,17 @@ func namespace(name string, labels map[string]string) *corev1.Namespace {
 
 func newSecret(namespace, name string, data map[string][]byte) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Data: data}
+}
+
+func newRule(namespace, name, source string, targets ...v1alpha1.Target) *v1alpha1.ReplicationConfig {
+	return &v1alpha1.ReplicationConfig{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Spec:       v1alpha1.ReplicationConfigSpec{Source: v1alpha1.LocalSource{Name: source}, Targets: targets},
+	}
+}
+
+func matching(pattern v1alpha1.Pattern) *v1alpha1.Selector {
+	return &v1alpha1.Selector{Names: []v1alpha1.Pattern{pattern}}
 }
 
 func payload(size int) map[string][]byte {

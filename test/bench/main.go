@@ -34,7 +34,16 @@ type suite struct {
 	run  func(context.Context, *bench) error
 }
 
-var suites = []suite{{"copy", benchCopy}, {"register", benchRegister}, {"memory", memory}, {"edge", edge}, {"recreate", benchRecreate}}
+var suites = []suite{
+	{"copy", benchCopy},
+	{"large", benchLarge},
+	{"register", benchRegister},
+	{"fleet", benchFleet},
+	{"tenants", benchTenants},
+	{"memory", memory},
+	{"edge", edge},
+	{"recreate", benchRecreate},
+}
 
 // bench is one invocation.
 type bench struct {
@@ -46,12 +55,12 @@ func main() {
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	var b bench
-	pflag.StringSliceVar(&b.only, "only", nil, "suites to run: copy, register, memory, edge, recreate (default: all)")
+	pflag.StringSliceVar(&b.only, "only", nil, "suites to run: copy, large, register, fleet, tenants, memory, edge, recreate (default: all)")
 	pflag.IntVar(&b.runs, "runs", 5, "runs of each measurement, of which the median counts")
 	pflag.IntVar(&b.percent, "size", 100, "size of the work, in percent")
 	pflag.StringVar(&b.command, "operator", "", "shell command of another operator to time; it finds the hub in KUBECONFIG, and is not run at ten times the size")
 	pflag.StringToStringVar(&b.annotations, "annotations", nil, "annotations that make the other operator copy a Secret to the namespaces labelled bench=copy")
-	pflag.BoolVar(&b.tenfold, "tenfold", true, "run copy and register again at ten times the size")
+	pflag.BoolVar(&b.tenfold, "tenfold", true, "run copy and register again at ten times the size, and fleet at five times")
 	pflag.StringSliceVar(&b.flags, "flags", nil, "more flags for kubeferry run, such as --pprof-bind-address=127.0.0.1:6060")
 	pflag.Parse()
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -17,6 +18,9 @@ import (
 
 // measurementTimeout ends a measurement that is stuck.
 const measurementTimeout = 10 * time.Minute
+
+// quietPeriod is how long nothing must happen for the operator's work to count as finished.
+const quietPeriod = 5 * time.Second
 
 // timings are the runs of one measurement.
 type timings []time.Duration
@@ -80,6 +84,22 @@ func (o observer) time(ctx context.Context, t *timings, n int, done func(client.
 	}
 	*t = append(*t, time.Since(start))
 	return <-acted
+}
+
+// awaitQuiet returns when the watch has had no event for quietPeriod.
+func (o observer) awaitQuiet(ctx context.Context) error {
+	for {
+		select {
+		case event, open := <-o.ResultChan():
+			if !open || event.Type == watch.Error {
+				return errors.New("the watch ended before the writes did")
+			}
+		case <-time.After(quietPeriod):
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 var highWaterMark = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)

@@ -58,16 +58,18 @@ func benchRegister(ctx context.Context, b *bench) error {
 	return nil
 }
 
-// producer writes kubeconfig Secrets as Cluster API does. Their servers are on a closed port of this machine, so every probe fails.
+// producer writes kubeconfig Secrets as Cluster API does.
 type producer struct {
 	ca    *pki.CA
 	admin pki.Pair
+	// server returns the URL of a cluster.
+	server func(i int) string
 }
 
 func (p producer) secret(i int, login *clientcmdapi.AuthInfo) (*corev1.Secret, error) {
 	name := fmt.Sprint("c", i)
 	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://127.0.0.1:1/" + name, CertificateAuthorityData: p.ca.Cert}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: p.server(i), CertificateAuthorityData: p.ca.Cert}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: login},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
@@ -92,14 +94,19 @@ func synchronizer(namespaces v1alpha1.Pattern) *v1alpha1.SecretSynchronizer {
 	}
 }
 
-// createSources creates the kubeconfig Secrets, and the rule and the namespaces that are needed to register them.
+// createSources is createSourcesOf for servers on a closed port of this machine, so that every probe fails.
 func (s *benchEnv) createSources(ctx context.Context, clusters int, rule *v1alpha1.SecretSynchronizer) (producer, error) {
-	p := producer{ca: pki.NewCA("bench")}
-	p.admin = p.ca.Client("admin")
+	ca := pki.NewCA("bench")
+	p := producer{ca: ca, admin: ca.Client("admin"), server: func(i int) string { return fmt.Sprint("https://127.0.0.1:1/c", i) }}
+	return p, s.createSourcesOf(ctx, p, clusters, rule)
+}
+
+// createSourcesOf creates the kubeconfig Secrets, and the rule and the namespaces that are needed to register them.
+func (s *benchEnv) createSourcesOf(ctx context.Context, p producer, clusters int, rule *v1alpha1.SecretSynchronizer) error {
 	if err := errors.Join(s.Client.Create(ctx, namespace(sourcesNamespace, nil)), s.Client.Create(ctx, namespace(argoNamespace, nil)), s.Client.Create(ctx, rule)); err != nil {
-		return p, err
+		return err
 	}
-	return p, s.bare.each(clusters, func(c client.Client, i int) error {
+	return s.bare.each(clusters, func(c client.Client, i int) error {
 		secret, err := p.secret(i, p.login(""))
 		if err != nil {
 			return err

@@ -1,4 +1,4 @@
-// Package work is a typed work queue with a pool of workers, built on client-go's workqueue.
+// Package work is a typed work queue with workers that start on demand, built on client-go's workqueue.
 package work
 
 import (
@@ -61,21 +61,23 @@ func (q *Queue[K]) Schedule(key K, next Next) {
 }
 
 // Run calls job for each queued key until ctx is cancelled, and then waits for the running jobs to return.
-func (q *Queue[K]) Run(ctx context.Context, workers int, job func(context.Context, K) Next) {
+// Each job has a goroutine of its own, so an idle queue holds no workers. At most limit jobs run at a time.
+func (q *Queue[K]) Run(ctx context.Context, limit int, job func(context.Context, K) Next) {
+	context.AfterFunc(ctx, q.queue.ShutDown)
 	var running sync.WaitGroup
-	for range workers {
+	defer running.Wait()
+	slots := make(chan struct{}, limit)
+	for {
+		// Wait for a free slot first, so that a key stays in the queue, and is deduplicated, until its job can start.
+		slots <- struct{}{}
+		key, closed := q.queue.Get()
+		if closed || ctx.Err() != nil {
+			return
+		}
 		running.Go(func() {
-			for {
-				key, closed := q.queue.Get()
-				if closed || ctx.Err() != nil {
-					return
-				}
-				q.Schedule(key, job(ctx, key))
-				q.queue.Done(key)
-			}
+			q.Schedule(key, job(ctx, key))
+			q.queue.Done(key)
+			<-slots
 		})
 	}
-	<-ctx.Done()
-	q.queue.ShutDown()
-	running.Wait()
 }

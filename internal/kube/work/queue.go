@@ -33,12 +33,24 @@ type Queue[K comparable] struct {
 	clock clock.WithTicker
 }
 
-// NewQueue returns a Queue. Keys can be added before Run is called. Run must be called, because it shuts the queue
-// down.
+// NewQueue returns a Queue that is first in, first out. Keys can be added before Run is called. Run must be called,
+// because it shuts the queue down.
 func NewQueue[K comparable](deadlines clock.WithTicker) *Queue[K] {
+	return newQueue(deadlines, workqueue.DefaultQueue[K]())
+}
+
+// NewFairQueue is NewQueue for keys that belong to namespaces. The namespaces take turns, so
+// the first key of one waits for one key of each other, however many those have queued.
+func NewFairQueue[K comparable](deadlines clock.WithTicker, namespaceOf func(K) string) *Queue[K] {
+	return newQueue[K](deadlines, &turns[K]{namespaceOf: namespaceOf, waiting: map[string][]K{}})
+}
+
+func newQueue[K comparable](deadlines clock.WithTicker, order workqueue.Queue[K]) *Queue[K] {
+	ready := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Clock: deadlines, Queue: order})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Clock: deadlines, Queue: ready})
 	backoff := NewBackoff[K](50*time.Millisecond, time.Minute)
 	return &Queue[K]{
-		queue: workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{Clock: deadlines}),
+		queue: workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying}),
 		clock: deadlines,
 	}
 }

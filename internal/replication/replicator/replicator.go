@@ -66,7 +66,8 @@ type Replicator struct {
 func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *Replicator {
 	r := &Replicator{
 		hub: h, dialects: dialects, changed: changed,
-		loadQueue: work.NewQueue[ruleSource](h.Clock), clusterQueue: work.NewQueue[string](h.Clock), searchQueue: work.NewQueue[string](h.Clock),
+		loadQueue:    work.NewFairQueue(h.Clock, func(job ruleSource) string { return job.owner.Namespace }),
+		clusterQueue: work.NewQueue[string](h.Clock), searchQueue: work.NewQueue[string](h.Clock),
 		expiryQueue:     work.NewQueue[ownership.Owner](h.Clock),
 		foreignCopies:   map[string]*mirror.Index{},
 		annotations:     &annotationCache{dialects: dialects, events: h.Events, entries: map[replication.Ref]annotationEntry{}},

@@ -50,7 +50,8 @@ type kindCache struct {
 
 func (r *Replicator) newWorker(cluster replication.Cluster, c client.WithWatch, knownNamespaces []string) *clusterWorker {
 	return &clusterWorker{
-		Replicator: r, name: cluster.Name, client: c, queue: work.NewQueue[replication.Ref](r.hub.Clock),
+		Replicator: r, name: cluster.Name, client: c,
+		queue:     work.NewFairQueue(r.hub.Clock, func(ref replication.Ref) string { return ref.Namespace }),
 		restarter: &restart.Restarter{Client: c, Namespaced: len(knownNamespaces) > 0},
 		cluster:   cluster, knownNamespaces: knownNamespaces, caches: map[string]*kindCache{},
 	}

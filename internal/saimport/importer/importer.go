@@ -68,7 +68,7 @@ type Report struct {
 // New returns an Importer, and subscribes it to the hub's Secrets and fleet. changed is called whenever an import's Report may differ.
 func New(h *hub.Hub, changed func(types.NamespacedName)) *Importer {
 	i := &Importer{
-		hub: h, changed: changed, queue: work.NewQueue[types.NamespacedName](h.Clock),
+		hub: h, changed: changed, queue: work.NewFairQueue(h.Clock, func(key types.NamespacedName) string { return key.Namespace }),
 		imports: map[types.NamespacedName]*state{}, calls: map[string]int{},
 	}
 	h.Secrets.OnChange(i.secretChanged)

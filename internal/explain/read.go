@@ -83,6 +83,7 @@ func (r reader) readSettings(ctx context.Context) (err error) {
 	case err == nil:
 		// An operator of another version may have dialects that this one does not know.
 		r.dialects, _ = annotations.Parse(slices.DeleteFunc(annotations.All.Names(), func(name string) bool { return !slices.Contains(r.settings.Dialects, name) }))
+		r.dialects = r.dialects.WithPolicy(r.settings.Policy())
 		return nil
 	case apierrors.IsUnauthorized(err):
 		return errors.New("the cluster refuses your credential; log in again, or choose another --context")

@@ -28,6 +28,8 @@ type dialect struct {
 	// rbac says that the tool handles Roles, RoleBindings and ServiceAccounts too.
 	rbac bool
 	read func(*reader)
+	// policy, if set, says in which namespaces patterns are limited.
+	policy *access.Policy
 }
 
 // Set is the dialects that are turned on.
@@ -44,6 +46,15 @@ func Parse(names []string) (Set, error) {
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(All), func(d dialect) bool { return !slices.Contains(names, d.name) }), nil
+}
+
+// WithPolicy returns the same dialects, which refuse a pattern in an untrusted namespace if it may backtrack for long.
+func (s Set) WithPolicy(policy access.Policy) Set {
+	limited := slices.Clone(s)
+	for i := range limited {
+		limited[i].policy = &policy
+	}
+	return limited
 }
 
 // Names returns the dialects' names.

@@ -98,6 +98,7 @@ const (
 // patterns adds the comma-separated patterns of the annotation key to m.
 func (r *reader) patterns(m *matcher, key string, accepted regexpSyntax) {
 	list, _ := r.get(key)
+	untrusted := r.dialect.policy != nil && !r.dialect.policy.Trusts(r.ref.Namespace)
 	for _, entry := range selector.Split(list) {
 		if len(entry) > selector.MaxPatternLength {
 			m.fault = r.warn(key, "has a pattern of %d characters, and the limit is %d", len(entry), selector.MaxPatternLength)
@@ -115,6 +116,9 @@ func (r *reader) patterns(m *matcher, key string, accepted regexpSyntax) {
 		switch pattern := newDotNetPattern(entry); {
 		case pattern == nil || accepted != dotNetSyntax:
 			m.fault = r.warn(key, "has %q, which is no pattern: %v", entry, err)
+		case untrusted && mayBacktrackTooLong(pattern.pattern.String()):
+			m.fault = r.warn(key, "has %q, which may backtrack for more than the %d steps that an untrusted namespace is allowed; "+
+				"repeat less in it, or write it without lookaround and backreferences", entry, maxSteps)
 		case len(m.dotNet) == maxDotNetPatterns:
 			m.fault = r.warn(key, "has more than %d patterns that RE2 cannot match; join them, or use a label selector", maxDotNetPatterns)
 			return
@@ -188,8 +192,8 @@ const (
 	maxDotNetPatterns = 3
 )
 
-// dotNetPattern is a regular expression in .NET's syntax. Matching one can take exponential time, and any
-// user can put one in an annotation. So a pattern that uses up its time fails, and matches no further names.
+// dotNetPattern is a regular expression in .NET's syntax. Matching one can take exponential time.
+// So a pattern that uses up its time fails, and matches no further names.
 type dotNetPattern struct {
 	text    string
 	pattern *regexp2.Regexp

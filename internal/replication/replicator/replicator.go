@@ -64,6 +64,7 @@ type Replicator struct {
 
 // New returns a Replicator, and subscribes it to the hub's mirrors and fleet. changed is called whenever a resource's status may differ.
 func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *Replicator {
+	dialects = dialects.WithPolicy(h.Policy)
 	r := &Replicator{
 		hub: h, dialects: dialects, changed: changed,
 		loadQueue:    work.NewFairQueue(h.Clock, func(job ruleSource) string { return job.owner.Namespace }),

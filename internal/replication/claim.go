@@ -61,7 +61,8 @@ func (s *Source) Claim(dest Destination) (Claim, bool) {
 		if bySelector && refusal.Is(writeErr, v1alpha1.ReasonNotAllowed) {
 			return Claim{Source: s, Target: target, Err: errNotAccepted, Hidden: true}, true
 		}
-		claim.Err = cmp.Or(claim.Err, writeErr, s.Err, s.checkCycle(dest))
+		// The refusal comes first, so that the rule's author does not learn whether the namespace exists.
+		claim.Err = cmp.Or(writeErr, claim.Err, s.Err, s.checkCycle(dest))
 		return claim, true
 	}
 	return fallback, fallback.Source != nil

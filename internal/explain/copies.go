@@ -76,7 +76,7 @@ func (s *snapshot) explainCopies(c ruleSource) (answers []Answer) {
 		}
 	}
 	if !c.statusIsCurrent() {
-		return append(answers, s.explainOtherClusters(c)...)
+		return mergeRefusals(append(answers, s.explainOtherClusters(c)...))
 	}
 	// Only the status can tell about other clusters, and about namespaces that the user cannot see.
 	for _, target := range c.reported {
@@ -90,7 +90,21 @@ func (s *snapshot) explainCopies(c ruleSource) (answers []Answer) {
 	if c.truncation() != notTruncated && c.TargetsOtherClusters() {
 		s.notePartial("the status of %s is capped at %d copies, so some in other clusters may be missing", c.Owner, v1alpha1.MaxStatusEntries)
 	}
-	return answers
+	return mergeRefusals(answers)
+}
+
+// mergeRefusals leaves one answer for all the namespaces and clusters that a rule's selectors match and that
+// do not accept it. Like the entry in the status, that answer names none of them.
+func mergeRefusals(answers []Answer) []Answer {
+	notAccepted := verdictOf(replication.ErrNotAccepted)
+	isRefusal := func(a Answer) bool { return a.Verdict == notAccepted }
+	i := slices.IndexFunc(answers, isRefusal)
+	if i < 0 {
+		return answers
+	}
+	merged := answers[i]
+	merged.Copy = &Place{Ref: Ref{Kind: merged.Copy.Kind, Name: merged.Copy.Name}}
+	return append(slices.DeleteFunc(answers, isRefusal), merged)
 }
 
 // explainDestination returns the answer of each rule that wants a copy at ref, or that has left one there.

@@ -44,7 +44,11 @@ func (s *snapshot) explainOtherClusters(c ruleSource) (answers []Answer) {
 // does not accept the rule, the source is unusable, or the cluster is unreachable. Without one, the copy is pending or unknown.
 func (s *snapshot) remoteVerdict(c ruleSource, cluster replication.Cluster) Verdict {
 	source := s.source(c)
-	if err := cmp.Or(c.MayWriteTo(cluster, source.Policy), source.Err); err != nil {
+	refused := c.MayWriteTo(cluster, source.Policy)
+	if refused != nil && !c.NamesCluster(cluster) {
+		refused = replication.ErrNotAccepted
+	}
+	if err := cmp.Or(refused, source.Err); err != nil {
 		return verdictOf(err)
 	}
 	unreachable := func(e v1alpha1.ClusterStatus) bool {

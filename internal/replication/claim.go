@@ -26,7 +26,8 @@ type Claim struct {
 }
 
 var (
-	errNotAccepted = refusal.New(v1alpha1.ReasonNotAllowed,
+	// ErrNotAccepted is the Err of a hidden claim. It is reported once for a rule, however many destinations refuse it.
+	ErrNotAccepted = refusal.New(v1alpha1.ReasonNotAllowed,
 		"the selectors match namespaces or clusters that do not accept copies from this namespace; narrow them, or have those annotated %s", v1alpha1.AnnotationAcceptFrom)
 	errNotSelected = errors.New("the target does not select the namespace")
 )
@@ -45,8 +46,7 @@ func (s *Source) Claim(dest Destination) (Claim, bool) {
 			continue
 		}
 		namespaces := target.NamespacesIn(dest.Cluster, s.Ref)
-		names, _ := namespaces.Names()
-		named := slices.Contains(names, dest.Namespace) && !namespaces.UsesLabels()
+		named := listsByName(namespaces, dest.Namespace)
 		err := target.selects(namespaces, dest, named)
 		if errors.Is(err, errNotSelected) {
 			continue
@@ -59,7 +59,7 @@ func (s *Source) Claim(dest Destination) (Claim, bool) {
 		writeErr := s.Policy.MayWrite(dest.WriteBy(s.Owner.Namespace))
 		bySelector := !named || !target.Names(dest.Cluster)
 		if bySelector && refusal.Is(writeErr, v1alpha1.ReasonNotAllowed) {
-			return Claim{Source: s, Target: target, Err: errNotAccepted, Hidden: true}, true
+			return Claim{Source: s, Target: target, Err: ErrNotAccepted, Hidden: true}, true
 		}
 		// The refusal comes first, so that the rule's author does not learn whether the namespace exists.
 		claim.Err = cmp.Or(writeErr, claim.Err, s.Err, s.checkCycle(dest))

@@ -33,6 +33,11 @@ func (r *Rule) TargetsOtherClusters() bool {
 	return slices.ContainsFunc(r.Targets, func(t Target) bool { return !t.Local() })
 }
 
+// NamesCluster reports whether any of the rule's targets lists a cluster by its exact name.
+func (r *Rule) NamesCluster(c Cluster) bool {
+	return slices.ContainsFunc(r.Targets, func(t Target) bool { return t.Names(c) })
+}
+
 // MayWriteTo returns an error if a cluster accepts no copies from the rule, in any namespace.
 func (r *Rule) MayWriteTo(c Cluster, policy access.Policy) error {
 	// A rule needs the consent of both the cluster and the namespace, except in a namespace with the same

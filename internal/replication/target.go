@@ -25,6 +25,18 @@ type Matcher interface {
 	Names() (names []string, complete bool)
 }
 
+// listsByName reports whether m selects a name because it lists it exactly, whatever the labels.
+func listsByName(m Matcher, name string) bool {
+	names, _ := m.Names()
+	return slices.Contains(names, name) && !m.UsesLabels()
+}
+
+// onlyListsNames reports whether m has neither patterns nor a label selector.
+func onlyListsNames(m Matcher) bool {
+	_, complete := m.Names()
+	return complete && !m.UsesLabels()
+}
+
 // Target is one set of destinations, and the shape of the copies there.
 type Target struct {
 	Clusters *selector.Selector

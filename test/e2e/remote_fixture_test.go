@@ -216,7 +216,8 @@ func TestRemote(t *testing.T) {
 	t.Parallel()
 	f := newTestFleet(t)
 
-	// In this order: the first needs a cluster that no rule uses yet, and the last leaves one empty.
+	// In this order: the first two need clusters that no rule uses yet, and the last leaves one empty.
+	f.runSerial(t, "a rule that no cluster accepts opens no watch", testRemoteRefusalOpensNoWatch)
 	f.runSerial(t, "a cluster is watched only while a rule uses it", testRemoteWatchedOnDemand)
 	f.runSerial(t, "four clusters get seven copies, which are written once", testRemoteSevenCopies)
 	t.Run("side by side", func(t *testing.T) {

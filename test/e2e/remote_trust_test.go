@@ -24,7 +24,7 @@ func testRemoteTrust(t *testing.T, f *testFleet) {
 		source := env.createSource(tenant, nil)
 		rule := env.createRuleFor(source, `{namespaces: {names: [%s, %s]}, clusters: {names: [stg]}}`, tenant, other.Name)
 
-		status := env.awaitPhases(rule, map[string]v1alpha1.Reason{same: v1alpha1.ReasonNotAllowed, different: v1alpha1.ReasonNotAllowed})
+		status := env.awaitPhases(rule, map[string]v1alpha1.Reason{"stg/": v1alpha1.ReasonNotAllowed})
 		assert.Contains(t, status.Targets[0].Message, v1alpha1.AnnotationAcceptFrom)
 		env.awaitEvent(rule, v1alpha1.ReasonNotAllowed)
 		env.awaitCopies(source)

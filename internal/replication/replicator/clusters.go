@@ -72,8 +72,8 @@ func identities(uid, server string) []string {
 	return []string{cluster.CanonicalServer(server), uid}
 }
 
-// reconcileCluster starts or stops a cluster's worker. A cluster has one while it is connected, and either a rule
-// selects it or it holds copies that may need pruning. It runs on one goroutine, and never waits for a cluster.
+// reconcileCluster starts or stops a cluster's worker. A cluster has one while it is connected, and either it accepts a rule
+// that selects it, or it holds copies that may need pruning. It runs on one goroutine, and never waits for a cluster.
 func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Next {
 	var after *member
 	if cluster, ok := r.hub.Fleet.Get(name); ok {
@@ -85,7 +85,7 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 	before := r.setMember(name, after)
 	joinedOrLeft := before == nil || after == nil
 	changed := joinedOrLeft || !reflect.DeepEqual(before.Cluster, after.Cluster) || !slices.Equal(before.namespaces, after.namespaces)
-	wantedKinds := r.notifyRules(before, after, changed)
+	wantedKinds, selected := r.notifyRules(before, after, changed)
 
 	w := r.workers[name]
 	if name == v1alpha1.InCluster {
@@ -96,12 +96,13 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 		}
 		return work.Next{}
 	}
-	if w != nil && w.shouldClose(after, wantedKinds) {
+	if w != nil && w.shouldClose(after, wantedKinds, changed) {
 		r.closeWorker(w, before)
 		w = nil
 	}
-	if wantedKinds.Len() > 0 {
-		r.hub.Fleet.Demand(name) // Have the fleet connect to the cluster.
+	if selected {
+		// Have the fleet connect, even if the cluster refuses the rule: it may hold copies from when it did not.
+		r.hub.Fleet.Demand(name)
 	}
 	if after == nil || after.conn == nil {
 		return work.Next{}
@@ -132,11 +133,14 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 
 // shouldClose reports whether the worker's cluster m has left the fleet, has another connection, or has
 // no work left. wanted has the kinds that rules want there. The caller holds the lock.
-func (w *clusterWorker) shouldClose(m *member, wanted sets.Set[string]) bool {
+//
+// changed says that the cluster's metadata has just changed. The worker then stays until the next
+// idle check, since it may be writing a copy that the cluster no longer accepts, and must remove it.
+func (w *clusterWorker) shouldClose(m *member, wanted sets.Set[string], changed bool) bool {
 	if m == nil || m.conn != w.conn {
 		return true
 	}
-	return wanted.Len() == 0 && m.foundKinds.Len() == 0 && w.idle()
+	return !changed && wanted.Len() == 0 && m.foundKinds.Len() == 0 && w.idle()
 }
 
 // setMember stores what is known of a cluster, or forgets it if after is nil. It returns what was known before. The caller holds the lock.
@@ -161,11 +165,13 @@ func (r *Replicator) setMember(name string, after *member) *member {
 	return before
 }
 
-// notifyRules has the status updated of each rule that a change to a cluster concerns, and returns the kinds that rules
-// want in that cluster. before is nil if the cluster has just joined the fleet, and after is nil if it has left.
+// notifyRules has the status updated of each rule that a change to a cluster concerns. It returns the kinds that rules
+// may write in that cluster, and whether any rule selects it, even one that it refuses.
+//
+// before is nil if the cluster has just joined the fleet, and after is nil if it has left.
 // changed says that it has joined or left, or that its metadata differs. The caller holds the lock.
-func (r *Replicator) notifyRules(before, after *member, changed bool) sets.Set[string] {
-	kinds := sets.New[string]()
+func (r *Replicator) notifyRules(before, after *member, changed bool) (kinds sets.Set[string], selected bool) {
+	kinds = sets.New[string]()
 	errChanged := before == nil || after == nil || !reflect.DeepEqual(before.err, after.err)
 	differs := changed || errChanged || before.conn != after.conn
 	if before == nil || after == nil {
@@ -176,7 +182,8 @@ func (r *Replicator) notifyRules(before, after *member, changed bool) sets.Set[s
 	for owner := range r.remoteRules {
 		rule := r.active[owner]
 		wanted := after != nil && rule.Reaches(after.Cluster)
-		if wanted {
+		selected = selected || wanted
+		if wanted && rule.MayWriteTo(after.Cluster, r.hub.Policy) == nil {
 			kinds.Insert(rule.Source.Kind)
 		}
 		if !differs {
@@ -184,13 +191,27 @@ func (r *Replicator) notifyRules(before, after *member, changed bool) sets.Set[s
 		}
 		if wantedBefore := before != nil && rule.Reaches(before.Cluster); wanted || wantedBefore {
 			r.changed(owner)
+			r.queueSelectorCheck(owner)
 		}
-		becameUnreachable := wanted && errChanged && refusal.Is(after.err, v1alpha1.ReasonUnreachable)
-		if becameUnreachable && r.mayNameInStatus(rule, after.Cluster) {
-			r.warn(rule, after.Name, after.err)
+		if wanted {
+			r.warnOfCluster(rule, before, after)
 		}
 	}
-	return kinds
+	return kinds, selected
+}
+
+// warnOfCluster records a Warning if a cluster that a rule selects has started to refuse it, or has become unreachable. before may be nil.
+func (r *Replicator) warnOfCluster(rule *replication.Rule, before, after *member) {
+	err := r.clusterErr(rule, after)
+	isNew := before == nil || !reflect.DeepEqual(err, r.clusterErr(rule, before))
+	if err != nil && isNew && !refusal.Is(err, v1alpha1.ReasonPending) && r.mayNameInStatus(rule, after.Cluster) {
+		r.warn(rule, after.Name, err)
+	}
+}
+
+// clusterErr returns why a rule can write nothing to a cluster: the cluster refuses it, or is not connected.
+func (r *Replicator) clusterErr(rule *replication.Rule, m *member) error {
+	return cmp.Or(rule.MayWriteTo(m.Cluster, r.hub.Policy), m.err)
 }
 
 // updateRemoteRules notes which rules reach beyond the hub, after one has changed. The caller holds the lock.

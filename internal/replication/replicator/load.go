@@ -86,6 +86,7 @@ func (r *Replicator) load(ctx context.Context, job ruleSource) (next work.Next) 
 	}
 	if ruleChanged {
 		r.updateRemoteRules(job.owner, rule)
+		r.resetSelectorCheck(job.owner, rule)
 	}
 	for _, source := range after {
 		r.announce(source, before[source.Ref.NamespacedName], ruleChanged)

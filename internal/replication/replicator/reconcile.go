@@ -42,7 +42,7 @@ func (w *clusterWorker) reconcile(ctx context.Context, ref replication.Ref) work
 	} else if refusal.Is(err, v1alpha1.ReasonFailed) && in.Owner.Rule != nil {
 		w.event(in.Owner.Rule, ref, v1alpha1.ReasonFailed, warningEvent, err.Error())
 	}
-	w.record(in, store, d.Claims)
+	w.record(in, store, d.ListedClaims(in.Destination.Cluster))
 
 	// Two problems end without a watch event, so poll for them: a conflict with someone else's object,
 	// which the watch cache does not hold, and a missing namespace in a cluster whose namespaces cannot be listed.

@@ -39,6 +39,8 @@ type Replicator struct {
 	loadQueue *work.Queue[ruleSource]
 	// expiryQueue holds the names of deleted grants.
 	expiryQueue *work.Queue[ownership.Owner]
+	// selectorQueue holds the names of rules, for checkSelectors.
+	selectorQueue *work.Queue[ownership.Owner]
 	// clusterQueue and searchQueue hold the names of clusters, for reconcileCluster and searchForCopies.
 	clusterQueue, searchQueue *work.Queue[string]
 	changed                   func(ownership.Owner)
@@ -49,6 +51,8 @@ type Replicator struct {
 	declared, active map[ownership.Owner]*replication.Rule
 	// remoteRules names the active rules that may select other clusters than the hub.
 	remoteRules sets.Set[ownership.Owner]
+	// selectorChecks has an entry for each active rule that is not trusted, and selects by pattern or label.
+	selectorChecks map[ownership.Owner]selectorCheck
 	// deletedPolicies holds the deletion policies of deleted rules, which their copies may not have recorded yet.
 	deletedPolicies map[ownership.Owner]ownership.Deletion
 	// grants holds the ReplicationSourceConfigs of each namespace. The slices are replaced, and never changed.
@@ -70,6 +74,8 @@ func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *R
 		loadQueue:    work.NewFairQueue(h.Clock, func(job ruleSource) string { return job.owner.Namespace }),
 		clusterQueue: work.NewQueue[string](h.Clock), searchQueue: work.NewQueue[string](h.Clock),
 		expiryQueue:     work.NewQueue[ownership.Owner](h.Clock),
+		selectorQueue:   work.NewFairQueue(h.Clock, func(owner ownership.Owner) string { return owner.Namespace }),
+		selectorChecks:  map[ownership.Owner]selectorCheck{},
 		foreignCopies:   map[string]*mirror.Index{},
 		annotations:     &annotationCache{dialects: dialects, events: h.Events, entries: map[replication.Ref]annotationEntry{}},
 		declared:        map[ownership.Owner]*replication.Rule{},
@@ -154,6 +160,7 @@ func (r *Replicator) Start(ctx context.Context) error {
 
 	r.running.Go(func() { r.loadQueue.Run(ctx, 1, r.load) })
 	r.running.Go(func() { r.expiryQueue.Run(ctx, 1, r.expireGrants) })
+	r.running.Go(func() { r.selectorQueue.Run(ctx, 1, r.checkSelectors) })
 	r.running.Go(func() { r.clusterQueue.Run(ctx, 1, r.reconcileCluster) })
 	r.running.Go(func() { r.searchQueue.Run(ctx, 4, r.searchForCopies) })
 	r.running.Go(func() { hubWorker.run(ctx) })

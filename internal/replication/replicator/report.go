@@ -46,6 +46,7 @@ func (r *Replicator) Report(owner ownership.Owner, resource metav1.Object) (Repo
 	var entries []statusEntry
 	if rule.Fault == nil {
 		entries = append(r.destinationEntries(owner), r.clusterEntries(rule)...)
+		entries = r.addSelectorEntry(entries, rule)
 	}
 	if source := r.sources.byOwner[owner][rule.Source.NamespacedName]; source != nil {
 		report.SourceErr = source.Err
@@ -130,7 +131,7 @@ func (r *Replicator) destinationEntries(owner ownership.Owner) (entries []status
 }
 
 // clusterEntries returns an entry for each of a rule's clusters whose destinations cannot be worked out: the cluster
-// is unknown or unreachable, or its namespaces cannot be listed. The caller holds the lock.
+// is unknown, refuses the rule or is unreachable, or its namespaces cannot be listed. The caller holds the lock.
 func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEntry) {
 	reported := map[string]bool{}
 	report := func(cluster string, target *replication.Target, err error) {
@@ -152,7 +153,7 @@ func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEnt
 		for name, m := range r.members {
 			fleet = append(fleet, m.Cluster)
 			if target.Reaches(m.Cluster) && r.mayNameInStatus(rule, m.Cluster) {
-				report(name, target, cmp.Or(m.err, r.workers[name].namespacesUnknown(rule, target)))
+				report(name, target, cmp.Or(r.clusterErr(rule, m), r.workers[name].namespacesUnknown(rule, target)))
 			}
 		}
 		for _, name := range target.MissingFrom(fleet) {
@@ -164,7 +165,7 @@ func (r *Replicator) clusterEntries(rule *replication.Rule) (entries []statusEnt
 
 // mayNameInStatus reports whether a rule's status may name a cluster: the rule lists it by name, or may write to it.
 func (r *Replicator) mayNameInStatus(rule *replication.Rule, cluster replication.Cluster) bool {
-	return rule.MayWriteTo(cluster, r.hub.Policy) == nil || slices.ContainsFunc(rule.Targets, func(t replication.Target) bool { return t.Names(cluster) })
+	return rule.MayWriteTo(cluster, r.hub.Policy) == nil || rule.NamesCluster(cluster)
 }
 
 // namespacesUnknown returns why a worker, which may be nil, cannot tell which namespaces a target covers.

@@ -37,7 +37,7 @@ func (r result) isFor(source *replication.Source) bool {
 	return r.source.Owner == source.Owner && r.source.Ref == source.Ref
 }
 
-// resultIndex holds the result of every claim.
+// resultIndex holds the result of every claim that a status lists.
 type resultIndex struct {
 	byDestination map[destinationKey][]result
 	// byRuleSource has each destination twice: under its rule and source, and under its rule alone.
@@ -53,10 +53,9 @@ func newResultIndex() resultIndex {
 }
 
 // expect notes a claim whose destination is about to be reconciled.
-func (x resultIndex) expect(key destinationKey, claim replication.Claim) {
-	source := claim.Source
+func (x resultIndex) expect(key destinationKey, source *replication.Source) {
 	if results := x.byDestination[key]; !slices.ContainsFunc(results, func(r result) bool { return r.isFor(source) }) {
-		x.set(key, append(slices.Clip(results), result{source: source, hidden: claim.Hidden}))
+		x.set(key, append(slices.Clip(results), result{source: source}))
 	}
 }
 
@@ -106,8 +105,8 @@ func (w *clusterWorker) record(in replication.Input, store writer.Store, claims 
 		if slices.Contains(in.Sources, source) || slices.ContainsFunc(results, func(r result) bool { return r.isFor(source) }) {
 			continue
 		}
-		if claim, wanted := source.Claim(w.destination(ref)); wanted {
-			results = append(results, result{source: source, hidden: claim.Hidden})
+		if source.HasListedClaim(w.destination(ref)) {
+			results = append(results, result{source: source})
 		}
 	}
 	// If a source was replaced meanwhile, its result is out of date, so reconcile again.

@@ -3,6 +3,7 @@ package replicator
 import (
 	"context"
 	"maps"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -121,13 +122,18 @@ func (w *clusterWorker) closed() bool { return w.workers[w.name] != w }
 
 // queueDestinations queues the destinations that a source may want. The caller holds the lock.
 func (w *clusterWorker) queueDestinations(source *replication.Source) {
+	if source.MayWriteTo(w.cluster, source.Policy) != nil {
+		return
+	}
+	// Patterns are tried only on the namespaces that accept the rule.
+	accepting := sync.OnceValue(func() []string { return w.namespacesAccepting(source) })
 	for _, target := range source.Targets {
 		if !target.Reaches(w.cluster) {
 			continue
 		}
 		namespaces, complete := target.NamespacesIn(w.cluster, source.Ref).Names()
 		if !complete {
-			namespaces = append(namespaces, w.namespaceNames()...)
+			namespaces = append(namespaces, accepting()...)
 		}
 		for _, namespace := range namespaces {
 			w.queueIfClaimed(source, destinationRef(source, target, namespace))
@@ -135,10 +141,23 @@ func (w *clusterWorker) queueDestinations(source *replication.Source) {
 	}
 }
 
-// queueIfClaimed queues a destination if the source has a claim to it. The caller holds the lock.
+// namespacesAccepting returns the namespaces that are not known to refuse a source's rule. The caller holds the lock.
+func (w *clusterWorker) namespacesAccepting(source *replication.Source) (names []string) {
+	if source.Policy.Trusts(source.Owner.Namespace) {
+		return w.namespaceNames()
+	}
+	for _, name := range w.namespaceNames() {
+		if !source.IsRefusedAt(w.destination(replication.Ref{NamespacedName: types.NamespacedName{Namespace: name}})) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// queueIfClaimed queues a destination if the source has a claim to it that the status lists. The caller holds the lock.
 func (w *clusterWorker) queueIfClaimed(source *replication.Source, ref replication.Ref) {
-	if claim, wanted := source.Claim(w.destination(ref)); wanted && w.caches[ref.Kind] != nil {
-		w.results.expect(destinationKey{w.name, ref}, claim)
+	if w.caches[ref.Kind] != nil && source.HasListedClaim(w.destination(ref)) {
+		w.results.expect(destinationKey{w.name, ref}, source)
 		w.queue.Add(ref)
 	}
 }
@@ -175,6 +194,7 @@ func (w *clusterWorker) queueAll() {
 	for kind, cache := range w.caches {
 		w.queueCopies(kind, cache.List())
 	}
+	w.queueSelectorChecks()
 }
 
 // sameForRules reports whether two versions of a namespace agree in everything that a rule can depend on.
@@ -210,6 +230,7 @@ func (w *clusterWorker) namespaceChanged(before, after client.Object) {
 	for kind, cache := range w.caches {
 		w.queueCopies(kind, cache.In(namespace))
 	}
+	w.queueSelectorChecks()
 	if w.name == v1alpha1.InCluster && len(w.dialects) > 0 {
 		// Another tool's annotations can grant access by namespace labels, so reload the rules that pull into this namespace.
 		for owner, source := range w.sources.reads {

@@ -63,6 +63,11 @@ func testDialectTargets(run dialectRun) {
 		env.awaitCopies(source, env.b)
 	})
 
+	run("a tenant's pattern that may backtrack for long is refused", func(t *testing.T, env dialectEnv) {
+		source := env.createSource(env.a, pushAnnotations("reflector", `(?!x)(.*)*\1!`))
+		assert.Contains(t, env.awaitEvent(source, v1alpha1.ReasonInvalidAnnotation).Note, "may backtrack")
+	})
+
 	run("a copy is never read for annotations", func(_ *testing.T, env dialectEnv) {
 		trusted := env.createNamespace("trusted")
 		source := env.createSource(env.ns, pushAnnotations("mittwald", trusted))

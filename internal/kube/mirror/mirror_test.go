@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -91,6 +92,35 @@ func TestMirror(t *testing.T) {
 			whole, err := m.Whole(t.Context(), m.Get(types.NamespacedName{Namespace: "default", Name: "unrelated-0"}))
 			require.NoError(t, err)
 			assert.Equal(t, "payload", string(whole.(*corev1.Secret).Data["key"]))
+		})
+	}
+
+	for _, streams := range []bool{true, false} {
+		t.Run(fmt.Sprint("equal payloads are kept once, however they arrive, with streamed lists ", streams), func(t *testing.T) {
+			clientfeaturestesting.SetFeatureDuringTest(t, clientfeatures.WatchListClient, streams)
+			namespace, payload := fmt.Sprint("copies-", streams), strings.Repeat("payload ", 1000)
+			newCopy := func(name string) *corev1.Secret {
+				return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Data: map[string][]byte{"key": []byte(payload)}}
+			}
+			create(t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
+			create(t, newCopy("listed"))
+			options := mirror.Options{Namespaces: []string{namespace}}
+			m, other := mirror.New(cluster.Client, kube.Secret, options), mirror.New(cluster.Client, kube.Secret, options)
+			run(t, m)
+			run(t, other)
+
+			written := newCopy("written")
+			require.NoError(t, m.Create(t.Context(), written))
+			create(t, newCopy("watched"))
+			require.Eventually(t, func() bool { return len(m.List()) == 3 && len(other.List()) == 3 }, timeout, tick)
+			fetched, err := m.Fetch(t.Context(), client.ObjectKeyFromObject(written))
+			require.NoError(t, err)
+
+			for _, obj := range slices.Concat(m.List(), other.List(), []client.Object{fetched}) {
+				value := obj.(*corev1.Secret).Data["key"]
+				require.Equal(t, payload, string(value), obj.GetName())
+				assert.Same(t, &written.Data["key"][0], &value[0], obj.GetName())
+			}
 		})
 	}
 

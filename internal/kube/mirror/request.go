@@ -18,6 +18,7 @@ import (
 const RequestTimeout = 15 * time.Second
 
 // Fetch reads an object from the server, with its payload. It returns nil if there is none.
+// The bytes of its values are shared, and must not be changed.
 func (m *Mirror) Fetch(ctx context.Context, key types.NamespacedName) (client.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
@@ -26,6 +27,7 @@ func (m *Mirror) Fetch(ctx context.Context, key types.NamespacedName) (client.Ob
 		return nil, client.IgnoreNotFound(err)
 	}
 	obj.SetManagedFields(nil)
+	shareValues(obj) // Each rule holds on to its source, and many rules may have the same one.
 	return obj, nil
 }
 

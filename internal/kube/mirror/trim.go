@@ -15,6 +15,7 @@ func (m *Mirror) trim(obj client.Object) {
 		obj.SetManagedFields(nil)
 	}
 	if m.opts.Keep == nil || m.opts.Keep(obj) {
+		shareValues(obj)
 		return
 	}
 	change.SetTrimmed(obj)

@@ -69,7 +69,7 @@ func newHub(ctx context.Context, mgr manager.Manager, policy access.Policy, opts
 		if kind == kube.Secret {
 			namespaces = including(namespaces, opts.ArgoCDNamespace)
 		}
-		h.Sources[name] = mirror.New(c, kind, mirror.Options{Namespaces: namespaces, Keep: related(h.Installation)})
+		h.Sources[name] = mirror.New(c, kind, mirror.Options{Namespaces: namespaces, Keep: isOutputOrInFleet(h.Installation, opts), KeepIfSmall: describesCluster})
 	}
 	h.Secrets = h.Sources[kube.Secret.Kind]
 	if len(opts.WatchNamespaces) == 0 {
@@ -116,15 +116,19 @@ func namespaceUID(ctx context.Context, c client.Reader, name string, opts Option
 	return "", fmt.Errorf("cannot reach the cluster: %w", err)
 }
 
-// related picks the objects whose payload is worth keeping: outputs, cluster Secrets and kubeconfigs.
-func related(installation ownership.Installation) func(client.Object) bool {
+// isOutputOrInFleet selects the objects whose payload is always needed: outputs, and the cluster Secrets in the fleet's namespaces.
+func isOutputOrInFleet(installation ownership.Installation, opts Options) func(client.Object) bool {
 	return func(obj client.Object) bool {
-		if installation.MayOwn(obj) {
-			return true
-		}
-		secret, ok := obj.(*corev1.Secret)
-		return ok && (argocd.IsCluster(secret) || kubeconfig.Detect(secret))
+		_, isSecret := obj.(*corev1.Secret)
+		inFleetNamespace := obj.GetNamespace() == opts.Namespace || obj.GetNamespace() == opts.ArgoCDNamespace
+		return installation.MayOwn(obj) || (isSecret && inFleetNamespace && argocd.IsCluster(obj))
 	}
+}
+
+// describesCluster selects the Secrets whose payload a synchronizer may need. Keeping it saves a request
+// for each source. But anyone can create such a Secret, so a large one is read only once it is needed.
+func describesCluster(secret *corev1.Secret) bool {
+	return argocd.IsCluster(secret) || kubeconfig.Detect(secret)
 }
 
 // printChange prints each line once. A dry run changes nothing, so it comes to the same conclusion again and again.

@@ -57,8 +57,9 @@ func (in Input) originOf(s *Synchronizer, output *Existing) (origin, *Candidate)
 // whyNoCandidate returns the refusal for a selected source that was registered, and now gives no candidate.
 func (s *Synchronizer) whyNoCandidate(secret *corev1.Secret) error {
 	key := types.NamespacedName{Namespace: secret.Namespace, Name: secret.Name}
+	mayHoldLargeKubeconfig := change.Oversized(secret) && (s.query.Key == "" || s.HasKey(secret))
 	switch {
-	case !change.Trimmed(secret) && s.Finds(secret):
+	case mayHoldLargeKubeconfig, !change.Trimmed(secret) && s.Finds(secret):
 		return refusal.New(v1alpha1.ReasonPending, "Secret %s is about to be read", key)
 	case len(secret.Data) == 0:
 		return refusal.New(v1alpha1.ReasonPending, "Secret %s has no data; wait for its producer to fill it, or delete it", key)

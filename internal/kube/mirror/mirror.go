@@ -39,6 +39,9 @@ type Options struct {
 	ManagedFields bool
 	// Keep selects the objects that are cached whole. The others lose their payload, such as a Secret's values. Nil keeps all.
 	Keep func(client.Object) bool
+	// KeepIfSmall selects more Secrets to cache whole, unless they are large. A large one
+	// loses its longest values, and is change.Oversized. It may be nil.
+	KeepIfSmall func(*corev1.Secret) bool
 	// MetadataOnly asks the server for nothing but metadata.
 	MetadataOnly bool
 	// Narrow is for credentials that may be limited to some namespaces. While the cluster-wide

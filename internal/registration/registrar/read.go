@@ -138,8 +138,8 @@ func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchroniz
 	if s.Fault != nil || secret == nil {
 		return nil, work.Next{}
 	}
-	// The mirror keeps the payload of whatever looks like a kubeconfig. Any other Secret matters only if it has spec.source.key.
-	if change.Trimmed(secret) && !s.HasKey(secret) {
+	// A Secret that looks like a kubeconfig is either whole or oversized. Any other matters only if it has spec.source.key.
+	if change.Trimmed(secret) && !change.Oversized(secret) && !s.HasKey(secret) {
 		return nil, work.Next{}
 	}
 	// Until its namespace is known, a source would be registered without that namespace's labels.

@@ -42,6 +42,7 @@ func (r *Registrar) reconcile(ctx context.Context, req request) work.Next {
 		return work.Next{}
 	}
 	r.markVerified(g)
+	r.fetchOversized(ctx, g)
 	decisions := registration.Decide(r.input(ctx, g))
 	r.minter.cancelUnused(g)
 
@@ -63,6 +64,23 @@ func (r *Registrar) markVerified(g *group) {
 	for _, s := range g.existing {
 		if owner := g.active[s.Mark.Owner]; s.Ours && owner != nil && owner.Namespace == s.Secret.Namespace && s.HasTrustedName() {
 			r.hub.Fleet.MarkVerified(s.Secret)
+		}
+	}
+}
+
+// fetchOversized reads the payload of each cluster Secret that was too large for the mirror, since a candidate may adopt it.
+// One that cannot be read, or has changed, stays trimmed. It still holds its name and server, and a write to it fails and is retried.
+func (r *Registrar) fetchOversized(ctx context.Context, g *group) {
+	if len(g.candidates) == 0 {
+		return
+	}
+	for i, s := range g.existing {
+		if !change.Oversized(s.Secret) {
+			continue
+		}
+		obj, _ := r.hub.Secrets.Whole(ctx, s.Secret)
+		if whole, ok := obj.(*corev1.Secret); ok && whole.ResourceVersion == s.Secret.ResourceVersion {
+			g.existing[i] = registration.ParseExisting(whole, r.hub.Installation)
 		}
 	}
 }

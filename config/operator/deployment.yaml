@@ -34,8 +34,8 @@ spec:
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
           env:
-            # Near the limit, Go then collects garbage sooner and the pod is not killed.
-            - name: GOMEMLIMIT
+            # kubeferry sets Go's memory limit to 80% of this, unless GOMEMLIMIT is set.
+            - name: CONTAINER_MEMORY_LIMIT
               valueFrom:
                 resourceFieldRef: {resource: limits.memory, divisor: "1"}
           ports:

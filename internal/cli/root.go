@@ -38,6 +38,7 @@ func New() *cobra.Command {
 // Main runs the command line and returns the exit code. The first interrupt cancels the command's context, and a second
 // one ends the process.
 func Main() int {
+	setMemoryLimit()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)

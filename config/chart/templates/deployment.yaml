@@ -57,7 +57,7 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
-            - name: GOMEMLIMIT
+            - name: CONTAINER_MEMORY_LIMIT
               valueFrom:
                 resourceFieldRef: {resource: limits.memory, divisor: "1"}
             {{- if .Values.rbac.namespaced }}

@@ -22,6 +22,8 @@ const (
 	minProbeGap = 500 * time.Millisecond
 	// toleratedFailures is how many probes in a row may get a 429 or a 5xx before a connected cluster counts as failing.
 	toleratedFailures = 2
+	// maxToleratedPause is the longest Retry-After of such a probe. With a longer one, an outage would go unreported for many minutes.
+	maxToleratedPause = time.Minute
 )
 
 // member probes the cluster of one Secret. If the name or the endpoint changes, the fleet replaces the member.
@@ -144,8 +146,9 @@ func (m *member) publish(health Health, probedWith cluster.Credential) bool {
 	m.mu.Lock()
 	before := m.state
 	outOfDate := !sameHeaderCredential(probedWith, m.state.Credential)
-	// Callers close their watches when they lose the connection, and list everything again, which a struggling server does not need.
-	tolerated := before.Connection != nil && health.failure.temporary() && m.temporaryFailures <= toleratedFailures
+	// Callers that lose the connection close their watches and list everything again, which adds to the load of a busy server.
+	brief := m.temporaryFailures <= toleratedFailures && health.failure.retryAfter <= maxToleratedPause
+	tolerated := before.Connection != nil && health.failure.temporary() && brief
 	if outOfDate || tolerated {
 		m.mu.Unlock()
 		return false

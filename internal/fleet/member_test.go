@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +19,8 @@ type probedServer struct {
 	*member
 	server *httptest.Server
 	code   atomic.Int64
+	// retryAfter, in seconds, is sent with every response.
+	retryAfter atomic.Int64
 	// changes counts the notifications that the fleet's callers get.
 	changes int
 }
@@ -25,11 +28,8 @@ type probedServer struct {
 func newProbedServer(t *testing.T) *probedServer {
 	p := &probedServer{member: &member{fleet: &Fleet{opts: Options{ProbeInterval: time.Minute}}}}
 	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		code := int(p.code.Load())
-		if code == http.StatusTooManyRequests {
-			w.Header().Set("Retry-After", "7")
-		}
-		w.WriteHeader(code)
+		w.Header().Set("Retry-After", strconv.FormatInt(p.retryAfter.Load(), 10))
+		w.WriteHeader(int(p.code.Load()))
 		_, _ = fmt.Fprint(w, `{"metadata": {"uid": "1"}}`)
 	}))
 	t.Cleanup(p.server.Close)
@@ -48,10 +48,11 @@ func (p *probedServer) answer(t *testing.T, codes ...int) (next nextProbe) {
 	return next
 }
 
-func TestAFailedProbeIsToldFromALostConnection(t *testing.T) {
+func TestAFew429sOr5xxsKeepTheConnection(t *testing.T) {
 	const ok, throttled, unavailable = http.StatusOK, http.StatusTooManyRequests, http.StatusServiceUnavailable
 	for name, tc := range map[string]struct {
 		codes                  []int
+		retryAfter             int64
 		reported, disconnected bool
 	}{
 		"one 429":                  {codes: []int{throttled}},
@@ -59,6 +60,8 @@ func TestAFailedProbeIsToldFromALostConnection(t *testing.T) {
 		"failures that are spread": {codes: []int{unavailable, throttled, ok, unavailable, unavailable}},
 		"a lasting 429":            {codes: []int{throttled, throttled, throttled, throttled}, reported: true},
 		"a lasting 5xx":            {codes: []int{unavailable, unavailable, unavailable}, reported: true, disconnected: true},
+		"a 429 with a long pause":  {codes: []int{throttled}, retryAfter: 61, reported: true},
+		"a 5xx with a long pause":  {codes: []int{unavailable}, retryAfter: 61, reported: true, disconnected: true},
 		"one 401":                  {codes: []int{http.StatusUnauthorized}, reported: true, disconnected: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -67,6 +70,7 @@ func TestAFailedProbeIsToldFromALostConnection(t *testing.T) {
 			conn := p.snapshot().Connection
 			require.NotNil(t, conn)
 
+			p.retryAfter.Store(tc.retryAfter)
 			p.answer(t, tc.codes...)
 			after := p.snapshot()
 			assert.Equal(t, tc.reported, after.Err != nil, "the error: %v", after.Err)
@@ -98,6 +102,7 @@ func TestAFailedProbeIsToldFromALostConnection(t *testing.T) {
 
 func TestRetryAfterHoldsBackTheNextProbe(t *testing.T) {
 	p := newProbedServer(t)
+	p.retryAfter.Store(7)
 	assert.Equal(t, 7*time.Second, p.answer(t, http.StatusOK, http.StatusTooManyRequests).earliest)
 	assert.Equal(t, minProbeGap, p.answer(t, http.StatusOK).earliest)
 

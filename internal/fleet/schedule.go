@@ -9,7 +9,7 @@ import (
 type nextProbe struct {
 	// due is zero if the cluster is probed only on request.
 	due time.Duration
-	// earliest holds back a probe that is requested, and one that is due.
+	// earliest is the least time until the next probe, whether that is due or requested.
 	earliest time.Duration
 }
 

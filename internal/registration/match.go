@@ -273,8 +273,11 @@ func (m *matcher) checkServerFree(c *Candidate) error {
 
 // checkNameFree ignores the claims of own, which may be nil.
 func (m *matcher) checkNameFree(c *Candidate, own *Existing) error {
-	if err := m.checkNewName(c); err != nil {
-		return err
+	// A rename that has taken Argo CD's label off the old Secret has passed this check. To refuse it now would put the label back.
+	if renameBegun := own != nil && !argocd.IsCluster(own.Secret); !renameBegun {
+		if err := m.checkNewName(c); err != nil {
+			return err
+		}
 	}
 	if secrets := m.holders[SecretClaim(c.Output())]; len(secrets) > 0 && secrets[0].Server == "" {
 		return refusal.New(v1alpha1.ReasonConflict,

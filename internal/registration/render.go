@@ -58,7 +58,7 @@ type Registration struct {
 // has, or had until someone deleted it, and may be nil. token is nil unless the mode is ServiceAccount.
 func render(d Decision, last *Existing, token *cluster.Token, seen Observation, now time.Time) *Registration {
 	c := d.Candidate
-	r := &Registration{Cluster: c.Cluster, Incarnation: 1, problem: d.renameErr, Record: cluster.Record{
+	r := &Registration{Cluster: c.Cluster, Incarnation: 1, problem: d.renameErr, recheck: refusal.RetryAt(d.renameErr), Record: cluster.Record{
 		Name: c.Cluster.Name, Context: c.Entry.Context, Namespace: c.Entry.Namespace, Tenant: c.Synchronizer.sourcesAreTenants(),
 		Identity: cluster.IdentityOf(c.Cluster.Server, c.Entry.CA, ""), Origins: c.origins(), Composite: c.composite,
 		DerivedLabels: map[string]*time.Time{}, DerivedAnnotations: map[string]*time.Time{},

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
@@ -83,6 +84,26 @@ func TestARegisteredTenantKeepsItsName(t *testing.T) {
 	h.remember()
 	h.Existing = nil
 	assert.Equal(t, change.Create, h.reconcileOne(t).Change.Action, "a deleted cluster Secret is put back")
+}
+
+func TestATenantsRenameIsCheckedUntilItBegins(t *testing.T) {
+	h := newHub(t, anyTenant, source("team", "prod", 1, 0))
+	h.setNamespaces("team", "team-a")
+	require.NoError(t, h.reconcileOne(t).Err)
+	h.synchronizer = compile(t, `{source: {tenants: true}, cluster: {name: team-a-prod}}`)
+	h.editOutput(func(s *corev1.Secret) { s.Annotations[v1alpha1.AnnotationRenameTo] = "team-a-prod" })
+
+	refused := h.reconcileOne(t)
+	require.ErrorContains(t, refused.Err, "belongs to namespace team-a,")
+	assert.True(t, refused.RecheckAt.After(h.Now))
+	assert.True(t, argocd.IsCluster(h.Existing[0].Secret))
+
+	h.setNamespaces("team")
+	h.reconcileOne(t)
+	require.False(t, argocd.IsCluster(h.Existing[0].Secret), "the rename has begun")
+
+	h.setNamespaces("team", "team-a")
+	assert.Equal(t, change.Create, h.reconcileOne(t).Change.Action)
 }
 
 func TestATenantsNewNameWaitsWhileTheNamespacesAreNotKnown(t *testing.T) {

@@ -151,7 +151,7 @@ func timeFleet(ctx context.Context, t *timings, fleet *simulated.Fleet, done fun
 
 // countRequests counts the requests to all clusters by verb. It leaves out probes, which come at times of their own.
 func countRequests(fleet *simulated.Fleet) map[string]int {
-	isProbe := func(r simulated.Request) bool { return r.Resource == "namespaces" && r.Name == metav1.NamespaceSystem }
+	isProbe := func(r simulated.Request) bool { return r == simulated.Probe }
 	counts := map[string]int{}
 	for _, cluster := range fleet.Clusters {
 		for _, request := range slices.DeleteFunc(cluster.Requests(), isProbe) {

@@ -44,6 +44,9 @@ type Request struct {
 	Ref
 }
 
+// Probe is the request with which the operator probes a cluster.
+var Probe = Request{Verb: "get", Ref: Ref{Resource: namespaces, Name: metav1.NamespaceSystem}}
+
 // Cluster is the state of one API server. It is safe for concurrent use.
 type Cluster struct {
 	// Server is its URL.
@@ -57,6 +60,8 @@ type Cluster struct {
 	// written is closed and replaced at each write.
 	written  chan struct{}
 	requests []Request
+	// toThrottle is zero unless ThrottleNext waits for a request.
+	toThrottle Request
 }
 
 type write struct {
@@ -91,10 +96,23 @@ func (c *Cluster) Requests() []Request {
 	return slices.Clone(c.requests)
 }
 
-func (c *Cluster) record(request Request) {
+// ThrottleNext makes the cluster answer the next such request with a 429, and a Retry-After of one second.
+func (c *Cluster) ThrottleNext(request Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.toThrottle = request
+}
+
+// admit records a request, and reports whether it is served and not throttled.
+func (c *Cluster) admit(request Request) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.requests = append(c.requests, request)
+	if request == c.toThrottle {
+		c.toThrottle = Request{}
+		return false
+	}
+	return true
 }
 
 func (c *Cluster) create(ref Ref, obj client.Object) error {

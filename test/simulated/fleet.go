@@ -1,4 +1,4 @@
-// Package simulated plays many Kubernetes API servers in one process, for benchmarks of more clusters than one machine can run.
+// Package simulated imitates many Kubernetes API servers in one process, for benchmarks of more clusters than one machine can run.
 //
 // Each has its own loopback port and its own kube-system UID, and speaks TLS, HTTP/2 and protobuf as a real one does. It serves
 // only what the operator asks of a cluster that it probes and copies Secrets to: get, list, watch, create and update. It has

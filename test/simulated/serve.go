@@ -54,7 +54,6 @@ func (c *Cluster) serve(out http.ResponseWriter, in *http.Request) {
 	e.format, _ = runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), mediaType)
 	out.Header().Set("Content-Type", mediaType)
 
-	c.record(e.Request)
 	if err := e.answer(); err != nil {
 		failure, ok := errors.AsType[*apierrors.StatusError](err)
 		if !ok {
@@ -84,6 +83,10 @@ func verbOf(in *http.Request) string {
 
 // answer sends the response, unless it returns an error.
 func (e *exchange) answer() (err error) {
+	if !e.cluster.admit(e.Request) {
+		e.out.Header().Set("Retry-After", "1")
+		return apierrors.NewTooManyRequests("too many requests", 1)
+	}
 	query := e.in.URL.Query()
 	if _, served := kinds[e.Resource]; !served {
 		return notFound(e.Ref)

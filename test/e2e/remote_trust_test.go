@@ -87,12 +87,7 @@ func testRemoteMembership(t *testing.T, f *testFleet) {
 		f.runSerial(t, "a credential limited to one namespace works for that namespace", func(t *testing.T, env fleetEnv) {
 			remote, name := env.on(workload), uniqueName("limited")
 			namespace, account := remote.createNamespace("remote"), createAccount(t, workload)
-			remote.create(
-				&rbacv1.Role{ObjectMeta: named(namespace, "secrets"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"*"}}}},
-				&rbacv1.RoleBinding{
-					ObjectMeta: named(namespace, "secrets"), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: "secrets"},
-					Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: account.user()}},
-				})
+			remote.allowSecretsIn(namespace, account)
 			member := env.createClusterSecret("argocd", name, account.newKubeconfig(), map[string]string{"namespaces": namespace})
 			defer env.delete(member)
 
@@ -106,6 +101,24 @@ func testRemoteMembership(t *testing.T, f *testFleet) {
 
 			env.delete(rule)
 			remote.awaitGone(copied)
+		})
+
+		f.runSerial(t, "a tenant's copy is removed once its cluster is back without accept-from, though no list may find it", func(t *testing.T, env fleetEnv) {
+			remote, name := env.on(workload), uniqueName("limited")
+			tenant, account := env.createNamespace("tenant"), createAccount(t, workload)
+			remote.create(newNamespace(tenant, nil))
+			remote.allowSecretsIn(tenant, account)
+			member := env.createClusterSecret("argocd", name, account.newKubeconfig(), nil)
+			env.patch(member, acceptFromPatch, tenant)
+			source := env.createSource(tenant, nil)
+			rule := env.createRuleFor(source, `{namespace: %s, clusters: {names: [%s]}}`, tenant, name)
+			copied := remote.awaitValue(tenant, source.Name, "1")
+
+			env.delete(member)
+			env.awaitPhases(rule, map[string]v1alpha1.Reason{name + "/": v1alpha1.ReasonUnknownCluster})
+			member = env.createClusterSecret("argocd", name, account.newKubeconfig(), nil)
+			remote.awaitGone(copied)
+			env.delete(rule, member)
 		})
 
 		f.runSerial(t, "sync-contexts names a cluster by its context, and copies to that context's namespace", func(t *testing.T, env fleetEnv) {
@@ -134,6 +147,17 @@ func testRemoteMembership(t *testing.T, f *testFleet) {
 			}
 		})
 	})
+}
+
+// allowSecretsIn gives an account every right to the Secrets of one namespace.
+func (env *testEnv) allowSecretsIn(namespace string, account remoteAccount) {
+	env.t.Helper()
+	env.create(
+		&rbacv1.Role{ObjectMeta: named(namespace, "secrets"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"*"}}}},
+		&rbacv1.RoleBinding{
+			ObjectMeta: named(namespace, "secrets"), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: "secrets"},
+			Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: account.user()}},
+		})
 }
 
 // kubeconfigWithNamespace returns a kubeconfig whose one context has a namespace.

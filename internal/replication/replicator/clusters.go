@@ -45,6 +45,8 @@ type member struct {
 	// of which it found copies, until reconcileCluster has handed them to a worker.
 	searched   bool
 	foundKinds sets.Set[string]
+	// forbiddenKinds has the kinds that the credential may not list cluster-wide, so that the search may have missed copies.
+	forbiddenKinds sets.Set[string]
 }
 
 // describe returns what the replicator needs to know of a cluster of the fleet.
@@ -160,13 +162,13 @@ func (r *Replicator) setMember(name string, after *member) *member {
 		insert(r.namesByIdentity, identity, name)
 	}
 	if before != nil && before.conn == after.conn {
-		after.searched, after.foundKinds = before.searched, before.foundKinds
+		after.searched, after.foundKinds, after.forbiddenKinds = before.searched, before.foundKinds, before.forbiddenKinds
 	}
 	return before
 }
 
 // notifyRules has the status updated of each rule that a change to a cluster concerns. It returns the kinds that rules
-// may write in that cluster, and whether any rule selects it, even one that it refuses.
+// need watched in that cluster, and whether any rule selects it, even one that it refuses.
 //
 // before is nil if the cluster has just joined the fleet, and after is nil if it has left.
 // changed says that it has joined or left, or that its metadata differs. The caller holds the lock.
@@ -183,7 +185,7 @@ func (r *Replicator) notifyRules(before, after *member, changed bool) (kinds set
 		rule := r.active[owner]
 		wanted := after != nil && rule.Reaches(after.Cluster)
 		selected = selected || wanted
-		if wanted && rule.MayWriteTo(after.Cluster, r.hub.Policy) == nil {
+		if wanted && r.needsWatch(rule, after) {
 			kinds.Insert(rule.Source.Kind)
 		}
 		if !differs {
@@ -198,6 +200,12 @@ func (r *Replicator) notifyRules(before, after *member, changed bool) (kinds set
 		}
 	}
 	return kinds, selected
+}
+
+// needsWatch reports whether a cluster that a rule selects must be watched for it. One that refuses
+// the rule is watched only if searchForCopies could not tell whether the rule has left copies there.
+func (r *Replicator) needsWatch(rule *replication.Rule, m *member) bool {
+	return rule.MayWriteTo(m.Cluster, r.hub.Policy) == nil || m.forbiddenKinds.Has(rule.Source.Kind)
 }
 
 // warnOfCluster records a Warning if a cluster that a rule selects has started to refuse it, or has become unreachable. before may be nil.
@@ -256,37 +264,39 @@ func (r *Replicator) searchForCopies(ctx context.Context, name string) work.Next
 	if !due {
 		return work.Next{}
 	}
-	found, err := r.findCopies(ctx, m)
+	found, forbidden, err := r.findCopies(ctx, m)
 	if err != nil {
 		return work.Next{Retry: true}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if current := r.members[name]; current != nil && current.conn == m.conn {
-		current.searched, current.foundKinds = true, found
+		current.searched, current.foundKinds, current.forbiddenKinds = true, found, forbidden
 		r.clusterQueue.Add(name)
 	}
 	return work.Next{}
 }
 
-// findCopies returns the kinds of which a cluster has copies. If it may not list a kind cluster-wide, it tries each of the cluster's namespaces.
-func (r *Replicator) findCopies(ctx context.Context, m *member) (sets.Set[string], error) {
+// findCopies returns the kinds of which a cluster has copies, and those that it may not
+// list cluster-wide. For those it tries each namespace that the cluster Secret lists.
+func (r *Replicator) findCopies(ctx context.Context, m *member) (found, forbidden sets.Set[string], err error) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.RequestTimeout)
 	defer cancel()
 	remote, err := m.conn.Client()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	found := sets.New[string]()
+	found, forbidden = sets.New[string](), sets.New[string]()
 	for name, kind := range replication.Kinds {
 		for _, namespace := range append([]string{metav1.NamespaceAll}, m.namespaces...) {
 			var list metav1.PartialObjectMetadataList
 			list.SetGroupVersionKind(kind.GroupVersion().WithKind(name + "List"))
 			err := remote.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: r.copySelector()}, client.Limit(1))
 			if apierrors.IsForbidden(err) {
+				forbidden.Insert(name)
 				continue
 			} else if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			if len(list.Items) > 0 || list.Continue != "" {
 				found.Insert(name)
@@ -296,5 +306,5 @@ func (r *Replicator) findCopies(ctx context.Context, m *member) (sets.Set[string
 			}
 		}
 	}
-	return found, nil
+	return found, forbidden, nil
 }

@@ -69,6 +69,27 @@ func (w *clusterWorker) watchKinds(kinds sets.Set[string]) (added bool) {
 	return added
 }
 
+// watchSelectedNamespaces is for a credential that may not watch the source's kind cluster-wide. Copies are then seen only in the
+// namespaces that are watched one by one. So it watches each one that an untrusted rule selects, even if the rule is refused
+// there and nothing is queued for it: a copy from before the refusal must be found and removed. The caller holds the lock.
+func (w *clusterWorker) watchSelectedNamespaces(source *replication.Source) {
+	cache := w.caches[source.Ref.Kind]
+	if cache == nil || source.Policy.Trusts(source.Owner.Namespace) || !apierrors.IsForbidden(cache.Complete(metav1.NamespaceAll)) {
+		return
+	}
+	for _, target := range source.Targets {
+		namespaces, complete := target.NamespacesIn(w.cluster, source.Ref).Names()
+		if !complete {
+			namespaces = append(namespaces, w.namespaceNames()...)
+		}
+		for _, namespace := range namespaces {
+			if _, selected := source.Claim(w.destination(destinationRef(source, target, namespace))); selected {
+				_ = cache.Complete(namespace) // Starts a watch of the namespace.
+			}
+		}
+	}
+}
+
 // idle reports whether the worker has listed its cluster's copies, and none of them could ever need pruning. The caller holds the lock.
 func (w *clusterWorker) idle() bool {
 	prunable := func(obj client.Object) bool {

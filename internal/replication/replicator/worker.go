@@ -122,6 +122,7 @@ func (w *clusterWorker) closed() bool { return w.workers[w.name] != w }
 
 // queueDestinations queues the destinations that a source may want. The caller holds the lock.
 func (w *clusterWorker) queueDestinations(source *replication.Source) {
+	w.watchSelectedNamespaces(source)
 	if source.MayWriteTo(w.cluster, source.Policy) != nil {
 		return
 	}

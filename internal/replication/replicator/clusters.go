@@ -98,7 +98,7 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 		}
 		return work.Next{}
 	}
-	if w != nil && w.shouldClose(after, wantedKinds, changed) {
+	if w != nil && w.shouldClose(after, wantedKinds) {
 		r.closeWorker(w, before)
 		w = nil
 	}
@@ -135,14 +135,13 @@ func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Nex
 
 // shouldClose reports whether the worker's cluster m has left the fleet, has another connection, or has
 // no work left. wanted has the kinds that rules want there. The caller holds the lock.
-//
-// changed says that the cluster's metadata has just changed. The worker then stays until the next
-// idle check, since it may be writing a copy that the cluster no longer accepts, and must remove it.
-func (w *clusterWorker) shouldClose(m *member, wanted sets.Set[string], changed bool) bool {
+func (w *clusterWorker) shouldClose(m *member, wanted sets.Set[string]) bool {
 	if m == nil || m.conn != w.conn {
 		return true
 	}
-	return !changed && wanted.Len() == 0 && m.foundKinds.Len() == 0 && w.idle()
+	// A destination that still has a result may be in the middle of a write, whose copy would then have to be removed.
+	mayBeWriting := w.results.byCluster[w.name].Len() > 0
+	return !mayBeWriting && wanted.Len() == 0 && m.foundKinds.Len() == 0 && w.idle()
 }
 
 // setMember stores what is known of a cluster, or forgets it if after is nil. It returns what was known before. The caller holds the lock.

@@ -153,6 +153,19 @@ func TestADeletedClusterSecretKeepsItsIncarnation(t *testing.T) {
 	assert.Equal(t, 2, h.Existing[0].Incarnation())
 }
 
+func TestARenameDoesNotCopyASecretThatLacksItsPayload(t *testing.T) {
+	h := registered(t, ``)
+	h.synchronizer = compile(t, `cluster: {name: "new-{{ .Name }}"}`)
+	h.editOutput(func(s *corev1.Secret) { s.Annotations[v1alpha1.AnnotationRenameTo] = "new-demo" })
+	h.reconcileOne(t)
+	require.False(t, argocd.IsCluster(h.Existing[0].Secret), "the old Secret is hidden first")
+
+	h.editOutput(func(s *corev1.Secret) { change.SetOversized(s) })
+	d := h.reconcileOne(t)
+	require.ErrorIs(t, d.Err, change.ErrTrimmed)
+	assert.Equal(t, change.None, d.Change.Action)
+}
+
 func TestRename(t *testing.T) {
 	allow := func(name string) func(*corev1.Secret) {
 		return func(s *corev1.Secret) {

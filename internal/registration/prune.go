@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
+	"kubeferry.dev/kubeferry/internal/format/argocd"
 	"kubeferry.dev/kubeferry/internal/model/change"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
@@ -57,7 +58,7 @@ func (in Input) originOf(s *Synchronizer, output *Existing) (origin, *Candidate)
 // whyNoCandidate returns the refusal for a selected source that was registered, and now gives no candidate.
 func (s *Synchronizer) whyNoCandidate(secret *corev1.Secret) error {
 	key := types.NamespacedName{Namespace: secret.Namespace, Name: secret.Name}
-	mayHoldLargeKubeconfig := change.Oversized(secret) && (s.query.Key == "" || s.HasKey(secret))
+	mayHoldLargeKubeconfig := change.Oversized(secret) && !argocd.IsCluster(secret) && (s.query.Key == "" || s.HasKey(secret))
 	switch {
 	case mayHoldLargeKubeconfig, !change.Trimmed(secret) && s.Finds(secret):
 		return refusal.New(v1alpha1.ReasonPending, "Secret %s is about to be read", key)

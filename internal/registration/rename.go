@@ -39,6 +39,9 @@ func (in Input) hide(d Decision) Decision {
 // putRenamed returns the change that creates the Secret of the new name. That Secret starts as a
 // copy of the old one, so that it keeps the labels, annotations and keys that other tools have added.
 func (in Input) putRenamed(want change.Output, old *Existing) (change.Change, error) {
+	if change.Trimmed(old.Secret) {
+		return change.Change{}, change.ErrTrimmed // The new Secret would get empty values for the keys of other tools.
+	}
 	start := old.Secret.DeepCopy()
 	delete(start.Annotations, v1alpha1.AnnotationRenameTo)
 	if want.Object.GetName() == start.Name {

@@ -160,7 +160,8 @@ func (r *Registrar) candidatesIn(ctx context.Context, s *registration.Synchroniz
 		return []*registration.Candidate{s.Refuse(secret, fmt.Errorf("cannot read Secret %s: %w", key, err))}, work.Next{Retry: true}
 	}
 	whole, ok := obj.(*corev1.Secret)
-	if !ok {
+	if !ok || whole.ResourceVersion != secret.ResourceVersion {
+		// The Secret has gone or changed, and may no longer be selected. Its watch event has it read again.
 		return nil, work.Next{}
 	}
 	source.Secret = whole

@@ -7,9 +7,11 @@ import (
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
 
-// Anyone can write a rule that selects every namespace of every cluster, so a refusal must not cost something for each.
-// A claim is "listed" if it gets an entry of its own in the rule's status. Two kinds of refusal do not: a cluster that
-// refuses the rule has one entry, and all that selectors match and that refuses the rule has one, ErrNotAccepted.
+// Anyone can write a rule that selects every namespace of every cluster, so the operator must not do work for each one that refuses it.
+// A claim is "listed" if it gets an entry of its own in the rule's status. Two kinds of refused claims share an entry instead:
+//
+//   - those in a cluster that the rule names, and that refuses it, share the entry of that cluster;
+//   - those that only a pattern or a label selects share one entry for the whole rule, with the error ErrNotAccepted.
 //
 // This decides only what is queued and reported. Decide sees every claim, so no copy is kept or pruned because of it.
 

@@ -28,7 +28,7 @@ type readRequest struct {
 	force bool
 }
 
-// read runs on one goroutine, the only one that changes the active synchronizers and the candidates.
+// read is never called twice at once, and nothing else changes the active synchronizers and the candidates.
 func (r *Registrar) read(ctx context.Context, req readRequest) work.Next {
 	if req.source.Name != "" {
 		return r.readSource(ctx, req.source)

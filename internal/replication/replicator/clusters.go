@@ -75,7 +75,7 @@ func identities(uid, server string) []string {
 }
 
 // reconcileCluster starts or stops a cluster's worker. A cluster has one while it is connected, and either it accepts a rule
-// that selects it, or it holds copies that may need pruning. It runs on one goroutine, and never waits for a cluster.
+// that selects it, or it holds copies that may need pruning. It is never called twice at once, and never waits for a cluster.
 func (r *Replicator) reconcileCluster(ctx context.Context, name string) work.Next {
 	var after *member
 	if cluster, ok := r.hub.Fleet.Get(name); ok {

@@ -44,7 +44,7 @@ func namesOneSource(rule *replication.Rule) bool {
 
 // load reads the sources of the latest (declared) version of a rule, makes that version the active one, which the
 // workers use, and queues the destinations that are affected. A rule that has been removed is loaded as nil.
-// It runs on one goroutine, the only one that changes the active rules and the sources.
+// It is never called twice at once, and nothing else changes the active rules and the sources.
 func (r *Replicator) load(ctx context.Context, job ruleSource) (next work.Next) {
 	// Get the latest version of the rule, and the sources as they were last loaded.
 	r.declareAnnotated(job.owner)

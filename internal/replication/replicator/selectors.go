@@ -75,7 +75,7 @@ func (r *Replicator) checkSelectors(_ context.Context, owner ownership.Owner) wo
 	return work.Next{}
 }
 
-// firstRefusedCopy returns a value for selectorCheck.refusedCopy. It stops at the first match.
+// firstRefusedCopy returns the name of the copy in the first target that matches a namespace or cluster that refuses the rule, or "".
 func (r *Replicator) firstRefusedCopy(rule *replication.Rule) string {
 	r.mu.RLock()
 	members := slices.Collect(maps.Values(r.members))
@@ -118,8 +118,8 @@ func (r *Replicator) matchesRefusing(source *replication.Source, target replicat
 	})
 }
 
-// addSelectorEntry adds the one entry that stands for all that a rule's selectors match and that refuses the rule.
-// It has no cluster, and is left out if a refused copy has such an entry already. The caller holds the lock.
+// addSelectorEntry adds one status entry for all the namespaces and clusters that a rule's selectors match and that refuse the rule.
+// It names none of them. An existing copy in such a namespace has an entry like it, so none is added then. The caller holds the lock.
 func (r *Replicator) addSelectorEntry(entries []statusEntry, rule *replication.Rule) []statusEntry {
 	check, needed := r.selectorChecks[rule.Owner]
 	if !needed || slices.ContainsFunc(entries, func(entry statusEntry) bool { return entry.Cluster == "" }) {

@@ -103,7 +103,7 @@ func testRemoteMembership(t *testing.T, f *testFleet) {
 			remote.awaitGone(copied)
 		})
 
-		f.runSerial(t, "a tenant's copy is removed once its cluster is back without accept-from, though no list may find it", func(t *testing.T, env fleetEnv) {
+		f.runSerial(t, "a tenant's copy is removed once its cluster is back without accept-from, also with a limited credential", func(t *testing.T, env fleetEnv) {
 			remote, name := env.on(workload), uniqueName("limited")
 			tenant, account := env.createNamespace("tenant"), createAccount(t, workload)
 			remote.create(newNamespace(tenant, nil))
@@ -114,9 +114,10 @@ func testRemoteMembership(t *testing.T, f *testFleet) {
 			rule := env.createRuleFor(source, `{namespace: %s, clusters: {names: [%s]}}`, tenant, name)
 			copied := remote.awaitValue(tenant, source.Name, "1")
 
-			env.delete(member)
+			// The cluster leaves the fleet by its label: a new cluster Secret would look like a restore, which delays the deletion.
+			env.patch(member, `metadata: {labels: null, annotations: null}`)
 			env.awaitPhases(rule, map[string]v1alpha1.Reason{name + "/": v1alpha1.ReasonUnknownCluster})
-			member = env.createClusterSecret("argocd", name, account.newKubeconfig(), nil)
+			env.patch(member, `metadata: {labels: {%s: cluster}}`, secretTypeLabel)
 			remote.awaitGone(copied)
 			env.delete(rule, member)
 		})

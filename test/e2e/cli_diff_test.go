@@ -120,7 +120,7 @@ func actionsBetween(before, after map[string]corev1.Secret) actions {
 func TestCLIDiff(t *testing.T) {
 	t.Parallel()
 	hub := testbed.NewHub(t, testbed.Options{})
-	require.NoError(t, argocd.InstallCRDs(t.Context(), hub.Cluster))
+	require.NoError(t, argocd.InstallCRDs(t.Context(), hub.Cluster, "Application"))
 	operator := hub.NewOperator(t, testbed.OperatorOptions{Flags: operatorFlags})
 	subtest := func(name string, test func(*testing.T, *testEnv)) {
 		t.Run(name, func(t *testing.T) { test(t, newEnvOn(t, hub, operator)) })

@@ -19,7 +19,8 @@ import (
 )
 
 // parallelism is the default of -parallel. The tests mostly wait, so it can exceed the number of cores.
-const parallelism = "12"
+// With many more on two cores, the real programs run into timeouts of their own.
+const parallelism = "8"
 
 // operatorFlags are the flags that a testEnv needs its operator to have.
 var operatorFlags = []string{"--trusted-namespaces=trusted-.*", "--probe-interval=1s"}
@@ -46,7 +47,7 @@ var (
 		if err != nil {
 			return nil, err
 		}
-		return hub, argocd.InstallCRDs(ctx, hub.Cluster)
+		return hub, argocd.InstallCRDs(ctx, hub.Cluster, "Application")
 	}, nil)
 
 	sharedWorkload = share(func(ctx context.Context) (*testbed.Cluster, error) {

@@ -63,7 +63,7 @@ func TestDeletedClusterSecret(t *testing.T) {
 	t.Run("one that was deleted while the operator was down waits as well", func(t *testing.T) {
 		t.Parallel()
 		env := newPrivateEnv(t, testbed.Options{})
-		require.NoError(t, argocd.InstallCRDs(t.Context(), env.hub.Cluster))
+		require.NoError(t, argocd.InstallCRDs(t.Context(), env.hub.Cluster, "Application"))
 		r := env.register(``)
 
 		require.NoError(t, env.operator.Stop())

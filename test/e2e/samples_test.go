@@ -95,7 +95,7 @@ func TestSamples(t *testing.T) {
 		for _, kind := range externalKinds {
 			require.NoError(t, hub.Apply(t.Context(), fmt.Sprintf(schemalessCRD, kind.group, kind.version, kind.kind, kind.plural, kind.scope)))
 		}
-		require.NoError(t, argocd.InstallCRDs(t.Context(), hub.Cluster))
+		require.NoError(t, argocd.InstallCRDs(t.Context(), hub.Cluster, "Application", "ApplicationSet", "AppProject"))
 		require.NoError(t, hub.Client.Create(t.Context(), newNamespace("crossplane-system", nil)))
 
 		manifests := sampleManifests(t)

@@ -18,7 +18,7 @@ import (
 )
 
 // parallelism is the default of -parallel. The tests mostly wait, so it can exceed the number of cores.
-const parallelism = "10"
+const parallelism = "6"
 
 // These are shared by all tests. Do not stop or recreate the clusters.
 var (

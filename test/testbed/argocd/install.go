@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"kubeferry.dev/kubeferry/test/testbed"
@@ -101,7 +103,10 @@ func applyWithoutPods(ctx context.Context, hub *testbed.Cluster, path string) er
 			continue
 		}
 		object.SetNamespace(Namespace) // the API server ignores it for a cluster-scoped kind
-		err := hub.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(&object), client.FieldOwner("testbed"), client.ForceOwnership)
+		// The API server gives a write 34 seconds at most, which a large CRD can exceed on a busy machine.
+		err := retry.OnError(retry.DefaultRetry, apierrors.IsTimeout, func() error {
+			return hub.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(&object), client.FieldOwner("testbed"), client.ForceOwnership)
+		})
 		if err != nil {
 			return fmt.Errorf("applying %s %s: %w", object.GetKind(), object.GetName(), err)
 		}

@@ -7,20 +7,23 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"kubeferry.dev/kubeferry/test/testbed"
 	"kubeferry.dev/kubeferry/test/testbed/programs"
 )
 
-// InstallCRDs adds Argo CD's kinds to a cluster, and waits until they are served. It starts no controller.
-func InstallCRDs(ctx context.Context, cluster *testbed.Cluster) error {
+// InstallCRDs adds some of Argo CD's kinds to a cluster, and waits until they are served. It starts no controller.
+// The schemas are large, above all the ApplicationSet's, so name only the kinds that the test needs.
+func InstallCRDs(ctx context.Context, cluster *testbed.Cluster, kinds ...string) error {
 	source, err := programs.ArgoCD.SourceDir(ctx)
 	if err != nil {
 		return err
 	}
-	// Server-side, because the ApplicationSet's schema is too long for kubectl's last-applied annotation.
-	if _, err := cluster.Kubectl(ctx, "apply", "--server-side", "-k", filepath.Join(source, "manifests", "crds")); err != nil {
-		return err
+	for _, kind := range kinds {
+		if err := applyWithoutPods(ctx, cluster, filepath.Join(source, "manifests", "crds", strings.ToLower(kind)+"-crd.yaml")); err != nil {
+			return err
+		}
 	}
 	return cluster.WaitForCRDs(ctx)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"kubeferry.dev/kubeferry/api/v1alpha1"
-	"kubeferry.dev/kubeferry/internal/model/access"
 	"kubeferry.dev/kubeferry/internal/model/ownership"
 	"kubeferry.dev/kubeferry/internal/model/refusal"
 )
@@ -67,18 +66,6 @@ func (s *Source) Claim(dest Destination) (Claim, bool) {
 		return claim, true
 	}
 	return fallback, fallback.Source != nil
-}
-
-// Wants reports whether the rule selects a destination and may write there. It needs no
-// loaded source, and so is false for a SecretSynchronizer's rule, which names none.
-func (r *Rule) Wants(dest Destination, policy access.Policy) bool {
-	hasName := func(t Target) bool { return t.NameFor(r.Source) == dest.Name }
-	if r.Source.Name == "" || r.Source.Kind != dest.Kind || !slices.ContainsFunc(r.Targets, hasName) {
-		return false
-	}
-	source := &Source{Rule: r, Policy: policy, Ref: r.Source}
-	claim, selected := source.Claim(dest)
-	return selected && claim.Err == nil
 }
 
 // selects returns nil if the target wants a copy in the destination's namespace, and errNotSelected if it does not. Any other

@@ -41,15 +41,3 @@ func TestAnUnusableSelectorHidesNoLaterTarget(t *testing.T) {
 	claim, _ = source.Claim(unlisted)
 	assert.Equal(t, unlisted.NamespaceErr, claim.Err, "what the selector might match is kept")
 }
-
-func TestWhatARuleWantsIsKnownBeforeItsSourceIsRead(t *testing.T) {
-	configMap := dest
-	configMap.Kind = replication.KindConfigMap
-
-	assert.True(t, push("a").Wants(dest, policy))
-	assert.True(t, push("a", byLabel).Wants(dest, policy))
-	assert.False(t, push("a").Wants(configMap, policy))
-	assert.False(t, push("a", elsewhere).Wants(dest, policy))
-	assert.False(t, push("a", suspended).Wants(dest, policy))
-	assert.False(t, push("a").Wants(dest, access.Policy{}), "a rule that is refused holds up no deletion")
-}

@@ -71,7 +71,8 @@ func New(h *hub.Hub, dialects annotations.Set, changed func(ownership.Owner)) *R
 	dialects = dialects.WithPolicy(h.Policy)
 	r := &Replicator{
 		hub: h, dialects: dialects, changed: changed,
-		loadQueue:    work.NewFairQueue(h.Clock, func(job ruleSource) string { return job.owner.Namespace }),
+		// Namespaces do not take turns here: a rule's removal must not overtake its replacement in another namespace.
+		loadQueue:    work.NewQueue[ruleSource](h.Clock),
 		clusterQueue: work.NewQueue[string](h.Clock), searchQueue: work.NewQueue[string](h.Clock),
 		expiryQueue:     work.NewQueue[ownership.Owner](h.Clock),
 		selectorQueue:   work.NewFairQueue(h.Clock, func(owner ownership.Owner) string { return owner.Namespace }),

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,10 +32,6 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 				d, err = w.decider.Decide(in)
 			}
 		}
-		prunesUnclaimed := d.Change.Destructive && !d.Won && !d.Revokes
-		if prunesUnclaimed && w.wantedByUnloadedRule(in) {
-			return change.Change{}, change.ErrStale
-		}
 		if err == nil && d.Change.DataChanged {
 			// Record on the copy which workloads are to be restarted. restartUsers restarts them after the write.
 			var workloads []string
@@ -57,20 +52,6 @@ func (w *clusterWorker) decideAndWrite(ctx context.Context, store writer.Store, 
 		w.announceWrite(in, d, made)
 	}
 	return d, err
-}
-
-// wantedByUnloadedRule reports whether a rule that the decision has not seen wants the destination. Namespaces take turns in
-// the load queue, so the removal of a rule may be loaded before the rule that was created in another namespace to replace it.
-func (w *clusterWorker) wantedByUnloadedRule(in replication.Input) bool {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	for _, rule := range w.declared {
-		isItsSource := func(source *replication.Source) bool { return source.Rule == rule }
-		if rule.Wants(in.Destination, w.hub.Policy) && !slices.ContainsFunc(in.Sources, isItsSource) {
-			return true
-		}
-	}
-	return false
 }
 
 // announceWrite records an Event for a copy that was created, adopted, emptied or deleted. An update gets none.
